@@ -1,0 +1,1 @@
+"""The `polyprep` command: flags in, terminal output out."""

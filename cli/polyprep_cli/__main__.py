@@ -1,0 +1,3 @@
+from polyprep_cli.main import app
+
+app(prog_name="polyprep")

@@ -1,0 +1,74 @@
+"""All terminal output. Results go to stdout, progress and notes to stderr.
+
+Ids, labels and file names come from users' files, so nothing here is read as markup, and
+control characters are shown, not obeyed.
+"""
+
+import dataclasses
+import json
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any, Self
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from polyprep.events import Advance, Event
+from polyprep_cli.progress import ProgressDisplay
+
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+
+
+def plain(value: object, style: str = "") -> Text:
+    return Text(_CONTROL.sub(lambda match: repr(match[0])[1:-1], str(value)), style=style)
+
+
+class Terminal:
+    """One command's output. Pass `progress` to the library as its listener."""
+
+    def __init__(self, as_json: bool) -> None:
+        self._as_json = as_json
+        self._errors = Console(stderr=True)
+        self._output = self._errors if as_json else Console()
+        self._display = ProgressDisplay(self._errors)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._display.stop()
+
+    def progress(self, event: Event) -> None:
+        if isinstance(event, Advance):
+            self._display.show(event, plain(event.task).plain, plain(event.detail).plain)
+        elif event.warning:
+            self.note(f"Warning: {event.text}", style="yellow")
+        else:
+            self.note(event.text)
+
+    def note(self, text: str, style: str = "") -> None:
+        self._errors.print(plain(text, style), soft_wrap=True)
+
+    def line(self, text: str) -> None:
+        """Part of the result, for people. With --json it moves to stderr."""
+        self._display.stop()
+        self._output.print(plain(text), soft_wrap=True)
+
+    def table(self, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+        """Part of the result, for people. With --json it moves to stderr."""
+        self._display.stop()
+        table = Table(box=None, pad_edge=False)
+        for name in header:
+            table.add_column(plain(name), overflow="fold")
+        for row in rows:
+            table.add_row(*map(plain, row))
+        console = self._output
+        (console if console.is_terminal else Console(file=console.file, width=1000)).print(table)
+
+    def result(self, value: Any) -> None:
+        """The result for programs: a dataclass or a dict, printed only with --json."""
+        if self._as_json:
+            self._display.stop()
+            data = value if isinstance(value, dict) else dataclasses.asdict(value)
+            print(json.dumps(data, default=str))

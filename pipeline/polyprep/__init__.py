@@ -1,0 +1,42 @@
+"""Polynomial graph bases for graphs far larger than memory, and models that train on them.
+
+The names in `__all__`, and those of `polyprep.nn`, are the public interface. They load on first
+use, so that the command line starts quickly and precompute never imports torch.
+"""
+
+from importlib import import_module
+from typing import Any
+
+_HOMES = {
+    "DamagedStoreError": "errors",
+    "InputError": "errors",
+    "PolyprepError": "errors",
+    "Store": "store.reader",
+    "StoreDataset": "training.dataset",
+    "clean": "stages.clean",
+    "datasets": "sources.catalog",
+    "demo": "demonstration",
+    "export": "exporting.export",
+    "open_store": "store.reader",
+    "precompute": "stages.precompute",
+    "predict": "training.predict",
+    "report": "reporting.page",
+    "reproduce_classification": "fullgraph.classification",
+    "reproduce_regression": "fullgraph.regression",
+    "status": "stages.status",
+    "train": "training.train",
+    "train_full": "fullgraph.train",
+    "tune": "training.tune",
+    "verify": "stages.verify",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'polyprep' has no attribute {name!r}")
+    return getattr(import_module(f"polyprep.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,13 @@
+"""Errors whose message is meant for the user: the fact, the numbers and the way out."""
+
+
+class PolyprepError(Exception):
+    """A job could not finish, for a reason that the message gives."""
+
+
+class InputError(PolyprepError, ValueError):
+    """A file, a setting or a request that cannot be used as it is."""
+
+
+class DamagedStoreError(InputError):
+    """Part of a store is missing or fails its checksum."""

@@ -1,0 +1,129 @@
+"""Settings are declared once, as dataclass fields. Flags, TOML keys and keywords follow them."""
+
+import difflib
+import math
+import numbers
+import os
+import tomllib
+from collections.abc import Collection, Mapping
+from dataclasses import Field, dataclass, field, fields
+from pathlib import Path
+from types import NoneType, UnionType
+from typing import Any, ClassVar, Literal, Self, Union, get_args, get_origin
+
+from polyprep.errors import InputError
+
+_SECTIONS: dict[str, type["Settings"]] = {}
+_KIND_NAMES = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
+
+
+def option(
+    default: Any,
+    help: str,
+    *,
+    minimum: float | None = None,
+    maximum: float | None = None,
+    metavar: str | None = None,
+    flag: bool = True,
+) -> Any:
+    """Declare a setting. With `flag=False` it is offered in TOML and Python only.
+
+    Annotate it as bool, int, float, str, a Literal or a union of them, or as `object` for a
+    path that Python callers may replace with data. None means "not given".
+    """
+    about = {"help": help, "minimum": minimum, "maximum": maximum, "metavar": metavar, "flag": flag}
+    return field(default=default, metadata=about)
+
+
+def flag_name(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def kinds(setting: Field[Any]) -> list[Any]:
+    """The types that a setting accepts, None aside."""
+    is_union = get_origin(setting.type) in (Union, UnionType)
+    every = get_args(setting.type) if is_union else (setting.type,)
+    return [kind for kind in every if kind is not NoneType]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """A command's settings. A subclass that sets `section` owns that table of a config file."""
+
+    section: ClassVar[str] = ""
+
+    def __init_subclass__(cls) -> None:
+        if "section" in vars(cls):
+            _SECTIONS[cls.section] = cls
+
+    def __post_init__(self) -> None:
+        for setting in fields(self):
+            object.__setattr__(self, setting.name, _checked(setting, getattr(self, setting.name)))
+
+    @classmethod
+    def load(cls, config: str | os.PathLike[str] | None = None, /, **given: Any) -> Self:
+        """The defaults, then the TOML file `config`, then those of `given` that are not None."""
+        _refuse_unknown(given, _names(cls), "the call")
+        values = _read_config(Path(config), cls) if config is not None else {}
+        return cls(**values | {name: value for name, value in given.items() if value is not None})
+
+
+def _checked(setting: Field[Any], value: Any) -> Any:
+    if isinstance(value, os.PathLike):
+        value = os.fspath(value)
+    if value is None and setting.default is None:
+        return None
+    accepted, flag = kinds(setting), flag_name(setting.name)
+    kind = next((kind for kind in accepted if _is_a(value, kind)), None)
+    if kind is None:
+        expected = [_KIND_NAMES.get(k) or "one of " + ", ".join(get_args(k)) for k in accepted]
+        raise InputError(f"{flag} must be {' or '.join(expected)}, not {value!r}.")
+    if kind not in (int, float):
+        return value
+    low, high = setting.metadata["minimum"], setting.metadata["maximum"]
+    if low is not None and value < low:
+        raise InputError(f"{flag} is {value}, and must be at least {low}.")
+    if high is not None and value > high:
+        raise InputError(f"{flag} is {value}, and the limit is {high}.")
+    return kind(value)
+
+
+def _is_a(value: Any, kind: Any) -> bool:
+    if get_origin(kind) is Literal:
+        return isinstance(value, str) and value in get_args(kind)
+    if kind is int:
+        return isinstance(value, numbers.Integral) and not isinstance(value, bool)
+    if kind is float:
+        return _is_a(value, int) or (isinstance(value, float) and math.isfinite(value))
+    return isinstance(value, kind)
+
+
+def _names(cls: type[Settings]) -> set[str]:
+    return {setting.name for setting in fields(cls)}
+
+
+def _read_config(path: Path, cls: type[Settings]) -> dict[str, Any]:
+    """Top-level keys go to every command that has them; a command's own table overrides them."""
+    try:
+        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read the config {path}: {error}") from error
+    tables = {key: _snake(value) for key, value in document.items() if isinstance(value, dict)}
+    shared = _snake({key: value for key, value in document.items() if key not in tables})
+    _refuse_unknown(tables, _SECTIONS, f"the tables of {path}")
+    _refuse_unknown(shared, set().union(*map(_names, _SECTIONS.values())), str(path))
+    for section, table in tables.items():
+        _refuse_unknown(table, _names(_SECTIONS[section]), f"[{section}] of {path}")
+    return {key: shared[key] for key in _names(cls) & set(shared)} | tables.get(cls.section, {})
+
+
+def _snake(table: Mapping[str, Any]) -> dict[str, Any]:
+    return {key.replace("-", "_"): value for key, value in table.items()}
+
+
+def _refuse_unknown(keys: Collection[str], known: Collection[str], place: str) -> None:
+    for key in keys:
+        if key not in known:
+            close = difflib.get_close_matches(key, known, n=1)
+            hint = f"Did you mean {close[0]!r}?" if close else f"Known: {', '.join(sorted(known))}."
+            raise InputError(f"Unknown setting {key!r} in {place}. {hint}")

@@ -1,0 +1,1 @@
+"""Every input format, seen as the streams of `base`."""

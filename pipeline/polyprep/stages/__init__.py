@@ -1,0 +1,1 @@
+"""Precompute: the plan, the four stages, and the commands that look after a store."""

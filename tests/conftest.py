@@ -1,0 +1,38 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=20, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def data_dir():
+    """The real data sets, which are not part of the repository."""
+    if not os.environ.get("POLYPREP_DATA_DIR"):
+        pytest.skip("POLYPREP_DATA_DIR is not set")
+    return Path(os.environ["POLYPREP_DATA_DIR"]).resolve()
+
+
+@pytest.fixture
+def cli(tmp_path):
+    """Runs the real command in `tmp_path`, and checks its exit status."""
+
+    def run(*arguments, status=0):
+        done = subprocess.run(
+            [sys.executable, "-m", "polyprep_cli", *map(str, arguments)],
+            cwd=tmp_path,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=600,
+        )
+        assert done.returncode == status, done.stderr
+        assert "Traceback" not in done.stderr, done.stderr
+        return done
+
+    return run
