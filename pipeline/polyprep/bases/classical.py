@@ -1,0 +1,51 @@
+"""Bases whose three-term recurrence is fixed in advance."""
+
+from collections.abc import Iterable, Iterator
+from functools import partial
+
+from polyprep.bases.basis import Basis
+from polyprep.bases.space import Array, Scalars, Space
+from polyprep.errors import InputError
+
+Step = tuple[Scalars, Scalars, Scalars]  # g_(k+1) = (scale·μ + stay)·g_k + back·g_(k-1)
+
+
+def recur(space: Space, first: Array, steps: Iterable[Step]) -> Iterator[Array]:
+    """`first`, and one more term for each step. The first step's `back` must be 0."""
+    before = now = first
+    yield now
+    for step in steps:
+        before, now = now, space.step(now, before, *step)
+        yield now
+
+
+def monomial(space: Space, x: Array, order: int) -> Iterator[Array]:
+    return recur(space, x, [(1, 0, 0)] * order)
+
+
+def chebyshev(space: Space, x: Array, order: int) -> Iterator[Array]:
+    return recur(space, x, ((2, 0, -1) if k else (1, 0, 0) for k in range(order)))
+
+
+def jacobi(space: Space, x: Array, order: int, a: float, b: float) -> Iterator[Array]:
+    if not (-1 < a < float("inf") and -1 < b < float("inf")):
+        raise InputError(f"Jacobi's a and b must be finite and above -1, and are {a} and {b}.")
+    return recur(space, x, (_jacobi_step(k, float(a), float(b)) for k in range(order)))
+
+
+def _jacobi_step(k: int, a: float, b: float) -> Step:
+    if k == 0:
+        return (a + b + 2) / 2, (a - b) / 2, 0
+    s = 2 * k + a + b
+    divisor = 2 * (k + 1) * (k + a + b + 1) * s
+    return (
+        s * (s + 1) * (s + 2) / divisor,
+        (s + 1) * (a * a - b * b) / divisor,
+        -2 * (k + a) * (k + b) * (s + 2) / divisor,
+    )
+
+
+MONOMIAL = Basis("monomial", monomial)
+CHEBYSHEV = Basis("chebyshev", chebyshev)
+LEGENDRE = Basis("legendre", partial(jacobi, a=0.0, b=0.0))
+JACOBI = Basis("jacobi", jacobi, {"a": 1.0, "b": 1.0})

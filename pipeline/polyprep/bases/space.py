@@ -1,0 +1,44 @@
+"""The few operations that a rule performs on signals of shape (nodes, channels)."""
+
+import sys
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Array: TypeAlias = Any  # a numpy array or a torch tensor
+Scalars: TypeAlias = Any  # a number, or an Array with one for each channel
+Shift = Callable[[Array], Array]
+
+
+def library(array: Array) -> Any:
+    """numpy or torch, whichever `array` belongs to."""
+    return np if isinstance(array, np.ndarray) else sys.modules["torch"]
+
+
+def like(values: Any, array: Array) -> Array:
+    """`values` with the library, type and device of `array`. A tensor keeps its gradient."""
+    if library(array) is np:
+        return np.asarray(values, array.dtype)
+    return library(array).as_tensor(values, dtype=array.dtype, device=array.device)
+
+
+class Space:
+    """Signals with a shift P. A subclass may fuse each operation into one pass over memory."""
+
+    def __init__(self, shift: Shift) -> None:
+        self.shift = shift
+
+    def step(
+        self, now: Array, before: Array, scale: Scalars, stay: Scalars, back: Scalars
+    ) -> Array:
+        """scale·P now + stay·now + back·before: one step of a three-term recurrence."""
+        return scale * self.shift(now) + stay * now + back * before
+
+    def add(self, total: Array, amount: Scalars, signal: Array) -> Array:
+        """total + amount·signal. The caller gives up `total`, which may be overwritten."""
+        return total + amount * signal
+
+    def dot(self, left: Array, right: Array) -> Array:
+        """The inner product of each channel."""
+        return (left * right).sum(0)

@@ -1,0 +1,33 @@
+"""The names of bases and models, kept apart from their code so that `--help` loads none of it."""
+
+from typing import Literal
+
+BasisName = Literal[
+    "optbasis",
+    "favard",
+    "monomial",
+    "chebyshev",
+    "chebyshev-interp",
+    "legendre",
+    "jacobi",
+    "bernstein",
+]
+
+ModelName = Literal[
+    "optbasis",
+    "favard",
+    "mlp",
+    "gcn",
+    "chebnet",
+    "sage",
+    "mpnn",
+    "appnp",
+    "gprgnn",
+    "bernnet",
+    "chebnetii",
+    "jacobiconv",
+    "gat",
+    "arma",
+    "sage-max",
+    "sage-lstm",
+]
