@@ -1,0 +1,106 @@
+"""Labels that are held in an array: which task they pose, and their codes."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from polyprep.errors import InputError
+from polyprep.files import fingerprint
+from polyprep.labels import LabelInfo, Metric
+from polyprep.limits import check_limits
+from polyprep.sources.arrays import require_rows
+from polyprep.sources.base import LabelStream
+from polyprep.sources.npy import Array
+
+MAX_CLASSES = 2**16
+_FEW_CLASSES = 20
+
+
+@dataclass(frozen=True, kw_only=True)
+class ArrayLabels(LabelStream):
+    array: Array
+
+    def batches(self, start: int, stop: int) -> Iterator[NDArray[np.float32]]:
+        for batch in map(_decoded, self.array.rows(start, stop)):
+            if self.info.task == "regression":
+                yield np.ascontiguousarray(batch, np.float32)
+                continue
+            known, codes = _is_labelled(batch), np.full(batch.shape, np.nan, np.float32)
+            classes = np.array(self.info.classes or (0, 1), batch.dtype)
+            codes[known] = np.searchsorted(classes, batch[known])
+            yield codes
+
+
+def label_stream(
+    array: Array,
+    nodes: int,
+    *,
+    columns: Sequence[str] | None = None,
+    metric: Metric | None = None,
+    evaluator: str | None = None,
+) -> ArrayLabels:
+    """The labels in an (N,) or (N, tasks) array, which is read once to find the task."""
+    if array.dtype.kind not in "biufUS" or len(array.shape) > 2 or array.width == 0:
+        raise InputError(
+            f"{array.name} holds {array.dtype} values in shape {array.shape}. "
+            "Labels are numbers or text, in shape (nodes,) or (nodes, tasks)."
+        )
+    require_rows(array, nodes)
+    check_limits(array.name, channels=array.width)
+    names = ["label"] if array.width == 1 else [f"label_{i}" for i in range(array.width)]
+    info = replace(
+        _describe(array), columns=tuple(columns or names), metric=metric, evaluator=evaluator
+    )
+    return ArrayLabels(
+        name=array.name,
+        fingerprint=fingerprint(array.fingerprint, info.columns, metric, evaluator),
+        seekable=array.seekable,
+        info=info,
+        array=array,
+    )
+
+
+def are_quantities(distinct: int, labelled: int) -> bool:
+    """Whole numbers are targets of a regression, not classes, when few of them repeat."""
+    return distinct > min(MAX_CLASSES, max(_FEW_CLASSES, labelled // 2))
+
+
+def _describe(array: Array) -> LabelInfo:
+    values, labelled = _distinct(array)
+    if values.dtype.kind == "U":
+        if array.width > 1 or len(values) > MAX_CLASSES:
+            raise InputError(
+                f"{array.name} holds text, so it must be one column of at most "
+                f"{MAX_CLASSES:,} classes."
+            )
+    elif array.width > 1:
+        return LabelInfo("multilabel" if np.isin(values, (0, 1)).all() else "regression")
+    elif (values % 1).any() or are_quantities(len(values), labelled):
+        return LabelInfo("regression")
+    classes = [int(value) if isinstance(value, float) else value for value in values.tolist()]
+    return LabelInfo("binary" if len(classes) == 2 else "multiclass", classes=tuple(classes))
+
+
+def _distinct(array: Array) -> tuple[NDArray[Any], int]:
+    """The sorted label values, cut off just past MAX_CLASSES, and how many labels there are."""
+    values, labelled = _decoded(np.empty(0, array.dtype.newbyteorder("="))), 0
+    for batch in map(_decoded, array.rows(0, array.shape[0])):
+        known = batch[_is_labelled(batch)]
+        if known.dtype.kind == "f" and np.isinf(known).any():
+            raise InputError(f"{array.name} holds an infinite label. Mark unlabelled nodes by NaN.")
+        labelled += len(known)
+        if len(values) <= MAX_CLASSES:
+            values = np.union1d(values, known)[: MAX_CLASSES + 1]
+    return values, labelled
+
+
+def _decoded(batch: NDArray[Any]) -> NDArray[Any]:
+    return np.strings.decode(batch, "utf-8") if batch.dtype.kind == "S" else batch
+
+
+def _is_labelled(batch: NDArray[Any]) -> NDArray[np.bool_]:
+    known = batch != "" if batch.dtype.kind == "U" else (batch != -1) & (batch == batch)
+    return np.asarray(known)
