@@ -11,3 +11,7 @@ class InputError(PolyprepError, ValueError):
 
 class DamagedStoreError(InputError):
     """Part of a store is missing or fails its checksum."""
+
+    def __init__(self, message: str, file: str | None = None) -> None:
+        super().__init__(message)
+        self.file = file

@@ -68,11 +68,15 @@ class Location:
 
     def children(self) -> list[str]:
         """The names in this folder, sorted; none if it is absent."""
+        return sorted(self.sizes())
+
+    def sizes(self) -> dict[str, int]:
+        """The size of each file in this folder, from one listing."""
         try:
-            paths = self.fs.ls(self.url, detail=False)
+            entries = self.fs.ls(self.url, detail=True)
         except FileNotFoundError:
-            return []
-        return sorted(path.rstrip("/").rpartition("/")[2] for path in paths)
+            return {}
+        return {entry["name"].rstrip("/").rpartition("/")[2]: entry["size"] for entry in entries}
 
     def size(self) -> int:
         """The bytes in this file, or under this folder."""
@@ -107,6 +111,15 @@ class Location:
         with self.open() as file:
             file.seek(start)
             return file.read(-1 if stop is None else stop - start)
+
+    def read_into(self, buffer: Any) -> int:
+        """Fill the start of `buffer` with this file, and return how many bytes that took."""
+        if self.is_local:
+            with open(self.url, "rb") as file:
+                return file.readinto(buffer)
+        data = self.read()[: len(buffer)]
+        memoryview(buffer)[: len(data)] = data
+        return len(data)
 
     def write(self, *parts: Any, durable: bool = True) -> None:
         """Replace this file with the buffers `parts`, all or nothing.

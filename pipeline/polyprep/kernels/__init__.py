@@ -1,1 +1,16 @@
-"""Compiled loops. They release the GIL and are serial: callers bring the threads."""
+"""Compiled loops. They release the GIL and are serial: callers bring the threads.
+
+numba's cache does not notice a change to a callee in another file, so a kernel calls only
+kernels of its own file.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def kernel(function: Function) -> Function:
+    from numba import njit
+
+    return cast(Function, njit(nogil=True, cache=True, error_model="numpy")(function))

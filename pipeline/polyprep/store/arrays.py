@@ -1,0 +1,203 @@
+"""Zarr arrays, read and written one whole chunk at a time.
+
+zarr writes the metadata, and can read everything. The chunks go through this module because a
+store needs what zarr does not give: a chunk flushed to disk before its marker, an error for a
+missing chunk, and reads straight into the kernel's buffer.
+"""
+
+import itertools
+import json
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import google_crc32c
+import numpy as np
+from numpy.typing import NDArray
+
+from polyprep.errors import DamagedStoreError
+from polyprep.files import Location
+
+METADATA = "zarr.json"
+TEXT = "string"
+CHECKSUM_BYTES = 4
+Index = tuple[int, ...]
+
+
+class Receipt(NamedTuple):
+    """What was written: `name` is <array>/<file>."""
+
+    name: str
+    size: int
+    checksum: int
+
+
+def checksum(data: bytes | NDArray[Any]) -> int:
+    return int(google_crc32c.value(np.frombuffer(data, np.uint8)))
+
+
+def damaged(file: Location, fault: str) -> DamagedStoreError:
+    return DamagedStoreError(
+        f"{file} {fault}. Run `polyprep verify` on the store, then the `polyprep precompute` "
+        "command that made it, which redoes only the damaged parts.",
+        file.url,
+    )
+
+
+def write_checked(file: Location, data: bytes | NDArray[Any], durable: bool = True) -> int:
+    """Write `data` and its checksum, as Zarr's crc32c codec does. Returns the checksum."""
+    value = checksum(data)
+    file.write(np.frombuffer(data, np.uint8), _trailer(value), durable=durable)
+    return value
+
+
+def read_checked(file: Location, buffer: NDArray[np.uint8] | None = None) -> NDArray[np.uint8]:
+    """The data that `write_checked` wrote, in `buffer` if one is given."""
+    try:
+        if buffer is None:
+            raw = np.frombuffer(file.read(), np.uint8)
+        else:
+            raw = buffer[: file.read_into(buffer)]
+    except FileNotFoundError:
+        raise damaged(file, "is missing") from None
+    data = raw[:-CHECKSUM_BYTES]
+    if raw[-CHECKSUM_BYTES:].tobytes() != _trailer(checksum(data)):
+        raise damaged(file, "fails its checksum: it is damaged or cut short")
+    return data
+
+
+def _trailer(value: int) -> bytes:
+    return value.to_bytes(CHECKSUM_BYTES, "little")
+
+
+def write_group(folder: Location) -> None:
+    if not (folder / METADATA).exists():
+        (folder / METADATA).write(json.dumps({"zarr_format": 3, "node_type": "group"}).encode())
+
+
+def even_chunk(length: int, most: int) -> int:
+    """The chunk length, up to `most`, that leaves the least padding in the last chunk."""
+    return max(1, math.ceil(length / max(1, math.ceil(length / most))))
+
+
+@dataclass(frozen=True)
+class Array:
+    location: Location
+    shape: Index
+    chunks: Index
+    dtype: str
+
+    @classmethod
+    def open(cls, location: Location) -> "Array":
+        try:
+            about = json.loads((location / METADATA).read())
+            chunks = about["chunk_grid"]["configuration"]["chunk_shape"]
+            return cls(location, tuple(about["shape"]), tuple(chunks), about["data_type"])
+        except (FileNotFoundError, ValueError, KeyError):
+            raise damaged(location / METADATA, "is missing or unreadable") from None
+
+    def describe(self) -> Receipt:
+        """Write the Zarr metadata."""
+        import zarr
+        from zarr.codecs import Crc32cCodec
+
+        files: dict[str, Any] = {}
+        zarr.create_array(
+            files,
+            shape=self.shape,
+            chunks=self.chunks,
+            dtype=str if self.dtype == TEXT else self.dtype,
+            compressors=[Crc32cCodec()],
+            chunk_key_encoding={"name": "default", "separator": "."},
+            zarr_format=3,
+        )
+        text = files[METADATA].to_bytes()
+        (self.location / METADATA).write(text)
+        return Receipt(f"{self.location.name}/{METADATA}", len(text), checksum(text))
+
+    def at(self, location: Location) -> "Array":
+        return replace(self, location=location)
+
+    def count(self, axis: int = 0) -> int:
+        """How many chunks lie along `axis`."""
+        return math.ceil(self.shape[axis] / self.chunks[axis])
+
+    def span(self, position: int, axis: int = 0) -> slice:
+        """What the chunk at `position` covers along `axis`."""
+        size = self.chunks[axis]
+        return slice(position * size, min((position + 1) * size, self.shape[axis]))
+
+    def file(self, index: Index) -> Location:
+        return self.location / ".".join(["c", *map(str, index)])
+
+    def write_chunk(self, index: Index, values: NDArray[Any], durable: bool = True) -> Receipt:
+        """Write one chunk. `values` shorter than a chunk are padded, as Zarr requires."""
+        text = self.dtype == TEXT
+        if values.shape != self.chunks:
+            padded = np.full(self.chunks, "" if text else 0, object if text else self.dtype)
+            padded[tuple(map(slice, values.shape))] = values
+            values = padded
+        if text:
+            data = np.frombuffer(_text_codec().encode(values), np.uint8)
+        else:
+            data = np.ascontiguousarray(values, self.dtype)
+        file = self.file(index)
+        value = write_checked(file, data, durable)
+        return Receipt(f"{self.location.name}/{file.name}", data.nbytes + CHECKSUM_BYTES, value)
+
+    def read_chunk(self, index: Index, buffer: NDArray[np.uint8] | None = None) -> NDArray[Any]:
+        """One chunk, without its padding."""
+        data = read_checked(self.file(index), buffer)
+        values = _text_codec().decode(data) if self.dtype == TEXT else data.view(self.dtype)
+        if values.size != math.prod(self.chunks):
+            raise damaged(self.file(index), "has the wrong size")
+        spans = (self.span(position, axis) for axis, position in enumerate(index))
+        return values.reshape(self.chunks)[tuple(slice(s.stop - s.start) for s in spans)]
+
+    def read(self, rows: slice | NDArray[Any] = slice(None), width: int | None = None) -> Any:
+        """Some rows, in the order given, cut to `width` along the second axis."""
+        shape = [*self.shape[1:]] if width is None else [width, *self.shape[2:]]
+        wanted = self._positions(rows)
+        out = np.empty((len(wanted), *shape), object if self.dtype == TEXT else self.dtype)
+        grid = [range(math.ceil(n / size)) for n, size in zip(shape, self.chunks[1:], strict=True)]
+        for position, targets, inside in self._by_chunk(wanted):
+            for rest in itertools.product(*grid):
+                place = [self.span(at, axis) for axis, at in enumerate(rest, 1)]
+                out[targets, *place] = self.read_chunk((position, *rest))[inside]
+        return out
+
+    def _positions(self, rows: slice | NDArray[Any]) -> range | NDArray[np.int64]:
+        length = self.shape[0]
+        if isinstance(rows, slice):
+            span = range(length)[rows]
+            return span if span.step == 1 else np.array(span, np.int64)
+        rows = np.atleast_1d(rows)
+        if rows.dtype == bool and rows.shape == (length,):
+            return np.flatnonzero(rows)
+        whole = rows.ndim == 1 and rows.dtype.kind in "iu"
+        if rows.size and not (whole and -length <= rows.min() and rows.max() < length):
+            raise IndexError(f"Rows must be a slice, a mask, or positions below {length:,}.")
+        return rows.astype(np.int64) % max(length, 1)
+
+    def _by_chunk(self, wanted: range | NDArray[np.int64]) -> Iterator[tuple[int, Any, Any]]:
+        """For each chunk needed: its position, its rows in the result, and those rows within it."""
+        size = self.chunks[0]
+        if isinstance(wanted, range):
+            for position in range(wanted.start // size, math.ceil(wanted.stop / size)):
+                base = position * size
+                start, stop = max(wanted.start, base), min(wanted.stop, base + size)
+                targets = slice(start - wanted.start, stop - wanted.start)
+                if start < stop:
+                    yield position, targets, slice(start - base, stop - base)
+            return
+        order = np.argsort(wanted, kind="stable")
+        positions, starts = np.unique(wanted[order] // size, return_index=True)
+        for position, members in zip(positions, np.split(order, starts[1:]), strict=False):
+            yield int(position), members, wanted[members] % size
+
+
+def _text_codec() -> Any:
+    from numcodecs import VLenUTF8
+
+    return VLenUTF8()

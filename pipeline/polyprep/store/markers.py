@@ -1,0 +1,82 @@
+"""Which units of a stage are done.
+
+A unit's marker is written after its chunks, and lists them with their sizes and checksums. The
+marker `complete` is written last, and names all the stage's units.
+"""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+from polyprep.errors import DamagedStoreError
+from polyprep.files import PARTIAL, Location
+from polyprep.store.arrays import Array, Receipt, read_checked, write_checked, write_group
+
+COMPLETE = "complete"
+
+
+@dataclass(frozen=True)
+class Marker:
+    unit: str
+    files: list[Receipt]
+    facts: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Markers:
+    """The markers of the stage that writes to `folder`."""
+
+    folder: Location
+    durable: bool = True
+
+    def names(self) -> set[str]:
+        return {name for name in (self.folder / "done").children() if not name.endswith(PARTIAL)}
+
+    def write(self, marker: Marker) -> None:
+        text = json.dumps({"files": marker.files, "facts": marker.facts})
+        write_checked(self._file(marker.unit), text.encode(), self.durable)
+
+    def read(self, unit: str) -> Marker | None:
+        try:
+            record = json.loads(read_checked(self._file(unit)).tobytes())
+        except DamagedStoreError:
+            return None
+        return Marker(unit, [Receipt(*file) for file in record["files"]], record["facts"])
+
+    def remove(self, unit: str) -> None:
+        self._file(unit).remove()
+
+    def done(self) -> dict[str, Marker]:
+        """The units whose marker exists and whose files all have the size that it lists."""
+        listing = cache(lambda array: (self.folder / array).sizes())
+
+        def in_place(receipt: Receipt) -> bool:
+            array, name = receipt.name.split("/")
+            return listing(array).get(name) == receipt.size
+
+        markers = filter(None, map(self.read, self.names()))
+        return {marker.unit: marker for marker in markers if all(map(in_place, marker.files))}
+
+    def finished(self) -> dict[str, Any] | None:
+        """The stage's facts, if all of it is done."""
+        done = self.done()
+        if COMPLETE in done and set(done[COMPLETE].facts["units"]) <= set(done):
+            return done[COMPLETE].facts
+        return None
+
+    def finish(self, units: Iterable[str], arrays: Iterable[Array], **facts: Any) -> None:
+        write_group(self.folder)
+        files = [array.describe() for array in arrays]
+        self.write(Marker(COMPLETE, files, {"units": list(units), **facts}))
+
+    def disown(self, file: str) -> None:
+        """Mark the unit that wrote the damaged `file` as not done."""
+        name = file.removeprefix(f"{self.folder}/")
+        for marker in filter(None, map(self.read, self.names())):
+            if any(receipt.name == name for receipt in marker.files):
+                self.remove(marker.unit)
+
+    def _file(self, unit: str) -> Location:
+        return self.folder / "done" / unit
