@@ -1,0 +1,49 @@
+"""The settings that `train` and `train-full` share. Each fills in its own defaults for None."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from polyprep.labels import Metric, Task
+from polyprep.limits import MAX_ORDER
+from polyprep.settings.base import Settings, option
+
+SplitKind = Literal["default", "balanced", "random"]
+ClassWeight = Literal["none", "balanced"]
+Device = Literal["auto", "cpu", "cuda"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProtocolSettings(Settings):
+    """What is predicted, on which splits, and how it is scored."""
+
+    split: SplitKind = option(
+        "default", "The data's own splits (or a stratified 60/20/20), or new ones for each run."
+    )
+    runs: int = option(1, "Models to train, each with its own seed.", minimum=1, maximum=1000)
+    seed: int = option(0, "The first run's seed.", minimum=0, maximum=2**32)
+    task: Task | None = option(None, "How to read the labels. Default: by their values.")
+    metric: Metric | None = option(None, "The score. Default: the data set's, or by task.")
+    class_weight: ClassWeight = option("none", "With balanced, rare classes weigh as much as any.")
+    device: Device = option("auto", "Where to train.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class FitSettings(ProtocolSettings):
+    order: int | None = option(None, "The filter's degree, K.", minimum=0, maximum=MAX_ORDER)
+    epochs: int | None = option(None, "The most epochs.", minimum=1)
+    patience: int | None = option(
+        None, "Stop after this many epochs with no better validation score.", minimum=1
+    )
+    hidden: int | None = option(None, "The hidden layers' width.", minimum=1, maximum=2**14)
+    dropout: float | None = option(None, "Dropout on hidden layers.", minimum=0, maximum=0.99)
+    input_dropout: float | None = option(None, "Dropout on the input.", minimum=0, maximum=0.99)
+    learning_rate: float | None = option(None, "Adam's rate for the linear layers.", minimum=0)
+    weight_decay: float | None = option(None, "L2 decay for the linear layers.", minimum=0)
+    filter_learning_rate: float | None = option(None, "Adam's rate for α.", minimum=0)
+    filter_weight_decay: float | None = option(None, "L2 decay for α.", minimum=0)
+    favard_learning_rate: float | None = option(None, "Adam's rate for γ and √β.", minimum=0)
+    favard_weight_decay: float | None = option(None, "L2 decay for γ and √β.", minimum=0)
+    out: str | None = option(
+        None, "The run folder. Default: runs/<name>-<digest of the settings>.", metavar="DIR"
+    )
+    overwrite: bool = option(False, "Start again if --out holds a run with other settings.")

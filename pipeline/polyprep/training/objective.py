@@ -1,0 +1,69 @@
+"""The loss of each task, and how a model's outputs become scores."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from polyprep.errors import InputError
+from polyprep.labels import LabelInfo
+from polyprep.settings.fitting import ClassWeight
+
+
+class Objective(nn.Module):
+    """Its buffers come from the training labels, and are saved with the model."""
+
+    offset: Tensor
+    scale: Tensor
+    weight: Tensor
+
+    def __init__(self, info: LabelInfo) -> None:
+        super().__init__()
+        self.task = info.task
+        self.has_classes = info.task in ("binary", "multiclass")
+        self.outputs = len(info.classes if self.has_classes else info.columns)
+        self.register_buffer("offset", torch.zeros(self.outputs))
+        self.register_buffer("scale", torch.ones(self.outputs))
+        self.register_buffer("weight", torch.ones(self.outputs))
+
+    def fit(self, labels: Tensor, class_weight: ClassWeight) -> "Objective":
+        """Start from the training labels' base rates or mean, so that rare classes and large
+        targets do not take the first epochs to find."""
+        if self.task == "regression":
+            if class_weight != "none":
+                raise InputError("--class-weight needs classes, and the task is regression.")
+            mean = labels.double().nanmean(0)
+            spread = (labels - mean).square().nanmean(0).sqrt()
+            self.offset.copy_(mean.nan_to_num())
+            self.scale.copy_(spread.where(spread > 0, 1))
+            return self
+        if self.has_classes:
+            counts = labels[:, 0].long().bincount(minlength=self.outputs).clamp(min=1)
+            odds = counts / counts.float().mean()
+        else:
+            odds = (labels == 1).sum(0).clamp(min=1) / (labels == 0).sum(0).clamp(min=1)
+        if class_weight == "balanced":
+            self.weight.copy_(1 / odds)
+        else:
+            self.offset.copy_(odds.log())
+        return self
+
+    def loss(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        """The mean loss of (rows, outputs) against labelled rows."""
+        outputs = outputs.float()
+        if self.has_classes:
+            return functional.cross_entropy(outputs + self.offset, labels[:, 0].long(), self.weight)
+        known, labels = ~labels.isnan(), labels.nan_to_num()
+        if self.task == "regression":
+            each = (outputs - (labels - self.offset) / self.scale).square()
+        else:
+            each = functional.binary_cross_entropy_with_logits(
+                outputs + self.offset, labels, pos_weight=self.weight, reduction="none"
+            )
+        return (each * known).sum() / known.sum()
+
+    def scores(self, outputs: Tensor) -> Tensor:
+        """Probabilities, or for regression the values in the labels' own units."""
+        values = outputs.float() * self.scale + self.offset
+        if self.task == "regression":
+            return values
+        return values.softmax(1) if self.has_classes else values.sigmoid()

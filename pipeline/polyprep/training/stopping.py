@@ -1,0 +1,52 @@
+"""When to stop training: on a validation score that no longer improves, or a diverging loss."""
+
+import math
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from polyprep.errors import PolyprepError
+
+_DIVERGED = 1e4  # losses start near 1 in every task, since regression targets are standardised
+
+
+class Epoch(NamedTuple):
+    epoch: int  # from 1
+    train_loss: float
+    valid_loss: float
+    valid: float
+
+
+@dataclass
+class EarlyStopping:
+    """`history` is its whole state, so a resumed run passes that back in."""
+
+    epochs: int
+    patience: int
+    higher_is_better: bool
+    history: list[Epoch] = field(default_factory=list)
+
+    def record(self, train_loss: float, valid_loss: float, valid: float) -> bool:
+        """Add the next epoch, and say whether it is the best so far."""
+        self.history.append(Epoch(len(self.history) + 1, train_loss, valid_loss, valid))
+        return self.best is self.history[-1]
+
+    @property
+    def best(self) -> Epoch:
+        """The loss breaks ties, which are common in a small validation set."""
+        sign = 1 if self.higher_is_better else -1
+        return max(self.history, key=lambda epoch: (sign * epoch.valid, -epoch.valid_loss))
+
+    @property
+    def finished(self) -> bool:
+        done = len(self.history)
+        return done > 0 and (done >= self.epochs or done - self.best.epoch >= self.patience)
+
+
+def check_loss(loss: float, epoch: int) -> float:
+    """`loss`, unless it shows that training has diverged."""
+    if not math.isfinite(loss) or loss > _DIVERGED:
+        raise PolyprepError(
+            f"Training diverged: the loss is {loss:.3g} in epoch {epoch}. "
+            "Lower --learning-rate, --filter-learning-rate or --favard-learning-rate."
+        )
+    return loss
