@@ -7,13 +7,38 @@ from polyprep.settings.base import Settings, option
 
 
 @dataclass(frozen=True, kw_only=True)
-class LabelSettings(Settings):
+class TableSettings(Settings):
+    """How to read any table that names nodes."""
+
+    id_column: str | None = option(None, "The node tables' id column.", metavar="C")
+    unknown_ids: Literal["error", "drop"] = option(
+        "error", "What to do with a row that names an unknown node."
+    )
+    separator: str | None = option(
+        None, "Between cells: a character, tab or space. Default: as in each file.", metavar="S"
+    )
+    header: Literal["auto", "yes", "no"] = option(
+        "auto", "Whether a first row that holds no known column name is a header."
+    )
+    decimal: Literal["auto", "point", "comma"] = option("auto", "The decimal mark in text files.")
+    encoding: str = option("utf-8", "The encoding of text files.", metavar="NAME")
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelSettings(TableSettings):
     """Labels and splits, which `train` can also replace."""
 
     labels: object = option(None, "Labels: npy, or a table of ids and labels.", metavar="FILE")
     splits: object = option(None, "Splits: npz, or a table of ids and splits.", metavar="FILE")
-    id_column: str | None = option(None, "The node tables' id column.", metavar="C")
-    label_column: str | None = option(None, "The label column.", metavar="C")
+    label_column: str | None = option(
+        None, "The label column; several for several tasks.", metavar="C[,C]"
+    )
+    split_column: str | None = option(
+        None, "The split column; several for several splits.", metavar="C[,C]"
+    )
+    unlabeled: str | None = option(
+        None, "Values of a label column that mean no label, as a blank does.", metavar="V[,V]"
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,9 +54,12 @@ class InputSettings(LabelSettings):
     source_column: str | None = option(None, "The edge table's source column.", metavar="C")
     target_column: str | None = option(None, "The edge table's target column.", metavar="C")
     weight_column: str | None = option(None, "The edge table's weight column.", metavar="C")
+    feature_columns: object = option(
+        None, "The only columns to use as features; * matches anything.", metavar="C[,C]"
+    )
+    exclude_columns: object = option(
+        None, "Columns to leave out of the features; * matches anything.", metavar="C[,C]"
+    )
     missing: Literal["error", "zero", "mean"] = option(
         "error", "What to do with a missing feature value."
-    )
-    unknown_ids: Literal["error", "drop"] = option(
-        "error", "What to do with a row that names an unknown node."
     )
