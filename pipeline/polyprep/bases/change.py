@@ -20,7 +20,9 @@ def tridiagonal_shift(gamma: Array, sqrt_beta: Array) -> Shift:
     return shift
 
 
-def coordinates(name: str, gamma: Array, sqrt_beta: Array, order: int, **parameters: Any) -> Array:
+def coordinates(
+    name: str, gamma: Array, sqrt_beta: Array, order: int, /, **parameters: Any
+) -> Array:
     """(terms, hops, channels) such that g_k(P)x = Σ_j out[k, j]·v_j; it is ‖x‖·g_k(T)e_0.
 
     `gamma` and `sqrt_beta` are OptBasis's recurrence, with at least order+1 rows.

@@ -1,30 +1,28 @@
 """Bases whose three-term recurrence is fixed in advance."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import partial
 
 from polyprep.bases.basis import Basis
-from polyprep.bases.space import Array, Scalars, Space
+from polyprep.bases.recurrence import Step, recur
+from polyprep.bases.space import Array, Space
 from polyprep.errors import InputError
 
-Step = tuple[Scalars, Scalars, Scalars]  # g_(k+1) = (scale·μ + stay)·g_k + back·g_(k-1)
+
+def monomial_steps(order: int) -> list[Step]:
+    return [(1, 0, 0)] * order
 
 
-def recur(space: Space, first: Array, steps: Iterable[Step]) -> Iterator[Array]:
-    """`first`, and one more term for each step. The first step's `back` must be 0."""
-    before = now = first
-    yield now
-    for step in steps:
-        before, now = now, space.step(now, before, *step)
-        yield now
+def chebyshev_steps(order: int) -> list[Step]:
+    return [(2, 0, -1) if k else (1, 0, 0) for k in range(order)]
 
 
 def monomial(space: Space, x: Array, order: int) -> Iterator[Array]:
-    return recur(space, x, [(1, 0, 0)] * order)
+    return recur(space, x, monomial_steps(order))
 
 
 def chebyshev(space: Space, x: Array, order: int) -> Iterator[Array]:
-    return recur(space, x, ((2, 0, -1) if k else (1, 0, 0) for k in range(order)))
+    return recur(space, x, chebyshev_steps(order))
 
 
 def jacobi(space: Space, x: Array, order: int, a: float, b: float) -> Iterator[Array]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from polyprep.bases.basis import Basis
-from polyprep.bases.classical import recur
+from polyprep.bases.recurrence import Step, recur
 from polyprep.bases.space import Array, Space, library, like
 from polyprep.errors import InputError
 
@@ -20,11 +20,14 @@ def favard(space: Space, x: Array, order: int, gamma: Any, sqrt_beta: Any) -> It
     # Tensors are left unchecked: reading one would stall a GPU at every training step.
     if library(x) is np and not (np.isfinite(gamma + sqrt_beta) & (sqrt_beta > 0)).all():
         raise InputError("Favard's gamma must be finite, and its sqrt_beta finite and positive.")
-    scale = 1 / sqrt_beta[1:]
-    steps = zip(scale, -gamma[:-1] * scale, -sqrt_beta[:-1] * scale, strict=True)
-    return recur(
-        space, x / sqrt_beta[0], ((a, b, c if k else 0) for k, (a, b, c) in enumerate(steps))
-    )
+    return recur(space, x / sqrt_beta[0], favard_steps(gamma[:-1], sqrt_beta[1:]))
+
+
+def favard_steps(gamma: Array, sqrt_beta: Array) -> list[Step]:
+    """The steps for γ_0..γ_(K-1) and √β_1..√β_K."""
+    scale = 1 / sqrt_beta
+    back = [0, *(-sqrt_beta[:-1] * scale[1:])]
+    return list(zip(scale, -gamma * scale, back, strict=False))
 
 
 def _per_hop(name: str, given: Any, x: Array, order: int) -> Array:

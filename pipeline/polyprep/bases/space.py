@@ -33,11 +33,11 @@ class Space:
         self, now: Array, before: Array, scale: Scalars, stay: Scalars, back: Scalars
     ) -> Array:
         """scale·P now + stay·now + back·before: one step of a three-term recurrence."""
-        return scale * self.shift(now) + stay * now + back * before
+        return self.add(self.add(scale * self.shift(now), stay, now), back, before)
 
     def add(self, total: Array, amount: Scalars, signal: Array) -> Array:
         """total + amount·signal. The caller gives up `total`, which may be overwritten."""
-        return total + amount * signal
+        return total if isinstance(amount, int) and amount == 0 else total + amount * signal
 
     def dot(self, left: Array, right: Array) -> Array:
         """The inner product of each channel."""
