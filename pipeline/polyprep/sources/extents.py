@@ -52,6 +52,10 @@ class Extent:
         with self.location.open() as file:
             yield (Cursor if self.seekable else _InflatingCursor)(self, file)
 
+    def head(self, most: int) -> bytearray:
+        with self.open() as cursor:
+            return cursor.read(min(self.size, most))
+
     def copy_to(self, target: Location, copied: Callable[[int], None] = lambda _: None) -> None:
         """Write the plain bytes to `target`, and tell `copied` their running count."""
         with self.open() as cursor, target.open("wb") as file:

@@ -144,8 +144,7 @@ def open_npz(location: Location, *names: str) -> dict[str, BinaryArray]:
 
 def read_header(extent: Extent) -> tuple[tuple[int, ...], bool, np.dtype[Any], int]:
     """An npy file's shape, whether it is in Fortran order, its type, and where its values start."""
-    with extent.open() as cursor:
-        head = io.BytesIO(cursor.read(min(extent.size, _HEADER_BYTES)))
+    head = io.BytesIO(extent.head(_HEADER_BYTES))
     try:
         old = npy_format.read_magic(head) == (1, 0)
         read = npy_format.read_array_header_1_0 if old else npy_format.read_array_header_2_0

@@ -1,0 +1,36 @@
+"""From settings to the input that they name. Each kind of reader loads only when it is used."""
+
+from dataclasses import replace
+
+from polyprep.errors import InputError
+from polyprep.settings.inputs import InputSettings
+from polyprep.sources.base import Inputs
+
+
+def locate(settings: InputSettings, nodes: object = None) -> Inputs:
+    """Find the input without reading it. `nodes` is the file or the ids that --nodes gives."""
+    if settings.dataset is None:
+        from polyprep.sources.own import locate_own
+
+        return locate_own(settings, nodes)
+    if settings.edges is not None:
+        raise InputError("--dataset and --edges each name a graph. Give one of them.")
+    inputs = _named(settings.dataset, settings.data_dir)
+    if any(
+        part is not None for part in (settings.features, settings.labels, settings.splits, nodes)
+    ):
+        from polyprep.sources.own import replace_parts
+
+        inputs = replace_parts(inputs, settings, nodes)
+    # The published transform suits the published features only.
+    return inputs if settings.features is None else replace(inputs, transform="none")
+
+
+def _named(name: str, data_dir: str | None) -> Inputs:
+    if name.startswith("generated"):
+        from polyprep.sources.generator import locate_generated
+
+        return locate_generated(name)
+    from polyprep.sources.catalog import find_dataset
+
+    return find_dataset(name).locate(data_dir)

@@ -1,0 +1,84 @@
+"""What a named data set is, and the common ending of the readers of small ones."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from polyprep.errors import InputError
+from polyprep.labels import Metric
+from polyprep.settings.precompute import Transform
+from polyprep.sources.array_labels import label_stream
+from polyprep.sources.arrays import edge_stream, feature_stream
+from polyprep.sources.base import Inputs, Source, Split, Workspace
+from polyprep.sources.named.raw import Folder, RawFiles, data_root
+from polyprep.sources.staging import stage, stage_splits
+
+GITHUB = "https://raw.githubusercontent.com"
+
+
+class Size(NamedTuple):
+    """The published counts. They are for listing and for early refusals: readers ignore them."""
+
+    nodes: int
+    edges: int
+    channels: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dataset:
+    name: str
+    family: str
+    size: Size | None
+    raw: RawFiles
+    read: Callable[[Folder, Workspace], Source]
+    transform: Transform = "none"
+
+    def locate(self, data_dir: str | None) -> Inputs:
+        folder = self.raw.find(data_root(data_dir))
+
+        def open_source(workspace: Workspace) -> Source:
+            folder.fetch(workspace.progress)
+            try:
+                return self.read(folder, workspace)
+            except InputError:
+                raise
+            except (ValueError, LookupError, EOFError) as error:
+                raise InputError(
+                    f"{folder.location} does not hold {self.name} as it is published ({error!r}). "
+                    "Delete the damaged file and run this again."
+                ) from error
+
+        return Inputs(
+            name=self.name,
+            identity={"--dataset": self.name, "the data set's files": folder.identity()},
+            open=open_source,
+            dataset=self.name,
+            transform=self.transform,
+        )
+
+
+def small_source(
+    folder: Folder,
+    workspace: Workspace,
+    *,
+    edges: NDArray[Any],
+    features: NDArray[Any],
+    labels: NDArray[Any],
+    splits: Sequence[Split] = (),
+    metric: Metric = "accuracy",
+    channel_names: Sequence[str] | None = None,
+) -> Source:
+    """A data set that was parsed whole. `edges` is (2, E), and a label of -1 is unknown."""
+    name, nodes = str(folder.location), len(features)
+    unlabelled = np.flatnonzero(labels == -1)
+    splits = [Split(*(np.setdiff1d(part, unlabelled) for part in split)) for split in splits]
+    return Source(
+        nodes=nodes,
+        edges=edge_stream(stage(edges, name, workspace)),
+        features=feature_stream(stage(features, name, workspace), channel_names),
+        labels=label_stream(stage(labels, name, workspace), nodes, metric=metric),
+        splits=stage_splits(splits, nodes, name, workspace) if splits else None,
+    )

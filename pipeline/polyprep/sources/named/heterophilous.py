@@ -1,0 +1,46 @@
+"""The heterophilous graphs of Platonov et al. 2023: one npz file each."""
+
+from functools import partial
+
+from polyprep.labels import Metric
+from polyprep.sources.array_labels import label_stream
+from polyprep.sources.arrays import edge_stream, feature_stream, split_arrays, split_source
+from polyprep.sources.base import Source, Workspace
+from polyprep.sources.named.dataset import GITHUB, Dataset, Size
+from polyprep.sources.named.raw import Folder, RawFile, RawFiles
+from polyprep.sources.npy import open_npz
+
+_REPOSITORY = (
+    f"{GITHUB}/yandex-research/heterophilous-graphs/a431395582e929d88271309716bea4fe24ce6318"
+)
+
+
+def _read(metric: Metric, folder: Folder, _: Workspace) -> Source:
+    file = folder / folder.raw.files[0].path
+    edges, features, labels = open_npz(file, "edges", "node_features", "node_labels").values()
+    nodes = features.shape[0]
+    return Source(
+        nodes=nodes,
+        edges=edge_stream(edges),
+        features=feature_stream(features),
+        labels=label_stream(labels, nodes, metric=metric),
+        splits=split_source(split_arrays(file), nodes, str(file)),
+    )
+
+
+def _dataset(name: str, size: Size, metric: Metric) -> Dataset:
+    raw = RawFiles((name,), (RawFile(f"{name}.npz", f"{_REPOSITORY}/data/{name}.npz"),))
+    return Dataset(
+        name=name, family="heterophilous", size=size, raw=raw, read=partial(_read, metric)
+    )
+
+
+DATASETS = [
+    _dataset("chameleon_filtered", Size(890, 8_854, 2_325), "accuracy"),
+    _dataset("squirrel_filtered", Size(2_223, 46_998, 2_089), "accuracy"),
+    _dataset("roman_empire", Size(22_662, 32_927, 300), "accuracy"),
+    _dataset("amazon_ratings", Size(24_492, 93_050, 300), "accuracy"),
+    _dataset("minesweeper", Size(10_000, 39_402, 7), "roc-auc"),
+    _dataset("tolokers", Size(11_758, 519_000, 10), "roc-auc"),
+    _dataset("questions", Size(48_921, 153_540, 301), "roc-auc"),
+]

@@ -1,0 +1,111 @@
+"""OGB's node property data sets, streamed from their raw files.
+
+The `ogb` package only lends its table of addresses and metrics: importing it would go online.
+"""
+
+import csv
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+
+from polyprep.errors import InputError
+from polyprep.labels import ROLES, Metric
+from polyprep.limits import check_limits
+from polyprep.sources.array_labels import label_stream
+from polyprep.sources.arrays import edge_stream, feature_stream, require_rows, split_source
+from polyprep.sources.base import Source, Workspace
+from polyprep.sources.named.dataset import Dataset, Size
+from polyprep.sources.named.number_csv import open_csv
+from polyprep.sources.named.raw import Folder, RawFile, RawFiles
+from polyprep.sources.npy import Array, open_npz
+from polyprep.sources.staging import require_positions, stage
+
+_METRICS: dict[str, Metric] = {"acc": "accuracy", "rocauc": "roc-auc"}
+_BINARY_FILES = ("raw/data.npz", "raw/node-label.npz")
+_TEXT_FILES = ("num-node-list", "num-edge-list", "edge", "node-label")
+
+
+def _read(about: dict[str, str], folder: Folder, workspace: Workspace) -> Source:
+    binary = about["binary"] == "True"
+    edges, features, labels = _binary(folder) if binary else _text(about, folder, workspace)
+    nodes = features.shape[0]
+    parts = [open_csv(folder / path, np.int64) for path in _split_paths(about)]
+    return Source(
+        nodes=nodes,
+        edges=edge_stream(edges),
+        features=feature_stream(features),
+        labels=label_stream(
+            labels, nodes, metric=_METRICS[about["eval metric"]], evaluator=about["name"]
+        ),
+        splits=split_source(parts, nodes, str(folder / f"split/{about['split']}")),
+    )
+
+
+def _binary(folder: Folder) -> tuple[Array, Array, Array]:
+    graph, labelled = (folder / path for path in _BINARY_FILES)
+    edges, features, counts = open_npz(graph, "edge_index", "node_feat", "num_nodes_list").values()
+    if counts.shape != (1,):
+        raise InputError(f"{graph} holds {counts.shape[0]:,} graphs, where one was expected.")
+    require_rows(features, int(counts.read()[0]))
+    return edges, features, open_npz(labelled, "node_label")["node_label"]
+
+
+def _text(
+    about: dict[str, str], folder: Folder, workspace: Workspace
+) -> tuple[Array, Array, Array]:
+    def table(name: str, dtype: str, rows: int) -> Array:
+        return open_csv(folder / f"raw/{name}.csv.gz", dtype, rows)
+
+    nodes, count = (table(f"num-{of}-list", "int64", 1).read().item() for of in ("node", "edge"))
+    check_limits(str(folder.location), nodes=nodes, edges=count)
+    edges, labels = table("edge", "int64", count), table("node-label", "float32", nodes)
+    if about["has_node_attr"] == "True":
+        return edges, table("node-feat", "float32", nodes), labels
+    return edges, _edge_means(edges, table("edge-feat", "float64", count), nodes, workspace), labels
+
+
+def _edge_means(edges: Array, values: Array, nodes: int, workspace: Workspace) -> Array:
+    """Features for a set that has none: the mean of the edge features over each node's edges."""
+    sums, degrees = np.zeros((values.width, nodes)), np.zeros(nodes)
+    pair_batches, pairs = edges.rows(0, edges.shape[0]), np.empty((0, 2), np.int64)
+    for batch in values.rows(0, values.shape[0]):
+        while len(pairs) < len(batch):
+            pairs = np.concatenate([pairs, next(pair_batches)])
+        for ends in pairs[: len(batch)].T:
+            require_positions(ends, nodes, edges.name)
+            degrees += np.bincount(ends, minlength=nodes)
+            sums += [np.bincount(ends, column, nodes) for column in batch.T]
+        pairs = pairs[len(batch) :]
+    return stage((sums / np.maximum(degrees, 1)).T.astype(np.float32), values.name, workspace)
+
+
+def _split_paths(about: dict[str, str]) -> list[str]:
+    return [f"split/{about['split']}/{role}.csv.gz" for role in ROLES]
+
+
+def _about(name: str) -> dict[str, str]:
+    spec = find_spec("ogb")
+    if spec is None or spec.origin is None:
+        raise ModuleNotFoundError("No module named 'ogb'")
+    with (Path(spec.origin).parent / "nodeproppred" / "master.csv").open() as file:
+        return {row[""]: row[name] for row in csv.DictReader(file)} | {"name": name}
+
+
+def _dataset(name: str, size: Size) -> Dataset:
+    about = _about(f"ogbn-{name}")
+    features = "node-feat" if about["has_node_attr"] == "True" else "edge-feat"
+    text_files = [f"raw/{stem}.csv.gz" for stem in (*_TEXT_FILES, features)]
+    paths = [*(_BINARY_FILES if about["binary"] == "True" else text_files), *_split_paths(about)]
+    folders = (name, about["download_name"], *(f"ogbn_{name}{end}" for end in ("", "_pyg", "_dgl")))
+    raw = RawFiles(folders, tuple(map(RawFile, paths)), archive=about["url"])
+    return Dataset(name=name, family="OGB", size=size, raw=raw, read=partial(_read, about))
+
+
+DATASETS = [
+    _dataset("arxiv", Size(169_343, 1_166_243, 128)),
+    _dataset("proteins", Size(132_534, 39_561_252, 8)),
+    _dataset("products", Size(2_449_029, 61_859_140, 100)),
+    _dataset("papers100M", Size(111_059_956, 1_615_685_872, 128)),
+]
