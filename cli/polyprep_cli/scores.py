@@ -1,0 +1,23 @@
+"""The result of `train` and `train-full`."""
+
+from typing import TYPE_CHECKING
+
+from polyprep_cli.terminal import Terminal
+
+if TYPE_CHECKING:
+    from polyprep.training.runs import TrainResult
+
+
+def show_scores(terminal: Terminal, result: "TrainResult") -> None:
+    rows: list[tuple[object, ...]] = [
+        (run.seed, _score(run.valid), _score(run.test), run.epochs) for run in result.runs
+    ]
+    if len(rows) > 1:
+        rows.append(("mean", _score(result.valid), _score(result.test), ""))
+    terminal.table(["seed", f"valid {result.metric}", f"test {result.metric}", "epochs"], rows)
+    terminal.line(f"The run is in {result.run}.")
+    terminal.result(result)
+
+
+def _score(value: float | None) -> str:
+    return "none" if value is None else f"{value:#.4g}"

@@ -1,0 +1,55 @@
+"""The default model, which grows with the number of training rows."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any
+
+from polyprep.settings.train import TrainSettings
+from polyprep.store.reader import Store
+
+_NAMES = "hidden", "layers", "batch_size", "learning_rate", "weight_decay", "epochs", "patience"
+# From the least number of training rows. The last is ChebNetII's recipe for ogbn-papers100M.
+_BY_TRAINING_ROWS = {
+    0: (64, 2, 512, 0.01, 5e-4, 500, 50),
+    5_000: (128, 2, 512, 0.005, 5e-5, 300, 30),
+    50_000: (512, 3, 2048, 0.002, 0.0, 200, 20),
+    300_000: (1024, 3, 4096, 0.001, 0.0, 200, 20),
+    1_000_000: (2048, 3, 10_000, 0.001, 0.0, 300, 30),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """The settings of a model and its optimiser, with nothing left open."""
+
+    basis: str
+    order: int
+    head: str = "filter"
+    alpha: str = "channel"
+    hidden: int
+    layers: int
+    dropout: float = 0.5
+    input_dropout: float = 0.0
+    batch_size: int
+    learning_rate: float
+    weight_decay: float
+    filter_learning_rate: float = 0.01
+    filter_weight_decay: float = 5e-5
+    favard_learning_rate: float = 0.002
+    favard_weight_decay: float = 0.0
+    epochs: int
+    patience: int
+
+    @classmethod
+    def of(cls, values: Mapping[str, Any]) -> "Recipe":
+        return cls(
+            **{f.name: values[f.name] for f in fields(cls) if values.get(f.name) is not None}
+        )
+
+
+def choose_recipe(settings: TrainSettings, store: Store, training_rows: int) -> Recipe:
+    """What `settings` gives, and defaults for the rest."""
+    least = max(rows for rows in _BY_TRAINING_ROWS if rows <= training_rows)
+    defaults: dict[str, Any] = dict(zip(_NAMES, _BY_TRAINING_ROWS[least], strict=True))
+    defaults |= {"basis": store.basis, "order": store.order}
+    return Recipe.of(defaults | {k: v for k, v in vars(settings).items() if v is not None})

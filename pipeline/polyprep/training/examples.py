@@ -1,0 +1,129 @@
+"""The labelled rows of a store: what a run learns from."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from polyprep.errors import InputError
+from polyprep.events import Progress
+from polyprep.files import fingerprint
+from polyprep.labels import LabelInfo
+from polyprep.settings.train import TrainSettings
+from polyprep.sizes import MIB
+from polyprep.sources.base import Split
+from polyprep.store.reader import Store, open_store
+from polyprep.training.splits import Rows, choose_split, is_labeled
+from polyprep.training.tasks import as_task
+
+SPAN_BYTES = 96 * MIB
+_STORES = Path("stores")
+_LABEL_VALUES = 2**22
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Everything else in training numbers its rows by their place in `rows`."""
+
+    store: Store
+    rows: Rows
+    labels: NDArray[np.float32]
+    info: LabelInfo
+    roles: NDArray[np.int8] | None
+
+    @classmethod
+    def load(cls, store: Store, settings: TrainSettings, progress: Progress) -> "Examples":
+        from polyprep.sources.replacements import read_labels, read_splits
+
+        if settings.labels is None:
+            rows, labels, info = _stored_labels(store)
+        else:
+            labels, info = read_labels(store, settings, progress)
+            rows = np.flatnonzero(is_labeled(labels))
+            labels = labels[rows]
+        if not len(rows):
+            raise InputError(f"None of the {store.rows:,} rows of {store.path} has a label.")
+        if settings.splits is None:
+            roles = store.splits_of(rows)
+        else:
+            roles = read_splits(store, settings, progress)[rows]
+        labels, info = as_task(labels, info, settings.task)
+        if (np.fmin.reduce(labels) == np.fmax.reduce(labels)).all():
+            raise InputError(
+                f"All {len(rows):,} labelled rows have the same label, so there is nothing to "
+                "learn. Check --labels and --label-column."
+            )
+        return cls(store, rows, labels, info, roles)
+
+    def split(self, settings: TrainSettings, seed: int) -> Split:
+        return choose_split(settings, seed, self.labels, self.info, self.roles)
+
+    def fingerprints(self) -> dict[str, str]:
+        return {
+            "the store": self.store.fingerprint,
+            "the labels": fingerprint(_digest(self.rows), _digest(self.labels), asdict(self.info)),
+            "the splits": "" if self.roles is None else _digest(self.roles),
+        }
+
+
+def find_store(settings: TrainSettings) -> Store:
+    """--store, or the store in stores/ for --dataset, or the only one there."""
+    if settings.store is not None:
+        return open_store(settings.store)
+    found = sorted(_STORES.glob("*.zarr"))
+    if settings.dataset is not None:
+        from polyprep.sources.catalog import canonical_name
+
+        family = settings.dataset.partition(":")[0]
+        name = family if family == "generated" else canonical_name(settings.dataset)
+        found = [path for path in found if path.stem == name]
+    if len(found) > 1:
+        choices = ", ".join(map(str, found))
+        raise InputError(f"There are {len(found)} stores. Choose one with --store: {choices}.")
+    if not found:
+        dataset = f" --dataset {settings.dataset}" if settings.dataset else ""
+        raise InputError(
+            f"There is no such store in {_STORES.resolve()}. Run `polyprep precompute{dataset}` "
+            "first, or give --store."
+        )
+    return open_store(found[0])
+
+
+def row_bytes(store: Store, order: int) -> int:
+    return (order + 1) * store.channels * np.dtype(store.dtype).itemsize
+
+
+def spans(store: Store, order: int, rows: Rows) -> Iterator[slice]:
+    """Ascending `rows` in pieces of bounded size, cut where the store's chunks end."""
+    most = max(1, SPAN_BYTES // row_bytes(store, order))
+    cuts = np.searchsorted(rows, np.arange(0, store.rows + store.chunk_rows, store.chunk_rows))
+    for start, stop in pairwise(cuts.tolist()):
+        for first in range(start, stop, most):
+            yield slice(first, min(first + most, stop))
+
+
+def read_vectors(store: Store, order: int, rows: Rows) -> NDArray[Any]:
+    """The stored vectors of ascending `rows`. A slice is read with one copy fewer."""
+    adjacent = rows[-1] - rows[0] == len(rows) - 1
+    return store.read_stored(slice(rows[0], rows[-1] + 1) if adjacent else rows, order)
+
+
+def _stored_labels(store: Store) -> tuple[Rows, NDArray[np.float32], LabelInfo]:
+    if store.label_info is None:
+        raise InputError(f"{store.path} has no labels. Give them with --labels FILE.")
+    rows, labels, step = [], [], max(1, _LABEL_VALUES // len(store.label_info.columns))
+    for start in range(0, store.rows, step):
+        piece = np.asarray(store.labels_of(slice(start, start + step)))
+        known = np.flatnonzero(is_labeled(piece))
+        rows.append(known + start)
+        labels.append(piece[known])
+    return np.concatenate(rows), np.concatenate(labels), store.label_info
+
+
+def _digest(array: NDArray[Any]) -> str:
+    return hashlib.sha256(np.ascontiguousarray(array).data).hexdigest()[:16]

@@ -1,0 +1,72 @@
+"""From settings to a problem that is checked and ready to train on."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+
+import torch
+
+from polyprep.errors import InputError
+from polyprep.events import Notice, Progress
+from polyprep.settings.train import TrainSettings
+from polyprep.training.defaults import Recipe, choose_recipe
+from polyprep.training.devices import borrow_torch, choose_device
+from polyprep.training.examples import Examples, find_store
+from polyprep.training.filters import Recurrence
+from polyprep.training.fitting import Problem
+from polyprep.training.metrics import Scorer
+from polyprep.training.model import Model
+from polyprep.training.placement import place_rows
+from polyprep.training.rows import Wanted
+from polyprep.training.scaling import measure_scaling
+
+
+class Setup:
+    """Refuses whatever can be known to fail before any vector is read."""
+
+    def __init__(self, settings: TrainSettings, progress: Progress) -> None:
+        self.settings, self.progress = settings, progress
+        self.device, self.store = choose_device(settings.device), find_store(settings)
+        self.examples = examples = Examples.load(self.store, settings, progress)
+        self.scorer = Scorer.of(examples.labels, examples.info, settings.metric)
+        self.seeds = list(range(settings.seed, settings.seed + settings.runs))
+        for seed in reversed(self.seeds):
+            split = examples.split(settings, seed)
+            self.scorer.check(examples.labels, split)
+        self.sizes = [len(part) for part in split]
+        self.recipe = choose_recipe(settings, self.store, self.sizes[0])
+        self.stored = Recurrence.of(self.store, self.recipe.order)
+        if self.store.basis not in ("optbasis", self.recipe.basis):
+            raise InputError(
+                f"{self.store.path} holds {self.store.basis} vectors, which cannot give --basis "
+                f"{self.recipe.basis}. Precompute with --basis optbasis, which serves them all."
+            )
+
+    def announce(self) -> None:
+        train, valid, test = self.sizes
+        made = self.settings.split == "default" and self.examples.roles is None
+        how = " No splits were given, so this is a seeded 60/20/20 split." if made else ""
+        self.progress(
+            Notice(
+                f"{self.store.name}: {self.examples.info.task}, scored by {self.scorer.metric}, "
+                f"with {train:,} training, {valid:,} validation and {test:,} test rows.{how}"
+            )
+        )
+
+    @contextmanager
+    def problem(self, recipes: Sequence[Recipe]) -> Iterator[Problem]:
+        """With room in memory for a model of any of `recipes`."""
+        settings, examples = self.settings, self.examples
+        order = max(recipe.order for recipe in recipes)
+        batch_size = min(max(recipe.batch_size for recipe in recipes), max(self.sizes))
+        step_bytes = max(self._step_bytes(recipe, batch_size) for recipe in recipes)
+        wanted = Wanted(self.store, order, examples.rows, self.progress)
+        rows = place_rows(wanted, self.device, settings, batch_size, step_bytes)
+        with closing(rows), borrow_torch(self.device, settings.threads):
+            scaling = measure_scaling(self.store, order, examples.rows)
+            yield Problem(examples, self.scorer, settings.class_weight, scaling, rows)
+
+    def _step_bytes(self, recipe: Recipe, batch_size: int) -> int:
+        with torch.device("meta"):
+            model = Model(recipe, Recurrence.of(self.store, recipe.order), self.examples.info)
+        scores = 4 * model.objective.outputs * (self.sizes[1] + self.sizes[2])
+        return model.step_bytes(batch_size, self.device) + scores
