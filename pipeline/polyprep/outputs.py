@@ -1,0 +1,36 @@
+"""Files that a command writes for the user. A failure leaves the earlier file as it was."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from polyprep.errors import InputError
+from polyprep.files import PARTIAL, Location
+
+
+def output_path(out: str | os.PathLike[str]) -> Path:
+    location = Location.of(out)
+    if not location.is_local:
+        raise InputError(f"--out {location} is a URL. Write to a local path, and then copy it.")
+    return Path(location.url)
+
+
+@contextmanager
+def replacing(path: Path, *, folder: bool = False) -> Iterator[Path]:
+    """A temporary name beside `path`, which becomes `path` if the block ends well.
+
+    With `folder`, the caller has made sure that whatever is at `path` may be deleted.
+    """
+    if path.is_dir() and not folder:
+        raise InputError(f"--out {path} is a folder. Give the name of a file.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f"{path.name}.{uuid.uuid4().hex[:8]}{PARTIAL}")
+    try:
+        yield partial
+        if folder:
+            Location.of(path).remove()
+        partial.replace(path)
+    finally:
+        Location.of(partial).remove()
