@@ -5,13 +5,13 @@ from typing import get_args
 import numpy as np
 import pytest
 import torch
-from spectral_reference import dense_shift, exact_terms, random_edges
 
 from polyprep.bases import BASES, chebyshev_coefficients, coordinates, find_basis
 from polyprep.bases.optbasis import lanczos
 from polyprep.bases.space import Space
 from polyprep.errors import InputError
 from polyprep.settings.names import BasisName
+from spectral_reference import dense_shift, exact_terms, random_edges
 
 P = dense_shift(random_edges(60, 150), 60)
 X = np.random.default_rng(1).normal(size=(60, 3))

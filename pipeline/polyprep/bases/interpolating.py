@@ -21,7 +21,7 @@ def _lagrange(order: int) -> NDArray[np.float64]:
     """The T_k are orthogonal over the nodes, so interpolation is a cosine transform."""
     degrees = np.arange(order + 1)
     cosines = np.cos(np.outer(np.arccos(chebyshev_nodes(order)), degrees))
-    return cosines * np.where(degrees, 2.0, 1.0) / (order + 1)
+    return np.asarray(cosines * np.where(degrees, 2.0, 1.0) / (order + 1))
 
 
 def _bernstein(order: int) -> NDArray[np.float64]:

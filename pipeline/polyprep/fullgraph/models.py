@@ -1,0 +1,101 @@
+"""The models. Each is a function from (recipe, input columns, outputs) to a chain of layers."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+from torch import nn
+
+from polyprep.fullgraph import pyg_layers
+from polyprep.fullgraph.blocks import Chain, Dropout, Linear, Noise
+from polyprep.fullgraph.recipes import Recipe
+from polyprep.nn import GraphConvolution, PolynomialFilter
+from polyprep.settings.names import BasisName
+
+_TELEPORT = 0.1
+
+
+def _hidden(r: Recipe, inputs: int) -> list[nn.Module]:
+    return [Dropout(r.input_dropout), Linear(inputs, r.hidden), nn.ReLU(), Dropout(r.dropout)]
+
+
+def mlp(r: Recipe, inputs: int, outputs: int) -> Chain:
+    return Chain(*_hidden(r, inputs), Linear(r.hidden, outputs))
+
+
+def hidden_filter(r: Recipe, inputs: int, outputs: int, basis: BasisName) -> Chain:
+    """OptBasisGNN and FavardGNN: one filter for each hidden channel."""
+    noise = [Noise(1e-5)] if basis == "optbasis" else []
+    layer = PolynomialFilter(r.hidden, r.order, basis)
+    classifier = Dropout(r.input_dropout), Linear(r.hidden, outputs)
+    return Chain(*_hidden(r, inputs), *noise, layer, *classifier)
+
+
+def output_filter(r: Recipe, inputs: int, outputs: int, basis: BasisName) -> Chain:
+    """BernNet and ChebNetII: one non-negative filter on an MLP's outputs."""
+    layer = PolynomialFilter(outputs, r.order, basis, shared=True, nonnegative=True)
+    return Chain(*mlp(r, inputs, outputs), Dropout(r.dropout), layer)
+
+
+def pagerank(r: Recipe, inputs: int, outputs: int, learned: bool) -> Chain:
+    """APPNP keeps personalised PageRank's α, and GPR-GNN learns from there."""
+    layer = PolynomialFilter(outputs, r.order, "monomial", shared=True, self_loops=True)
+    alpha = (1 - _TELEPORT) ** torch.arange(r.order + 1)[:, None]
+    alpha[:-1] *= _TELEPORT
+    layer.alpha = nn.Parameter(alpha, requires_grad=learned)
+    return Chain(*mlp(r, inputs, outputs), Dropout(r.dropout if learned else 0), layer)
+
+
+def jacobiconv(r: Recipe, inputs: int, outputs: int) -> Chain:
+    layer = PolynomialFilter(outputs, r.order, "jacobi")
+    return Chain(Dropout(r.input_dropout), Linear(inputs, outputs), Dropout(r.dropout), layer)
+
+
+def convolutions(r: Recipe, inputs: int, outputs: int, **form: Any) -> Chain:
+    first = GraphConvolution(inputs, r.hidden, activation=torch.relu, **form)
+    second = GraphConvolution(r.hidden, outputs, **form)
+    return Chain(Dropout(r.input_dropout), first, Dropout(r.dropout), second)
+
+
+def chebnet(r: Recipe, inputs: int, outputs: int) -> Chain:
+    hops = range(r.order + 1)
+    return convolutions(r, inputs, outputs, hops=hops, shift="scaled-laplacian", basis="chebyshev")
+
+
+def sage(r: Recipe, inputs: int, outputs: int) -> Chain:
+    embedding = convolutions(r, inputs, r.hidden, shift="mean", normalize=True)
+    return Chain(*embedding, Linear(r.hidden, outputs))
+
+
+def from_pyg(r: Recipe, inputs: int, outputs: int, layer: Callable[[int, int], nn.Module]) -> Chain:
+    """PyG's layers copy their input to every edge, so a linear layer narrows it first."""
+    first, second = layer(r.hidden, r.hidden), layer(r.hidden, outputs)
+    return Chain(*_hidden(r, inputs), first, nn.ReLU(), Dropout(r.dropout), second)
+
+
+MODELS: dict[str, Callable[[Recipe, int, int], Chain]] = {
+    "optbasis": partial(hidden_filter, basis="optbasis"),
+    "favard": partial(hidden_filter, basis="favard"),
+    "mlp": mlp,
+    "gcn": partial(convolutions, hops=[1], self_loops=True),
+    "chebnet": chebnet,
+    "sage": sage,
+    "mpnn": partial(convolutions, shift="adjacency"),
+    "appnp": partial(pagerank, learned=False),
+    "gprgnn": partial(pagerank, learned=True),
+    "bernnet": partial(output_filter, basis="bernstein"),
+    "chebnetii": partial(output_filter, basis="chebyshev-interp"),
+    "jacobiconv": jacobiconv,
+    **{name: partial(from_pyg, layer=layer) for name, layer in pyg_layers.LAYERS.items()},
+}
+WITH_ORDER = (
+    "optbasis",
+    "favard",
+    "chebnet",
+    "appnp",
+    "gprgnn",
+    "bernnet",
+    "chebnetii",
+    "jacobiconv",
+)

@@ -1,0 +1,72 @@
+"""Settings and results of Guo and Wei, "Graph Neural Networks with Learnable and Optimal
+Polynomial Bases" (ICML 2023), from the paper and the authors' repository."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+
+class Tuned(NamedTuple):
+    order: int
+    learning_rates: tuple[float, ...]  # linear layers; α; γ and √β
+    weight_decays: tuple[float, ...]
+    input_dropout: float
+    dropout: float
+
+
+@dataclass(frozen=True)
+class Figure:
+    mean: float
+    margin: float | None = None  # half the 95% interval; for the regression, a standard deviation
+
+
+TUNED = {
+    ("optbasis", "chameleon"): Tuned(16, (0.01, 0.01), (1e-4, 1e-3), 0.2, 0.6),
+    ("optbasis", "squirrel"): Tuned(20, (0.001, 0.03), (1e-7, 1e-3), 0, 0.5),
+    ("optbasis", "actor"): Tuned(4, (0.005, 0.03), (1e-3, 1e-3), 0.6, 0.5),
+    ("optbasis", "citeseer"): Tuned(2, (0.04, 0.005), (1e-3, 1e-3), 0.5, 0.5),
+    ("optbasis", "pubmed"): Tuned(12, (0.04, 0.005), (1e-5, 1e-3), 0, 0),
+    ("optbasis", "penn94"): Tuned(20, (0.04, 0.04), (1e-4, 1e-4), 0.1, 0.6),
+    ("optbasis", "genius"): Tuned(20, (0.05, 0.02), (1e-8, 1e-7), 0, 0.3),
+    ("optbasis", "twitch-gamer"): Tuned(20, (0.05, 0.01), (1e-7, 1e-5), 0, 0.2),
+    ("favard", "chameleon"): Tuned(20, (0.04, 0.04, 0.02), (1e-6, 1e-5, 1e-7), 0.5, 0.5),
+    ("favard", "squirrel"): Tuned(20, (0.05, 0.04, 0.0005), (1e-5, 1e-7, 1e-6), 0.5, 0.5),
+    ("favard", "actor"): Tuned(16, (0.05, 0.05, 0.05), (1e-5, 1e-3, 1e-5), 0.7, 0.7),
+    ("favard", "citeseer"): Tuned(8, (0.001, 0.001, 0.001), (1e-6, 1e-6, 1e-8), 0.7, 0.9),
+    ("favard", "pubmed"): Tuned(8, (0.05, 0.005, 0.005), (1e-3, 1e-6, 1e-6), 0, 0.5),
+    ("favard", "penn94"): Tuned(20, (0.03, 0.05, 0.05), (1e-5, 1e-7, 1e-8), 0.2, 0.7),
+    ("favard", "genius"): Tuned(16, (0.05, 0.001, 0.02), (1e-8, 1e-8, 1e-6), 0, 0.2),
+    ("favard", "twitch-gamer"): Tuned(16, (0.02, 0.04, 0.04), (1e-7, 1e-7, 1e-6), 0, 0.9),
+}
+
+# Test accuracy in per cent, over 20 balanced splits.
+_DATASETS = "chameleon", "squirrel", "actor", "citeseer", "pubmed"
+_MEANS = {
+    "mlp": (46.59, 31.01, 40.18, 76.52, 86.14),
+    "gcn": (60.81, 45.87, 33.26, 79.85, 86.79),
+    "chebnet": (59.51, 40.81, 37.42, 79.33, 87.82),
+    "arma": (60.21, 36.27, 37.67, 80.04, 86.93),
+    "appnp": (52.15, 35.71, 39.76, 80.47, 88.13),
+    "gprgnn": (67.49, 50.43, 39.91, 80.13, 88.46),
+    "bernnet": (68.53, 51.39, 41.71, 80.08, 88.51),
+    "chebnetii": (71.37, 57.72, 41.75, 80.53, 88.93),
+    "jacobiconv": (74.20, 57.38, 41.17, 80.78, 89.62),
+    "favard": (72.32, 63.49, 43.05, 81.89, 90.90),
+    "optbasis": (74.26, 63.62, 42.39, 80.58, 90.30),
+}
+_MARGINS = {"favard": (1.90, 1.47, 0.53, 0.63, 0.27), "optbasis": (0.74, 0.76, 0.52, 0.82, 0.19)}
+
+ACCURACY = {
+    (model, dataset): Figure(
+        means[i] / 100, _MARGINS[model][i] / 100 if model in _MARGINS else None
+    )
+    for model, means in _MEANS.items()
+    for i, dataset in enumerate(_DATASETS)
+}
+
+REGRESSION_MSE = {
+    "optbasis": Figure(0.0058, 0.0157),
+    "chebyshev-interp": Figure(0.1501, 0.2433),
+    "favard": Figure(0.3175, 0.2840),
+    "bernstein": Figure(0.4231, 0.4918),
+    "monomial": Figure(3.9076, 2.9263),
+}

@@ -1,0 +1,56 @@
+"""The settings that the user left open: the published ones, or else common ones."""
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+from polyprep.fullgraph.published import TUNED
+from polyprep.settings.names import ModelName
+from polyprep.settings.precompute import Transform
+from polyprep.settings.train_full import TrainFullSettings
+
+GROUPS = "", "filter_", "favard_"  # the prefixes of the optimiser's three parameter groups
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    model: ModelName
+    transform: Transform
+    order: int = 10
+    hidden: int = 64
+    epochs: int = 2000
+    patience: int = 300
+    input_dropout: float = 0.5
+    dropout: float = 0.5
+    learning_rate: float = 0.01
+    weight_decay: float = 5e-4
+    filter_learning_rate: float = 0.01
+    filter_weight_decay: float = 0.0
+    favard_learning_rate: float = 0.01
+    favard_weight_decay: float = 0.0
+
+
+_BY_MODEL: dict[str, dict[str, Any]] = {
+    "chebnet": {"order": 2},
+    "sage-lstm": {"hidden": 32},
+}
+# Rows that sum to 1 are small and need large weights, which decay would prevent.
+_ROW_NORMALIZED: dict[str, Any] = {"learning_rate": 0.05, "weight_decay": 0.0}
+
+
+def choose_recipe(settings: TrainFullSettings, dataset: str | None, transform: Transform) -> Recipe:
+    """`transform` is the data set's own convention."""
+    given = {field.name: getattr(settings, field.name) for field in fields(Recipe)}
+    given = {"transform": transform} | {k: v for k, v in given.items() if v is not None}
+    by_input = _ROW_NORMALIZED if given["transform"] == "row-normalize" else {}
+    by_model = _BY_MODEL.get(settings.model, {})
+    return Recipe(**by_input | by_model | _published(settings.model, dataset or "") | given)
+
+
+def _published(model: str, dataset: str) -> dict[str, Any]:
+    tuned = TUNED.get((model, dataset))
+    if tuned is None:
+        return {}
+    found = {"order": tuned.order, "input_dropout": tuned.input_dropout, "dropout": tuned.dropout}
+    for group, rate, decay in zip(GROUPS, tuned.learning_rates, tuned.weight_decays, strict=False):
+        found |= {f"{group}learning_rate": rate, f"{group}weight_decay": decay}
+    return found

@@ -1,0 +1,174 @@
+"""`train-full`."""
+
+import hashlib
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from polyprep.errors import InputError
+from polyprep.events import Advance, Notice, Progress, quiet
+from polyprep.fullgraph import pyg_layers
+from polyprep.fullgraph.fitting import Fit, graph_tensors
+from polyprep.fullgraph.models import MODELS, WITH_ORDER
+from polyprep.fullgraph.recipes import Recipe, choose_recipe
+from polyprep.fullgraph.room import POINTER, require_room
+from polyprep.nn import PolynomialFilter
+from polyprep.settings.train_full import TrainFullSettings
+from polyprep.sizes import memory_budget
+from polyprep.sources.base import Source, Split
+from polyprep.sources.memory import InMemory, load_graph
+from polyprep.training import saving
+from polyprep.training.devices import borrow_torch, choose_device
+from polyprep.training.filters import Filter
+from polyprep.training.metrics import Scorer
+from polyprep.training.objective import Objective
+from polyprep.training.runs import Record, Run, TrainResult
+from polyprep.training.splits import choose_split
+from polyprep.training.stopping import EarlyStopping
+from polyprep.training.tasks import as_task
+from polyprep.transforms import apply_transform
+
+
+def train_full(
+    *, config: str | os.PathLike[str] | None = None, progress: Progress = quiet, **options: Any
+) -> TrainResult:
+    """Train a model that uses the whole graph at every step. The options are the command's flags.
+
+    Finished seeds are kept, so calling it again carries on.
+    """
+    settings = TrainFullSettings.load(config, **options)
+    return train_on(load_for(settings, progress), settings, progress)
+
+
+def load_for(settings: TrainFullSettings, progress: Progress) -> InMemory:
+    """Load the graph, unless the model cannot be trained on it here."""
+    choose_device(settings.device)
+    if settings.model in pyg_layers.LAYERS:
+        pyg_layers.require_pyg(settings.model)
+    budget = memory_budget(settings.memory)
+
+    def admit(source: Source) -> None:
+        if source.labels is None:
+            raise InputError("The graph has no labels to train on. Give --labels.")
+        require_room(source, settings, budget)
+
+    return load_graph(settings, progress, admit)
+
+
+def train_on(data: InMemory, settings: TrainFullSettings, progress: Progress) -> TrainResult:
+    assert data.labels is not None
+    assert data.label_info is not None
+    labels, info = as_task(data.labels, data.label_info, settings.task)
+    recipe = choose_recipe(settings, data.dataset, data.transform)
+    scorer, device = Scorer.of(labels, info, settings.metric), choose_device(settings.device)
+    seeds = range(settings.seed, settings.seed + settings.runs)
+    for seed in seeds:
+        scorer.check(labels, choose_split(settings, seed, labels, info, data.splits))
+    _warn_of_unused(data, settings, progress)
+    record = Record(
+        command="train-full",
+        name=f"{data.name}-{recipe.model}",
+        settings=saving.recorded_settings(settings) | asdict(recipe),
+        inputs=_fingerprints(data),
+        labels=info,
+        metric=scorer.metric,
+        seeds=list(seeds),
+    )
+    with _training_state(device, settings.threads), saving.start_run(settings, record) as run:
+        features = apply_transform(data.features, recipe.transform)
+        graph = graph_tensors(features, data.edges, data.weights, device)
+        job = _Job(run, settings, recipe, scorer, graph, torch.tensor(labels, device=device))
+        for seed in seeds:
+            if not run.is_finished(seed):
+                job.train(seed, choose_split(settings, seed, labels, info, data.splits), progress)
+        return run.result()
+
+
+@dataclass(frozen=True)
+class _Job:
+    run: Run
+    settings: TrainFullSettings
+    recipe: Recipe
+    scorer: Scorer
+    graph: tuple[Any, ...]
+    labels: torch.Tensor
+
+    def train(self, seed: int, split: Split, progress: Progress) -> None:
+        task, fit = f"{self.run.record.name}, seed {seed}", self._start(seed, split)
+
+        def report(stopping: EarlyStopping) -> None:
+            done, best = len(stopping.history), f"best validation {stopping.best.valid:.4f}"
+            total = done if stopping.finished else stopping.epochs
+            progress(Advance(task, done, total, "epochs", best))
+
+        stopping = fit.train(self.recipe, report)
+        _, truth, scores = fit.evaluate(split.test if len(split.test) else split.valid)
+        state = fit.model.state_dict() | fit.objective.state_dict(prefix="objective.")
+        saving.finish_seed(
+            self.run,
+            seed,
+            stopping,
+            test=self.scorer.score(truth, scores) if len(split.test) else None,
+            classes=self.scorer.by_class(truth, scores),
+            model={name: value.cpu().numpy() for name, value in state.items()},
+            filter=_learned_filter(fit.model),
+        )
+
+    def _start(self, seed: int, split: Split) -> Fit:
+        torch.manual_seed(seed)
+        device, class_weight = self.labels.device, self.settings.class_weight
+        objective = Objective(self.scorer.info).to(device)
+        # The published models use plain cross-entropy, which is what an unfitted objective gives.
+        if class_weight != "none" or not objective.has_classes:
+            objective.fit(self.labels[split.train], class_weight)
+        model = MODELS[self.recipe.model](self.recipe, self.graph[0].shape[1], objective.outputs)
+        return Fit(model.to(device), objective, self.scorer, self.graph, self.labels, split)
+
+
+def _warn_of_unused(data: InMemory, settings: TrainFullSettings, progress: Progress) -> None:
+    if settings.order is not None and settings.model not in WITH_ORDER:
+        progress(Notice(f"The {settings.model} model has no --order.", warning=True))
+    if data.weights is not None and settings.model in pyg_layers.UNWEIGHTED:
+        progress(Notice(f"The {settings.model} model ignores edge weights.", warning=True))
+
+
+@contextmanager
+def _training_state(device: torch.device, threads: int | None) -> Iterator[None]:
+    try:
+        with borrow_torch(device, threads):
+            yield
+    except torch.OutOfMemoryError as error:
+        raise InputError(f"The graph does not fit on {device}. {POINTER}") from error
+
+
+def _learned_filter(model: torch.nn.Module) -> Filter | None:
+    """OptBasis has none to save: its polynomials depend on the hidden signal."""
+    for layer in model.modules():
+        if isinstance(layer, PolynomialFilter) and layer.basis != "optbasis":
+            alpha, parameters = layer.polynomial()
+            return Filter(layer.basis, _array(alpha), {k: _array(v) for k, v in parameters.items()})
+    return None
+
+
+def _array(value: Any) -> NDArray[np.float64]:
+    return torch.as_tensor(value).detach().cpu().double().numpy()
+
+
+def _fingerprints(data: InMemory) -> dict[str, str]:
+    parts = {
+        "the edges": data.edges,
+        "the edge weights": data.weights,
+        "the features": data.features,
+        "the labels": data.labels,
+        "the splits": data.splits,
+    }
+    return {
+        name: "" if array is None else hashlib.sha256(array.tobytes()).hexdigest()[:16]
+        for name, array in parts.items()
+    }
