@@ -15,12 +15,18 @@ SQRT_BETA_FLOOR = 0.01  # a learned √β is kept at or above this
 
 def favard(space: Space, x: Array, order: int, gamma: Any, sqrt_beta: Any) -> Iterator[Array]:
     """x_0 = x/√β_0 and x_(k+1) = (P x_k - γ_k x_k - √β_k x_(k-1))/√β_(k+1)."""
+    gamma, sqrt_beta = checked_parameters(x, order, gamma, sqrt_beta)
+    return recur(space, x / sqrt_beta[0], favard_steps(gamma[:-1], sqrt_beta[1:]))
+
+
+def checked_parameters(x: Array, order: int, gamma: Any, sqrt_beta: Any) -> tuple[Array, Array]:
+    """γ and √β with a row for each hop, ready to broadcast over the channels of `x`."""
     gamma = _per_hop("gamma", gamma, x, order)
     sqrt_beta = _per_hop("sqrt_beta", sqrt_beta, x, order)
     # Tensors are left unchecked: reading one would stall a GPU at every training step.
     if library(x) is np and not (np.isfinite(gamma + sqrt_beta) & (sqrt_beta > 0)).all():
         raise InputError("Favard's gamma must be finite, and its sqrt_beta finite and positive.")
-    return recur(space, x / sqrt_beta[0], favard_steps(gamma[:-1], sqrt_beta[1:]))
+    return gamma, sqrt_beta
 
 
 def favard_steps(gamma: Array, sqrt_beta: Array) -> list[Step]:
