@@ -7,11 +7,13 @@ from PIL import Image
 
 import polyprep
 from polyprep.errors import InputError
+from polyprep.events import quiet
 from polyprep.files import Location
 from polyprep.fullgraph import regression
 from polyprep.fullgraph.classification import bootstrap, is_reached
 from polyprep.fullgraph.image_signals import grid_edges, make_samples, yuv
 from polyprep.fullgraph.published import REGRESSION_MSE, Figure
+from polyprep.sources.named.images import filter_images
 from spectral_reference import dense_shift
 
 SIDE = 12
@@ -77,6 +79,13 @@ def test_optbasis_learns_the_published_filters_best_and_soonest(cli, data_dir, t
     assert result["mse"]["closed-form"] <= 0.0004
     with Image.open(tmp_path / result["plot"]) as plot:
         assert plot.format == "PNG"
+
+
+def test_without_self_loops_two_bases_give_their_published_errors(data_dir):
+    task = regression.Projected.of(make_samples(filter_images(str(data_dir), quiet)), False)
+    for basis in "bernstein", "chebyshev-interp":
+        errors = regression.learn(regression.starting_filter(basis, 180), task.errors_of)[-1]
+        assert errors.mean() == pytest.approx(REGRESSION_MSE[basis].mean, abs=0.001)
 
 
 def test_the_bootstrap_interval_approaches_the_normal_one():

@@ -57,9 +57,10 @@ class Projected:
     pixels: int
 
     @classmethod
-    def of(cls, samples: Samples) -> "Projected":
+    def of(cls, samples: Samples, self_loops: bool = True) -> "Projected":
+        """The targets' operator has self loops; two of the published runs left them out."""
         x, y = samples.signals, samples.targets
-        space = FusedSpace(ShiftBuilder(self_loops=True)(samples.edges, None, len(x), x))
+        space = FusedSpace(ShiftBuilder(self_loops=self_loops)(samples.edges, None, len(x), x))
         vectors, gamma, sqrt_beta = lanczos(space, x, ORDER)
         h = torch.stack([space.dot(vector, y) for vector in vectors])
         residual = (space.dot(y, y) - h.square().sum(0)).clamp(0)

@@ -14,7 +14,7 @@ from numba.extending import intrinsic
 _RUN = 1024  # longer sums are made in runs: float32 alone is 1% off after a million terms
 
 
-@intrinsic(prefer_literal=True)
+@intrinsic(prefer_literal=True)  # type: ignore[untyped-decorator]
 def _gather(_: Any, total: Any, x: Any, columns: Any, values: Any, span: Any, lanes: Any) -> Any:
     """With span = (start, stop, c): total[c:c+lanes] += Σ_e values[e]·x[columns[e], c:c+lanes].
 
@@ -55,7 +55,7 @@ def _gather(_: Any, total: Any, x: Any, columns: Any, values: Any, span: Any, la
     return types.void(total, x, columns, values, span, lanes), generate
 
 
-@njit(nogil=True, cache=True, inline="always")
+@njit(nogil=True, cache=True, inline="always")  # type: ignore[untyped-decorator]
 def _row_product(total: Any, matrix: Any, x: Any, row: int) -> None:
     offsets, columns, values = matrix
     width, end = x.shape[1], offsets[row + 1]
@@ -75,14 +75,14 @@ def _row_product(total: Any, matrix: Any, x: Any, row: int) -> None:
             channel += 1
 
 
-@njit(nogil=True, cache=True)
+@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
 def multiply(matrix: Any, x: Any, out: Any, start: int, stop: int) -> None:
     """out += matrix @ x, on rows `start` to `stop`."""
     for row in range(start, stop):
         _row_product(out[row], matrix, x, row)
 
 
-@njit(nogil=True, cache=True, fastmath={"contract"})
+@njit(nogil=True, cache=True, fastmath={"contract"})  # type: ignore[untyped-decorator]
 def step(matrix: Any, now: Any, before: Any, factors: Any, out: Any, start: int, stop: int) -> None:
     """out = factors[0]·(matrix @ now) + factors[1]·now + factors[2]·before, on some rows."""
     total = np.zeros(now.shape[1], now.dtype)
@@ -94,7 +94,7 @@ def step(matrix: Any, now: Any, before: Any, factors: Any, out: Any, start: int,
             total[c] = 0
 
 
-@njit(nogil=True, cache=True, fastmath={"contract"})
+@njit(nogil=True, cache=True, fastmath={"contract"})  # type: ignore[untyped-decorator]
 def dot(left: Any, right: Any) -> Any:
     """The inner product of each column."""
     total, run = np.zeros(left.shape[1]), np.zeros(left.shape[1], left.dtype)
