@@ -92,21 +92,23 @@ class GeneratedGraph:
         chosen = np.flatnonzero(draws < self.labeled)
         return chosen + start, draws[chosen] / self.labeled
 
-    def source(self) -> Source:
-        def about(*depends_on: Any) -> dict[str, Any]:
-            state = fingerprint("generated", self.nodes, self.classes, self.seed, *depends_on)
-            return {"name": self.name, "fingerprint": state, "graph": self}
+    def _about(self, depends_on: float) -> dict[str, Any]:
+        state = fingerprint("generated", self.nodes, self.classes, self.seed, depends_on)
+        return {"name": self.name, "fingerprint": state, "graph": self}
 
+    def features(self) -> "GeneratedFeatures":
+        about = self._about(self.channels)
+        return GeneratedFeatures(channels=self.channels, dtype="float32", **about)
+
+    def source(self) -> Source:
         task: Task = "binary" if self.classes == 2 else "multiclass"
         info = LabelInfo(task, classes=tuple(range(self.classes)), metric="accuracy")
         return Source(
             nodes=self.nodes,
-            edges=_Edges(count=self.edges, **about(self.edges)),
-            features=GeneratedFeatures(
-                channels=self.channels, dtype="float32", **about(self.channels)
-            ),
-            labels=_Labels(info=info, **about(self.labeled)),
-            splits=_Splits(count=1, **about(self.labeled)),
+            edges=_Edges(count=self.edges, **self._about(self.edges)),
+            features=self.features(),
+            labels=_Labels(info=info, **self._about(self.labeled)),
+            splits=_Splits(count=1, **self._about(self.labeled)),
         )
 
 

@@ -45,11 +45,11 @@ def damaged(file: Location, fault: str) -> DamagedStoreError:
     )
 
 
-def write_checked(file: Location, data: bytes | NDArray[Any], durable: bool = True) -> int:
-    """Write `data` and its checksum, as Zarr's crc32c codec does. Returns the checksum."""
-    value = checksum(data)
-    file.write(np.frombuffer(data, np.uint8), _trailer(value), durable=durable)
-    return value
+def write_checked(file: Location, data: bytes | NDArray[Any], durable: bool = True) -> Receipt:
+    """Write `data` and its checksum, as Zarr's crc32c codec does."""
+    raw, value = np.frombuffer(data, np.uint8), checksum(data)
+    file.write(raw, _trailer(value), durable=durable)
+    return Receipt("/".join(file.url.split("/")[-2:]), len(raw) + CHECKSUM_BYTES, value)
 
 
 def read_checked(file: Location, buffer: NDArray[np.uint8] | None = None) -> NDArray[np.uint8]:
@@ -142,9 +142,7 @@ class Array:
             data = np.frombuffer(_text_codec().encode(values), np.uint8)
         else:
             data = np.ascontiguousarray(values, self.dtype)
-        file = self.file(index)
-        value = write_checked(file, data, durable)
-        return Receipt(f"{self.location.name}/{file.name}", data.nbytes + CHECKSUM_BYTES, value)
+        return write_checked(self.file(index), data, durable)
 
     def read_chunk(self, index: Index, buffer: NDArray[np.uint8] | None = None) -> NDArray[Any]:
         """One chunk, without its padding."""

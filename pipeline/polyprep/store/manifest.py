@@ -25,6 +25,7 @@ class Contents:
     units: dict[str, int]
     notes: list[str]
     nodes: int
+    edges: int  # as the input has them
     channels: int
     rows: int
     channel_names: list[str] | None
@@ -49,7 +50,7 @@ class Manifest:
     current: Contents | None = None
     pending: Contents | None = None
     cleaned: bool = False  # whether `current` has had its graph and features dropped
-    work: str | None = None  # where the latest command keeps its sort
+    work: str | None = None  # where the unfinished command keeps its temporary files
 
     @classmethod
     def read(cls, root: Location) -> "Manifest":

@@ -59,6 +59,11 @@ class Markers:
         markers = filter(None, map(self.read, self.names()))
         return {marker.unit: marker for marker in markers if all(map(in_place, marker.files))}
 
+    def missing(self, count: int) -> list[int]:
+        """Which of the units numbered 0 to `count` - 1 are not done."""
+        done = self.done()
+        return [unit for unit in range(count) if str(unit) not in done]
+
     def finished(self) -> dict[str, Any] | None:
         """The stage's facts, if all of it is done."""
         done = self.done()

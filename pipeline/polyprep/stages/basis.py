@@ -1,0 +1,137 @@
+"""The basis stage. Its unit is a group of channels, and its task a block of one or more groups.
+
+A block narrower than a group runs in turn with its siblings, inside the group's one task. Their
+pieces are joined at the end, so a stored chunk is only ever written whole.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import groupby, product
+
+import numpy as np
+
+from polyprep.errors import DamagedStoreError
+from polyprep.files import Location
+from polyprep.kernels.lanczos import Sums
+from polyprep.stages.adjacency import Adjacency
+from polyprep.stages.blocks import BlockRun, Recipe
+from polyprep.stages.checkpoints import Lane
+from polyprep.stages.graph import GraphArrays
+from polyprep.stages.plan import Plan
+from polyprep.stages.recurrence import COEFFICIENTS
+from polyprep.stages.shape import Shape
+from polyprep.stages.tasks import Step, Task, Watch
+from polyprep.store.arrays import Array, Receipt
+from polyprep.store.markers import Marker, Markers
+
+
+@dataclass(frozen=True, kw_only=True)
+class BasisStage:
+    recipe: Recipe
+    graph: GraphArrays
+    shape: Shape
+    plan: Plan
+    markers: Markers
+    work: Location  # checkpoints and pieces
+    graph_cache: Location | None
+    checkpoint_seconds: float | None
+
+    @property
+    def vectors(self) -> Array:
+        s = self.shape
+        shape, chunks = (s.rows, s.hops_kept, s.channels), (s.basis_chunk_rows, 1, s.group_channels)
+        return Array(self.markers.folder / "vectors", shape, chunks, s.dtype)
+
+    @property
+    def tables(self) -> list[Array]:
+        s, folder = self.shape, self.markers.folder
+        heights = dict.fromkeys(COEFFICIENTS, s.order + 1) | {"transform": 2}
+        return [
+            Array(folder / name, (height, s.channels), (height, s.group_channels), "float64")
+            for name, height in heights.items()
+        ]
+
+    def steps(self) -> Iterator[Step]:
+        if self.markers.finished():
+            return
+        shape, narrow = self.shape, self.plan.block_channels < self.shape.group_channels
+        each = shape.group_channels * shape.order * self.graph.neighbors.shape[0]
+        tasks = [
+            Task(
+                each * len(groups), partial(self._run_narrow if narrow else self._run_wide, groups)
+            )
+            for groups in self._blocks(self.markers.missing(shape.groups))
+        ]
+        yield Step("basis", "basis", "values summed", each * shape.groups, self.markers, tasks)
+        units, entries = map(str, range(shape.groups)), self.graph.neighbors.shape[0]
+        self.markers.finish(units, [self.vectors, *self.tables], entries=entries)
+
+    def _blocks(self, groups: list[int]) -> Iterator[list[int]]:
+        """Groups that were saved at the same hop stay together, and go first."""
+        size = max(1, self.plan.block_channels // self.shape.group_channels)
+        saved = {group: max(self._lane(group, 0).hops(), default=0) for group in groups}
+        for _, alike in groupby(sorted(groups, key=lambda group: -saved[group]), saved.get):
+            members = list(alike)
+            yield from (members[at : at + size] for at in range(0, len(members), size))
+
+    def _lane(self, group: int, place: int) -> Lane:
+        width = self.shape.group_channels
+        columns = slice(place * width, (place + 1) * width)
+        return Lane(self.vectors.span(group, 2), columns, self.vectors, self.work / group / "whole")
+
+    def _narrow_lanes(self, group: int) -> Iterator[Lane]:
+        width, span, vectors = self.plan.block_channels, self.vectors.span(group, 2), self.vectors
+        for first in range(span.start, span.stop, width):
+            folder = self.work / group / f"{first}+{width}"
+            piece = replace(vectors, location=folder / "piece", chunks=(*vectors.chunks[:2], width))
+            yield Lane(slice(first, min(first + width, span.stop)), slice(0, width), piece, folder)
+
+    def _open_graph(self, width: int, watch: Watch) -> Adjacency:
+        def advance(entries: int) -> None:
+            watch.advance(entries * width)
+
+        return Adjacency(self.graph, self.plan.threads, advance, self.graph_cache)
+
+    def _run(self, graph: Adjacency, lanes: list[Lane], watch: Watch) -> Sums:
+        block = BlockRun(self.recipe, graph, lanes, watch)
+        return block.run(self.plan.checkpoints, self.checkpoint_seconds)
+
+    def _run_wide(self, groups: list[int], watch: Watch) -> Iterator[Marker]:
+        lanes = [self._lane(group, place) for place, group in enumerate(groups)]
+        with self._open_graph(lanes[-1].columns.stop, watch) as graph:
+            state = self._run(graph, lanes, watch)
+        for group, lane in zip(groups, lanes, strict=True):
+            yield from self._finish(group, lane.files, state[..., lane.columns])
+
+    def _run_narrow(self, groups: list[int], watch: Watch) -> Iterator[Marker]:
+        (group,), width = groups, self.plan.block_channels
+        lanes, last = list(self._narrow_lanes(group)), self.shape.order
+        with self._open_graph(width, watch) as graph:
+            for lane in lanes:
+                if last in lane.hops():
+                    watch.advance(last * graph.entries * width)
+                else:
+                    lane.write_state(last, self._run(graph, [lane], watch))
+                    lane.forget(but=last)
+            try:
+                state = np.concatenate([lane.read_state(last) for lane in lanes], axis=2)
+                places = product(range(self.vectors.count()), range(self.shape.hops_kept))
+                files = graph.map(partial(self._join, group, lanes), places)
+            except DamagedStoreError:
+                (self.work / group).remove()
+                raise
+        yield from self._finish(group, files, state)
+
+    def _join(self, group: int, lanes: list[Lane], place: tuple[int, int]) -> Receipt:
+        width = self.plan.block_channels
+        pieces = [lane.output.read_chunk((*place, lane.channels.start // width)) for lane in lanes]
+        return self.vectors.write_chunk((*place, group), np.concatenate(pieces, axis=2))
+
+    def _finish(self, group: int, files: list[Receipt], state: Sums) -> Iterator[Marker]:
+        channels = self.vectors.span(group, 2)
+        coefficients = state[: len(COEFFICIENTS), :, : channels.stop - channels.start]
+        values = [*coefficients, self.recipe.signal.transform(channels)]
+        tables = [t.write_chunk((0, group), v) for t, v in zip(self.tables, values, strict=True)]
+        yield Marker(str(group), files + tables)
+        (self.work / group).remove()

@@ -1,0 +1,121 @@
+"""A channel block's progress, saved between hops.
+
+Each lane of channels has its own checkpoint, so a job can resume with blocks of another width.
+"""
+
+import json
+import time
+from dataclasses import dataclass, field
+from itertools import product
+
+import numpy as np
+
+from polyprep.errors import DamagedStoreError
+from polyprep.files import Location
+from polyprep.kernels.lanczos import Block, Sums
+from polyprep.stages.adjacency import Adjacency
+from polyprep.store.arrays import Array, Receipt, even_chunk, read_checked, write_checked
+
+_STATE = "state"
+_LEAST_SECONDS = 120
+_WORK_PER_WRITE = 12  # keeps checkpoints under a tenth of the time
+_ASSUMED_BYTES_PER_SECOND = 400e6
+
+
+@dataclass
+class Lane:
+    """Adjacent channels that are written together: a group, or part of one in a narrow block."""
+
+    channels: slice
+    columns: slice  # where it lies in its block, with any padding
+    output: Array
+    folder: Location
+    files: list[Receipt] = field(default_factory=list)
+
+    def hops(self) -> set[int]:
+        """The hops after which it has been saved."""
+        names = filter(str.isdigit, self.folder.children())
+        return {int(name) for name in names if (self.folder / name / _STATE).exists()}
+
+    def write_state(self, hop: int, state: Sums) -> None:
+        record = {"state": state[..., self.columns].tolist(), "files": self.files}
+        write_checked(self.folder / hop / _STATE, json.dumps(record).encode())
+
+    def read_state(self, hop: int) -> Sums:
+        record = json.loads(read_checked(self.folder / hop / _STATE).tobytes())
+        self.files = [Receipt(*file) for file in record["files"]]
+        return np.array(record["state"])
+
+    def forget(self, but: int | None = None) -> None:
+        for name in filter(str.isdigit, self.folder.children()):
+            if int(name) != but:
+                (self.folder / name / _STATE).remove()
+                (self.folder / name).remove()
+
+
+class Checkpoints:
+    def __init__(
+        self, graph: Adjacency, lanes: list[Lane], blocks: list[Block], state: Sums
+    ) -> None:
+        self._graph, self._lanes, self._blocks, self._state = graph, lanes, blocks, state
+        self._saved = time.monotonic()
+        self._write_seconds = sum(block.nbytes for block in blocks) / _ASSUMED_BYTES_PER_SECOND
+
+    def is_due(self, seconds: float | None) -> bool:
+        if seconds is None:
+            seconds = max(_LEAST_SECONDS, _WORK_PER_WRITE * self._write_seconds)
+        return time.monotonic() - self._saved >= seconds
+
+    def save(self, hop: int, room_for_two: bool) -> None:
+        started = time.monotonic()
+        for lane in self._lanes:
+            if not room_for_two:
+                lane.forget()
+        for lane in self._lanes:
+            self._copy(lane, hop, save=True)
+            lane.write_state(hop, self._state)
+        for lane in self._lanes:
+            lane.forget(but=hop)
+        self._saved = time.monotonic()
+        self._write_seconds = self._saved - started
+
+    def restore(self) -> int | None:
+        """Load the latest hop that every lane has whole, and return it."""
+        for hop in sorted(set.intersection(*(lane.hops() for lane in self._lanes)), reverse=True):
+            try:
+                states = [lane.read_state(hop) for lane in self._lanes]
+                for lane in self._lanes:
+                    self._copy(lane, hop, save=False)
+            except DamagedStoreError:
+                self._reset()
+                continue
+            self._state[:] = np.concatenate(states, axis=2)
+            return hop
+        return None
+
+    def _reset(self) -> None:
+        for block in self._blocks:
+            block[:] = 0
+        for lane in self._lanes:
+            lane.files = []
+
+    def _copy(self, lane: Lane, hop: int, save: bool) -> None:
+        nodes, width = self._graph.nodes, lane.columns.stop - lane.columns.start
+        shape = nodes, len(self._blocks), width
+        chunks = even_chunk(nodes, 2**20 // width), 1, width
+        array = Array(lane.folder / hop, shape, chunks, "float32")
+
+        def copy(index: tuple[int, ...]) -> DamagedStoreError | None:
+            values = self._blocks[index[1]][array.span(index[0]), None, lane.columns]
+            if save:
+                array.write_chunk(index, values)
+                return None
+            try:
+                values[:] = array.read_chunk(index)
+            except DamagedStoreError as error:
+                return error  # raised once no thread is writing to the blocks any more
+            return None
+
+        for error in self._graph.map(copy, product(range(array.count()), range(shape[1]), [0])):
+            if error is not None:
+                raise error

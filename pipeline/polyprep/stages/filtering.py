@@ -1,0 +1,64 @@
+"""Filtered features for every node, from a store that kept the vectors of only some."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+from numpy.typing import NDArray
+
+from polyprep.errors import InputError
+from polyprep.events import Progress
+from polyprep.files import fingerprint
+from polyprep.settings.resources import Resources
+from polyprep.stages.cluster import open_cluster
+from polyprep.stages.engine import Engine
+from polyprep.stages.folders import Folders, keep_only
+from polyprep.stages.shape import Shape
+from polyprep.store.arrays import Array
+from polyprep.store.lease import hold
+from polyprep.store.manifest import Manifest
+from polyprep.store.markers import Markers
+from polyprep.store.reader import Store
+
+
+@contextmanager
+def filter_all_nodes(
+    store: Store, weights: NDArray[np.floating], resources: Resources, progress: Progress
+) -> Iterator[Array]:
+    """Σ_k weights[s, k]·(stored vector k) as (nodes, S, channels), for weights (S, K+1, channels).
+
+    This runs the recurrence again and keeps only the sums. They are deleted when the block ends
+    normally; after an error or a kill, the same call carries on.
+    """
+    root, contents = store.root, store.contents
+    if Manifest.read(root).cleaned:
+        raise InputError(
+            f"{root} has been cleaned, and nodes that it did not keep need its graph. Run the "
+            "precompute command that made it, with --overwrite, to bring the graph back."
+        )
+    filters = np.ascontiguousarray(weights, np.float64)
+    name = fingerprint(store.fingerprint, filters.shape, hashlib.sha256(filters).hexdigest())
+    shape = Shape(
+        nodes=contents.nodes,
+        edges=contents.edges,
+        channels=contents.channels,
+        rows=contents.nodes,
+        order=filters.shape[1] - 1,
+        self_loops=contents.self_loops,
+        weighted=contents.weighted,
+        reorthogonalize=contents.reorthogonalize,
+        filters=len(filters),
+    )
+    favard = np.stack([store.gamma, store.sqrt_beta])[:, : shape.order + 1]
+    folders = Folders(root, resources.scratch)
+    with hold(root) as lease:
+        with open_cluster(resources, lease, progress) as cluster:
+            engine = Engine(cluster, folders, resources, progress)
+            keep_only(engine.shared / "filtered", [name])
+            markers = Markers(engine.shared / "filtered" / name)
+            rule = favard if store.basis == "favard" else None
+            engine.run_basis(contents, shape, engine.plan(shape, {}), markers, rule, filters)
+            cluster.everywhere(keep_only, folders.scratch, ["filtered"])
+        yield Array.open(markers.folder / "vectors")
+        engine.shared.remove()

@@ -1,0 +1,145 @@
+"""The nodes stage: which nodes are kept, with their labels and splits, and every node's id."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from polyprep.errors import InputError
+from polyprep.labels import ROLES, UNUSED
+from polyprep.sources.base import Source, SplitSource
+from polyprep.stages.cursor import row_cursor
+from polyprep.stages.shape import SPAN_ROWS
+from polyprep.stages.tasks import Step, Task, Watch
+from polyprep.store.arrays import TEXT, Array, Receipt, even_chunk
+from polyprep.store.markers import Marker, Markers
+
+Kept = NDArray[np.int64] | None  # None is all nodes
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What the plan needs to know about the nodes."""
+
+    rows: int
+    fingerprint: str  # of the kept positions alone, so that new labels on them keep the basis
+    largest_split: int
+
+
+def survey_nodes(source: Source, only_labeled: bool) -> Survey:
+    """Also checks the labels and splits, which is cheap beside the work that follows."""
+    kept, largest = _kept(source, only_labeled), 0
+    if source.splits is not None:
+        splits = range(source.splits.count)
+        largest = max(int(np.count_nonzero(_roles(source.splits, n, source.nodes))) for n in splits)
+    if kept is None:
+        return Survey(source.nodes, "all", largest)
+    return Survey(len(kept), hashlib.sha256(kept.tobytes()).hexdigest(), largest)
+
+
+def _kept(source: Source, only_labeled: bool) -> Kept:
+    if source.selection is not None:
+        kept, name = source.selection.read(), source.selection.name
+    elif not only_labeled:
+        return None
+    elif source.labels is None:
+        raise InputError("--nodes labeled needs labels. Give --labels, or use --nodes all.")
+    else:
+        parts, start, name = [], 0, source.labels.name
+        for batch in source.labels.batches(0, source.nodes):
+            parts.append(start + np.flatnonzero(~np.isnan(batch).all(axis=1)))
+            start += len(batch)
+        kept = np.concatenate(parts)
+    if not len(kept):
+        raise InputError(f"{name} leaves no node to keep. Check it, or use --nodes all.")
+    return None if len(kept) == source.nodes else kept
+
+
+def _roles(splits: SplitSource, number: int, nodes: int) -> NDArray[np.int8]:
+    roles, names = np.zeros(nodes, np.int8), {role: name for name, role in ROLES.items()}
+    for name, members in splits.read(number)._asdict().items():
+        if len(outside := members[(members < 0) | (members >= nodes)]):
+            raise InputError(
+                f"{splits.name} has the node id {outside[0]} in {name}. There are {nodes:,} "
+                f"nodes, so ids must run from 0 to {nodes - 1}."
+            )
+        if len(shared := members[roles[members] != UNUSED]):
+            raise InputError(
+                f"{splits.name} puts node {shared[0]} in both {names[roles[shared[0]]]} and {name} "
+                f"({len(shared):,} such nodes). A node can have only one role in a split."
+            )
+        roles[members] = ROLES[name]
+    return roles
+
+
+@dataclass(frozen=True)
+class NodeStage:
+    source: Source
+    only_labeled: bool
+    rows: int
+    markers: Markers
+
+    @property
+    def arrays(self) -> dict[str, Array]:
+        source, rows = self.source, self.rows
+        chunk = even_chunk(rows, SPAN_ROWS)
+        layout: dict[str, Any] = {"index": ((rows,), (chunk,), "int64")}
+        if source.labels is not None:
+            columns = len(source.labels.info.columns)
+            chunks = even_chunk(rows, max(1, min(SPAN_ROWS, 2**21 // columns))), columns
+            layout["labels"] = (rows, columns), chunks, "float32"
+        if source.splits is not None:
+            layout["splits"] = (rows, source.splits.count), (chunk, 1), "int8"
+        if source.ids is not None:
+            dtype = TEXT if source.ids.dtype == "str" else source.ids.dtype
+            layout["ids"] = (source.nodes,), (even_chunk(source.nodes, SPAN_ROWS),), dtype
+        return {name: Array(self.markers.folder / name, *about) for name, about in layout.items()}
+
+    def steps(self) -> Iterator[Step]:
+        if not self.markers.finished():
+            tasks = [Task(self.rows, self._write) for _ in self.markers.missing(1)]
+            yield Step("nodes", "nodes", "rows", self.rows, self.markers, tasks)
+            self.markers.finish(["0"], self.arrays.values())
+
+    def _write(self, watch: Watch) -> Iterator[Marker]:
+        source, arrays, kept = self.source, self.arrays, _kept(self.source, self.only_labeled)
+        starts = range(0, source.nodes, SPAN_ROWS)
+        positions = (np.arange(at, min(at + SPAN_ROWS, source.nodes)) for at in starts)
+        files = _write_rows(arrays["index"], _keep(positions, kept), watch)
+        if source.labels is not None:
+            labels = source.labels.batches(0, source.nodes)
+            files += _write_rows(arrays["labels"], _keep(labels, kept), watch)
+        if source.splits is not None:
+            for n in range(source.splits.count):
+                roles = iter([_roles(source.splits, n, source.nodes)[:, None]])
+                files += _write_rows(arrays["splits"], _keep(roles, kept), watch, n)
+        if source.ids is not None:
+            files += _write_rows(arrays["ids"], source.ids.batches(0, source.nodes), watch)
+        yield Marker("0", files)
+
+
+def _keep(batches: Iterator[NDArray[Any]], kept: Kept) -> Iterator[NDArray[Any]]:
+    start = 0
+    for batch in batches:
+        if kept is None:
+            yield batch
+        else:
+            yield batch[kept[slice(*np.searchsorted(kept, [start, start + len(batch)]))] - start]
+        start += len(batch)
+
+
+def _write_rows(
+    array: Array, batches: Iterator[NDArray[Any]], watch: Watch, column: int = 0
+) -> list[Receipt]:
+    cursor, files = row_cursor(array.location.name, batches), []
+    for chunk in range(array.count()):
+        span, dtype = array.span(chunk), object if array.dtype == TEXT else array.dtype
+        values = cursor.fill(
+            np.empty((span.stop - span.start, *array.chunks[1:]), dtype), span.start
+        )
+        files.append(array.write_chunk((chunk, column)[: len(array.shape)], values))
+        watch.advance()
+    return files

@@ -1,0 +1,102 @@
+"""The workers' side of a stage: a task makes some units, and each is marked as it is finished."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Protocol
+
+from polyprep.errors import PolyprepError
+from polyprep.store.lease import LEASE_SECONDS, Lease
+from polyprep.store.markers import Marker, Markers
+
+_REPORT_SECONDS = 0.25
+_REMOTE_CHECK_SECONDS = 2.0
+
+
+class Watch:
+    """A running task's link to its command: it reports progress, and stops with the command."""
+
+    def __init__(self, lease: Lease, report: Callable[[int], None]) -> None:
+        self._lease, self._report, self._lock = lease, report, threading.Lock()
+        self._period = _REPORT_SECONDS if lease.file.is_local else _REMOTE_CHECK_SECONDS
+        self._done, self._checked, self._renewed = 0, 0.0, time.monotonic()
+        self._expiry: float | None = None
+
+    def advance(self, amount: int = 0) -> None:
+        """Call this often, from any thread."""
+        with self._lock:
+            self._done += amount
+            if time.monotonic() - self._checked > self._period:
+                self.check()
+                self._report(self._done)
+
+    def check(self) -> None:
+        # Staleness is judged by this machine's clock alone: the command's may be set differently.
+        expiry, now = self._lease.expiry(), time.monotonic()
+        if expiry != self._expiry:
+            self._expiry, self._renewed = expiry, now
+        if expiry is None or now - self._renewed > LEASE_SECONDS:
+            raise PolyprepError("This command no longer holds the store. Run it again to resume.")
+        self._checked = now
+
+
+@dataclass(frozen=True)
+class Task:
+    size: int  # in its step's measure
+    make: Callable[[Watch], Iterator[Marker]]
+
+
+@dataclass(frozen=True)
+class Step:
+    """Tasks of one kind. `total` includes what earlier commands did."""
+
+    stage: str
+    title: str
+    measure: str
+    total: int
+    markers: Markers
+    tasks: list[Task]
+
+
+class Stage(Protocol):
+    def steps(self) -> Iterator[Step]:
+        """What is left to do. Each step must have run before the next is asked for."""
+
+
+def share_out(units: Sequence[int], seekable: bool) -> list[list[int]]:
+    """A task for each unit, or one for all when the stream can only be read from its start."""
+    if seekable or not units:
+        return [[unit] for unit in units]
+    return [list(units)]
+
+
+def execute(
+    task: Task, markers: Markers, lease: Lease, at_once: int, key: str
+) -> int | PolyprepError | OSError:
+    """Run `task` on a worker, and count the units that it made.
+
+    An expected error is returned, not raised, since Dask would log it with a traceback.
+    """
+    from distributed import get_worker
+
+    worker, made = get_worker(), 0
+    watch = Watch(lease, lambda done: worker.log_event(lease.token, (key, done)))
+    try:
+        with _gate(at_once):
+            watch.check()
+            for marker in task.make(watch):
+                # Mark the unit last: a crash before this line only repeats work.
+                watch.check()
+                markers.write(marker)
+                made += 1
+    except (PolyprepError, OSError) as error:
+        return error.with_traceback(None)
+    return made
+
+
+@cache
+def _gate(at_once: int) -> threading.Semaphore:
+    """Holds a worker to the plan, even when Dask hands it the tasks of a worker that died."""
+    return threading.Semaphore(at_once)
