@@ -1,6 +1,7 @@
 """Files that a command writes for the user. A failure leaves the earlier file as it was."""
 
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,6 +9,7 @@ from pathlib import Path
 
 from polyprep.errors import InputError
 from polyprep.files import PARTIAL, Location
+from polyprep.sizes import format_size
 
 
 def output_path(out: str | os.PathLike[str]) -> Path:
@@ -15,6 +17,14 @@ def output_path(out: str | os.PathLike[str]) -> Path:
     if not location.is_local:
         raise InputError(f"--out {location} is a URL. Write to a local path, and then copy it.")
     return Path(location.url)
+
+
+def require_disk(path: Path, needed: int, job: str, way_out: str) -> None:
+    """Refuse `job` unless `needed` more bytes fit at `path`, which need not exist yet."""
+    folder = next(place for place in (path, *path.parents) if place.is_dir())
+    if needed > (free := shutil.disk_usage(folder).free):
+        room = f"{folder} has {format_size(free)} free"
+        raise InputError(f"{job} needs {format_size(needed)}, and {room}. {way_out}")
 
 
 @contextmanager

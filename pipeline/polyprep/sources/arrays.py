@@ -1,7 +1,7 @@
 """Edges, features and splits that are held in arrays."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -123,13 +123,16 @@ def split_source(parts: Sequence[Array], nodes: int, name: str) -> ArraySplits:
 
 
 def split_arrays(location: Location) -> list[BinaryArray]:
-    """The train, valid and test arrays of an npz file, under any of their usual names."""
-    arrays = open_npz(location)
+    return split_parts(open_npz(location), str(location))
+
+
+def split_parts(arrays: Mapping[str, BinaryArray], name: str) -> list[BinaryArray]:
+    """The train, valid and test arrays, under any of their usual names."""
     roles = {key: match[1] for key in arrays if (match := _SPLIT_KEY.fullmatch(key.lower()))}
     keys = [[key for key in roles if role.startswith(roles[key])] for role in ROLES]
     if any(len(candidates) != 1 for candidates in keys):
         raise InputError(
-            f"{location} must hold one array each of train, valid and test. "
+            f"{name} must hold one array each of train, valid and test. "
             f"It has: {', '.join(arrays)}."
         )
     return [arrays[key] for (key,) in keys]

@@ -12,7 +12,7 @@ from polyprep.sources.named import geom_gcn, heterophilous, linkx, ogb, planetoi
 from polyprep.sources.named.dataset import Dataset
 from polyprep.sources.named.raw import data_root, name_key
 
-_DATASETS = [
+_DATASETS: list[Dataset] = [
     d for family in (planetoid, geom_gcn, heterophilous, linkx, ogb) for d in family.DATASETS
 ]
 # Every name that a set's folder may have is also a name for the set, unless schools share it.

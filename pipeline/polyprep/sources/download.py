@@ -2,7 +2,6 @@
 
 import hashlib
 import http.client
-import shutil
 import urllib.error
 import urllib.request
 from pathlib import Path
@@ -10,6 +9,7 @@ from pathlib import Path
 from polyprep.errors import InputError
 from polyprep.events import Advance, Progress
 from polyprep.files import PARTIAL
+from polyprep.outputs import require_disk
 from polyprep.sizes import format_size
 
 _TIMEOUT_SECONDS = 30
@@ -59,11 +59,7 @@ def checksum(path: Path) -> str:
 
 
 def require_room(folder: Path, needed: int, job: str) -> None:
-    if needed > (free := shutil.disk_usage(folder).free):
-        raise InputError(
-            f"{job} needs {format_size(needed)}, and {folder} has {format_size(free)} free. "
-            "Make room, or choose another --data-dir."
-        )
+    require_disk(folder, needed, job, "Make room, or choose another --data-dir.")
 
 
 def _append(url: str, path: Path, progress: Progress, unpacked: bool) -> None:

@@ -1,17 +1,21 @@
 """A run of bytes in a file, plain or deflated, such as one member of a zip archive."""
 
+import gzip
 import struct
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 from isal import igzip_lib, isal_zlib
 
 from polyprep.errors import InputError
 from polyprep.files import Location
 
+INFLATE_ERRORS = cast(
+    tuple[type[Exception], ...], (igzip_lib.IsalError, gzip.BadGzipFile, EOFError)
+)
 _INPUT_BYTES = 4 * 2**20
 _OUTPUT_BYTES = 2**20  # stays in the cache between inflating, checking and copying it
 _BEST_DEFLATE_RATIO = 1032
@@ -56,11 +60,17 @@ class Extent:
         with self.open() as cursor:
             return cursor.read(min(self.size, most))
 
+    def pieces(self) -> Iterator[bytearray]:
+        with self.open() as cursor:
+            for start in range(0, self.size, _OUTPUT_BYTES):
+                yield cursor.read(min(_OUTPUT_BYTES, self.size - start))
+
     def copy_to(self, target: Location, copied: Callable[[int], None] = lambda _: None) -> None:
         """Write the plain bytes to `target`, and tell `copied` their running count."""
-        with self.open() as cursor, target.open("wb") as file:
-            for start in range(0, self.size, _INPUT_BYTES):
-                copied(start + file.write(cursor.read(min(_INPUT_BYTES, self.size - start))))
+        with target.open("wb") as file:
+            for piece in self.pieces():
+                file.write(piece)
+                copied(file.tell())
 
 
 class Cursor:
@@ -128,7 +138,7 @@ class _InflatingCursor(Cursor):
         data = self._next_input() if self._inflater.needs_input else b""
         try:
             piece: bytes = self._inflater.decompress(data, min(most, _OUTPUT_BYTES))
-        except (igzip_lib.IsalError, EOFError) as error:
+        except INFLATE_ERRORS as error:
             raise DamagedFileError(self._extent.name, error) from error
         if not piece and not data and self._consumed == self._extent.deflated_size:
             raise DamagedFileError(self._extent.name, "it ends early")

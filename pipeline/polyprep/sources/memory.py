@@ -67,7 +67,7 @@ def load_graph(
             transform=inputs.transform,
             labels=_joined(labels.batches(0, nodes)) if labels else None,
             label_info=labels.info if labels else None,
-            splits=_roles(source.splits, nodes) if source.splits else None,
+            splits=split_roles(source.splits, nodes) if source.splits else None,
         )
 
 
@@ -117,7 +117,7 @@ def _features(source: Source, scratch: Path) -> NDArray[np.float32]:
     return features
 
 
-def _roles(splits: SplitSource, nodes: int) -> NDArray[np.int8]:
+def split_roles(splits: SplitSource, nodes: int) -> NDArray[np.int8]:
     roles = np.full((nodes, splits.count), UNUSED, np.int8)
     for index, column in enumerate(roles.T):
         for (name, role), positions in zip(ROLES.items(), splits.read(index), strict=True):

@@ -8,8 +8,10 @@ import math
 import tempfile
 import tokenize
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from contextlib import ExitStack
+from collections import deque
+from collections.abc import Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -24,6 +26,7 @@ from polyprep.sources.base import BATCH_BYTES
 from polyprep.sources.extents import Cursor, DamagedFileError, Extent, zip_members
 
 _HEADER_BYTES = 2**14
+_BATCHES_AHEAD = 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,8 +92,10 @@ class BinaryArray(Array):
 
     def rows(self, start: int, stop: int, scratch: Path | None = None) -> Iterator[NDArray[Any]]:
         if self.scratch_bytes:
-            yield from self._rows_of_inflated_copy(start, stop, scratch)
-            return
+            return self._rows_of_inflated_copy(start, stop, scratch)
+        return self._rows(start, stop) if self.seekable else read_ahead(self._rows(start, stop))
+
+    def _rows(self, start: int, stop: int) -> Generator[NDArray[Any], None, None]:
         # Sized for 8-byte values, so that a batch still fits once its reader has widened it.
         step = max(1, BATCH_BYTES // max(1, self.width * max(self.dtype.itemsize, 8)))
         count = self.width if self.fortran and not self.seekable else 1
@@ -125,6 +130,15 @@ class BinaryArray(Array):
             yield from replace(self, extent=Extent.whole(copy)).rows(start, stop)
 
 
+def read_ahead(batches: Generator[NDArray[Any], None, None]) -> Iterator[NDArray[Any]]:
+    """Inflating is serial and the slowest step of all, so it must not wait for its consumer."""
+    with closing(batches), ThreadPoolExecutor(1) as thread:
+        pending = deque(thread.submit(next, batches, None) for _ in range(_BATCHES_AHEAD))
+        while (batch := pending.popleft().result()) is not None:
+            pending.append(thread.submit(next, batches, None))
+            yield batch
+
+
 def open_npy(location: Location) -> BinaryArray:
     return _open(Extent.whole(location), location.identity())
 
@@ -139,7 +153,18 @@ def open_npz(location: Location, *names: str) -> dict[str, BinaryArray]:
     if absent := [name for name in names if name not in members]:
         raise InputError(f"{location} has no array {absent[0]!r}. It has: {', '.join(members)}.")
     state = location.identity()
-    return {name: _open(members[name], fingerprint(state, name)) for name in names or members}
+    return {name: _member(members[name], fingerprint(state, name)) for name in names or members}
+
+
+def _member(extent: Extent, state: str) -> BinaryArray:
+    array = _open(extent, state)
+    # The checksum is reached only by reading to the member's last byte.
+    if array.offset + array.nbytes != extent.size:
+        raise DamagedFileError(extent.name, "its header and its size disagree")
+    if extent.seekable:  # tasks will read ranges of it, and so none of them can check it
+        for _ in extent.pieces():
+            pass
+    return array
 
 
 def read_header(extent: Extent) -> tuple[tuple[int, ...], bool, np.dtype[Any], int]:

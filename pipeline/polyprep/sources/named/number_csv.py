@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
-from isal import igzip, isal_zlib
+from isal import igzip
 from numpy.typing import DTypeLike, NDArray
 
 from polyprep.files import Location
 from polyprep.sources.base import BATCH_BYTES
-from polyprep.sources.extents import DamagedFileError
+from polyprep.sources.extents import INFLATE_ERRORS, DamagedFileError
 from polyprep.sources.npy import Array
 
 # A value of two characters grows to eight bytes.
@@ -86,6 +86,6 @@ def _line_blocks(location: Location, header_lines: int) -> Iterator[bytes]:
 def _opened(location: Location) -> Iterator[IO[bytes]]:
     with location.open() as file:
         try:
-            yield igzip.open(file) if location.name.endswith(".gz") else file
-        except (EOFError, isal_zlib.error, igzip.BadGzipFile) as error:
+            yield igzip.open(file) if location.name.endswith(".gz") else file  # type: ignore[no-untyped-call]
+        except INFLATE_ERRORS as error:
             raise DamagedFileError(location, error) from error

@@ -1,0 +1,1 @@
+"""Writing a store out for other tools: any basis, or the features after a filter."""

@@ -1,0 +1,67 @@
+"""`polyprep.report`."""
+
+import os
+from dataclasses import dataclass
+from importlib.resources import files
+from typing import Any
+
+from polyprep.errors import InputError
+from polyprep.outputs import output_path, replacing
+from polyprep.reporting import results, spectral
+from polyprep.reporting.markup import Html, element, note
+from polyprep.settings.report import ReportSettings
+from polyprep.training.runs import Run, open_run
+
+_SECTIONS = {
+    "Scores": results.scores,
+    "Learning curves": results.learning_curves,
+    "Learned filters": spectral.filter_responses,
+    "Spectral density of the features": spectral.spectral_density,
+    "Results by label": results.by_class,
+    "Settings": results.settings,
+}
+_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+
+
+@dataclass(frozen=True)
+class ReportResult:
+    out: str
+
+
+def report(
+    run: str | os.PathLike[str], *, config: str | os.PathLike[str] | None = None, **options: Any
+) -> ReportResult:
+    """Write the HTML page of a finished run. It needs neither the store nor the graph."""
+    settings, opened = ReportSettings.load(config, **options), open_run(run)
+    path = output_path(settings.out or opened.path / "report.html")
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"The report is a web page: --out {settings.out} must end in .html.")
+    with replacing(path) as partial:
+        partial.write_text(_page(opened), encoding="utf-8", errors="replace")
+    return ReportResult(str(path))
+
+
+def _page(run: Run) -> str:
+    head = element(
+        "head",
+        element("meta", charset="utf-8"),
+        element("meta", name="viewport", content="width=device-width, initial-scale=1"),
+        element("meta", **{"http-equiv": "Content-Security-Policy", "content": _POLICY}),
+        element("title", f"{run.record.name}: polyprep report"),
+        element("style", Html((files(__package__) / "page.css").read_text())),
+    )
+    sections = [
+        element("section", element("h2", title), draw(run)) for title, draw in _SECTIONS.items()
+    ]
+    body = element("body", element("h1", run.record.name), note(_summary(run)), *sections)
+    return f"<!doctype html>\n{element('html', head, body, lang='en')}\n"
+
+
+def _summary(run: Run) -> str:
+    settings = run.record.settings
+    model = [
+        f"{key} {settings[key]}"
+        for key in ("model", "basis", "order", "head", "split")
+        if settings.get(key) is not None
+    ]
+    return f"polyprep {run.record.command}: {', '.join(model)}. Run {run.path.resolve().name}."

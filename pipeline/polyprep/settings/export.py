@@ -1,0 +1,36 @@
+"""The settings of `export`."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from polyprep.limits import MAX_ORDER
+from polyprep.settings.base import Settings, option
+from polyprep.settings.names import BasisName
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportSettings(Settings):
+    section = "export"
+
+    out: str | None = option(None, "What to write: .npy, .parquet or .zarr.", metavar="FILE")
+    basis: BasisName | None = option(None, "Write this basis's terms. Default: the stored one.")
+    filter: Literal["sgc", "ppr", "heat"] | None = option(
+        None, "Write the features after a fixed filter."
+    )
+    response: object = option(None, "Write the features after the filter h(λ).", flag=False)
+    run: str | None = option(None, "Write the features after this run's filter.", metavar="RUN")
+    order: int | None = option(
+        None, "The highest degree. Default: the store's.", minimum=0, maximum=MAX_ORDER
+    )
+    seed: int | None = option(None, "The run's seed to use. Default: its best on validation.")
+    teleport: float | None = option(
+        None, "The restart probability of ppr. Default: 0.1.", minimum=0, maximum=1
+    )
+    time: float | None = option(None, "The t of heat's exp(-tλ). Default: 1.", minimum=0)
+    a: float | None = option(None, "Jacobi's a. Default: 1.")
+    b: float | None = option(None, "Jacobi's b. Default: 1.")
+    gamma: object = option(None, "Favard's γ: a number, or one for each hop.", flag=False)
+    sqrt_beta: object = option(None, "Favard's √β: a number, or one for each hop.", flag=False)
+    memory: str | int | None = option(
+        None, "Cap on resident memory, such as 2GiB. Default: most of what is free.", metavar="SIZE"
+    )

@@ -1,0 +1,90 @@
+"""Raw files in the publishers' layouts, and a loopback server that hands them out."""
+
+import gzip
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import numpy as np
+
+from polyprep.events import quiet
+from polyprep.files import Location
+from polyprep.sources.base import Workspace
+
+ROLES = "train", "valid", "test"
+
+
+def workspace_in(folder, progress=quiet):
+    return Workspace(Location.of(folder / "shared"), folder, 2**30, progress)
+
+
+def small_graph(nodes=60, channels=5):
+    """Edges (2, E), features, labels with NaN, and a split of the labelled nodes."""
+    rng = np.random.default_rng(0)
+    labels = rng.integers(3, size=(nodes, 1)).astype(np.float32)
+    labels[::4] = np.nan
+    split = np.array_split(rng.permutation(np.flatnonzero(labels == labels)), 3)
+    features = rng.standard_normal((nodes, channels), np.float32)
+    return rng.integers(nodes, size=(2, 4 * nodes)), features, labels, split
+
+
+def write_csv(path, values):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with gzip.open(path, "wt") as file:
+        np.savetxt(file, values, "%.17g", ",")
+
+
+def write_papers(folder, edges, features, labels, split, order="C"):
+    for role, ids in zip(ROLES, split, strict=True):
+        write_csv(folder / f"split/time/{role}.csv.gz", ids)
+    (folder / "raw").mkdir()
+    np.savez_compressed(
+        folder / "raw/data.npz",
+        edge_index=np.asarray(edges, np.int64, order),
+        num_nodes_list=[len(features)],
+        num_edges_list=[edges.shape[1]],
+        node_feat=np.asarray(features, order=order),
+    )
+    np.savez_compressed(folder / "raw/node-label.npz", node_label=labels)
+
+
+def write_ogb_text(folder, split_name, edges, labels, split, **tables):
+    tables |= {"edge": edges.T, "node-label": labels}
+    tables |= {"num-node-list": [len(labels)], "num-edge-list": [edges.shape[1]]}
+    for name, values in tables.items():
+        write_csv(folder / f"raw/{name.replace('_', '-')}.csv.gz", values)
+    for role, ids in zip(ROLES, split, strict=True):
+        write_csv(folder / f"split/{split_name}/{role}.csv.gz", ids)
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        server, name = self.server, self.path.rpartition("/")[2]
+        start = int(self.headers.get("Range", "bytes=0-")[6:-1]) if server.ranges else 0
+        server.requests.append((name, start))
+        if name not in server.files:
+            return self.send_error(404)
+        data = server.files[name]
+        if start >= len(data):
+            return self.send_error(416)
+        self.send_response(206 if start else 200)
+        self.send_header("Content-Length", str(server.claimed or len(data) - start))
+        self.end_headers()
+        return self.wfile.write(data[start : server.stop_at][: server.cut_after])
+
+    def log_message(self, *_):
+        pass
+
+
+@contextmanager
+def serving(files):
+    """Set `cut_after` to drop each connection after some bytes, `stop_at` to go no further."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
+        server.files, server.requests, server.ranges = files, [], True
+        server.cut_after = server.stop_at = server.claimed = None
+        server.url = f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()

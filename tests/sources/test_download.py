@@ -1,0 +1,147 @@
+import hashlib
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from polyprep.errors import InputError
+from polyprep.events import quiet
+from polyprep.sources.catalog import find_dataset
+from polyprep.sources.download import download
+from raw_data import serving, small_graph, workspace_in, write_papers
+
+DATA = np.random.default_rng(0).bytes(10_000)
+SUM = hashlib.sha256(DATA).hexdigest()
+
+
+@pytest.fixture
+def server():
+    with serving({"file": DATA}) as server:
+        yield server
+
+
+def mirrored(name, server):
+    """The data set `name`, with every address on the loopback server."""
+
+    def moved(url):
+        return url and f"{server.url}/{url.rpartition('/')[2]}"
+
+    dataset = find_dataset(name)
+    files = tuple(replace(file, url=moved(file.url)) for file in dataset.raw.files)
+    return replace(
+        dataset, raw=replace(dataset.raw, files=files, archive=moved(dataset.raw.archive))
+    )
+
+
+def test_a_cut_connection_is_resumed_with_progress(server, tmp_path):
+    server.cut_after, events = 4000, []
+    download(f"{server.url}/file", tmp_path / "file", SUM, events.append)
+    assert (tmp_path / "file").read_bytes() == DATA
+    assert [start for _, start in server.requests] == [0, 4000, 8000]
+    assert (events[0].done, events[-1].done, events[-1].total) == (0, 10_000, 10_000)
+
+
+def test_a_failed_download_is_not_trusted_and_the_next_run_carries_on(server, tmp_path):
+    server.stop_at = 6000
+    with pytest.raises(InputError, match="6,000 of 10,000"):
+        download(f"{server.url}/file", tmp_path / "file", None, quiet)
+    assert not (tmp_path / "file").exists()
+    server.stop_at = None
+    download(f"{server.url}/file", tmp_path / "file", None, quiet)
+    assert ((tmp_path / "file").read_bytes(), server.requests[-1]) == (DATA, ("file", 6000))
+
+
+@pytest.mark.parametrize("ranges", [True, False])
+@pytest.mark.parametrize("leftover", [DATA[:10], DATA, b"wrong", DATA * 2], ids=len)
+def test_any_leftover_ends_in_the_right_file(server, tmp_path, ranges, leftover):
+    server.ranges = ranges
+    (tmp_path / "file.partial").write_bytes(leftover)
+    download(f"{server.url}/file", tmp_path / "file", SUM, quiet)
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"file": DATA}
+
+
+def test_a_wrong_sum_leaves_nothing(server, tmp_path):
+    with pytest.raises(InputError, match="SHA-256"):
+        download(f"{server.url}/file", tmp_path / "file", "0" * 64, quiet)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.fixture
+def papers(server, tmp_path):
+    write_papers(tmp_path / "made/papers100M-bin", *small_graph())
+    shutil.make_archive(tmp_path / "papers", "zip", tmp_path / "made")
+    server.files["papers100M-bin.zip"] = (tmp_path / "papers.zip").read_bytes()
+    (tmp_path / "data").mkdir()
+    dataset = mirrored("papers100M", server)
+    return lambda: dataset.locate(str(tmp_path / "data"))
+
+
+def test_an_archive_is_fetched_once_and_its_identity_stays(papers, server, tmp_path):
+    before = papers()
+    assert not server.requests
+    assert before.open(workspace_in(tmp_path)).nodes == 60
+    assert papers().identity == before.identity
+    papers().open(workspace_in(tmp_path))
+    assert len(server.requests) == 1
+    assert not list((tmp_path / "data").rglob("*.zip*"))
+    np.savez(tmp_path / "data/papers100M/raw/node-label.npz", node_label=np.zeros(60))
+    assert papers().identity != before.identity
+
+
+@pytest.mark.parametrize("kept", [0.5, 1])
+def test_a_zip_on_disk_is_completed_or_used_as_it_is(papers, server, tmp_path, kept):
+    whole, own = server.files["papers100M-bin.zip"], tmp_path / "data/papers100M-bin.zip"
+    own.write_bytes(whole[: int(kept * len(whole))])
+    assert papers().open(workspace_in(tmp_path)).nodes == 60
+    assert [start for _, start in server.requests] == ([len(whole) // 2] if kept < 1 else [])
+    assert own.read_bytes() == whole
+
+
+def test_a_damaged_archive_is_dropped_and_fetched_again(papers, server, tmp_path):
+    whole = server.files["papers100M-bin.zip"]
+    place = whole.index(b"raw/data.npz") + 500
+    server.files["papers100M-bin.zip"] = whole[:place] + bytes(8) + whole[place + 8 :]
+    with pytest.raises(InputError, match="arrived damaged"):
+        papers().open(workspace_in(tmp_path))
+    server.files["papers100M-bin.zip"] = whole
+    assert papers().open(workspace_in(tmp_path)).nodes == 60
+
+
+def test_an_archive_that_cannot_be_unpacked_here_is_not_started(papers, server, tmp_path):
+    server.claimed = int(0.8 * shutil.disk_usage(tmp_path).free)
+    with pytest.raises(InputError, match=r"and unpacking papers100M-bin.zip needs .* free"):
+        papers().open(workspace_in(tmp_path))
+    assert not list((tmp_path / "data").rglob("*.zip*"))
+
+
+def test_with_no_network_the_message_gives_the_address_and_the_folder(tmp_path):
+    with serving({}) as server:
+        inputs = mirrored("cora", server).locate(str(tmp_path))
+    with pytest.raises(InputError, match=f"{server.url}/ind.cora.allx.*by hand into {tmp_path}"):
+        inputs.open(workspace_in(tmp_path))
+
+
+@pytest.fixture
+def texas(server, data_dir, tmp_path):
+    server.files |= {path.name: path.read_bytes() for path in (data_dir / "texas").iterdir()}
+    return mirrored("texas", server).locate(str(tmp_path))
+
+
+def test_a_truncated_copy_is_repaired_and_an_edited_one_is_kept(texas, tmp_path):
+    assert texas.open(workspace_in(tmp_path)).splits.count == 10
+    edges = tmp_path / "texas/out1_graph_edges.txt"
+    whole = edges.read_bytes()
+    edges.write_bytes(whole[:1000])
+    texas.open(workspace_in(tmp_path))
+    assert edges.read_bytes() == whole
+    edges.write_bytes(whole + b"0\t1\n")
+    with pytest.raises(InputError, match="not the published file"):
+        texas.open(workspace_in(tmp_path))
+    assert edges.read_bytes() == whole + b"0\t1\n"
+
+
+def test_absent_splits_cost_a_warning(texas, server, tmp_path):
+    del server.files["texas_split_0.6_0.2_3.npz"]
+    with pytest.warns(UserWarning, match="without the published splits"):
+        assert texas.open(workspace_in(tmp_path)).splits is None
