@@ -1,9 +1,9 @@
 """The labelled rows of a store: what a run learns from."""
 
 import hashlib
+from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -98,13 +98,14 @@ def row_bytes(store: Store, order: int) -> int:
     return (order + 1) * store.channels * np.dtype(store.dtype).itemsize
 
 
-def spans(store: Store, order: int, rows: Rows) -> Iterator[slice]:
-    """Ascending `rows` in pieces of bounded size, cut where the store's chunks end."""
-    most = max(1, SPAN_BYTES // row_bytes(store, order))
-    cuts = np.searchsorted(rows, np.arange(0, store.rows + store.chunk_rows, store.chunk_rows))
-    for start, stop in pairwise(cuts.tolist()):
-        for first in range(start, stop, most):
-            yield slice(first, min(first + most, stop))
+def spans(rows: Rows | range, chunk_rows: int, bytes_each: int) -> Iterator[slice]:
+    """Ascending `rows` in pieces of bounded size, cut where chunks end."""
+    most, start = max(1, SPAN_BYTES // bytes_each), 0
+    while start < len(rows):
+        chunk_end = (rows[start] // chunk_rows + 1) * chunk_rows
+        stop = min(bisect_left(rows, chunk_end), start + most)
+        yield slice(start, stop)
+        start = stop
 
 
 def read_vectors(store: Store, order: int, rows: Rows) -> NDArray[Any]:

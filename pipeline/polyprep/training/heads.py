@@ -47,9 +47,8 @@ class FilterHead(Head):
 
     def forward(self, vectors: Tensor, index: Tensor) -> Tensor:
         weights = self.terms.weights(self._alpha())
-        dropped: Tensor = self.input_dropout(
-            contract(vectors, index, weights) - self._mean(weights)
-        )
+        centred = contract(vectors, index, weights).add_(-self._mean(weights))
+        dropped: Tensor = self.input_dropout(centred)
         return dropped
 
     def from_filtered(self, filtered: Tensor) -> Tensor:

@@ -63,7 +63,7 @@ class Wanted:
         return torch.empty(shape, dtype=dtype, **placement)
 
     def read(self) -> Iterator[tuple[slice, NDArray[Any]]]:
-        for span in spans(self.store, self.order, self.rows):
+        for span in spans(self.rows, self.store.chunk_rows, self.row_bytes):
             self.progress(Advance("gather", span.start, len(self.rows), "rows"))
             yield span, read_vectors(self.store, self.order, self.rows[span])
         self.progress(Advance("gather", len(self.rows), len(self.rows), "rows"))

@@ -79,6 +79,11 @@ class Run:
         valid, test = np.mean([run.valid for run in runs]), float(np.mean(tests)) if tests else None
         return TrainResult(str(self.path), self.record.metric, float(valid), test, runs)
 
+    def best_seed(self) -> int:
+        """The one with the best validation score."""
+        best = min if self.record.metric == "rmse" else max
+        return best(self.result().runs, key=lambda result: result.valid).seed
+
     def history(self, seed: int) -> list[Epoch]:
         _, *rows = csv.reader((self.folder(seed) / "epochs.csv").read_text().splitlines())
         return [Epoch(int(epoch), *map(float, figures)) for epoch, *figures in rows]
@@ -164,8 +169,7 @@ def favard_parameters(run_path: str | os.PathLike[str]) -> tuple[Array, Array]:
     """γ and √β as (order+1, channels), from the seed with the best validation score."""
     run = open_run(run_path)
     run.store_facts()
-    best = min if run.record.metric == "rmse" else max
-    found = run.filter(best(run.result().runs, key=lambda result: result.valid).seed)
+    found = run.filter(run.best_seed())
     if found is None or found.basis != "favard":
         raise InputError(
             f"{run.path} has no γ and √β. Train with --basis favard and --head filter."

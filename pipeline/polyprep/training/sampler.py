@@ -29,26 +29,27 @@ class Sampler:
     @classmethod
     def of(cls, split: Split, batch_size: int, seed: int) -> "Sampler":
         shuffled = np.random.default_rng(seed).permutation(split.train)
-        per_batch = min(_BLOCKS_PER_BATCH, batch_size)
+        # No block is empty, since a batch of empty blocks would have no loss.
+        per_batch = max(1, min(_BLOCKS_PER_BATCH, min(batch_size, len(shuffled)) // 2))
         steps = math.ceil(len(shuffled) / (batch_size // per_batch * per_batch))
         count = steps * per_batch
-        cuts = (len(shuffled) * block // count for block in range(count + 1))
+        cuts = (len(shuffled) * block // max(count, 1) for block in range(count + 1))
         blocks = [slice(*ends) for ends in pairwise(cuts)]
         order = np.concatenate([*(np.sort(shuffled[b]) for b in blocks), split.valid, split.test])
         ends = np.cumsum([len(part) for part in split]).tolist()
-        valid, test = (in_order(start, stop, batch_size) for start, stop in pairwise(ends))
+        valid, test = (_in_order(start, stop, batch_size) for start, stop in pairwise(ends))
         return cls(order, blocks, steps, valid, test, seed)
 
     def epoch(self, number: int) -> list[Spans]:
         """Batches of like size that hold each training row once."""
         dealt = np.random.default_rng([self.seed, number]).permutation(len(self.blocks))
-        return [[self.blocks[block] for block in hand] for hand in dealt.reshape(self.steps, -1)]
+        return [[self.blocks[b] for b in dealt[step :: self.steps]] for step in range(self.steps)]
 
     def rows(self, batch: Spans) -> Rows:
         return np.concatenate([self.order[span] for span in batch])
 
 
-def in_order(start: int, stop: int, batch_size: int) -> list[Spans]:
+def _in_order(start: int, stop: int, batch_size: int) -> list[Spans]:
     return [
         [slice(first, min(first + batch_size, stop))] for first in range(start, stop, batch_size)
     ]

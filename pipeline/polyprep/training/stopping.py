@@ -9,6 +9,10 @@ from polyprep.errors import PolyprepError
 _DIVERGED = 1e4  # losses start near 1 in every task, since regression targets are standardised
 
 
+class DivergedError(PolyprepError):
+    """The loss left the range in which training can recover."""
+
+
 class Epoch(NamedTuple):
     epoch: int  # from 1
     train_loss: float
@@ -45,7 +49,7 @@ class EarlyStopping:
 def check_loss(loss: float, epoch: int) -> float:
     """`loss`, unless it shows that training has diverged."""
     if not math.isfinite(loss) or loss > _DIVERGED:
-        raise PolyprepError(
+        raise DivergedError(
             f"Training diverged: the loss is {loss:.3g} in epoch {epoch}. "
             "Lower --learning-rate, --filter-learning-rate or --favard-learning-rate."
         )

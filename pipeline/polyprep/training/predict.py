@@ -1,0 +1,164 @@
+"""`polyprep predict`: a run's predictions for the rows of a store, or for every node."""
+
+import os
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from polyprep.errors import InputError
+from polyprep.events import Advance, Notice, Progress, quiet
+from polyprep.files import Location
+from polyprep.outputs import output_path
+from polyprep.settings.inputs import LabelSettings
+from polyprep.settings.predict import PredictSettings
+from polyprep.sizes import MIB
+from polyprep.store.reader import Store, open_store
+from polyprep.training.devices import borrow_torch, choose_device
+from polyprep.training.examples import SPAN_BYTES, read_vectors, row_bytes, spans
+from polyprep.training.placement import spare_bytes
+from polyprep.training.predictions import Predictions, as_table, check_format, write_predictions
+from polyprep.training.predictor import Predictor, Scores
+from polyprep.training.runs import Run, open_run
+from polyprep.training.splits import Rows
+
+_STEP_BYTES = 64 * MIB
+_DRIFT = 0.1  # of a column's spread
+
+
+def predict(
+    run: str | os.PathLike[str],
+    *,
+    config: str | os.PathLike[str] | None = None,
+    progress: Progress = quiet,
+    **options: Any,
+) -> Predictions:
+    """Score nodes with `run`, a run folder or the result of `train`.
+
+    `options` are the flags of `polyprep predict`. With `out`, the rows stream to that file.
+    Without it they are kept in the result's `table`.
+    """
+    settings, trained = PredictSettings.load(config, **options), open_run(run)
+    path = None if settings.out is None else output_path(settings.out)
+    if path is not None:
+        check_format(path)
+    store, device = _find_store(trained, settings), choose_device(settings.device)
+    with borrow_torch(device, settings.threads):
+        job = _Job(trained, store, Predictor(trained, store, device), settings, progress)
+        _note_changes(trained, store, progress)
+        with closing(job.tables()) as tables:
+            if path is not None:
+                return write_predictions(path, tables, progress)
+            table = pa.concat_tables(tables)
+    return Predictions(None, len(table), table.column_names, table)
+
+
+class _Job:
+    def __init__(
+        self,
+        run: Run,
+        store: Store,
+        predictor: Predictor,
+        settings: PredictSettings,
+        progress: Progress,
+    ) -> None:
+        self.info, self.store, self.predictor = run.record.labels, store, predictor
+        self.settings, self.progress = settings, progress
+        # Pieces never depend on --memory, so neither do the last digits of the scores.
+        spare_bytes(settings, 2 * SPAN_BYTES + 2 * _STEP_BYTES, "")
+        models, cpu = predictor.models, choose_device("cpu")
+        each = models[0].step_bytes(1, cpu) - models[0].step_bytes(0, cpu)
+        self.step = max(1, _STEP_BYTES // (each + 8 * len(models) * models[0].objective.outputs))
+
+    def tables(self) -> Generator[Any, None, None]:
+        store, nodes = self.store, self.settings.nodes
+        if nodes is None:
+            yield from self._stored(range(store.rows))
+        elif isinstance(nodes, str) and nodes.lower() == "all":
+            every = range(store.nodes)
+            yield from self._stored(every) if store.rows == store.nodes else self._streamed(every)
+        else:
+            yield from self._selected(nodes)
+
+    def _selected(self, nodes: object) -> Iterator[Any]:
+        from polyprep.sources.replacements import read_selection
+
+        store = self.store
+        positions = read_selection(store, nodes, LabelSettings(id_column=self.settings.id_column))
+        if not len(positions):
+            raise InputError("--nodes names no nodes.")
+        if store.rows == store.nodes:
+            return self._stored(positions)
+        rows = np.searchsorted(store.node_index, positions).clip(max=store.rows - 1)
+        are_kept = np.array_equal(store.node_index[rows], positions)
+        return self._stored(rows) if are_kept else self._streamed(positions)
+
+    def _stored(self, rows: Rows | range) -> Iterator[Any]:
+        store, order = self.store, self.predictor.recipe.order
+        return self._score(
+            spans(rows, store.chunk_rows, row_bytes(store, order)),
+            rows,
+            lambda piece: (store.ids_of(piece), read_vectors(store, order, piece)),
+            self.predictor.score_stored,
+        )
+
+    def _streamed(self, positions: Rows | range) -> Iterator[Any]:
+        """For nodes that the store did not keep: the graph is streamed again, keeping only z."""
+        from polyprep.stages.filtering import filter_all_nodes
+
+        store, weights = self.store, self.predictor.weights
+        if weights is None:
+            raise InputError(
+                f"{store.path} keeps {store.rows:,} of {store.nodes:,} nodes, and the "
+                f"{self.predictor.recipe.head} head needs all hops of each node that it scores. "
+                "Precompute with --nodes all, or train with --head filter."
+            )
+        with filter_all_nodes(store, weights, self.settings, self.progress) as filtered:
+            yield from self._score(
+                spans(positions, filtered.chunks[0], 4 * len(weights) * store.channels),
+                positions,
+                lambda piece: (store.ids_at(piece), filtered.read(piece)),
+                self.predictor.score_filtered,
+            )
+
+    def _score(
+        self,
+        pieces: Iterator[slice],
+        wanted: Rows | range,
+        read: Callable[[Rows], tuple[Any, Any]],
+        score: Callable[[Any], Scores],
+    ) -> Iterator[Any]:
+        self.progress(Advance("predict", 0, len(wanted), "rows"))
+        for piece in pieces:
+            ids, values = read(np.asarray(wanted[piece]))
+            for start in range(0, len(ids), self.step):
+                part = slice(start, start + self.step)
+                yield as_table(ids[part], score(values[part]), self.info)
+            self.progress(Advance("predict", piece.stop, len(wanted), "rows"))
+
+
+def _find_store(run: Run, settings: PredictSettings) -> Store:
+    trained_on = run.store_facts()["path"]
+    if settings.store is None and not Location.of(trained_on).exists():
+        raise InputError(
+            f"The run was trained on {trained_on}, which is no longer there. Name a --store."
+        )
+    return open_store(settings.store or trained_on)
+
+
+def _note_changes(run: Run, store: Store, progress: Progress) -> None:
+    if store.fingerprint == run.record.inputs["the store"]:
+        return
+    progress(Notice("The run was trained on other vectors, so its filter is converted."))
+    old = run.store_arrays()
+    moved = np.maximum(abs(store.offset - old["offset"]), abs(store.scale - old["scale"]))
+    if drifted := np.count_nonzero(moved > _DRIFT * old["scale"]):
+        progress(
+            Notice(
+                f"Each store is standardised by its own means and spreads, and these differ from "
+                f"the run's by over {_DRIFT:.0%} in {drifted:,} columns. Consider training again.",
+                warning=True,
+            )
+        )

@@ -1,0 +1,169 @@
+"""`polyprep tune`: a search on validation scores that ends in a config. It scores no test row."""
+
+import json
+import os
+from dataclasses import asdict, dataclass, fields, replace
+from pathlib import Path
+from statistics import mean
+from typing import Any
+
+from polyprep.errors import InputError, PolyprepError
+from polyprep.events import Advance, Notice, Progress, quiet
+from polyprep.files import Location, fingerprint
+from polyprep.labels import Metric
+from polyprep.outputs import output_path
+from polyprep.settings.inputs import LabelSettings
+from polyprep.settings.tune import TuneSettings
+from polyprep.training.fitting import Fit, Problem
+from polyprep.training.problem import Setup
+from polyprep.training.saving import recorded_settings, write_json
+from polyprep.training.stopping import DivergedError
+
+try:
+    import optuna
+
+    from polyprep.training.search_space import first_trial, largest_trials, search_space
+except ImportError as error:
+    raise InputError("tune needs Optuna. Install it with: pip install 'polyprep[tune]'") from error
+
+Trial = dict[str, Any]  # its settings, and its mean validation score or None if it diverged
+_RANDOM_TRIALS = 6
+
+
+@dataclass(frozen=True)
+class TuneResult:
+    config: str
+    metric: Metric
+    valid: float
+    trials: int
+    settings: dict[str, Any]
+
+
+def tune(
+    *, config: str | os.PathLike[str] | None = None, progress: Progress = quiet, **options: Any
+) -> TuneResult:
+    """Search for settings of `train`, and write the best to `out`.
+
+    `options` are the flags of `polyprep tune`. Finished trials are kept beside `out`, so the same
+    call carries on, and a larger `trials` extends the search.
+    """
+    settings = TuneSettings.load(config, **options)
+    setup = Setup(settings, progress)
+    setup.announce()
+    out = output_path(settings.out or f"{setup.store.name}-tuned.toml")
+    log, space = out.with_suffix(".trials.json"), search_space(setup)
+    if out.suffix.lower() != ".toml":
+        raise InputError(f"--out {out} must end in .toml.")
+    if not space:
+        raise InputError("Every setting that tune searches was given. Leave some open.")
+    identity = _identity(setup)
+    trials = _earlier_trials(out, log, identity, settings.overwrite)
+    with setup.problem([replace(setup.recipe, **v) for v in largest_trials(space)]) as problem:
+        while len(trials) < settings.trials:
+            best = f"best {_best(setup, trials)['valid']:.4g}" if _scored(trials) else ""
+            progress(Advance("tune", len(trials), settings.trials, "trials", best))
+            chosen = _suggest(setup, space, trials) if trials else first_trial(setup, space)
+            trials.append({"settings": chosen, "valid": _score(setup, problem, chosen)})
+            write_json(log, {"search": identity, "trials": trials})
+    progress(Advance("tune", len(trials), len(trials), "trials"))
+    return _write_config(out, setup, trials)
+
+
+def _identity(setup: Setup) -> str:
+    fixed = {k: v for k, v in recorded_settings(setup.settings).items() if k != "trials"}
+    return fingerprint(fixed, setup.seeds, setup.examples.fingerprints())
+
+
+def _earlier_trials(out: Path, log: Path, identity: str, overwrite: bool) -> list[Trial]:
+    try:
+        found = json.loads(log.read_bytes())
+        if found["search"] == identity:
+            return list(found["trials"])
+    except (FileNotFoundError, ValueError, KeyError):
+        pass
+    for path in out, log:
+        if path.exists() and not overwrite:
+            raise InputError(
+                f"{path} exists, and is not from a search with this store and these settings. "
+                "Choose another --out, or add --overwrite."
+            )
+    return []
+
+
+def _suggest(setup: Setup, space: dict[str, Any], trials: list[Trial]) -> dict[str, Any]:
+    """A function of the trials so far alone, so a resumed search takes the same path."""
+    seed = int(fingerprint(setup.settings.seed, len(trials))[:8], 16)
+    sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=_RANDOM_TRIALS)
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    try:
+        study = optuna.create_study(sampler=sampler, direction="maximize")
+    finally:
+        optuna.logging.set_verbosity(verbosity)
+    for trial in trials:
+        value, params = _merit(setup, trial), trial["settings"]
+        study.add_trial(optuna.trial.create_trial(params=params, distributions=space, value=value))
+    suggested = study.ask(space).params
+    return {k: _rounded(v, space[k]) if isinstance(v, float) else v for k, v in suggested.items()}
+
+
+def _rounded(value: float, values: Any) -> float:
+    """Two digits are all that a search can tell apart, and they keep the config readable."""
+    return float(min(max(float(f"{value:.2g}"), values.low), values.high))
+
+
+def _score(setup: Setup, problem: Problem, chosen: dict[str, Any]) -> float | None:
+    recipe, scores = replace(setup.recipe, **chosen), []
+    for seed in setup.seeds:
+        fit = Fit(problem, recipe, setup.examples.split(setup.settings, seed), seed)
+        try:
+            list(fit.epochs())
+        except DivergedError:
+            setup.progress(Notice("A trial diverged, and counts as the worst."))
+            return None
+        scores.append(fit.stopping.best.valid)
+    return mean(scores)
+
+
+def _merit(setup: Setup, trial: Trial) -> float:
+    if trial["valid"] is None:
+        return float("-inf")
+    return float(trial["valid"] if setup.scorer.higher_is_better else -trial["valid"])
+
+
+def _scored(trials: list[Trial]) -> bool:
+    return any(trial["valid"] is not None for trial in trials)
+
+
+def _best(setup: Setup, trials: list[Trial]) -> Trial:
+    return max(trials, key=lambda trial: _merit(setup, trial))
+
+
+def _write_config(out: Path, setup: Setup, trials: list[Trial]) -> TuneResult:
+    if not _scored(trials):
+        raise PolyprepError(f"All {len(trials)} trials diverged. Give a lower --learning-rate.")
+    best, store, metric = _best(setup, trials), setup.store, setup.scorer.metric
+    recipe = asdict(replace(setup.recipe, **best["settings"]))
+    data = "store", "dataset", *(setting.name for setting in fields(LabelSettings))
+    protocol = "split", "task", "metric", "class_weight"
+    given = {name: getattr(setup.settings, name) for name in (*data, *protocol)}
+    changed = {
+        name: value
+        for name, value in given.items()
+        if isinstance(value, str | bool) and value != getattr(TuneSettings, name)
+    }
+    text = (
+        f"# Chosen by `polyprep tune` from {len(trials)} trials.\n"
+        f"# Validation {metric} {best['valid']:.4f}, the mean of {len(setup.seeds)} runs.\n"
+    )
+    if store.dataset is not None:
+        made_with = "dataset", "order", "dtype", "self_loops", "transform"
+        text += _toml("precompute", {name: getattr(store, name) for name in made_with})
+    Location.of(out).write((text + _toml("train", changed | recipe)).encode())
+    return TuneResult(str(out), metric, best["valid"], len(trials), recipe)
+
+
+def _toml(table: str, values: dict[str, Any]) -> str:
+    """JSON's strings, numbers and booleans are also TOML's."""
+    lines = (f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in values.items())
+    return f"\n[{table}]\n{''.join(lines)}"
