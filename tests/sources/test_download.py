@@ -16,7 +16,8 @@ SUM = hashlib.sha256(DATA).hexdigest()
 
 
 @pytest.fixture
-def server():
+def server(monkeypatch):
+    monkeypatch.setattr("polyprep.sources.download._RETRY_SECONDS", (0, 0))
     with serving({"file": DATA}) as server:
         yield server
 

@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import polyprep
 from polyprep.errors import InputError
 from polyprep.events import quiet
+from polyprep.ogb_offline import import_ogb
 from polyprep.settings.inputs import InputSettings
 from polyprep.sources.catalog import canonical_name, find_dataset
 from polyprep.sources.locate import locate
@@ -100,6 +101,17 @@ def test_papers100m_is_read_under_each_of_ogbs_folder_names(tmp_path, folder, or
     graph = load("ogbn-papers100M", tmp_path)
     assert_graph(graph, *small_graph())
     assert (graph.label_info.metric, graph.label_info.evaluator) == ("accuracy", "ogbn-papers100M")
+
+
+def test_files_that_ogb_itself_wrote_are_read(tmp_path, monkeypatch):
+    edges, features, labels, split = small_graph()
+    monkeypatch.chdir(tmp_path)
+    saver = import_ogb("ogb.io").DatasetSaver("ogbn-papers100M", is_hetero=False, version=1)
+    saver.save_graph_list([{"edge_index": edges, "num_nodes": 60, "node_feat": features}])
+    saver.save_target_labels(labels)
+    for role, ids in zip(ROLES, split, strict=True):
+        write_csv(tmp_path / saver.dataset_dir / f"split/time/{role}.csv.gz", ids)
+    assert_graph(load("papers100M", saver.submission_dir), edges, features, labels, split)
 
 
 def test_ogbs_text_layout_is_read_across_blocks(tmp_path, monkeypatch):
@@ -248,3 +260,13 @@ def test_datasets_lists_what_is_on_disk(cli, tmp_path):
     assert [entry["name"] for entry in listed if entry["on_disk"]] == ["papers100M"]
     by_hand = {entry.name for entry in polyprep.datasets(data_dir=tmp_path) if not entry.downloads}
     assert by_hand == {"pokec", "wiki", "twitch-gamer"}
+
+
+def test_amherst41_trains_by_name_and_beats_the_graph_free_mlp(data_dir, tmp_path):
+    store = tmp_path / "store.zarr"
+    polyprep.precompute(dataset="Amherst41", data_dir=data_dir, order=4, store=store)
+    with_graph, without = (
+        polyprep.train(store=store, order=order, epochs=30, out=tmp_path / str(order)).test
+        for order in (4, 0)
+    )
+    assert with_graph > without + 0.05

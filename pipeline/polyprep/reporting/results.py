@@ -62,7 +62,7 @@ def by_class(run: Run) -> Html:
         for label, seeds in by_label.items()
     ]
     part = "validation" if run.result().test is None else "test"
-    about = f"On the {part} rows, averaged over the seeds. {_UNDEFINED} marks an undefined figure."
+    about = f"On the {part} rows, averaged over the seeds. A dash marks an undefined figure."
     return joined([note(about), table(["label", "rows", *names], rows)])
 
 

@@ -6,48 +6,53 @@ from matplotlib.axes import Axes
 from polyprep.reporting.charts import COLOURS, colour, figure, new_chart, side_by_side
 from polyprep.reporting.markup import Html, joined, note
 from polyprep.reporting.spectrum import Array, quadrature, smoothed_density
+from polyprep.training.filters import Recurrence
 from polyprep.training.runs import Run
 
 _EIGENVALUES = np.linspace(0, 2, 161)
 _FAINT_LINES = 40
+_ENOUGH_NODES = 6
 
 
 def filter_responses(run: Run) -> Html:
     best, seeds = run.best_seed(), run.record.seeds
     if run.filter(best) is None:
         return note(_why_no_filter(run))
-    medians = np.transpose([np.median(_responses(run, seed), axis=1) for seed in seeds])
+    # The next layer can flip any channel's sign, so signs would cancel in a summary.
+    medians = np.transpose([np.median(abs(_responses(run, seed)), axis=1) for seed in seeds])
     responses, names = _responses(run, best), _channel_names(run)
-    by_channel, by_seed = _over_spectrum("h(λ)"), _over_spectrum("h(λ)")
+    by_channel, by_seed = _over_spectrum("h(λ)"), _over_spectrum("median |h(λ)|")
     _draw_lines(by_seed, medians)
+    reach = _reach(run)
+    _frame(by_seed, medians, reach)
     if responses.shape[1] <= len(COLOURS):
         _draw_lines(by_channel, responses)
+        _frame(by_channel, responses, reach)
         legend = names if len(names) == responses.shape[1] else []
     else:
-        _draw_crowd(by_channel, responses)
+        _frame(by_channel, _draw_crowd(by_channel, responses), reach)
         legend = ["median and middle 80% of the channels; a sample of them in grey"]
     return joined(
         [
             note(
                 "h(λ) is the factor by which a filter multiplies the part of a channel that lies "
-                "at eigenvalue λ of the Laplacian. A falling curve smooths over neighbours, and a "
-                "rising one brings out differences from them. Where a channel has no energy, its "
-                "curve has no effect, and may take any value."
+                "at eigenvalue λ of the Laplacian. Weight near 0 smooths over neighbours, and "
+                "weight near 2 brings out differences from them. Where the features have no "
+                "energy (shaded, if that is known), a curve has no effect and may take any value."
             ),
             side_by_side(
                 figure(by_channel, f"Each channel's filter, seed {best}", legend),
-                figure(by_seed, "Each seed's median filter", [f"seed {seed}" for seed in seeds]),
+                figure(
+                    by_seed, "Size of the response, by seed", [f"seed {seed}" for seed in seeds]
+                ),
             ),
         ]
     )
 
 
 def spectral_density(run: Run) -> Html:
-    if run.record.store is None or run.record.store["basis"] != "optbasis":
-        return note("This is read off an OptBasis store, and the run was not trained on one.")
-    stored = run.recurrence()
-    if stored.order == 0 or not stored.sqrt_beta[0].any():
-        return note("This needs an order of at least 1, and a channel that is not all zero.")
+    if (stored := _tridiagonal(run)) is None:
+        return note("This needs a run of `train` on an OptBasis store, at an order of at least 1.")
     nodes, weights = quadrature(stored.gamma, stored.sqrt_beta)
     density, below = _over_spectrum("density"), _over_spectrum("share of energy up to λ")
     smooth = smoothed_density(nodes, weights, _EIGENVALUES)
@@ -70,6 +75,22 @@ def spectral_density(run: Run) -> Html:
         figure(below, "Each channel", legend),
     )
     return joined([note(about), side_by_side(*charts)])
+
+
+def _tridiagonal(run: Run) -> Recurrence | None:
+    if run.record.store is None or run.record.store["basis"] != "optbasis":
+        return None
+    stored = run.recurrence()
+    return stored if stored.order and stored.sqrt_beta[0].any() else None
+
+
+def _reach(run: Run) -> float:
+    """The λ above which the features have next to no energy."""
+    # Fewer nodes than this stop well short of the spectrum's end.
+    if (stored := _tridiagonal(run)) is None or stored.order < _ENOUGH_NODES:
+        return 2
+    nodes, weights = quadrature(stored.gamma, stored.sqrt_beta)
+    return float(np.median(np.where(weights > 0, nodes, 0).max(axis=1))) + 1 / stored.order**2
 
 
 def _responses(run: Run, seed: int) -> Array:
@@ -105,22 +126,24 @@ def _over_spectrum(y_label: str) -> Axes:
 def _draw_lines(axes: Axes, curves: Array) -> None:
     for index, curve in enumerate(curves.T):
         axes.plot(_EIGENVALUES, curve, color=colour(index), linewidth=1.4)
-    _frame(axes, curves)
 
 
-def _draw_crowd(axes: Axes, curves: Array) -> None:
+def _draw_crowd(axes: Axes, curves: Array) -> Array:
+    """Returns the lines of the band."""
     sample = curves[:, :: -(-curves.shape[1] // _FAINT_LINES)]
     axes.plot(_EIGENVALUES, sample, color="grey", alpha=0.2, linewidth=0.6, zorder=1)
     low, middle, high = band = np.quantile(curves, [0.1, 0.5, 0.9], axis=1)
     axes.fill_between(_EIGENVALUES, low, high, color=colour(0), alpha=0.25, linewidth=0)
     axes.plot(_EIGENVALUES, middle, color=colour(0), linewidth=2)
-    _frame(axes, band)
+    return band.T
 
 
-def _frame(axes: Axes, values: Array) -> None:
+def _frame(axes: Axes, curves: Array, reach: float) -> None:
     """A polynomial soars beyond the graph's own eigenvalues, and would flatten all the rest."""
+    values = curves[: np.searchsorted(_EIGENVALUES, reach, "right")]
+    axes.axvspan(min(reach, 2), 2, color="grey", alpha=0.12, linewidth=0)
     first, last = np.quantile(values, [0.2, 0.8])
-    reach = 4 * max(last - first, abs(first), abs(last))
-    low, high = max(values.min(), first - reach), min(values.max(), last + reach)
+    room = 3 * max(last - first, abs(first), abs(last)) or np.inf
+    low, high = max(values.min(), first - room), min(values.max(), last + room)
     margin = 0.08 * (high - low) or 0.5
     axes.set_ylim(min(low, 0) - margin, high + margin)

@@ -2,6 +2,8 @@
 
 import hashlib
 import http.client
+import ssl
+import time
 import urllib.error
 import urllib.request
 from pathlib import Path
@@ -14,7 +16,14 @@ from polyprep.sizes import format_size
 
 _TIMEOUT_SECONDS = 30
 _PIECE_BYTES = 2**20
-_FRUITLESS_TRIES = 3
+_RETRY_SECONDS = 0, 1, 5, 15
+_NETWORK_ERRORS = (
+    urllib.error.URLError,
+    http.client.HTTPException,
+    ssl.SSLError,
+    ConnectionError,
+    TimeoutError,
+)
 
 
 class DownloadError(InputError):
@@ -36,21 +45,18 @@ def download(url: str, path: Path, sha256: str | None, progress: Progress) -> No
 
 def complete(url: str, path: Path, progress: Progress, *, unpacked: bool = False) -> None:
     """Append to `path` whatever it lacks of `url`. With `unpacked`, ask for room for a copy too."""
-    most, fruitless = _size(path), 0
+    most, waits = _size(path), []
     while True:
         try:
             return _append(url, path, progress, unpacked)
-        except (
-            urllib.error.URLError,
-            http.client.HTTPException,
-            ConnectionError,
-            TimeoutError,
-        ) as error:
-            fruitless = 0 if _size(path) > most else fruitless + 1
-            most = max(most, _size(path))
-            if fruitless == _FRUITLESS_TRIES:
+        except _NETWORK_ERRORS as error:
+            # Only a download that was under way is worth waiting for.
+            if _size(path) > most:
+                most, waits = _size(path), list(_RETRY_SECONDS)
+            if not waits:
                 kept = f" {format_size(most)} are kept for the next try." if most else ""
                 raise DownloadError(f"Cannot download {url}: {error}.{kept}") from error
+            time.sleep(waits.pop(0))
 
 
 def checksum(path: Path) -> str:

@@ -40,6 +40,12 @@ class Dataset:
         folder = self.raw.find(data_root(data_dir))
 
         def open_source(workspace: Workspace) -> Source:
+            if (
+                getattr(workspace, "dry_run", False)
+                and self.raw.archive
+                and not folder.is_complete()
+            ):
+                raise InputError(self._no_plan(folder))
             folder.fetch(workspace.progress)
             try:
                 return self.read(folder, workspace)
@@ -57,6 +63,13 @@ class Dataset:
             open=open_source,
             dataset=self.name,
             transform=self.transform,
+        )
+
+    def _no_plan(self, folder: Folder) -> str:
+        shape = ",".join(map("{}={}".format, Size._fields, self.size or ()))
+        return (
+            f"{self.name} is not in {folder.location}, and --dry-run starts no large download. "
+            f"For the plan of a graph of its shape, use --dataset generated:{shape}"
         )
 
 

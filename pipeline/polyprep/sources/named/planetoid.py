@@ -1,5 +1,6 @@
 """The Planetoid citation graphs (Yang et al. 2016), with Geom-GCN's ten splits."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -30,7 +31,7 @@ def _read(name: str, folder: Folder, workspace: Workspace) -> Source:
     features[: len(first)], features[test_nodes] = first, test
     labels[: len(first)], labels[test_nodes] = load("ally").argmax(1), load("ty").argmax(1)
     pairs = [(node, other) for node, others in load("graph").items() for other in others]
-    return small_source(
+    source = small_source(
         folder,
         workspace,
         edges=np.array(pairs, np.int64).T,
@@ -38,6 +39,8 @@ def _read(name: str, folder: Folder, workspace: Workspace) -> Source:
         labels=labels,
         splits=read_splits(folder),
     )
+    note = "The splits are Geom-GCN's ten (48/32/20), and not Planetoid's 20 labels a class."
+    return replace(source, notes=(note,) if source.splits else ())
 
 
 def _dense(csr: Any) -> NDArray[np.float32]:
