@@ -1,0 +1,1 @@
+"""Tables that name nodes by the user's own ids. Importing a module here imports pyarrow."""

@@ -1,0 +1,144 @@
+"""Which column plays which part: by flag, by a usual name, or because there is no other."""
+
+import re
+import unicodedata
+from collections.abc import Collection, Iterable
+from dataclasses import fields
+from fnmatch import fnmatchcase
+
+from polyprep.errors import InputError
+from polyprep.settings.inputs import TableSettings
+from polyprep.sources.tables.table import Table
+
+# Usual names, as `key` spells them.
+IDS = ("id", "nodeid", "node", "vertexid", "vertex", "nid")
+LABELS = ("label", "labels", "class", "target")
+SPLITS = ("split", "splits")
+WEIGHTS = ("weight", "weights", "edgeweight")
+ENDS = tuple(
+    (source + suffix, target + suffix)
+    for source, target in (
+        ("source", "target"),
+        ("source", "destination"),
+        ("source", "dest"),
+        ("src", "dst"),
+        ("src", "dest"),
+        ("src", "tgt"),
+        ("from", "to"),
+        ("start", "end"),
+        ("head", "tail"),
+        ("node1", "node2"),
+        ("id1", "id2"),
+        ("u", "v"),
+    )
+    for suffix in ("", "id", "node", "nodeid")
+)
+
+
+def key(name: str) -> str:
+    """`Node ID`, `node_id` and `nodeId` are one name."""
+    return re.sub(r"[\s_\-#%]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def known_names(settings: TableSettings) -> frozenset[str]:
+    """Names that mark a row as a header. Single letters and numbers are too likely to be ids."""
+    flags = (getattr(settings, f.name) for f in fields(settings) if "_column" in f.name)
+    given = (name for flag in flags for name in listed(flag))
+    usual = (*IDS, *LABELS, *SPLITS, *WEIGHTS, *(name for pair in ENDS for name in pair))
+    names = {name for name in usual if len(name) > 1} | set(map(key, given))
+    return frozenset(name for name in names if name and not name.isdecimal())
+
+
+def listed(flag: object) -> list[str]:
+    """The names in `a,b`, or in a list."""
+    if flag is None:
+        return []
+    names = flag.split(",") if isinstance(flag, str) else flag
+    if not isinstance(names, Iterable):
+        names = [names]
+    return [str(name).strip() for name in names if str(name).strip()]
+
+
+def usual(table: Table, names: Collection[str]) -> list[int]:
+    return [column for column, name in enumerate(table.columns) if key(name) in names]
+
+
+def matching(table: Table, name: str) -> list[int]:
+    """The columns that `name` means: exactly, in another spelling, as a pattern or by number."""
+    numbered = list(enumerate(table.columns))
+    return (
+        [column for column, own in numbered if own == name]
+        or [column for column, own in numbered if own and key(own) == key(name)]
+        or [column for column, own in numbered if fnmatchcase(own.casefold(), name.casefold())]
+        or [column for column, _ in numbered if str(column + 1) == name]
+    )
+
+
+def chosen(table: Table, value: object, flag: str) -> list[int]:
+    """The columns that a flag lists, in its order."""
+    names = [value] if isinstance(value, str) and value in table.columns else listed(value)
+    found = []
+    for name in names:
+        if not (columns := matching(table, name)):
+            raise InputError(f"{table.name} has no column {name!r} for {flag}. {listing(table)}")
+        found += columns
+    return list(dict.fromkeys(found))
+
+
+def single(table: Table, candidates: list[int], part: str, flag: str) -> int:
+    if len(candidates) == 1:
+        return candidates[0]
+    detail = f"It could be {table.titles(candidates)}." if candidates else listing(table)
+    raise InputError(
+        f"Cannot tell which column of {table.name} holds the {part}. {detail} Choose one with "
+        f"{flag}, by its name or its number."
+    )
+
+
+def id_column(table: Table, settings: TableSettings) -> int:
+    """One --id-column serves all node tables, so one that lacks it may still use a usual name."""
+    name = settings.id_column
+    if name is not None and (matching(table, name) or not _plain_ids(table)):
+        return single(table, chosen(table, [name], "--id-column"), "node ids", "--id-column")
+    candidates = _plain_ids(table) or _likely_ids(table)
+    return single(table, candidates, "node ids", "--id-column")
+
+
+def _plain_ids(table: Table) -> list[int]:
+    if table.has_header and len(table.columns) > 1:
+        return usual(table, IDS)
+    return [table.index_column or 0]
+
+
+def _likely_ids(table: Table) -> list[int]:
+    """A frame's named index, or a name such as `user_id`, or else the first column.
+
+    A wrong choice does not pass unseen, since the ids must be distinct and match the edges'.
+    """
+    pattern = re.compile(r"(?i:[\s_.-]id)$|[a-z]I[dD]$")
+    named = [column for column, name in enumerate(table.columns) if pattern.search(name)]
+    index = table.index_column
+    if index is not None and (index not in unnamed(table) or not named):
+        return [index]
+    return named if named and 0 not in named else [0]
+
+
+def unnamed(table: Table) -> list[int]:
+    """Columns that a header gives no name of the user's."""
+    pattern = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
+    names = table.columns if table.has_header else ()
+    return [column for column, name in enumerate(names) if pattern.fullmatch(name)]
+
+
+def remaining(table: Table, taken: Collection[int], unnamed_too: bool = False) -> list[int]:
+    """With `unnamed_too`, columns that have no name count if there are no others."""
+    taken = {*taken, table.index_column} if table.index_column is not None else set(taken)
+    every = [column for column in range(len(table.columns)) if column not in taken]
+    named = sorted(set(every) - set(unnamed(table)))
+    return named or every if unnamed_too else named
+
+
+def listing(table: Table) -> str:
+    if table.has_header:
+        return f"Its columns are {table.titles()}."
+    return f"It has no header, so its columns are numbered from 1 to {len(table.columns)}."

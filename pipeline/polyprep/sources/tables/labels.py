@@ -1,0 +1,217 @@
+"""A label table: which task it poses, and each node's code."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+from unicodedata import normalize
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from polyprep.errors import InputError
+from polyprep.events import Notice
+from polyprep.files import fingerprint
+from polyprep.labels import LabelInfo
+from polyprep.settings.inputs import LabelSettings
+from polyprep.sources.array_labels import MAX_CLASSES, are_quantities
+from polyprep.sources.base import LabelStream, Workspace
+from polyprep.sources.npy import Array
+from polyprep.sources.room import require_memory
+from polyprep.sources.staging import stage
+from polyprep.sources.tables import columns
+from polyprep.sources.tables.join import Join
+from polyprep.sources.tables.numbers import MISSING, NumberColumns
+from polyprep.sources.tables.table import Cells, Table, counted, shorten
+
+_WAY_OUT = "Correct it or, if it means that there is no label, list it in --unlabeled."
+_WHOLE = re.compile(r"[-+]?(0|[1-9]\d{0,17})([.,]0*)?")
+_NUMBER = re.compile(r"[-+]?((0|[1-9]\d*)([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|[-+]?inf", re.IGNORECASE)
+_MAX_CODE = re.compile(r"\d{19,}")
+Codes = NDArray[np.float32]
+
+
+@dataclass(frozen=True, kw_only=True)
+class CodedLabels(LabelStream):
+    codes: Array
+
+    def batches(self, start: int, stop: int) -> Iterator[Codes]:
+        return self.codes.rows(start, stop)
+
+
+def label_columns(table: Table, settings: LabelSettings) -> list[int]:
+    if settings.label_column is not None:
+        return columns.chosen(table, settings.label_column, "--label-column")
+    splits = columns.usual(
+        table, {*columns.SPLITS, *map(columns.key, columns.listed(settings.split_column))}
+    )
+    others = columns.remaining(
+        table, [columns.id_column(table, settings), *splits], unnamed_too=True
+    )
+    named = columns.usual(table, ["label"]) or columns.usual(table, columns.LABELS)
+    if not named and not columns.usual(table, ["x"]):
+        named = columns.usual(table, ["y"])
+    return [columns.single(table, named or others, "labels", "--label-column")]
+
+
+def read_labels(
+    join: Join, settings: LabelSettings, workspace: Workspace
+) -> tuple[LabelStream, list[str]]:
+    table, reader = join.table, _LabelReader(join, settings, workspace)
+    codes, info = reader.classes() or reader.quantities()
+    labelled = int((~np.isnan(codes)).any(axis=1).sum())
+    if not labelled:
+        raise InputError(f"Column {table.titles(reader.columns)} of {table.name} has no labels.")
+    staged = stage(codes, table.name, workspace)
+    names = [columns.key(name) for name in info.columns]
+    state = fingerprint(staged.fingerprint, info.task, info.classes, names)
+    task = counted(len(info.classes), "class", "classes") if info.classes else info.task
+    note = (
+        f"Labels: {table.titles(reader.columns)} of {table.name}; {task}; {labelled:,} of "
+        f"{len(codes):,} nodes are labelled."
+    )
+    stream = CodedLabels(name=table.name, fingerprint=state, info=info, codes=staged)
+    return stream, [note, *join.notes]
+
+
+class _LabelReader:
+    def __init__(self, join: Join, settings: LabelSettings, workspace: Workspace) -> None:
+        self._join, self._table, self._workspace = join, join.table, workspace
+        self._id_column = columns.id_column(join.table, settings)
+        self.columns = label_columns(join.table, settings)
+        self._unlabeled = columns.listed(settings.unlabeled)
+        if self._id_column in self.columns:
+            title = join.table.title(self._id_column)
+            raise InputError(f"Column {title} of {join.table.name} cannot be both ids and labels.")
+
+    def classes(self) -> tuple[Codes, LabelInfo] | None:
+        """None if the labels are quantities."""
+        if len(self.columns) > 1:
+            return None
+        codes, seen = self._empty(1), dict[Any, int]()
+        for positions, (cells,) in self._batches():
+            if pa.types.is_nested(cells.values.type) or len(seen) > MAX_CLASSES:
+                return None
+            encoded = _plain(cells).dictionary_encode()
+            own = [seen.setdefault(value, len(seen)) for value in encoded.dictionary.to_pylist()]
+            indices = encoded.indices.fill_null(len(own)).to_numpy()
+            codes[positions, 0] = np.array([*own, np.nan], np.float32)[indices]
+        meanings = _meanings(list(seen), self._table.is_text)
+        classes = sorted({value for value in meanings if value is not None})
+        if len(seen) > MAX_CLASSES or _are_quantities(classes, int((codes == codes).sum())):
+            return None
+        self._warn_of(classes)
+        numbers = {value: number for number, value in enumerate(classes)}
+        recoded = np.array([*(numbers.get(value, np.nan) for value in meanings), np.nan], "f4")
+        for part in np.array_split(codes, len(codes) // 2**20 + 1):
+            part[:] = recoded[np.nan_to_num(part, nan=len(seen)).astype(np.int32)]
+        task: Any = "binary" if len(classes) == 2 else "multiclass"
+        return codes, LabelInfo(task, self._names(), tuple(classes))
+
+    def quantities(self) -> tuple[Codes, LabelInfo]:
+        way_out = f"Only one column of at most {MAX_CLASSES:,} classes can hold text. {_WAY_OUT}"
+        numbers, codes = NumberColumns(way_out), None
+        for positions, cells in self._batches():
+            with np.errstate(over="ignore"):
+                values = numbers.read(cells).astype(np.float32)
+            for row, column in np.argwhere(np.isinf(values))[:1]:
+                raise numbers.owner(cells, column).error(row, f"a label is infinite. {_WAY_OUT}")
+            codes = self._empty(values.shape[1]) if codes is None else codes
+            codes[positions] = values
+        assert codes is not None  # A join refuses a table with no rows.
+        are_flags = codes.shape[1] > 1 and ((codes == 0) | (codes == 1) | np.isnan(codes)).all()
+        names = numbers.names if codes.shape[1] > 1 else self._names()
+        return codes, LabelInfo("multilabel" if are_flags else "regression", names)
+
+    def _names(self) -> tuple[str]:
+        return (self._table.columns[self.columns[0]] or "label",)
+
+    def _empty(self, width: int) -> Codes:
+        nodes = self._join.index.count
+        require_memory(6 * nodes * width, f"The labels of {nodes:,} nodes", self._workspace)
+        return np.full((nodes, width), np.nan, np.float32)
+
+    def _batches(self) -> Iterator[tuple[NDArray[np.int64], list[Cells]]]:
+        for positions, batch in self._join.nodes(self._id_column, self.columns):
+            yield positions, [_blanked(cells, self._unlabeled) for cells in batch]
+
+    def _warn_of(self, classes: Sequence[Any]) -> None:
+        """Classes that may be slips are kept as they are, since they may not be."""
+        where = f"in column {self._table.title(self.columns[0])} of {self._table.name}"
+        alike, warnings = defaultdict(list), []
+        for value in classes:
+            alike[columns.key(str(value)).rstrip(".") if isinstance(value, str) else value].append(
+                value
+            )
+            if str(value).lower() in MISSING or (value == -1 and list(classes) != [-1, 1]):
+                advice = f"If it means that there is no label, pass --unlabeled={value}."
+                warnings.append(f"{value!r} {where} is taken as a class. {advice}")
+        for group in [group for group in alike.values() if len(group) > 1][:1]:
+            spellings = " and ".join(map(shorten, group[:2]))
+            warnings.append(f"{spellings} {where} are taken as different classes.")
+        for text in warnings:
+            self._workspace.progress(Notice(text, warning=True))
+
+
+def _blanked(cells: Cells, unlabeled: Sequence[str]) -> Cells:
+    values = cells.values
+    if not unlabeled or pa.types.is_nested(values.type):
+        return cells
+    spellings = [*unlabeled, *(f"{text}.0" for text in unlabeled if _WHOLE.fullmatch(text))]
+    is_blank = pc.is_in(values.cast(pa.string()), pa.array(spellings))
+    return replace(cells, values=pc.if_else(is_blank, pa.scalar(None, values.type), values))
+
+
+def _plain(cells: Cells) -> pa.Array:
+    values, types = cells.values, pa.types
+    if types.is_floating(values.type) or types.is_decimal(values.type):
+        return values.cast(pa.float64())
+    if types.is_integer(values.type) or types.is_boolean(values.type):
+        return values
+    if types.is_binary(values.type) or types.is_fixed_size_binary(values.type):
+        raise cells.error(0, "labels are text, numbers or booleans, and these are bytes.")
+    return values.cast(pa.string())
+
+
+def _meanings(values: list[Any], is_text: bool) -> list[Any]:
+    """What each distinct value stands for: a class, a quantity, or None for no label."""
+    if not all(isinstance(value, str) for value in values):
+        if any(isinstance(value, str) for value in values):
+            raise InputError("Some parts of the label table hold text, and others numbers.")
+        return [_whole_if_possible(value) for value in values]
+    present = [value for value in values if value.lower() not in MISSING]
+    if is_text and all(
+        _NUMBER.fullmatch(value) and not _MAX_CODE.fullmatch(value) for value in present
+    ):
+        return [None if value.lower() in MISSING else _number(value) for value in values]
+    if is_text and {value.lower() for value in present} <= {"true", "false"}:
+        spelled = {value.lower(): _like(value, present[0]) for value in present}
+        return [spelled.get(value.lower()) for value in values]
+    return [normalize("NFC", value) if value.strip() else None for value in values]
+
+
+def _number(text: str) -> Any:
+    if _WHOLE.fullmatch(text):
+        return int(re.split("[.,]", text)[0])
+    return _whole_if_possible(float(text.replace(",", ".")))
+
+
+def _whole_if_possible(value: Any) -> Any:
+    if not isinstance(value, float):
+        return value
+    return None if np.isnan(value) else int(value) if value.is_integer() else value
+
+
+def _like(word: str, model: str) -> str:
+    """`word` in the letter case of `model`."""
+    return word.upper() if model.isupper() else word.lower() if model.islower() else word.title()
+
+
+def _are_quantities(classes: Sequence[Any], labelled: int) -> bool:
+    if any(isinstance(value, str) for value in classes):
+        return False
+    has_fractions = any(isinstance(value, float) for value in classes)
+    return has_fractions or are_quantities(len(classes), labelled)

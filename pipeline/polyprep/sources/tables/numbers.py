@@ -1,0 +1,124 @@
+"""Cells as numbers."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from polyprep.errors import InputError
+from polyprep.sources.tables.table import Cells, is_filled
+
+# How R, pandas, databases and spreadsheets write a missing number, in lower case.
+MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n")
+_WORDS = {"true": "1", "false": "0", "yes": "1", "no": "0"} | dict.fromkeys(MISSING, "nan")
+_NUMBER = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity|nan)$"
+
+
+def read_numbers(cells: Cells, way_out: str) -> NDArray[np.floating[Any]]:
+    """(rows, 1), or (rows, length) for a column of lists, with NaN for missing values.
+
+    Lists that are all missing give (rows, 0). `way_out` ends the message about other values.
+    """
+    values = cells.values
+    if pa.types.is_string(values.type) and pc.any(pc.starts_with(values[:64], "[")).as_py():
+        values = _split_lists(values)
+    if not hasattr(values.type, "value_type"):
+        return _numbers(values, cells, np.arange(len(values)), way_out)[:, None]
+    filled = np.flatnonzero(is_filled(values))
+    lengths = pc.list_value_length(values).drop_null().to_numpy()
+    for at in np.flatnonzero(lengths != lengths[:1])[:1]:
+        problem = f"this list has {lengths[at]:,} values, and earlier ones have {lengths[0]:,}."
+        raise cells.error(filled[at], problem)
+    length = int(lengths.max(initial=0))
+    flat = _numbers(values.flatten(), cells, np.repeat(filled, length), way_out)
+    matrix = np.full((len(values), length), np.nan, flat.dtype)
+    matrix[filled] = flat.reshape(len(filled), length)
+    return matrix
+
+
+class NumberColumns:
+    """Reads the same columns batch after batch, as one matrix."""
+
+    def __init__(self, way_out: str) -> None:
+        self._way_out = way_out
+        self.widths: list[int] = []
+        self.dtype: np.dtype[Any] = np.dtype(np.float64)
+        self._numbered: list[str] = []
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """One for each column of the matrix: a list column `e` gives `e_0`, `e_1`, ..."""
+        return tuple(self._numbered)
+
+    def read(self, batch: Sequence[Cells]) -> NDArray[np.floating[Any]]:
+        parts = [read_numbers(cells, self._way_out) for cells in batch]
+        if not self.widths:
+            self._take_shape(batch, parts)
+        matrix = np.empty((sum(self.widths), len(batch[0])), self.dtype)
+        start = 0
+        for cells, part, width in zip(batch, parts, self.widths, strict=True):
+            if part.shape[1] != width and not np.isnan(part).all():
+                problem = f"this list has {part.shape[1]:,} values, and earlier ones {width:,}."
+                raise cells.error(int(is_filled(cells.values).argmax()), problem)
+            matrix[start : start + width] = part.T if part.shape[1] == width else np.nan
+            start += width
+        return matrix.T
+
+    def owner(self, batch: Sequence[Cells], column: int) -> Cells:
+        """The cells that a column of the matrix came from."""
+        return batch[int(np.searchsorted(np.cumsum(self.widths), column, side="right"))]
+
+    def _take_shape(self, batch: Sequence[Cells], parts: Sequence[NDArray[Any]]) -> None:
+        self.widths = [part.shape[1] for part in parts]
+        self.dtype = np.result_type(*{part.dtype for part in parts})
+        for cells, width in zip(batch, self.widths, strict=True):
+            if not width:
+                raise cells.error(0, "the first lists are all empty, so their length is unknown.")
+            name = cells.table.label(cells.column)
+            self._numbered += [name] if width == 1 else [f"{name}_{at}" for at in range(width)]
+
+
+def _split_lists(text: pa.Array) -> pa.Array:
+    """Embeddings saved as text: `[0.1, 0.2]`, or numpy's `[0.1 0.2]`."""
+    inner = pc.ascii_trim(text, "[] \r\n")
+    return pc.ascii_split_whitespace(pc.replace_substring(inner, ",", " "))
+
+
+def _numbers(
+    values: pa.Array, cells: Cells, owners: NDArray[np.intp], way_out: str
+) -> NDArray[np.floating[Any]]:
+    kind = values.type
+    if pa.types.is_string(kind):
+        values = _parse(values, cells, owners, way_out)
+    elif pa.types.is_decimal(kind) or (pa.types.is_integer(kind) and kind.bit_width > 16):
+        values = values.cast(pa.float64(), safe=False)
+    elif pa.types.is_integer(kind) or pa.types.is_boolean(kind) or pa.types.is_null(kind):
+        values = values.cast(pa.float32())
+    elif not pa.types.is_floating(kind):
+        column = f"Column {cells.table.title(cells.column)} of {cells.table.name}"
+        raise InputError(f"{column} holds values of type {kind}, not numbers. {way_out}")
+    return np.asarray(values.to_numpy(zero_copy_only=False))
+
+
+def _parse(text: pa.Array, cells: Cells, owners: NDArray[np.intp], way_out: str) -> pa.Array:
+    if cells.table.decimal_comma:
+        # A point may now be a thousands mark, so it must not pass for a decimal one.
+        text = pc.replace_substring(pc.replace_substring(text, ".", "'"), ",", ".")
+    try:
+        return text.cast(pa.float64())
+    except pa.ArrowInvalid:
+        text = pc.replace_substring(pc.ascii_lower(pc.utf8_trim_whitespace(text)), "−", "-")
+    spelled = pa.array(list(_WORDS.values())).take(pc.index_in(text, pa.array(list(_WORDS))))
+    text = pc.coalesce(spelled, text)
+    wrong = pc.index(pc.match_substring_regex(text, _NUMBER), False).as_py()
+    if wrong >= 0:
+        at = int(owners[wrong])
+        is_marked = re.fullmatch(r"[-+]?\d+([.,'\s]\d+)+", text[wrong].as_py())
+        marks = "Save numbers without thousands marks, and name the decimal mark with --decimal."
+        advice = marks if is_marked else way_out
+        raise cells.error(at, f"{cells.shown(at)} is not a number. {advice}")
+    return text.cast(pa.float64())

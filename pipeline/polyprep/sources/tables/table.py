@@ -1,0 +1,97 @@
+"""What the readers of edges, features, labels and splits see of any table."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from polyprep.errors import InputError
+from polyprep.events import Advance, Progress
+
+
+@dataclass(frozen=True)
+class Cells:
+    """A run of one column's cells. Blank cells are null."""
+
+    values: pa.Array
+    table: "Table"
+    column: int
+    rows: NDArray[np.int64]  # as the user counts them: in a text file, the line
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def place(self, index: int) -> str:
+        return f"{self.table.place(int(self.rows[index]))}, column {self.table.title(self.column)}"
+
+    def shown(self, index: int) -> str:
+        return shorten(self.values[int(index)].as_py())
+
+    def error(self, index: int, problem: str) -> InputError:
+        return InputError(f"{self.place(index)}: {problem}")
+
+
+class Table(ABC):
+    """Named columns that can be read in batches, any number of times."""
+
+    name: str
+    columns: tuple[str, ...]  # "" where a column has no name
+    has_header = True
+    is_text = False  # if so, every value is a string, whatever it stands for
+    decimal_comma = False
+    index_column: int | None = None  # a data frame's index
+    notes: tuple[str, ...] = ()  # what was assumed about the layout
+
+    @abstractmethod
+    def read(self, columns: Sequence[int]) -> Iterator[tuple[NDArray[np.int64], list[pa.Array]]]:
+        """Row numbers and the values of `columns`, which are distinct, in batches."""
+
+    def row_count(self) -> int | None:
+        """How many rows there are, if that is known without reading them."""
+        return None
+
+    def batches(self, columns: Sequence[int], progress: Progress) -> Iterator[list[Cells]]:
+        """The cells of `columns`, without the rows that are blank in all of them."""
+        distinct, done, task = list(dict.fromkeys(columns)), 0, f"reading {self.name}"
+        for rows, arrays in self.read(distinct):
+            done += len(rows)
+            if all(array.null_count for array in arrays):
+                filled = np.logical_or.reduce([is_filled(array) for array in arrays])
+                rows, arrays = rows[filled], [array.filter(filled) for array in arrays]
+            if len(rows):
+                values = dict(zip(distinct, arrays, strict=True))
+                yield [Cells(values[column], self, column, rows) for column in columns]
+            progress(Advance(task, done, self.row_count(), "rows"))
+        progress(Advance(task, done, done, "rows"))
+
+    def place(self, row: int) -> str:
+        return f"{self.name}, {'line' if self.is_text else 'row'} {row:,}"
+
+    def label(self, column: int) -> str:
+        """What a flag calls a column: its name, or else its number from 1."""
+        return self.columns[column] or str(column + 1)
+
+    def title(self, column: int) -> str:
+        return shorten(self.columns[column] or column + 1)
+
+    def titles(self, columns: Sequence[int] | None = None) -> str:
+        """`columns`, or all of them, for a message."""
+        listed = range(len(self.columns)) if columns is None else columns
+        more = f" and {len(listed) - 12:,} more" if len(listed) > 12 else ""
+        return ", ".join(map(self.title, listed[:12])) + more
+
+
+def is_filled(values: pa.Array) -> NDArray[np.bool_]:
+    return np.asarray(values.is_valid().to_numpy(zero_copy_only=False))
+
+
+def shorten(value: object) -> str:
+    text = repr(value)
+    return text if len(text) <= 80 else f"{text[:77]}..."
+
+
+def counted(count: int, noun: str, plural: str | None = None) -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"

@@ -1,0 +1,189 @@
+"""CSV, TSV and SNAP files, plain or compressed, streamed by Arrow's CSV reader."""
+
+import codecs
+import io
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+from numpy.typing import NDArray
+
+from polyprep.errors import InputError
+from polyprep.files import Location
+from polyprep.settings.inputs import TableSettings
+from polyprep.sources.tables.layout import WHITESPACE, IsNode, find_layout, is_comment
+from polyprep.sources.tables.table import Table, counted, shorten
+
+_CODECS = {"gz": "gzip", "gzip": "gzip", "bz2": "bz2", "zst": "zstd"}
+_SAMPLE_LINES = 200
+_SAMPLE_CHARACTERS = 4 * 2**20  # also the longest row
+_NULL = pa.scalar(None, pa.string())
+
+
+class TextTable(Table):
+    """Every cell is read as text, so that nothing is retyped before its column's part is known."""
+
+    is_text = True
+
+    def __init__(self, file: Location, name: str, settings: TableSettings, is_node: IsNode) -> None:
+        self.name, self._file, self._encoding = name, file, _checked_encoding(settings.encoding)
+        lines = self._sample()
+        self._layout = layout = find_layout(name, lines, settings, is_node)
+        self.columns, self.has_header = layout.columns, layout.has_header
+        self.decimal_comma, self.notes = layout.decimal_comma, layout.notes
+        # The reader holds up to 32 blocks ahead, so they stay small; each must hold a whole row.
+        self._block_bytes = int(np.clip(512 * max(map(len, lines)), 2**20, _SAMPLE_CHARACTERS))
+
+    def read(self, columns: Sequence[int]) -> Iterator[tuple[NDArray[np.int64], list[pa.Array]]]:
+        if self._layout.separator == WHITESPACE:
+            for rows, (lines,) in self._parse([0], width=1):
+                yield self._split_words(rows, lines, columns)
+        else:
+            for rows, arrays in self._parse(columns, self._layout.width):
+                yield rows, [self._trim(array) for array in arrays]
+
+    @contextmanager
+    def _open(self) -> Iterator[Any]:
+        codec = _CODECS.get(self._file.name.rpartition(".")[2].lower())
+        try:
+            with self._file.open() as file:
+                yield pa.CompressedInputStream(file, codec) if codec else file
+        except (UnicodeError, OSError, pa.ArrowInvalid) as error:
+            if isinstance(error, UnicodeError) or "invalid UTF8" in str(error):
+                raise self._encoding_error() from error
+            if "straddl" in str(error):
+                raise InputError(
+                    f"{self.name} has a quote that is never closed, or a row far longer than its "
+                    "first ones. Correct it, or save the table as Parquet."
+                ) from error
+            raise InputError(f"Cannot read {self.name}: {error}") from error
+
+    def _encoding_error(self) -> InputError:
+        return InputError(
+            f"{self.name} is not {self._encoding} text. Name its encoding with --encoding, such "
+            "as cp1252 or utf-16, or save it as a UTF-8 CSV file."
+        )
+
+    def _sample(self) -> list[str]:
+        with self._open() as stream:
+            text = io.TextIOWrapper(stream, self._encoding).read(_SAMPLE_CHARACTERS)
+        lines = io.StringIO(text.removeprefix("\ufeff")).readlines()
+        if lines and "\0" in lines[0]:
+            raise self._encoding_error()
+        if len(text) == _SAMPLE_CHARACTERS and len(lines) < 3:
+            raise InputError(f"{self.name} has rows too long for text. Save it as Parquet.")
+        return lines[: -1 if len(text) == _SAMPLE_CHARACTERS else None][:_SAMPLE_LINES]
+
+    def _parse(
+        self, columns: Sequence[int], width: int
+    ) -> Iterator[tuple[NDArray[np.int64], list[pa.Array]]]:
+        odd = _OddLines(self._layout.separator)
+        line = self._layout.skipped_lines + 1
+        with self._open() as stream:
+            try:
+                with pyarrow.csv.open_csv(stream, *self._options(columns, width, odd)) as reader:
+                    for batch in reader:
+                        if batch.num_rows:
+                            rows = odd.number(line, batch.num_rows)
+                            line = int(rows[-1]) + 1
+                            yield rows, batch.columns
+            except pa.ArrowInvalid as error:
+                if odd.refused is not None:
+                    row = odd.refused
+                    raise self._ragged(row.number, row.actual_columns, row.text) from None
+                if not any(sign in str(error) for sign in ("Empty CSV", "Could not skip")):
+                    raise
+
+    def _options(self, columns: Sequence[int], width: int, odd: "_OddLines") -> tuple[Any, ...]:
+        names = [str(column) for column in range(width)]
+        read = pyarrow.csv.ReadOptions(
+            use_threads=False,  # Line numbers are known only to a single thread.
+            block_size=self._block_bytes,
+            skip_rows=self._layout.skipped_lines,
+            column_names=names,
+            encoding=self._encoding,
+        )
+        parse = pyarrow.csv.ParseOptions(
+            delimiter=self._layout.separator,
+            quote_char=self._layout.separator != WHITESPACE and '"',
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=odd,
+        )
+        convert = pyarrow.csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.string()),
+            include_columns=[names[column] for column in columns],
+            null_values=[""],
+            strings_can_be_null=True,
+        )
+        return read, parse, convert
+
+    def _trim(self, cells: pa.Array) -> pa.Array:
+        if self._layout.padded_quotes:
+            cells = pc.replace_substring_regex(cells, r'^ +"(.*)"\s*$', r"\1")
+        trimmed = pc.utf8_trim_whitespace(cells)
+        lengths = pc.binary_length(trimmed)
+        has_blanks = pc.min(lengths).as_py() == 0
+        return pc.if_else(pc.equal(lengths, 0), _NULL, trimmed) if has_blanks else trimmed
+
+    def _split_words(
+        self, rows: NDArray[np.int64], lines: pa.Array, columns: Sequence[int]
+    ) -> tuple[NDArray[np.int64], list[pa.Array]]:
+        lines = pc.ascii_trim_whitespace(lines.fill_null(""))
+        words = pc.ascii_split_whitespace(lines)
+        counts = pc.list_value_length(words).to_numpy()
+        blank, comment, remark = (
+            pc.match_substring_regex(lines, pattern).to_numpy(zero_copy_only=False)
+            for pattern in ("^$", "^[#%]", r"^[#%]+(\s|$)")
+        )
+        ragged = counts != self._layout.width
+        kept = ~(blank | remark | (comment & ragged))
+        for index in np.flatnonzero(kept & ragged)[:1]:
+            raise self._ragged(int(rows[index]), int(counts[index]), lines[int(index)].as_py())
+        words = words.filter(kept)
+        return rows[kept], [pc.list_element(words, column) for column in columns]
+
+    def _ragged(self, line: int, cells: int, text: str) -> InputError:
+        separator = self._layout.separator.replace(WHITESPACE, " ")
+        return InputError(
+            f"{self.place(line)} has {counted(cells, 'cell')} where the table has "
+            f"{self._layout.width}: {shorten(text)}. Correct or remove that line. If {separator!r} "
+            "is not the separator, name it with --separator."
+        )
+
+
+class _OddLines:
+    """Decides on the lines that have the wrong number of cells, and keeps line numbers right."""
+
+    def __init__(self, separator: str) -> None:
+        self._blank = f'{separator} \t"'
+        self._skipped: list[int] = []
+        self.refused: Any = None
+
+    def __call__(self, row: Any) -> str:
+        if row.text.strip(self._blank) and not is_comment(row.text):
+            self.refused = self.refused or row
+            return "error"
+        self._skipped.append(row.number)
+        return "skip"
+
+    def number(self, first: int, count: int) -> NDArray[np.int64]:
+        """The numbers of `count` lines from `first` on, passing over the skipped ones."""
+        skipped = self._skipped[:]  # The reader may be adding to it.
+        lines = np.arange(first, first + count + len(skipped), dtype=np.int64)
+        if skipped:
+            lines = lines[~np.isin(lines, skipped)][:count]
+            del self._skipped[: int(np.searchsorted(skipped, lines[-1]))]
+        return lines
+
+
+def _checked_encoding(name: str) -> str:
+    try:
+        "".encode(name)
+        return codecs.lookup(name).name.removesuffix("-sig")
+    except LookupError:
+        raise InputError(f"--encoding {name} is not a text encoding that Python knows.") from None

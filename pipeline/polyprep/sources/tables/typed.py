@@ -1,0 +1,114 @@
+"""Tables whose columns have types of their own: Parquet, and Arrow tables in memory."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from polyprep.errors import InputError
+from polyprep.files import Location, fingerprint
+from polyprep.sources.base import BATCH_BYTES, EdgeStream
+from polyprep.sources.tables.table import Table
+
+_MAX_BATCH_ROWS = 2**17
+
+
+class ArrowTable(Table):
+    def __init__(self, table: pa.Table, name: str, index_column: int | None = None) -> None:
+        self.name, self._table, self.index_column = name, table, index_column
+        self.columns = tuple(column.strip() for column in table.column_names)
+        self.has_header = any(self.columns)
+
+    def row_count(self) -> int:
+        return int(self._table.num_rows)
+
+    def read(self, columns: Sequence[int]) -> Iterator[tuple[NDArray[np.int64], list[pa.Array]]]:
+        table, first = self._table.select(list(columns)), 1
+        for batch in table.to_batches(_batch_rows(table.nbytes / max(table.num_rows, 1))):
+            yield np.arange(first, first + batch.num_rows), list(map(_plain, batch.columns))
+            first += batch.num_rows
+
+    def digest(self) -> str:
+        contents = hashlib.sha256()
+        for _, arrays in self.read(range(len(self.columns))):
+            contents.update(pa.record_batch(arrays, names=self.columns).serialize())
+        return fingerprint(
+            contents.hexdigest(), self.columns, list(map(str, self._table.schema.types))
+        )
+
+
+class EdgeStreamTable(Table):
+    """Edges from an array, whose numbers are ids that have yet to be joined."""
+
+    def __init__(self, edges: EdgeStream) -> None:
+        self.name, self._edges = edges.name, edges
+        self.columns = ("source", "target", "weight")[: 2 + edges.weighted]
+
+    def row_count(self) -> int:
+        return self._edges.count
+
+    def read(self, columns: Sequence[int]) -> Iterator[tuple[NDArray[np.int64], list[pa.Array]]]:
+        first = 1
+        for batch in self._edges.batches(0, self._edges.count):
+            rows = np.arange(first, first := first + len(batch.sources))
+            yield rows, [pa.array(batch[column]) for column in columns]
+
+
+class ParquetTable(Table):
+    def __init__(self, file: Location, name: str) -> None:
+        self.name, self._file = name, file
+        with self._open() as parquet:
+            schema, self._rows = parquet.schema_arrow, int(parquet.metadata.num_rows)
+        self._names = schema.names
+        self.columns = tuple(column.strip() for column in schema.names)
+        index = (schema.pandas_metadata or {}).get("index_columns", [])
+        if len(index) == 1 and index[0] in schema.names:
+            self.index_column = schema.names.index(index[0])
+
+    def row_count(self) -> int:
+        return self._rows
+
+    def read(self, columns: Sequence[int]) -> Iterator[tuple[NDArray[np.int64], list[pa.Array]]]:
+        names, first = [self._names[column] for column in columns], 1
+        with self._open() as parquet:
+            rows = _batch_rows(_row_bytes(parquet.metadata))
+            for batch in parquet.iter_batches(rows, columns=names, use_threads=False):
+                arrays = [_plain(batch.column(name)) for name in names]
+                yield np.arange(first, first + batch.num_rows), arrays
+                first += batch.num_rows
+
+    @contextmanager
+    def _open(self) -> Iterator[Any]:
+        import pyarrow.parquet
+
+        try:
+            with self._file.open() as file:
+                # A buffer makes the reader take a column by pages, however large its row group.
+                yield pyarrow.parquet.ParquetFile(file, buffer_size=2**16, pre_buffer=False)
+        except (OSError, KeyError, pa.ArrowException) as error:
+            raise InputError(f"Cannot read {self.name} as Parquet: {error}") from error
+
+
+def _row_bytes(metadata: Any) -> float:
+    """Once decoded: a list of repeated values is far smaller in the file."""
+    if not metadata.num_row_groups:
+        return 1
+    group = metadata.row_group(0)
+    values = sum(group.column(column).num_values for column in range(group.num_columns))
+    return float(max(8 * values, group.total_byte_size) / max(group.num_rows, 1))
+
+
+def _batch_rows(row_bytes: float) -> int:
+    return int(np.clip(BATCH_BYTES // max(row_bytes, 1), 1, _MAX_BATCH_ROWS))
+
+
+def _plain(values: pa.Array) -> pa.Array:
+    """One type for text, however it was stored."""
+    if pa.types.is_dictionary(values.type):
+        values = values.dictionary_decode()
+    is_text = pa.types.is_large_string(values.type) or pa.types.is_string_view(values.type)
+    return values.cast(pa.string()) if is_text else values

@@ -1,0 +1,266 @@
+"""Ids, columns, labels, splits and weights, from text and from Parquet."""
+
+import datetime
+from decimal import Decimal
+
+import fsspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from own_inputs import read
+from polyprep import InputError
+from polyprep.settings.inputs import InputSettings
+from polyprep.sources.locate import locate
+
+
+@pytest.fixture
+def graph(write):
+    return {
+        "edges": write("e.csv", "source,target\na,b\nb,c\n"),
+        "features": write("n.csv", "id,x\na,1\nb,2\nc,3\n"),
+    }
+
+
+def label_file(write, values):
+    rows = (f"{node},{value}\n" for node, value in zip("abc", values, strict=True))
+    return write("l.csv", "id,label\n" + "".join(rows))
+
+
+@pytest.mark.parametrize(
+    ("written", "ids"),
+    [
+        (["007", "7", "07"], ["007", "7", "07"]),
+        (["1.0", "-5", "0"], [1, -5, 0]),
+        (["9007199254740993", "9007199254740992.0", "2"], [2**53 + 1, 2**53, 2]),
+        ([str(2**64 - 1), "1", str(2**63)], [2**64 - 1, 1, 2**63]),
+        ([str(2**64 - 1), "-1", "2"], [str(2**64 - 1), "-1", "2"]),
+        (["1" * 25, "1", "2"], ["1" * 25, "1", "2"]),
+        (["NA", "null", "0x1f"], ["NA", "null", "0x1f"]),
+        (["1.10", "1.1", "1e5"], ["1.10", "1.1", "1e5"]),
+    ],
+)
+def test_ids_come_back_unchanged(write, written, ids):
+    a, b, c = written
+    nodes = write("n.csv", f"id,x\n{a},1\n{b},2\n{c},3\n")
+    graph = read(edges=write("e.csv", f"src,dst\n{c},{a}\n{b},{c}\n"), features=nodes)
+    assert graph.ids == ids
+    assert graph.edges == [(ids[2], ids[0]), (ids[1], ids[2])]
+
+
+@given(
+    st.lists(st.text(min_size=1), min_size=1, unique=True)
+    | st.lists(st.integers(-(2**63), 2**63 - 1), min_size=1, unique=True),
+    st.randoms(),
+)
+def test_join_agrees_with_a_lookup(ids, random):
+    pairs = [(random.choice(ids), random.choice(ids)) for _ in range(600)]
+    edges = pa.table(list(zip(*pairs, strict=True)), names=["from", "to"])
+    graph = read(edges=edges, features=pa.table({"id": ids, "x": [1.0] * len(ids)}))
+    assert (graph.ids, graph.edges) == (ids, pairs)
+
+
+def test_ids_join_across_many_batches(write):
+    ids = [f"user-{n:x}" for n in np.random.default_rng(0).permutation(150_000)]
+    pairs = list(zip(ids[::-1], ids, strict=True))
+    nodes = write("n.csv", "id,x\n" + "".join(f"{name},1\n" for name in ids))
+    edges = write("e.csv", "".join(f"{a},{b}\n" for a, b in pairs))
+    graph = read(edges=edges, features=nodes)
+    assert (graph.ids, graph.edges) == (ids, pairs)
+
+
+def test_ids_that_outgrow_the_memory_are_refused():
+    nodes = pa.table({"id": np.arange(2_000_000), "x": np.ones(2_000_000, np.float32)})
+    with pytest.raises(InputError, match="ids of the features argument take .* Raise --memory"):
+        read(edges=np.array([[0], [1]]), features=nodes, memory=2**28)
+
+
+def test_accents_match_in_either_form(write):
+    nodes = write("n.csv", "id,x\nZoe\u0308,1\nb,2\n")
+    assert read(edges=write("e.csv", "Zo\xeb,b\n"), features=nodes).edges == [("Zoe\u0308", "b")]
+
+
+def test_unknown_ids_are_refused_or_counted(write, graph):
+    graph["edges"] = write("e.csv", "source,target\na,b\nb,z\n,a\nc,a\n")
+    with pytest.raises(InputError, match="line 3, column 'target': 'z' .*--unknown-ids drop"):
+        read(**graph)
+    result = read(**graph, unknown_ids="drop")
+    assert result.edges == [("a", "b"), ("c", "a")]
+    assert "Dropped 2 rows with an unknown id. The first is 'z'" in result.notes
+
+
+@pytest.mark.parametrize(("missing", "fill"), [("zero", 0), ("mean", 3)])
+def test_missing_values_are_filled_and_counted(write, graph, missing, fill):
+    graph["features"] = write("n.csv", "id,x,on\na,1,TRUE\nb,NA,no\nc,5,true\n")
+    result = read(**graph, missing=missing)
+    assert result.features == [[1, 1], [fill, 0], [5, 1]]
+    assert "Filled 1 missing value in 1 column" in result.notes
+
+
+def test_columns_are_chosen_and_left_out_by_flag(write, graph):
+    rows = "".join(f"9,{node},Oslo,1,2,3,{n}\n" for n, node in enumerate("abc"))
+    graph["features"] = write("n.csv", "id,User Name,city,e_1,e_2,age,churn\n" + rows)
+    graph |= {"id_column": "user_name", "label_column": "Churn"}
+    assert read(**graph, exclude_columns="city").names == ("e_1", "e_2", "age")
+    assert read(**graph, feature_columns="age,e_*", exclude_columns=["e_1"]).names == ("age", "e_2")
+    assert read(**graph, feature_columns="6,churn").names == ("age",)
+    with pytest.raises(InputError, match="no column 'town' for --exclude-columns.*'city'"):
+        read(**graph, exclude_columns="town")
+
+
+def test_a_copy_of_the_label_is_not_a_feature(write, graph):
+    graph["features"] = write("n.csv", "id,x,Churn\na,1,0\nb,2,1\nc,3,0\n")
+    assert read(**graph, labels=write("l.csv", "id,churn\na,0\nb,1\n")).names == ("x",)
+
+
+def test_edge_columns_are_never_guessed_among_more_than_two(write, graph):
+    graph["edges"] = write("e.csv", "amount,payer,payee\n2.5,a,b\n0,c,a\n")
+    with pytest.raises(InputError, match="'amount', 'payer', 'payee'.*--source-column"):
+        read(**graph)
+    plain = read(**graph, source_column="payer", target_column="payee")
+    weighted = read(**graph, weight_column="amount")
+    assert plain.edges == weighted.edges == [("a", "b"), ("c", "a")]
+    assert (plain.weights, weighted.weights) == ([], [2.5, 0])
+    assert "Not used: 'amount'" in plain.notes
+
+
+@pytest.mark.parametrize("weight", ["-1", "inf", "nan", "", "1e39", "heavy"])
+def test_bad_weight_is_refused_with_its_line(write, graph, weight):
+    graph["edges"] = write("e.csv", f"src,dst,w\na,b,1\nb,c,{weight}\n")
+    with pytest.raises(InputError, match="line 3, column 'w'.*Weights are finite"):
+        read(**graph, weight_column="w")
+
+
+@pytest.mark.parametrize(
+    ("written", "task", "labels"),
+    [
+        (["True", "FALSE", ""], "binary", ["True", "False", None]),
+        (["10", "2.0", "NA"], "binary", [10, 2, None]),
+        (["-1", "1", "1"], "binary", [-1, 1, 1]),
+        (["01", "1", "b"], "multiclass", ["01", "1", "b"]),
+        (["01", "02", "10"], "multiclass", ["01", "02", "10"]),
+        (["e\u0301", "\xe9", "=1+1"], "binary", ["\xe9", "\xe9", "=1+1"]),
+        (["0.5", "", "-1"], "regression", [[0.5], [None], [-1]]),
+    ],
+)
+def test_labels_come_back_as_they_were(write, graph, written, task, labels):
+    result = read(**graph, labels=label_file(write, written))
+    assert (result.info.task, result.labels, result.warnings) == (task, labels, "")
+
+
+@pytest.mark.parametrize(("written", "odd"), [(["-1", "0", "1"], "-1"), (["NA", "EU", "AS"], "NA")])
+def test_class_that_may_mean_unlabelled_is_kept_with_a_warning(write, graph, written, odd):
+    graph["labels"] = label_file(write, written)
+    assert f"--unlabeled={odd}" in read(**graph).warnings
+    assert read(**graph).info.task == "multiclass"
+    assert read(**graph, unlabeled=odd).labels[0] is None
+
+
+def test_classes_that_differ_only_in_case_get_a_warning(write, graph):
+    result = read(**graph, labels=label_file(write, ["spam", "Spam", "ham"]))
+    assert "'Spam' and 'spam'" in result.warnings
+
+
+def test_several_label_and_split_columns(write, graph):
+    rows = "c,1,0,train,test\na,,true,test,train\n"
+    table = write("l.csv", "id,t1,t2,fold1,fold2\n" + rows)
+    result = read(**graph, labels=table, label_column="t*", split_column="fold1,fold2")
+    assert (result.info.task, result.info.columns) == ("multilabel", ("t1", "t2"))
+    assert result.labels == [[None, 1], [None, None], [1, 0]]
+    assert (result.split_count, result.splits) == (2, [["c"], [], ["a"]])
+
+
+@pytest.mark.parametrize(
+    ("part", "contents", "message"),
+    [
+        ("splits", "id,split\na,train\nb,val\na,test\n", "line 4.*'a' is repeated from .*line 2"),
+        ("splits", "id,split\na,train\nb,holdout\n", "line 3.*'holdout' is not a split"),
+        ("labels", "id,label\na,1\nz,0\n", "line 3.*'z' is not a node"),
+        ("labels", "id,p,q\na,1,2\n", "It could be 'p', 'q'.*--label-column"),
+        ("labels", "id,label\na,\n", "has no labels"),
+        ("labels", "id,label\na,0.5\nb,inf\n", "line 3.*infinite"),
+        ("nodes", "a\nz\n", "line 2.*'z' is not a node"),
+    ],
+)
+def test_faulty_table_is_refused(write, graph, part, contents, message):
+    with pytest.raises(InputError, match=message):
+        read(**graph, **{part: write("t.csv", contents)})
+
+
+def test_new_labels_change_only_the_label_stream(write, graph):
+    streams = []
+    for first in "xy":
+        graph["features"] = write("n.csv", f"id,x,label\na,1,{first}\nb,2,x\nc,3,y\n")
+        streams.append(read(**graph).fingerprints)
+    assert [old == new for old, new in zip(*streams, strict=True)] == [
+        True,
+        True,
+        False,
+        True,
+        True,
+    ]
+
+
+def test_identity_follows_the_files_and_the_flags(write, graph):
+    before = locate(InputSettings(**graph))
+    flagged = locate(InputSettings(**graph, missing="mean", exclude_columns=["p", "q"]))
+    write("e.csv", "a,c\n")
+    after = locate(InputSettings(**graph)).identity
+    assert before.name == "e"
+    assert flagged.identity == before.identity | {"--missing": "mean", "--exclude-columns": "p,q"}
+    assert [part for part in after if after[part] != before.identity[part]] == ["--edges"]
+
+
+def test_folder_of_parquet_parts_with_embeddings(tmp_path, write):
+    def part(name, ids, vectors, labels):
+        path = write(f"nodes/{name}.snappy.parquet", "")
+        embedding = pa.array(vectors, pa.list_(pa.float32()))
+        pq.write_table(
+            pa.table({"id": ids, "e": embedding, "label": pa.array(labels, "bool")}), path
+        )
+
+    part("split=train/part-0", ["1", "2"], [[1, 2], [3, 4]], [True, False])
+    part("split=test/part-0", ["3"], [[5, 6]], [None])
+    write("nodes/_SUCCESS", "")
+    write("nodes/split=test/.part-0.crc", "x")
+    pq.write_table(pa.table({"src": [1.0], "dst": [Decimal(3)]}), tmp_path / "e.parquet")
+    files = {"edges": tmp_path / "e.parquet", "features": tmp_path / "nodes"}
+    graph = read(**files)
+    assert (graph.ids, graph.edges) == (["3", "1", "2"], [("1", "3")])
+    assert (graph.features, graph.names) == ([[5, 6], [1, 2], [3, 4]], ("e_0", "e_1"))
+    assert (graph.labels, graph.info.classes) == ([None, True, False], (False, True))
+    assert graph.splits == [["1", "2"], [], ["3"]]
+    part("split=train/part-1", ["4", "5"], [[1, 2], None], [True, True])
+    with pytest.raises(InputError, match="train/part-1.snappy.parquet, row 2, column 'e'.*missing"):
+        read(**files)
+    part("split=train/part-1", ["4"], [[1, 2, 3]], [True])
+    with pytest.raises(InputError, match="part-1.*row 1.*3 values"):
+        read(**files)
+
+
+def test_embeddings_saved_as_text(write, graph):
+    graph["features"] = write("n.csv", 'id,e\na,"[1, 2]"\nb,[3.5 4]\nc,"[5,\n 6]"\n')
+    assert read(**graph).features == [[1, 2], [3.5, 4], [5, 6]]
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        ({"id": [1, 2], "x": [datetime.date(2024, 1, 1)] * 2}, "type date32.*--exclude-columns"),
+        ({"id": [1.0, 2.0**60], "x": [1, 2]}, "row 2.*not an exact id"),
+        ({"id": [1, None], "x": [1, 2]}, "row 2.*the id is blank"),
+    ],
+)
+def test_column_of_the_wrong_type_is_refused(table, message):
+    with pytest.raises(InputError, match=message):
+        read(edges=np.array([[1], [2]]), features=pa.table(table))
+
+
+def test_tables_behind_a_url(graph):
+    for part, path in graph.items():
+        fsspec.filesystem("memory").pipe(f"/tables/{part}.csv", path.read_bytes())
+    remote = read(**{part: f"memory://tables/{part}.csv" for part in graph})
+    assert remote.fingerprints == read(**graph).fingerprints
