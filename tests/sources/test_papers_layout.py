@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 import polyprep
 from polyprep.settings.inputs import InputSettings
 from polyprep.sources.memory import load_graph
-from raw_data import write_papers
+from raw_data import small_graph, write_papers
 
 
 @pytest.fixture(scope="module")
@@ -34,3 +34,17 @@ def test_real_data_in_papers100ms_layout_gives_the_vectors_of_npy_files(cora, tm
     assert_array_equal(store.node_ids, labelled)
     assert_array_equal(store.read(), expected.read(rows=labelled))
     assert_array_equal(store.labels, arrays[2][labelled])
+
+
+@pytest.mark.parametrize("fault", ["cut", "flipped"])
+def test_a_damaged_download_is_refused_and_a_good_copy_then_works(tmp_path, fault):
+    write_papers(tmp_path / "papers100M", *small_graph(nodes=3000))
+    path = tmp_path / "papers100M/raw/data.npz"
+    whole, options = path.read_bytes(), {"data_dir": tmp_path, "store": tmp_path / "store.zarr"}
+    path.write_bytes(whole[:-9000] + (b"" if fault == "cut" else bytes(2) + whole[-8998:]))
+    with pytest.raises(polyprep.InputError, match=r"data\.npz.* is damaged"):
+        polyprep.precompute(dataset="papers100M", order=1, **options)
+    path.write_bytes(whole)
+    store = polyprep.open_store(polyprep.precompute(dataset="papers100M", order=1, **options))
+    expected = small_graph(nodes=3000)[1][store.node_ids]
+    assert_allclose(store.read("monomial")[:, 0], expected, rtol=1e-5)

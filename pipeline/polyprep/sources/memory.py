@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from polyprep.errors import InputError
 from polyprep.events import Notice, Progress, quiet
 from polyprep.files import Location
-from polyprep.labels import ROLES, UNUSED, LabelInfo
+from polyprep.labels import LabelInfo
 from polyprep.settings.inputs import InputSettings
 from polyprep.settings.precompute import Transform
 from polyprep.sizes import format_size, memory_budget
@@ -20,6 +20,7 @@ from polyprep.sources.base import EdgeStream, Source, SplitSource, Workspace
 from polyprep.sources.catalog import find_dataset
 from polyprep.sources.locate import locate
 from polyprep.sources.named.raw import data_root
+from polyprep.sources.roles import node_roles
 from polyprep.sources.staging import require_positions
 
 
@@ -118,17 +119,7 @@ def _features(source: Source, scratch: Path) -> NDArray[np.float32]:
 
 
 def split_roles(splits: SplitSource, nodes: int) -> NDArray[np.int8]:
-    roles = np.full((nodes, splits.count), UNUSED, np.int8)
-    for index, column in enumerate(roles.T):
-        for (name, role), positions in zip(ROLES.items(), splits.read(index), strict=True):
-            require_positions(positions, nodes, splits.name)
-            if (taken := positions[column[positions] != UNUSED]).size:
-                earlier = next(key for key, code in ROLES.items() if code == column[taken[0]])
-                raise InputError(
-                    f"{splits.name} puts node {taken[0]} in both {earlier} and {name}."
-                )
-            column[positions] = role
-    return roles
+    return np.stack([node_roles(splits, number, nodes) for number in range(splits.count)], axis=1)
 
 
 def _joined(batches: Iterable[NDArray[Any]]) -> NDArray[np.float32]:

@@ -69,7 +69,8 @@ class Dataset:
         shape = ",".join(map("{}={}".format, Size._fields, self.size or ()))
         return (
             f"{self.name} is not in {folder.location}, and --dry-run starts no large download. "
-            f"For the plan of a graph of its shape, use --dataset generated:{shape}"
+            f"For the plan of a graph of its shape, use --dataset generated:{shape},"
+            "labeled=F, where F is the labelled share (0.014 in papers100M)."
         )
 
 
