@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 from polyprep.settings.base import option
 from polyprep.settings.fitting import Device
+from polyprep.settings.inputs import TableSettings
 from polyprep.settings.resources import Resources
 
 
 @dataclass(frozen=True, kw_only=True)
-class PredictSettings(Resources):
+class PredictSettings(Resources, TableSettings):
     section = "predict"
 
     out: str | None = option(None, "The file to write: .csv or .parquet.", metavar="FILE")
@@ -20,5 +21,4 @@ class PredictSettings(Resources):
         "Every node, or those that a file lists. Default: the stored rows.",
         metavar="all|FILE",
     )
-    id_column: str | None = option(None, "The id column of --nodes FILE.", metavar="C")
     device: Device = option("auto", "Where to run the model.")

@@ -15,13 +15,13 @@ from polyprep.events import Progress
 from polyprep.files import fingerprint
 from polyprep.labels import LabelInfo
 from polyprep.settings.train import TrainSettings
-from polyprep.sizes import MIB
 from polyprep.sources.base import Split
+from polyprep.sources.catalog import canonical_name
+from polyprep.sources.replacements import read_labels, read_splits
 from polyprep.store.reader import Store, open_store
 from polyprep.training.splits import Rows, choose_split, is_labeled
 from polyprep.training.tasks import as_task
 
-SPAN_BYTES = 96 * MIB
 _STORES = Path("stores")
 _LABEL_VALUES = 2**22
 
@@ -38,8 +38,6 @@ class Examples:
 
     @classmethod
     def load(cls, store: Store, settings: TrainSettings, progress: Progress) -> "Examples":
-        from polyprep.sources.replacements import read_labels, read_splits
-
         if settings.labels is None:
             rows, labels, info = _stored_labels(store)
         else:
@@ -77,8 +75,6 @@ def find_store(settings: TrainSettings) -> Store:
         return open_store(settings.store)
     found = sorted(_STORES.glob("*.zarr"))
     if settings.dataset is not None:
-        from polyprep.sources.catalog import canonical_name
-
         family = settings.dataset.partition(":")[0]
         name = family if family == "generated" else canonical_name(settings.dataset)
         found = [path for path in found if path.stem == name]
@@ -98,9 +94,12 @@ def row_bytes(store: Store, order: int) -> int:
     return (order + 1) * store.channels * np.dtype(store.dtype).itemsize
 
 
-def spans(rows: Rows | range, chunk_rows: int, bytes_each: int) -> Iterator[slice]:
-    """Ascending `rows` in pieces of bounded size, cut where chunks end."""
-    most, start = max(1, SPAN_BYTES // bytes_each), 0
+def spans(rows: Rows | range, chunk_rows: int, most: int) -> Iterator[slice]:
+    """Ascending `rows` in pieces of up to `most`, cut where chunks end.
+
+    Each piece reads its whole chunk, so `most` should be as large as memory allows.
+    """
+    start = 0
     while start < len(rows):
         chunk_end = (rows[start] // chunk_rows + 1) * chunk_rows
         stop = min(bisect_left(rows, chunk_end), start + most)

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from polyprep.training import kernels
 
-_VALUES_PER_THREAD = 2**21  # with less, waking a thread costs more than it saves
+_VALUES_PER_THREAD = 2**20  # with less, waking a thread costs more than it saves
 
 
 def contract(vectors: Tensor, index: Tensor, weights: Tensor) -> Tensor:
@@ -27,9 +27,16 @@ class Dropout(nn.Dropout):
     """torch's CPU dropout draws its numbers one at a time, which can outlast the layer itself."""
 
     def forward(self, input: Tensor) -> Tensor:
-        if not (self.training and self.p and input.is_cpu and input.dtype == torch.float32):
-            return super().forward(input)
-        dropped: Tensor = _Drop.apply(input, int(torch.randint(2**32, ())), self.p)
+        return self._fused(_Drop, input) if self._fuses(input) else super().forward(input)
+
+    def after_relu(self, values: Tensor) -> Tensor:
+        return self._fused(_RectifyAndDrop, values) if self._fuses(values) else self(values.relu())
+
+    def _fuses(self, values: Tensor) -> bool:
+        return self.training and self.p > 0 and values.is_cpu and values.dtype == torch.float32
+
+    def _fused(self, function: type[torch.autograd.Function], values: Tensor) -> Tensor:
+        dropped: Tensor = function.apply(values, int(torch.randint(2**32, ())), self.p)
         return dropped
 
 
@@ -71,12 +78,33 @@ class _Drop(torch.autograd.Function):
         return _drop(upstream[0], *ctx.choice), None, None
 
 
-def _drop(values: Tensor, key: int, rate: float) -> Tensor:
-    out = torch.empty(values.shape)
-    source, target = _array(values).ravel(), out.numpy().ravel()
-    _in_parts(
-        lambda part: kernels.drop(source[part], target[part], part.start, key, rate), len(source), 1
-    )
+class _RectifyAndDrop(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, values: Tensor, key: int, rate: float) -> Tensor:
+        out, ctx.rate = _drop(values, key, rate, floor=0.0), rate
+        ctx.save_for_backward(out)
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor, None, None]:
+        def work(part: slice, *arrays: Any) -> None:
+            kernels.rectified_gradient(*arrays, ctx.rate)
+
+        return _elementwise(work, *ctx.saved_tensors, *upstream), None, None
+
+
+def _drop(values: Tensor, key: int, rate: float, floor: float = -np.inf) -> Tensor:
+    def work(part: slice, *arrays: Any) -> None:
+        kernels.drop(*arrays, part.start, key, rate, floor)
+
+    return _elementwise(work, values)
+
+
+def _elementwise(work: Callable[..., None], *inputs: Tensor) -> Tensor:
+    """Calls work(part, *inputs, out) on parts of the flattened tensors."""
+    out = torch.empty(inputs[0].shape)
+    flat = [_array(tensor).ravel() for tensor in (*inputs, out)]
+    _in_parts(lambda part: work(part, *(array[part] for array in flat)), out.numel(), 1)
     return out
 
 

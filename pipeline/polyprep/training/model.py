@@ -41,7 +41,7 @@ class Model(nn.Module):
     def mlp(self, values: Tensor) -> Tensor:
         *hidden, last = self.layers
         for layer in hidden:
-            values = self.dropout(layer(values).relu_())
+            values = self.dropout.after_relu(layer(values))
         outputs: Tensor = last(values)
         return outputs
 

@@ -5,8 +5,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from polyprep.errors import InputError
-from polyprep.labels import LabelInfo
+from polyprep.labels import LabelInfo, Task
 from polyprep.settings.fitting import ClassWeight
+
+
+def check_class_weight(task: Task, class_weight: ClassWeight) -> None:
+    if task == "regression" and class_weight != "none":
+        raise InputError("--class-weight needs classes, and the task is regression.")
 
 
 class Objective(nn.Module):
@@ -28,9 +33,8 @@ class Objective(nn.Module):
     def fit(self, labels: Tensor, class_weight: ClassWeight) -> "Objective":
         """Start from the training labels' base rates or mean, so that rare classes and large
         targets do not take the first epochs to find."""
+        check_class_weight(self.task, class_weight)
         if self.task == "regression":
-            if class_weight != "none":
-                raise InputError("--class-weight needs classes, and the task is regression.")
             mean = labels.double().nanmean(0)
             spread = (labels - mean).square().nanmean(0).sqrt()
             self.offset.copy_(mean.nan_to_num())
@@ -51,7 +55,11 @@ class Objective(nn.Module):
         """The mean loss of (rows, outputs) against labelled rows."""
         outputs = outputs.float()
         if self.has_classes:
-            return functional.cross_entropy(outputs + self.offset, labels[:, 0].long(), self.weight)
+            # torch's mean divides by the batch's own weights, which undoes them whenever a batch
+            # holds none of the rare class.
+            logits, classes = outputs + self.offset, labels[:, 0].long()
+            total = functional.cross_entropy(logits, classes, self.weight, reduction="sum")
+            return total / len(labels)
         known, labels = ~labels.isnan(), labels.nan_to_num()
         if self.task == "regression":
             each = (outputs - (labels - self.offset) / self.scale).square()

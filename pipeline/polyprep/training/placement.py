@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
@@ -11,8 +12,7 @@ from polyprep.errors import InputError
 from polyprep.events import Notice
 from polyprep.settings.resources import LocalResources
 from polyprep.sizes import MIB, format_size, memory_budget
-from polyprep.training.examples import SPAN_BYTES
-from polyprep.training.rows import ResidentRows, RowSource, StreamedRows, Wanted
+from polyprep.training.rows import SPAN_BYTES, ResidentRows, RowSource, StreamedRows, Wanted
 
 _LIBRARY_BYTES = 260 * MIB  # what numba, torch's optimisers and the metrics take once they run
 _INDEX_BYTES = 48  # for each row: its place in the splits, the sampler and the copy
@@ -44,17 +44,26 @@ def place_rows(
     buffers = 2 * min(batch_size * wanted.row_bytes, wanted.bytes)
     needed = gathering + buffers + (step_bytes if device == cpu else 0)
     spare = spare_bytes(resources, needed, ", or lower --batch-size, --hidden or --order")
-    if (
-        device != cpu
-        and wanted.bytes + step_bytes < _GPU_SHARE * torch.cuda.mem_get_info(device)[0]
-    ):
-        return ResidentRows(wanted, device, home=device)
+    if device != cpu and wanted.bytes + step_bytes < _gpu_room(device):
+        return ResidentRows(_reading_in(wanted, spare), device, home=device)
     if wanted.bytes <= spare:
-        return ResidentRows(wanted, device, home=cpu)
+        return ResidentRows(_reading_in(wanted, spare - wanted.bytes), device, home=cpu)
     scratch = Path(resources.scratch or _default_scratch(wanted)).expanduser()
     size = format_size(wanted.bytes)
     wanted.progress(Notice(f"The rows ({size}) exceed --memory, so they stream from {scratch}."))
-    return StreamedRows(wanted, device, scratch)
+    return StreamedRows(_reading_in(wanted, spare), device, scratch)
+
+
+def span_bytes(spare: int) -> int:
+    return SPAN_BYTES + spare // 4
+
+
+def _reading_in(wanted: Wanted, spare: int) -> Wanted:
+    return replace(wanted, span_bytes=span_bytes(spare))
+
+
+def _gpu_room(device: torch.device) -> float:
+    return _GPU_SHARE * torch.cuda.mem_get_info(device)[0]
 
 
 def _default_scratch(wanted: Wanted) -> str:

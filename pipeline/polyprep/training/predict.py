@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
@@ -12,15 +13,17 @@ from polyprep.errors import InputError
 from polyprep.events import Advance, Notice, Progress, quiet
 from polyprep.files import Location
 from polyprep.outputs import output_path
-from polyprep.settings.inputs import LabelSettings
+from polyprep.settings.inputs import LabelSettings, TableSettings
 from polyprep.settings.predict import PredictSettings
 from polyprep.sizes import MIB
+from polyprep.sources.replacements import read_selection
 from polyprep.store.reader import Store, open_store
 from polyprep.training.devices import borrow_torch, choose_device
-from polyprep.training.examples import SPAN_BYTES, read_vectors, row_bytes, spans
-from polyprep.training.placement import spare_bytes
+from polyprep.training.examples import read_vectors, row_bytes, spans
+from polyprep.training.placement import span_bytes, spare_bytes
 from polyprep.training.predictions import Predictions, as_table, check_format, write_predictions
 from polyprep.training.predictor import Predictor, Scores
+from polyprep.training.rows import SPAN_BYTES
 from polyprep.training.runs import Run, open_run
 from polyprep.training.splits import Rows
 
@@ -66,11 +69,12 @@ class _Job:
     ) -> None:
         self.info, self.store, self.predictor = run.record.labels, store, predictor
         self.settings, self.progress = settings, progress
-        # Pieces never depend on --memory, so neither do the last digits of the scores.
-        spare_bytes(settings, 2 * SPAN_BYTES + 2 * _STEP_BYTES, "")
+        self.span_bytes = span_bytes(spare_bytes(settings, 2 * (SPAN_BYTES + _STEP_BYTES), ""))
         models, cpu = predictor.models, choose_device("cpu")
         each = models[0].step_bytes(1, cpu) - models[0].step_bytes(0, cpu)
-        self.step = max(1, _STEP_BYTES // (each + 8 * len(models) * models[0].objective.outputs))
+        each += 8 * len(models) * models[0].objective.outputs
+        stored = row_bytes(store, max(predictor.recipe.order, 2 * len(models)))
+        self.step = max(1, _STEP_BYTES // (each + stored))
 
     def tables(self) -> Generator[Any, None, None]:
         store, nodes = self.store, self.settings.nodes
@@ -83,10 +87,9 @@ class _Job:
             yield from self._selected(nodes)
 
     def _selected(self, nodes: object) -> Iterator[Any]:
-        from polyprep.sources.replacements import read_selection
-
-        store = self.store
-        positions = read_selection(store, nodes, LabelSettings(id_column=self.settings.id_column))
+        store, names = self.store, [setting.name for setting in fields(TableSettings)]
+        how = LabelSettings(**{name: getattr(self.settings, name) for name in names})
+        positions = read_selection(store, nodes, how, self.progress)
         if not len(positions):
             raise InputError("--nodes names no nodes.")
         if store.rows == store.nodes:
@@ -98,7 +101,7 @@ class _Job:
     def _stored(self, rows: Rows | range) -> Iterator[Any]:
         store, order = self.store, self.predictor.recipe.order
         return self._score(
-            spans(rows, store.chunk_rows, row_bytes(store, order)),
+            self._spans(rows, store.chunk_rows, row_bytes(store, order)),
             rows,
             lambda piece: (store.ids_of(piece), read_vectors(store, order, piece)),
             self.predictor.score_stored,
@@ -117,11 +120,16 @@ class _Job:
             )
         with filter_all_nodes(store, weights, self.settings, self.progress) as filtered:
             yield from self._score(
-                spans(positions, filtered.chunks[0], 4 * len(weights) * store.channels),
+                self._spans(positions, filtered.chunks[0], 4 * len(weights) * store.channels),
                 positions,
                 lambda piece: (store.ids_at(piece), filtered.read(piece)),
                 self.predictor.score_filtered,
             )
+
+    def _spans(self, wanted: Rows | range, chunk_rows: int, bytes_each: int) -> Iterator[slice]:
+        # Whole steps, so that not even the last digit of a score depends on --memory.
+        steps = max(1, self.span_bytes // (bytes_each * self.step))
+        return spans(wanted, chunk_rows, steps * self.step)
 
     def _score(
         self,

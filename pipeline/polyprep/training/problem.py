@@ -15,6 +15,7 @@ from polyprep.training.filters import Recurrence
 from polyprep.training.fitting import Problem
 from polyprep.training.metrics import Scorer
 from polyprep.training.model import Model
+from polyprep.training.objective import check_class_weight
 from polyprep.training.placement import place_rows
 from polyprep.training.rows import Wanted
 from polyprep.training.scaling import measure_scaling
@@ -28,6 +29,7 @@ class Setup:
         self.device, self.store = choose_device(settings.device), find_store(settings)
         self.examples = examples = Examples.load(self.store, settings, progress)
         self.scorer = Scorer.of(examples.labels, examples.info, settings.metric)
+        check_class_weight(examples.info.task, settings.class_weight)
         self.seeds = list(range(settings.seed, settings.seed + settings.runs))
         for seed in reversed(self.seeds):
             split = examples.split(settings, seed)

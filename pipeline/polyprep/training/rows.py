@@ -1,7 +1,6 @@
 """Where the rows wait between epochs: on the GPU, in RAM, or in a shuffled copy on disk."""
 
 import os
-import shutil
 import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
@@ -16,14 +15,16 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from polyprep.errors import InputError, PolyprepError
+from polyprep.errors import PolyprepError
 from polyprep.events import Advance, Progress
-from polyprep.sizes import format_size
+from polyprep.outputs import require_disk
+from polyprep.sizes import MIB
 from polyprep.store.reader import Store
 from polyprep.training.examples import read_vectors, row_bytes, spans
 from polyprep.training.sampler import Sampler, Spans
 from polyprep.training.splits import Rows
 
+SPAN_BYTES = 64 * MIB  # the least that is read from a store at once; two are held
 Fill = Callable[[Spans, Tensor], object]  # writes a batch's vectors into a buffer of their size
 
 
@@ -43,6 +44,7 @@ class Wanted:
     order: int
     rows: Rows
     progress: Progress
+    span_bytes: int = SPAN_BYTES
 
     @property
     def row_bytes(self) -> int:
@@ -53,17 +55,15 @@ class Wanted:
         return len(self.rows) * self.row_bytes
 
     def empty(self, count: int, **placement: Any) -> Tensor:
-        shape, dtype = (
-            (count, self.order + 1, self.store.channels),
-            getattr(torch, self.store.dtype),
-        )
+        shape = count, self.order + 1, self.store.channels
         if not placement:
-            # numpy asks for huge pages, which halve the cost of a random gather.
+            # numpy asks for huge pages, which a random gather needs.
             return torch.from_numpy(np.empty(shape, self.store.dtype))
-        return torch.empty(shape, dtype=dtype, **placement)
+        return torch.empty(shape, dtype=getattr(torch, self.store.dtype), **placement)
 
     def read(self) -> Iterator[tuple[slice, NDArray[Any]]]:
-        for span in spans(self.rows, self.store.chunk_rows, self.row_bytes):
+        most = max(1, self.span_bytes // self.row_bytes)
+        for span in spans(self.rows, self.store.chunk_rows, most):
             self.progress(Advance("gather", span.start, len(self.rows), "rows"))
             yield span, read_vectors(self.store, self.order, self.rows[span])
         self.progress(Advance("gather", len(self.rows), len(self.rows), "rows"))
@@ -163,15 +163,10 @@ class StreamedRows(RowSource):
 
     def __init__(self, wanted: Wanted, device: torch.device, scratch: Path) -> None:
         super().__init__(wanted, device)
+        way_out = "Choose another --scratch, raise --memory, or lower --order."
+        require_disk(scratch, wanted.bytes, "A copy of the rows, to stream from,", way_out)
         scratch.mkdir(parents=True, exist_ok=True)
-        free = shutil.disk_usage(scratch).free
-        if wanted.bytes > free:
-            raise InputError(
-                f"The rows take {format_size(wanted.bytes)}, more than --memory allows, and "
-                f"{scratch} has only {format_size(free)} free for a copy to stream. Choose another "
-                "--scratch, raise --memory, or lower --order."
-            )
-        self._file: IO[bytes] = tempfile.TemporaryFile(dir=scratch, buffering=0)  # noqa: SIM115
+        self.file: IO[bytes] = tempfile.TemporaryFile(dir=scratch, buffering=0)  # noqa: SIM115
         self._order: Rows | None = None
 
     def prepare(self, sampler: Sampler) -> None:
@@ -187,7 +182,7 @@ class StreamedRows(RowSource):
         return self._ahead(sampler, plan, self._read)
 
     def close(self) -> None:
-        self._file.close()
+        self.file.close()
 
     def _write(self, values: NDArray[Any], places: Rows) -> None:
         """Blocks are sorted within, so the rows of one block go out in one write."""
@@ -204,7 +199,7 @@ class StreamedRows(RowSource):
     def _transfer(self, move: Callable[..., int], values: NDArray[Any], place: int) -> None:
         data, offset = values.reshape(-1).view(np.uint8), place * self.wanted.row_bytes
         while len(data):
-            moved = move(self._file.fileno(), [data], offset)
+            moved = move(self.file.fileno(), [data], offset)
             if not moved:
                 raise PolyprepError("The copy of the rows in --scratch was cut short. Run again.")
             data, offset = data[moved:], offset + moved

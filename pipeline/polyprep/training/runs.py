@@ -73,8 +73,8 @@ class Run:
         return (self.folder(seed) / "result.json").exists()
 
     def result(self) -> TrainResult:
-        keys = "seed", "valid", "test", "epochs"
-        runs = [SeedResult(*map(self._outcome(seed).get, keys)) for seed in self.record.seeds]  # type: ignore[arg-type]
+        outcomes, keys = map(self._outcome, self.record.seeds), SeedResult.__dataclass_fields__
+        runs = [SeedResult(*(outcome[key] for key in keys)) for outcome in outcomes]
         tests = [run.test for run in runs if run.test is not None]
         valid, test = np.mean([run.valid for run in runs]), float(np.mean(tests)) if tests else None
         return TrainResult(str(self.path), self.record.metric, float(valid), test, runs)

@@ -40,7 +40,7 @@ def measure_scaling(store: Store, order: int, rows: Rows) -> Scaling:
     sample = np.concatenate(first)
     root_mean_square = Recurrence.of(store, order).sizes[0]
     density = np.maximum(np.count_nonzero(sample, axis=0), 1) / len(sample)
-    two_valued = ((sample == 0) | (sample == sample.max(0))).all(0)
+    two_valued = ((sample == 0) | np.isclose(sample, sample.max(0), rtol=1e-5, atol=0)).all(0)
     dense = (density > 0.5) & ~two_valued
     entry = _like_sizes(root_mean_square / np.sqrt(density), ~dense & (root_mean_square > 0))
     spread = root_mean_square * np.maximum(sample.std(0, dtype=float), _LEAST_SPREAD)

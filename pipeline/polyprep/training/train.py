@@ -32,14 +32,13 @@ def train(
     settings = TrainSettings.load(config, **options)
     setup = Setup(settings, progress)
     setup.announce()
-    with start_run(settings, _record(setup)) as run:
-        left = [seed for seed in setup.seeds if not run.is_finished(seed)]
-        if not left:
-            progress(Notice(f"{run.path} is already trained."))
-            return run.result()
+    # In this order, so that nothing is replaced by a request that is then refused.
+    with setup.problem([setup.recipe]) as problem, start_run(settings, _record(setup)) as run:
         _save_store_arrays(run, setup)
-        with setup.problem([setup.recipe]) as problem:
-            for seed in left:
+        for seed in setup.seeds:
+            if run.is_finished(seed):
+                progress(Notice(f"Seed {seed} is already trained."))
+            else:
                 split = setup.examples.split(settings, seed)
                 _train_seed(run, Fit(problem, setup.recipe, split, seed), progress)
         return run.result()

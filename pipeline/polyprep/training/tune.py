@@ -154,7 +154,7 @@ def _write_config(out: Path, setup: Setup, trials: list[Trial]) -> TuneResult:
     }
     text = (
         f"# Chosen by `polyprep tune` from {len(trials)} trials.\n"
-        f"# Validation {metric} {best['valid']:.4f}, the mean of {len(setup.seeds)} runs.\n"
+        f"# Validation {metric} {best['valid']:.4f}, averaged over --runs {len(setup.seeds)}.\n"
     )
     if store.dataset is not None:
         made_with = "dataset", "order", "dtype", "self_loops", "transform"

@@ -1,0 +1,142 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+from contextlib import closing
+
+import numpy as np
+import psutil
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.utils.data import DataLoader
+
+import polyprep
+from graph_reference import powers
+from polyprep.events import quiet
+from polyprep.sizes import MIB
+from polyprep.sources.base import Split
+from polyprep.training.rows import ResidentRows, StreamedRows, Wanted
+from polyprep.training.runs import open_run
+from polyprep.training.sampler import Sampler
+from training_inputs import ORDER, QUICK
+
+CPU = torch.device("cpu")
+STORE_PER_CAP = float(os.environ.get("POLYPREP_STORE_PER_CAP", 1.5))  # a long run sets 4 or more
+
+
+@given(st.integers(1, 400), st.integers(1, 150), st.integers(0, 9))
+def test_an_epoch_visits_each_training_row_once(rows, batch_size, seed):
+    train = 2 * np.arange(rows)
+    sampler = Sampler.of(Split(train, train + 1, train[:0]), batch_size, seed)
+    batches = [sampler.rows(batch) for batch in sampler.epoch(seed)]
+    assert sorted(np.concatenate(batches)) == list(train)
+    assert all(1 <= len(batch) <= batch_size for batch in batches)
+
+
+def test_batches_mix_the_whole_store_and_change_each_epoch():
+    rows = np.arange(10_000)
+    sampler = Sampler.of(Split(rows, rows[:0], rows[:0]), 500, 0)
+    first, second = ([sampler.rows(batch) for batch in sampler.epoch(n)] for n in (1, 2))
+    assert all(abs(batch.mean() - 5000) < 600 for batch in first)
+    assert max(len(np.intersect1d(first[0], batch)) for batch in second) < 250
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+def test_batches_hold_the_stored_vectors_of_their_rows(store, tmp_path, streamed):
+    store, kept = polyprep.open_store(store), np.arange(1, 900, 2)
+    wanted, expected = Wanted(store, 2, kept, quiet, span_bytes=5000), store.read_stored(kept, 2)
+    source = StreamedRows(wanted, CPU, tmp_path) if streamed else ResidentRows(wanted, CPU, CPU)
+    with closing(source):
+        for seed in range(2):
+            parts = np.split(np.random.default_rng(seed).permutation(450), [250, 330, 400])[:3]
+            sampler = Sampler.of(Split(*map(np.sort, parts)), 64, seed)
+            source.prepare(sampler)
+            for part, plan in zip(
+                parts, (sampler.epoch(1), sampler.valid, sampler.test), strict=True
+            ):
+                seen = []
+                for batch in source.batches(sampler, plan):
+                    np.testing.assert_array_equal(batch.vectors[batch.index], expected[batch.rows])
+                    seen += batch.rows.tolist()
+                assert sorted(seen) == sorted(part)
+    assert not list(tmp_path.iterdir())
+
+
+def peak_of(*arguments):
+    """Runs the command, and returns its peak resident bytes and what it printed."""
+    command = [sys.executable, "-m", "polyprep_cli", *map(str, arguments), "--json"]
+    peak, pipes = 0, {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with psutil.Popen(command, text=True, **pipes) as process:
+        while True:
+            try:
+                out, errors = process.communicate(timeout=0.01)
+                break
+            except subprocess.TimeoutExpired:
+                peak = max(peak, process.memory_info().rss)
+    assert process.returncode == 0, errors
+    return peak, json.loads(out), errors
+
+
+def test_a_store_larger_than_memory_streams_under_the_cap_to_the_same_model(cli):
+    # torch's own size differs tenfold between builds, so the cap is set above it.
+    script = "import psutil, polyprep.training.train; print(psutil.Process().memory_info().rss)"
+    cap = int(subprocess.check_output([sys.executable, "-c", script])) + 450 * MIB
+    rows = int(STORE_PER_CAP * cap) // (11 * 128 * 4)
+    store = polyprep.precompute(dataset=f"generated:nodes={rows},edges={3 * rows}").store
+    options = {"epochs": 1, "hidden": 16, "layers": 2, "batch_size": 1024, "threads": 1}
+    flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
+    peak, result, errors = peak_of("train", *flags, "--memory", cap, "--out", "streamed")
+    assert "stream from" in errors
+    assert peak < cap
+    held = polyprep.train(out="held", **options)
+    np.testing.assert_equal(open_run("streamed").model(0), open_run(held).model(0))
+    assert result["test"] == held.test > 0.2
+    peak, result, _ = peak_of("predict", "streamed", "--out", "p.csv", "--memory", cap + 100 * MIB)
+    assert peak < cap + 100 * MIB
+    assert result["rows"] == rows
+    shutil.rmtree(store)
+
+
+def test_the_dataset_feeds_any_basis_with_its_labels(graph, store):
+    expected = powers(graph.p, graph.features, 2)
+    parts = {}
+    for part in "train", "valid", "test":
+        parts[part] = dataset = polyprep.StoreDataset(
+            store, part, basis="monomial", order=2, batch_size=100, shuffle=False
+        )
+        x, y = map(torch.cat, zip(*dataset, strict=True))
+        np.testing.assert_allclose(x, expected[dataset.rows], atol=1e-4)
+        assert y.tolist() == graph.labels[dataset.rows].tolist()
+    assert [len(dataset) for dataset in parts.values()] == [6, 2, 2]
+    assert sorted(np.concatenate([dataset.rows for dataset in parts.values()])) == list(range(900))
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_a_data_loader_gets_each_row_once_in_a_new_order(graph, store, workers):
+    dataset = polyprep.StoreDataset(store, "all", batch_size=100, shuffle=True)
+    loader, orders = DataLoader(dataset, batch_size=None, num_workers=workers), []
+    for _ in range(2):
+        x, rows = map(torch.cat, zip(*loader, strict=True))
+        assert x.shape == (900, ORDER + 1, 6)
+        np.testing.assert_allclose(x[:, 0], graph.features[rows], atol=1e-5)
+        assert sorted(rows.tolist()) == list(range(900))
+        orders.append(rows.tolist())
+    assert orders[0] != orders[1]
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_rows_that_stream_to_a_gpu_arrive_whole_and_train(store, tmp_path):
+    opened, rows, gpu = polyprep.open_store(store), np.arange(900), torch.device("cuda")
+    wanted, sampler = (
+        Wanted(opened, ORDER, rows, quiet),
+        Sampler.of(Split(rows, rows[:0], rows[:0]), 64, 0),
+    )
+    for source in StreamedRows(wanted, gpu, tmp_path), ResidentRows(wanted, gpu, CPU):
+        source.prepare(sampler)
+        for batch in source.batches(sampler, sampler.epoch(1)):
+            expected = opened.read_stored(batch.rows.cpu().numpy())
+            np.testing.assert_array_equal(batch.vectors[batch.index].cpu(), expected)
+    assert polyprep.train(store=store, device="cuda", **QUICK | {"hidden": 512}).test > 0.5
