@@ -36,7 +36,8 @@ def test_array_files_never_load_pyarrow(tmp_path):
     script = (
         "import sys; sys.path[:0] = sys.argv[1:]; from own_inputs import read\n"
         "graph = read(edges='e.npy', features='x.npy', labels='y.npy', splits='s.npz')\n"
-        "print(graph.labels, graph.splits, {'pyarrow', 'pandas', 'scipy', 'torch'} & {*sys.modules})"
+        "heavy = {'pyarrow', 'pandas', 'scipy', 'torch'} & {*sys.modules}\n"
+        "print(graph.labels, graph.splits, heavy)"
     )
     command = [sys.executable, "-c", script, *sys.path]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
@@ -69,7 +70,7 @@ def test_matrix_of_ones_is_unweighted_and_its_stored_zeros_are_not_edges():
 
 def test_array_features_with_an_edge_table(write):
     assert read(edges=write("e.csv", "0,1\n1,2\n3,0\n"), features=X).edges == PAIRS
-    with pytest.raises(InputError, match="line 2, column 2: '4' is not a node's id.*0 to 3"):
+    with pytest.raises(InputError, match=r"line 2, column 2: '4' is not a node's id.*0 to 3"):
         read(edges=write("e.csv", "0,1\n1,4\n"), features=X)
 
 
@@ -151,7 +152,7 @@ def test_identity_of_an_object_follows_its_values(form):
 
 def test_tables_replace_parts_of_a_named_set(write):
     table = write("n.csv", "id,p,kind\n3,30,x\n0,0,y\n1,10,\n")
-    with pytest.raises(InputError, match="no row for 1 of the 4 nodes.*--missing"):
+    with pytest.raises(InputError, match=r"no row for 1 of the 4 nodes.*--missing"):
         read(dataset=GENERATED, features=table, label_column="kind")
     graph = read(dataset=GENERATED, features=table, label_column="kind", missing="zero", nodes=[3])
     assert (graph.features, graph.labels) == ([[0], [10], [0], [30]], ["y", None, None, "x"])

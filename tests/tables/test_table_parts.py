@@ -74,7 +74,7 @@ def test_ids_join_across_many_batches(write):
 
 def test_ids_that_outgrow_the_memory_are_refused():
     nodes = pa.table({"id": np.arange(2_000_000), "x": np.ones(2_000_000, np.float32)})
-    with pytest.raises(InputError, match="ids of the features argument take .* Raise --memory"):
+    with pytest.raises(InputError, match=r"ids of the features argument take .* Raise --memory"):
         read(edges=np.array([[0], [1]]), features=nodes, memory=2**28)
 
 
@@ -85,7 +85,7 @@ def test_accents_match_in_either_form(write):
 
 def test_unknown_ids_are_refused_or_counted(write, graph):
     graph["edges"] = write("e.csv", "source,target\na,b\nb,z\n,a\nc,a\n")
-    with pytest.raises(InputError, match="line 3, column 'target': 'z' .*--unknown-ids drop"):
+    with pytest.raises(InputError, match=r"line 3, column 'target': 'z' .*--unknown-ids drop"):
         read(**graph)
     result = read(**graph, unknown_ids="drop")
     assert result.edges == [("a", "b"), ("c", "a")]
@@ -107,7 +107,7 @@ def test_columns_are_chosen_and_left_out_by_flag(write, graph):
     assert read(**graph, exclude_columns="city").names == ("e_1", "e_2", "age")
     assert read(**graph, feature_columns="age,e_*", exclude_columns=["e_1"]).names == ("age", "e_2")
     assert read(**graph, feature_columns="6,churn").names == ("age",)
-    with pytest.raises(InputError, match="no column 'town' for --exclude-columns.*'city'"):
+    with pytest.raises(InputError, match=r"no column 'town' for --exclude-columns.*'city'"):
         read(**graph, exclude_columns="town")
 
 
@@ -118,7 +118,7 @@ def test_a_copy_of_the_label_is_not_a_feature(write, graph):
 
 def test_edge_columns_are_never_guessed_among_more_than_two(write, graph):
     graph["edges"] = write("e.csv", "amount,payer,payee\n2.5,a,b\n0,c,a\n")
-    with pytest.raises(InputError, match="'amount', 'payer', 'payee'.*--source-column"):
+    with pytest.raises(InputError, match=r"'amount', 'payer', 'payee'.*--source-column"):
         read(**graph)
     plain = read(**graph, source_column="payer", target_column="payee")
     weighted = read(**graph, weight_column="amount")
@@ -130,7 +130,7 @@ def test_edge_columns_are_never_guessed_among_more_than_two(write, graph):
 @pytest.mark.parametrize("weight", ["-1", "inf", "nan", "", "1e39", "heavy"])
 def test_bad_weight_is_refused_with_its_line(write, graph, weight):
     graph["edges"] = write("e.csv", f"src,dst,w\na,b,1\nb,c,{weight}\n")
-    with pytest.raises(InputError, match="line 3, column 'w'.*Weights are finite"):
+    with pytest.raises(InputError, match=r"line 3, column 'w'.*Weights are finite"):
         read(**graph, weight_column="w")
 
 
@@ -140,7 +140,7 @@ def test_bad_weight_is_refused_with_its_line(write, graph, weight):
         (["True", "FALSE", ""], "binary", ["True", "False", None]),
         (["10", "2.0", "NA"], "binary", [10, 2, None]),
         (["-1", "1", "1"], "binary", [-1, 1, 1]),
-        (["01", "1", "b"], "multiclass", ["01", "1", "b"]),
+        (["01", "a", "b"], "multiclass", ["01", "a", "b"]),
         (["01", "02", "10"], "multiclass", ["01", "02", "10"]),
         (["e\u0301", "\xe9", "=1+1"], "binary", ["\xe9", "\xe9", "=1+1"]),
         (["0.5", "", "-1"], "regression", [[0.5], [None], [-1]]),
@@ -151,7 +151,10 @@ def test_labels_come_back_as_they_were(write, graph, written, task, labels):
     assert (result.info.task, result.labels, result.warnings) == (task, labels, "")
 
 
-@pytest.mark.parametrize(("written", "odd"), [(["-1", "0", "1"], "-1"), (["NA", "EU", "AS"], "NA")])
+@pytest.mark.parametrize(
+    ("written", "odd"),
+    [(["unknown", "1", "2"], "unknown"), (["-1", "0", "1"], "-1"), (["NA", "EU", "AS"], "NA")],
+)
 def test_class_that_may_mean_unlabelled_is_kept_with_a_warning(write, graph, written, odd):
     graph["labels"] = label_file(write, written)
     assert f"--unlabeled={odd}" in read(**graph).warnings
@@ -180,6 +183,9 @@ def test_several_label_and_split_columns(write, graph):
         ("splits", "id,split\na,train\nb,holdout\n", "line 3.*'holdout' is not a split"),
         ("labels", "id,label\na,1\nz,0\n", "line 3.*'z' is not a node"),
         ("labels", "id,p,q\na,1,2\n", "It could be 'p', 'q'.*--label-column"),
+        ("labels", "id,label\na,0.5\nb,#REF!\nc,2\n", "line 3.*'#REF!' is not a number"),
+        ("labels", 'id,label\na,0.5\nb,"1,000"\nc,2\n', "line 3.*thousands marks"),
+        ("splits", "id,split\na,\n", "puts no node in a split"),
         ("labels", "id,label\na,\n", "has no labels"),
         ("labels", "id,label\na,0.5\nb,inf\n", "line 3.*infinite"),
         ("nodes", "a\nz\n", "line 2.*'z' is not a node"),
@@ -234,10 +240,12 @@ def test_folder_of_parquet_parts_with_embeddings(tmp_path, write):
     assert (graph.labels, graph.info.classes) == ([None, True, False], (False, True))
     assert graph.splits == [["1", "2"], [], ["3"]]
     part("split=train/part-1", ["4", "5"], [[1, 2], None], [True, True])
-    with pytest.raises(InputError, match="train/part-1.snappy.parquet, row 2, column 'e'.*missing"):
+    with pytest.raises(
+        InputError, match=r"train/part-1.snappy.parquet, row 2, column 'e'.*missing"
+    ):
         read(**files)
     part("split=train/part-1", ["4"], [[1, 2, 3]], [True])
-    with pytest.raises(InputError, match="part-1.*row 1.*3 values"):
+    with pytest.raises(InputError, match=r"part-1.*row 1.*3 values"):
         read(**files)
 
 

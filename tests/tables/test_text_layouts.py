@@ -119,6 +119,11 @@ def test_files_without_headers_lose_no_row(write):
     assert "read the first row as data" in graph.notes
 
 
+def test_row_of_group_names_above_the_header(write):
+    edges = write("e.csv", "Payer,Payee\nsource,target\n10,3\n")
+    assert read(edges=edges, features=write("n.csv", NUMBERED)).edges == [(10, 3)]
+
+
 def test_header_of_unusual_names_is_not_a_row(write):
     graph = read(
         edges=write("e.csv", "payer,payee\nb,a\n"),
@@ -141,14 +146,14 @@ def test_header_flag_settles_a_header_of_numbers(write):
 def test_other_encodings_need_the_flag(write, encoding):
     edges = write("e.csv", "source,target\nZoë,b\n".encode(encoding))
     nodes = write("n.csv", "id,x\nZoë,1\nb,2\n".encode(encoding))
-    with pytest.raises(InputError, match="not utf-8 text.*--encoding"):
+    with pytest.raises(InputError, match=r"not utf-8 text.*--encoding"):
         read(edges=edges, features=nodes)
     assert read(edges=edges, features=nodes, encoding=encoding).edges == [("Zoë", "b")]
 
 
 def test_comma_that_may_mark_thousands_is_not_guessed(write):
     files = {"edges": write("e.csv", "a,b\n"), "features": write("n.csv", "id;x\na;1,234\nb;2\n")}
-    with pytest.raises(InputError, match="line 2, column 'x': '1,234' is not a number.*--decimal"):
+    with pytest.raises(InputError, match=r"line 2, column 'x': '1,234' is not a number.*--decimal"):
         read(**files)
     assert read(**files, decimal="comma").features == [[1.234], [2]]
 

@@ -16,7 +16,7 @@ from polyprep.sources.arrays import (
     ArrayFeatures,
     edge_stream,
     feature_stream,
-    split_arrays,
+    split_parts,
     split_source,
 )
 from polyprep.sources.base import (
@@ -109,11 +109,7 @@ class Parts:
     def splits(self, given: Given) -> SplitSource:
         given.require(("arrays", "table"), "Splits are train, valid and test arrays, or a table.")
         if given.form == "arrays":
-            file = given.data if given.is_file else self._workspace.shared / "splits.npz"
-            if not given.is_file:
-                with file.open("wb") as stream:
-                    np.savez(stream, **given.data)
-            parts = split_arrays(file)
+            parts = split_parts(given.arrays(self._workspace), given.name)
             return split_source([self._split_part(p) for p in parts], self._nodes, given.name)
         from polyprep.sources.tables.splits import read_splits
 

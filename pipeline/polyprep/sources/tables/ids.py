@@ -16,7 +16,7 @@ from polyprep.sources.npy import Array
 from polyprep.sources.staging import stage
 from polyprep.sources.tables.table import Cells
 
-_WHOLE = r"^(0|-?[1-9]\d{0,19})([.,]0*)?$"
+_WHOLE = r"^(0|-?[1-9]\d{0,19})(\.0*|,00?)?$"
 # R writes 1e+05 and numpy 1.200000000000000000e+01. A spreadsheet's 1.23457E+11 has lost digits.
 _EXPONENT = r"^-?\d(\.\d{15,})?e\+\d\d$"
 _ID_ROWS = 2**16
@@ -117,7 +117,9 @@ class IdCollector:
     def add(self, cells: Cells) -> None:
         require_id_type(cells)
         values, is_string = cells.values, pa.types.is_string(cells.values.type)
-        blank = pc.equal(values, "").fill_null(True) if is_string else values.is_null(nan_is_null=True)
+        blank = (
+            pc.equal(values, "").fill_null(True) if is_string else values.is_null(nan_is_null=True)
+        )
         if (at := pc.index(blank, True).as_py()) >= 0:
             raise cells.error(at, "the id is blank. Give the row an id, or remove it.")
         if is_string and not cells.table.is_text:

@@ -62,7 +62,7 @@ class Join:
     ) -> Iterator[tuple[Positions, list[Cells]]]:
         """For a table with one row for a node: positions, and the cells of `others`."""
         seen = np.zeros(self.index.count, bool)
-        for (positions,), (ids, *cells) in self.batches([id_column], others):
+        for (positions,), (_, *cells) in self.batches([id_column], others):
             ordered = np.sort(positions)
             repeats = [*ordered[1:][ordered[1:] == ordered[:-1]], *positions[seen[positions]]]
             if repeats:

@@ -1,11 +1,8 @@
 """A label table: which task it poses, and each node's code."""
 
-import re
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
-from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -17,20 +14,18 @@ from polyprep.events import Notice
 from polyprep.files import fingerprint
 from polyprep.labels import LabelInfo
 from polyprep.settings.inputs import LabelSettings
-from polyprep.sources.array_labels import MAX_CLASSES, are_quantities
+from polyprep.sources.array_labels import MAX_CLASSES
 from polyprep.sources.base import LabelStream, Workspace
 from polyprep.sources.npy import Array
 from polyprep.sources.room import require_memory
 from polyprep.sources.staging import stage
 from polyprep.sources.tables import columns
+from polyprep.sources.tables.classes import doubts, label_meanings, look_like_quantities
 from polyprep.sources.tables.join import Join
-from polyprep.sources.tables.numbers import MISSING, NumberColumns
-from polyprep.sources.tables.table import Cells, Table, counted, shorten
+from polyprep.sources.tables.numbers import NumberColumns
+from polyprep.sources.tables.table import Cells, Table, counted
 
 _WAY_OUT = "Correct it or, if it means that there is no label, list it in --unlabeled."
-_WHOLE = re.compile(r"[-+]?(0|[1-9]\d{0,17})([.,]0*)?")
-_NUMBER = re.compile(r"[-+]?((0|[1-9]\d*)([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|[-+]?inf", re.IGNORECASE)
-_MAX_CODE = re.compile(r"\d{19,}")
 Codes = NDArray[np.float32]
 
 
@@ -99,11 +94,13 @@ class _LabelReader:
             own = [seen.setdefault(value, len(seen)) for value in encoded.dictionary.to_pylist()]
             indices = encoded.indices.fill_null(len(own)).to_numpy()
             codes[positions, 0] = np.array([*own, np.nan], np.float32)[indices]
-        meanings = _meanings(list(seen), self._table.is_text)
+        meanings = label_meanings(list(seen), self._table)
         classes = sorted({value for value in meanings if value is not None})
-        if len(seen) > MAX_CLASSES or _are_quantities(classes, int((codes == codes).sum())):
+        if len(seen) > MAX_CLASSES or look_like_quantities(classes, int((codes == codes).sum())):
             return None
-        self._warn_of(classes)
+        where = f"in column {self._table.title(self.columns[0])} of {self._table.name}"
+        for doubt in doubts(classes, where):
+            self._workspace.progress(Notice(doubt, warning=True))
         numbers = {value: number for number, value in enumerate(classes)}
         recoded = np.array([*(numbers.get(value, np.nan) for value in meanings), np.nan], "f4")
         for part in np.array_split(codes, len(codes) // 2**20 + 1):
@@ -112,7 +109,9 @@ class _LabelReader:
         return codes, LabelInfo(task, self._names(), tuple(classes))
 
     def quantities(self) -> tuple[Codes, LabelInfo]:
-        way_out = f"Only one column of at most {MAX_CLASSES:,} classes can hold text. {_WAY_OUT}"
+        way_out = (
+            f"Labels that seldom repeat, or that fill several columns, are numbers. {_WAY_OUT}"
+        )
         numbers, codes = NumberColumns(way_out), None
         for positions, cells in self._batches():
             with np.errstate(over="ignore"):
@@ -138,29 +137,12 @@ class _LabelReader:
         for positions, batch in self._join.nodes(self._id_column, self.columns):
             yield positions, [_blanked(cells, self._unlabeled) for cells in batch]
 
-    def _warn_of(self, classes: Sequence[Any]) -> None:
-        """Classes that may be slips are kept as they are, since they may not be."""
-        where = f"in column {self._table.title(self.columns[0])} of {self._table.name}"
-        alike, warnings = defaultdict(list), []
-        for value in classes:
-            alike[columns.key(str(value)).rstrip(".") if isinstance(value, str) else value].append(
-                value
-            )
-            if str(value).lower() in MISSING or (value == -1 and list(classes) != [-1, 1]):
-                advice = f"If it means that there is no label, pass --unlabeled={value}."
-                warnings.append(f"{value!r} {where} is taken as a class. {advice}")
-        for group in [group for group in alike.values() if len(group) > 1][:1]:
-            spellings = " and ".join(map(shorten, group[:2]))
-            warnings.append(f"{spellings} {where} are taken as different classes.")
-        for text in warnings:
-            self._workspace.progress(Notice(text, warning=True))
-
 
 def _blanked(cells: Cells, unlabeled: Sequence[str]) -> Cells:
     values = cells.values
     if not unlabeled or pa.types.is_nested(values.type):
         return cells
-    spellings = [*unlabeled, *(f"{text}.0" for text in unlabeled if _WHOLE.fullmatch(text))]
+    spellings = [*unlabeled, *(f"{text}.0" for text in unlabeled if text.lstrip("-").isdigit())]
     is_blank = pc.is_in(values.cast(pa.string()), pa.array(spellings))
     return replace(cells, values=pc.if_else(is_blank, pa.scalar(None, values.type), values))
 
@@ -174,44 +156,3 @@ def _plain(cells: Cells) -> pa.Array:
     if types.is_binary(values.type) or types.is_fixed_size_binary(values.type):
         raise cells.error(0, "labels are text, numbers or booleans, and these are bytes.")
     return values.cast(pa.string())
-
-
-def _meanings(values: list[Any], is_text: bool) -> list[Any]:
-    """What each distinct value stands for: a class, a quantity, or None for no label."""
-    if not all(isinstance(value, str) for value in values):
-        if any(isinstance(value, str) for value in values):
-            raise InputError("Some parts of the label table hold text, and others numbers.")
-        return [_whole_if_possible(value) for value in values]
-    present = [value for value in values if value.lower() not in MISSING]
-    if is_text and all(
-        _NUMBER.fullmatch(value) and not _MAX_CODE.fullmatch(value) for value in present
-    ):
-        return [None if value.lower() in MISSING else _number(value) for value in values]
-    if is_text and {value.lower() for value in present} <= {"true", "false"}:
-        spelled = {value.lower(): _like(value, present[0]) for value in present}
-        return [spelled.get(value.lower()) for value in values]
-    return [normalize("NFC", value) if value.strip() else None for value in values]
-
-
-def _number(text: str) -> Any:
-    if _WHOLE.fullmatch(text):
-        return int(re.split("[.,]", text)[0])
-    return _whole_if_possible(float(text.replace(",", ".")))
-
-
-def _whole_if_possible(value: Any) -> Any:
-    if not isinstance(value, float):
-        return value
-    return None if np.isnan(value) else int(value) if value.is_integer() else value
-
-
-def _like(word: str, model: str) -> str:
-    """`word` in the letter case of `model`."""
-    return word.upper() if model.isupper() else word.lower() if model.islower() else word.title()
-
-
-def _are_quantities(classes: Sequence[Any], labelled: int) -> bool:
-    if any(isinstance(value, str) for value in classes):
-        return False
-    has_fractions = any(isinstance(value, float) for value in classes)
-    return has_fractions or are_quantities(len(classes), labelled)

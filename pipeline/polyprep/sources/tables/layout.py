@@ -56,7 +56,7 @@ def find_layout(name: str, lines: list[str], settings: TableSettings, is_node: I
     if not rows:
         raise InputError(f"{name} is empty.")
     width, known = _usual_width(rows)[0], known_names(settings)
-    header = _named_header(rows, width, known)
+    header = _named_header(rows, width, known, is_node)
     top = header or _first_row(rows, width, is_node)
     below = [row.cells for row in rows if row.line > top.line and len(row.cells) == width]
     if header is None and settings.header != "no":
@@ -121,7 +121,9 @@ def _usual_width(rows: list[_Row]) -> tuple[int, float]:
     return width, widths[width] / max(len(data), 1)
 
 
-def _named_header(rows: list[_Row], width: int, known: frozenset[str]) -> _Row | None:
+def _named_header(
+    rows: list[_Row], width: int, known: frozenset[str], is_node: IsNode
+) -> _Row | None:
     """The row with the most known names, among those that have nothing but titles above them."""
     best, most = None, 0
     above: list[_Row] = []
@@ -133,6 +135,8 @@ def _named_header(rows: list[_Row], width: int, known: frozenset[str]) -> _Row |
         spare = 0 if _is_remark(row, width) else 1
         fits = len(cells) >= width - spare and not any(cells[width:])
         is_clear = all(_is_remark(other, width) or other.filled < row.filled for other in above)
+        if names == width and len(above) == 1:  # a row of group names, as wide as the header
+            is_clear = is_clear or not any(is_node(c) or _is_number(c) for c in above[0].cells)
         if names > most and fits and is_clear and (spare or names > 1 or width == 1):
             best, most = row._replace(cells=cells), names
         above.append(row)

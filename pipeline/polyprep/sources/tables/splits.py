@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from polyprep.errors import InputError
 from polyprep.labels import ROLES, TEST, TRAIN, UNUSED, VALID
 from polyprep.settings.inputs import LabelSettings, TableSettings
 from polyprep.sources.arrays import split_source
@@ -38,6 +39,8 @@ def read_splits(
     roles = np.full((len(chosen), nodes), UNUSED, np.int8)
     for positions, batch in join.nodes(columns.id_column(table, settings), chosen):
         roles[:, positions] = [_roles(cells) for cells in batch]
+    if not roles.any():
+        raise InputError(f"Column {table.titles(chosen)} of {table.name} puts no node in a split.")
     masks = [stage(roles == role, table.name, workspace) for role in ROLES.values()]
     sizes = ", ".join(f"{(roles[0] == role).sum():,} {name}" for name, role in ROLES.items())
     note = f"Splits: {table.titles(chosen)} of {table.name}; {sizes}."

@@ -1,0 +1,72 @@
+"""Stores made from tables, and tables read against a store."""
+
+import numpy as np
+import pytest
+
+import polyprep
+from polyprep.settings.inputs import LabelSettings
+from polyprep.sources.replacements import read_labels, read_selection, read_splits
+
+EDGES = "source,target,weight\n{0},{1},2\n{1},{2},0.5\n{2},{3},1\n{3},{0},4\n"
+NODES = "id,x,label\n{0},1,a\n{1},-2,\n{2},4,b\n{3},0.5,a\n"
+IDS = {"text": ["007", "7", "é", "z"], "sparse": [2**64 - 1, 5, 2**40, 0], "rows": [0, 1, 2, 3]}
+
+
+def precompute(folder, edges, nodes, /, **options):
+    for name, text in ("e.csv", edges), ("n.csv", nodes):
+        (folder / name).write_text(text, encoding="utf-8")
+    files = {"edges": folder / "e.csv", "features": folder / "n.csv", "store": folder / "s.zarr"}
+    return polyprep.precompute(**files, weight_column="weight", order=1, **options)
+
+
+@pytest.fixture(scope="module", params=IDS)
+def stored(request, tmp_path_factory):
+    """A store that kept the labelled nodes 0, 2 and 3, and the ids of all four."""
+    ids, folder = IDS[request.param], tmp_path_factory.mktemp("stored")
+    result = precompute(folder, EDGES.format(*ids), NODES.format(*ids), nodes="labeled")
+    return polyprep.open_store(result), ids
+
+
+def test_store_has_the_user_s_ids_and_the_weighted_graph(stored):
+    store, ids = stored
+    half = np.zeros((4, 4))
+    half[[0, 1, 2, 3], [1, 2, 3, 0]] = 2, 0.5, 1, 4
+    scale = (half + half.T).sum(axis=1) ** -0.5
+    expected = scale * ((half + half.T) @ (scale * [1, -2, 4, 0.5]))
+    assert store.node_ids.tolist() == [ids[0], ids[2], ids[3]]
+    np.testing.assert_allclose(store.read("monomial")[:, 1, 0], expected[[0, 2, 3]], atol=1e-5)
+
+
+def test_new_labels_go_to_the_stored_rows(stored, write):
+    store, ids = stored
+    table = write("l.csv", f"id,churn\n{ids[3]},no\n{ids[1]},no\n{ids[0]},yes\n")
+    with pytest.warns(UserWarning, match=r"1 of the nodes .* --nodes all"):
+        labels, info = read_labels(store, LabelSettings(labels=table))
+    assert info.classes == ("no", "yes")
+    np.testing.assert_array_equal(labels, [[1], [np.nan], [0]])
+    labels, _ = read_labels(store, LabelSettings(labels=np.array([1, -1, 0, 1])))
+    assert labels.tolist() == [[1], [0], [1]]
+
+
+def test_new_splits_go_to_the_stored_rows(stored, write):
+    store, ids = stored
+    table = write("s.csv", f"id,split\n{ids[3]},train\n{ids[0]},test\n")
+    assert read_splits(store, LabelSettings(splits=table)).tolist() == [[3], [0], [1]]
+
+
+def test_selection_may_name_nodes_that_were_not_kept(stored, write):
+    store, ids = stored
+    assert read_selection(store, [ids[1], ids[0], ids[1]]).tolist() == [0, 1]
+    with pytest.raises(polyprep.InputError, match=r"line 2.*'9' is not a node's id"):
+        read_selection(store, write("nodes.txt", f"{ids[1]}\n9\n"))
+
+
+def test_only_changed_values_redo_a_stage(tmp_path):
+    def redone(*tables):
+        stages = precompute(tmp_path, *tables, overwrite=True).stages
+        return [stage.name for stage in stages if stage.reused < stage.units]
+
+    edges, nodes = EDGES.format(*"pqrs"), NODES.format(*"pqrs")
+    assert len(redone(edges, nodes)) == 4
+    assert redone(edges.replace(",", ";"), "Accounts\n\n" + nodes) == []
+    assert redone(edges, nodes.replace("-2,", "-2,b")) == ["nodes"]
