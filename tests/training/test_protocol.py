@@ -42,6 +42,13 @@ def test_the_balanced_split_takes_alike_from_each_class():
     assert (counts(train), len(valid), len(test)) == ([200, 200, 50], 200, 350)
 
 
+def test_balanced_validation_and_test_rows_hold_the_classes_in_like_shares():
+    splits = [split("balanced", seed) for seed in range(20)]
+    for part in "valid", "test":
+        share = np.mean([(LABELS[getattr(each, part)] == 1).mean() for each in splits])
+        assert share == pytest.approx(50 / 550, abs=0.015)
+
+
 def test_runs_take_the_given_splits_in_turn_and_skip_unlabelled_rows():
     given = np.zeros((len(LABELS), 2), np.int8)
     given[[0, 1, 2, 1010], 0], given[[3, 4], 1] = [1, 2, 3, 1], [2, 1]

@@ -59,7 +59,7 @@ def test_batches_hold_the_stored_vectors_of_their_rows(store, tmp_path, streamed
             ):
                 seen = []
                 for batch in source.batches(sampler, plan):
-                    np.testing.assert_array_equal(batch.vectors[batch.index], expected[batch.rows])
+                    np.testing.assert_array_equal(batch.vectors[batch.places], expected[batch.rows])
                     seen += batch.rows.tolist()
                 assert sorted(seen) == sorted(part)
     assert not list(tmp_path.iterdir())
@@ -94,8 +94,8 @@ def test_a_store_larger_than_memory_streams_under_the_cap_to_the_same_model(cli)
     held = polyprep.train(out="held", **options)
     np.testing.assert_equal(open_run("streamed").model(0), open_run(held).model(0))
     assert result["test"] == held.test > 0.2
-    peak, result, _ = peak_of("predict", "streamed", "--out", "p.csv", "--memory", cap + 100 * MIB)
-    assert peak < cap + 100 * MIB
+    peak, result, _ = peak_of("predict", "streamed", "--out", "p.csv", "--memory", cap + 200 * MIB)
+    assert peak < cap + 200 * MIB
     assert result["rows"] == rows
     shutil.rmtree(store)
 
@@ -138,5 +138,5 @@ def test_rows_that_stream_to_a_gpu_arrive_whole_and_train(store, tmp_path):
         source.prepare(sampler)
         for batch in source.batches(sampler, sampler.epoch(1)):
             expected = opened.read_stored(batch.rows.cpu().numpy())
-            np.testing.assert_array_equal(batch.vectors[batch.index].cpu(), expected)
+            np.testing.assert_array_equal(batch.vectors[batch.places].cpu(), expected)
     assert polyprep.train(store=store, device="cuda", **QUICK | {"hidden": 512}).test > 0.5

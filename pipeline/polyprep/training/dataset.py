@@ -75,7 +75,10 @@ class StoreDataset(IterableDataset[tuple[Tensor, Tensor]]):
         plan = self._sampler.epoch(epoch) if self._shuffle else self._sampler.valid
         share = plan if worker is None else plan[worker.id :: worker.num_workers]
         for batch in self._source.batches(self._sampler, share):
-            yield self._terms(batch.vectors.index_select(0, batch.index)), self._targets[batch.rows]
+            yield (
+                self._terms(batch.vectors.index_select(0, batch.places)),
+                self._targets[batch.rows],
+            )
 
     def close(self) -> None:
         """Free the rows, or their copy on disk."""

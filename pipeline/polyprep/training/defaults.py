@@ -17,7 +17,7 @@ _BY_TRAINING_ROWS = {
     1_000_000: (2048, 3, 10_000, 0.001, 0.0, 5e-5, 300, 30),
 }
 # From the least number of training rows for each channel: few rows let the first layer memorise.
-_INPUT_DROPOUT = {0: 0.5, 10: 0.2, 100: 0.0}
+_INPUT_DROPOUT = {0: 0.7, 2: 0.5, 10: 0.2, 100: 0.0}
 
 
 @dataclass(frozen=True, kw_only=True)

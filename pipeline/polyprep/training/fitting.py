@@ -74,7 +74,7 @@ class Fit:
         self._seed_torch(number)
         model = self.model.train()
         for batch in self.problem.rows.batches(self.sampler, self.sampler.epoch(number)):
-            loss = model.objective.loss(model(batch.vectors, batch.index), self.labels[batch.rows])
+            loss = model.objective.loss(model(batch.vectors, batch.places), self.labels[batch.rows])
             loss.backward()
             self.optimizer.step()
             self.optimizer.zero_grad()
@@ -91,7 +91,7 @@ class Fit:
             self.labels.new_empty(count, model.objective.outputs),
         )
         for batch in self.problem.rows.batches(self.sampler, plan):
-            outputs = model(batch.vectors, batch.index)
+            outputs = model(batch.vectors, batch.places)
             total += len(outputs) * model.objective.loss(outputs, self.labels[batch.rows])
             scores[done : done + len(outputs)] = model.objective.scores(outputs)
             done += len(outputs)

@@ -18,7 +18,7 @@ _VALUES_PER_THREAD = 2**20  # with less, waking a thread costs more than it save
 def contract(vectors: Tensor, index: Tensor, weights: Tensor) -> Tensor:
     """Σ_k weights[k] · vectors[index, k] as float32. On the CPU the batch is never copied out."""
     if vectors.is_cpu:
-        summed: Tensor = _Contract.apply(vectors, index, weights)
+        summed: Tensor = _Contract.apply(vectors, index, weights)  # type: ignore[no-untyped-call]
         return summed
     return (vectors[index, : len(weights)] * weights).sum(1)
 

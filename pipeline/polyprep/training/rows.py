@@ -29,10 +29,10 @@ Fill = Callable[[Spans, Tensor], object]  # writes a batch's vectors into a buff
 
 
 class Batch(NamedTuple):
-    """The stored vectors of `rows` are `vectors[index]`, which a head need not copy out."""
+    """The stored vectors of `rows` are `vectors[places]`, which a head need not copy out."""
 
     vectors: Tensor
-    index: Tensor
+    places: Tensor
     rows: Tensor
 
 

@@ -219,6 +219,6 @@ def _column_change(facts: dict[str, Any], store: "Store") -> str | None:
     # Arrays have no column names, so there is nothing more to compare when either came from one.
     names = zip(store.channel_names or (), facts["channel_names"] or (), strict=False)
     for place, (new, old) in enumerate(names, 1):
-        if new != old:
+        if new.casefold() != old.casefold():
             return f"column {place} is {new!r} and was {old!r}"
     return None

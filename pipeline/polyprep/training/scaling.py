@@ -7,6 +7,7 @@ words of a bag of words: they share one factor, which makes their usual nonzero 
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from polyprep.sizes import MIB
 from polyprep.store.reader import Store
@@ -48,7 +49,7 @@ def measure_scaling(store: Store, order: int, rows: Rows) -> Scaling:
     return Scaling(size, np.where(dense, spread, size), means / len(sample) * dense)
 
 
-def _like_sizes(entry: Array, sparse: Array) -> Array:
+def _like_sizes(entry: Array, sparse: NDArray[np.bool_]) -> Array:
     usual = np.quantile(entry[sparse], 0.5, method="lower") if sparse.any() else 1.0
     unlike = sparse & ((entry > usual * _UNLIKE) | (entry < usual / _UNLIKE))
     return np.where(unlike, entry, usual)

@@ -55,7 +55,7 @@ def _draw(
             raise InputError(
                 f"--split balanced needs classes, and the task is {info.task}. Use --split random."
             )
-        return _balanced(rows, _by_class(rows, labels))
+        return _balanced(rows, _by_class(rows, labels), rng)
     if settings.split == "random" or not has_classes:
         return _cut(rows)
     cuts = map(_cut, _by_class(rows, labels))
@@ -73,9 +73,10 @@ def _cut(rows: Rows) -> list[Rows]:
     return np.split(rows, [train, max(valid, train + 1)])
 
 
-def _balanced(rows: Rows, classes: list[Rows]) -> list[Rows]:
+def _balanced(rows: Rows, classes: list[Rows], rng: np.random.Generator) -> list[Rows]:
     """The same number of training rows from each class, or all of a smaller class."""
     each = round(_TRAIN_SHARE * len(rows) / len(classes))
     train = np.concatenate([members[:each] for members in classes])
-    rest = rows[~np.isin(rows, train)]
+    # Shuffled again: what is left of a small class lies at the end of `rows`.
+    rest = rng.permutation(rows[~np.isin(rows, train)])
     return [train, *np.split(rest, [round(_VALID_SHARE * len(rows))])]

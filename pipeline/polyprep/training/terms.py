@@ -16,6 +16,8 @@ class Terms(nn.Module):
     Call `rescale`, or load a state and call `refresh`, before use.
     """
 
+    hops: int
+    channels: int
     gain: Tensor
     means: Tensor
     change: Tensor
