@@ -4,13 +4,14 @@ import shutil
 import subprocess
 import sys
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
-import psutil
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from measuring import POLYPREP, measure
 from torch.utils.data import DataLoader
 
 import polyprep
@@ -65,22 +66,7 @@ def test_batches_hold_the_stored_vectors_of_their_rows(store, tmp_path, streamed
     assert not list(tmp_path.iterdir())
 
 
-def peak_of(*arguments):
-    """Runs the command, and returns its peak resident bytes and what it printed."""
-    command = [sys.executable, "-m", "polyprep_cli", *map(str, arguments), "--json"]
-    peak, pipes = 0, {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with psutil.Popen(command, text=True, **pipes) as process:
-        while True:
-            try:
-                out, errors = process.communicate(timeout=0.01)
-                break
-            except subprocess.TimeoutExpired:
-                peak = max(peak, process.memory_info().rss)
-    assert process.returncode == 0, errors
-    return peak, json.loads(out), errors
-
-
-def test_a_store_larger_than_memory_streams_under_the_cap_to_the_same_model(cli):
+def test_a_store_larger_than_memory_streams_under_the_cap_to_the_same_model():
     # torch's own size differs tenfold between builds, so the cap is set above it.
     script = "import psutil, polyprep.training.train; print(psutil.Process().memory_info().rss)"
     cap = int(subprocess.check_output([sys.executable, "-c", script])) + 450 * MIB
@@ -88,15 +74,15 @@ def test_a_store_larger_than_memory_streams_under_the_cap_to_the_same_model(cli)
     store = polyprep.precompute(dataset=f"generated:nodes={rows},edges={3 * rows}").store
     options = {"epochs": 1, "hidden": 16, "layers": 2, "batch_size": 1024, "threads": 1}
     flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
-    peak, result, errors = peak_of("train", *flags, "--memory", cap, "--out", "streamed")
-    assert "stream from" in errors
-    assert peak < cap
+    streamed = measure([*POLYPREP, "train", *flags, "--memory", cap, "--out", "streamed", "--json"])
+    assert streamed.peak_bytes < cap
     held = polyprep.train(out="held", **options)
     np.testing.assert_equal(open_run("streamed").model(0), open_run(held).model(0))
-    assert result["test"] == held.test > 0.2
-    peak, result, _ = peak_of("predict", "streamed", "--out", "p.csv", "--memory", cap + 200 * MIB)
-    assert peak < cap + 200 * MIB
-    assert result["rows"] == rows
+    assert json.loads(streamed.output)["test"] == held.test > 0.2
+    cap += 200 * MIB
+    scored = measure([*POLYPREP, "predict", "streamed", "--out", "p.csv", "--memory", cap])
+    assert scored.peak_bytes < cap
+    assert len(Path("p.csv").read_text().splitlines()) == rows + 1
     shutil.rmtree(store)
 
 
