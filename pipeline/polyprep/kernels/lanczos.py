@@ -22,7 +22,7 @@ from numpy.typing import NDArray
 from polyprep.kernels import inlined, kernel
 
 LOOKAHEAD = 32  # entries between a prefetch and its use
-RUN = 1024  # longer rows are summed in runs: float32 alone is 1% off at degree 1M
+RUN = 256  # longer rows are summed in runs: float32 alone is 1% off at degree 1M
 
 Block = NDArray[np.float32]
 Sums = NDArray[np.float64]

@@ -126,6 +126,7 @@ class Workspace:
     scratch: Path  # local and private
     memory_bytes: int  # for the whole process
     progress: Progress
+    dry_run: bool = False  # only the shapes are wanted, so no large download may start
 
 
 @dataclass(frozen=True, kw_only=True)

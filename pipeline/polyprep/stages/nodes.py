@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polyprep.errors import InputError
-from polyprep.labels import ROLES, UNUSED
-from polyprep.sources.base import Source, SplitSource
+from polyprep.sources.base import Source
+from polyprep.sources.roles import node_roles
 from polyprep.stages.cursor import row_cursor
 from polyprep.stages.shape import SPAN_ROWS
 from polyprep.stages.tasks import Step, Task, Watch
@@ -34,7 +34,9 @@ def survey_nodes(source: Source, only_labeled: bool) -> Survey:
     kept, largest = _kept(source, only_labeled), 0
     if source.splits is not None:
         splits = range(source.splits.count)
-        largest = max(int(np.count_nonzero(_roles(source.splits, n, source.nodes))) for n in splits)
+        largest = max(
+            int(np.count_nonzero(node_roles(source.splits, n, source.nodes))) for n in splits
+        )
     if kept is None:
         return Survey(source.nodes, "all", largest)
     return Survey(len(kept), hashlib.sha256(kept.tobytes()).hexdigest(), largest)
@@ -56,23 +58,6 @@ def _kept(source: Source, only_labeled: bool) -> Kept:
     if not len(kept):
         raise InputError(f"{name} leaves no node to keep. Check it, or use --nodes all.")
     return None if len(kept) == source.nodes else kept
-
-
-def _roles(splits: SplitSource, number: int, nodes: int) -> NDArray[np.int8]:
-    roles, names = np.zeros(nodes, np.int8), {role: name for name, role in ROLES.items()}
-    for name, members in splits.read(number)._asdict().items():
-        if len(outside := members[(members < 0) | (members >= nodes)]):
-            raise InputError(
-                f"{splits.name} has the node id {outside[0]} in {name}. There are {nodes:,} "
-                f"nodes, so ids must run from 0 to {nodes - 1}."
-            )
-        if len(shared := members[roles[members] != UNUSED]):
-            raise InputError(
-                f"{splits.name} puts node {shared[0]} in both {names[roles[shared[0]]]} and {name} "
-                f"({len(shared):,} such nodes). A node can have only one role in a split."
-            )
-        roles[members] = ROLES[name]
-    return roles
 
 
 @dataclass(frozen=True)
@@ -114,7 +99,7 @@ class NodeStage:
             files += _write_rows(arrays["labels"], _keep(labels, kept), watch)
         if source.splits is not None:
             for n in range(source.splits.count):
-                roles = iter([_roles(source.splits, n, source.nodes)[:, None]])
+                roles = iter([node_roles(source.splits, n, source.nodes)[:, None]])
                 files += _write_rows(arrays["splits"], _keep(roles, kept), watch, n)
         if source.ids is not None:
             files += _write_rows(arrays["ids"], source.ids.batches(0, source.nodes), watch)

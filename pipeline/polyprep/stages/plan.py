@@ -105,16 +105,21 @@ def basis_bytes(shape: Shape, width: int, threads: int) -> int:
 
 
 def _block_channels(shape: Shape, machine: Machine) -> tuple[int, int]:
-    """The widest block that fits, and the threads that fit beside it."""
+    """The fastest width and thread count that fit: a gather costs a cache line, however narrow."""
     group = shape.group_channels
     fair_share = math.ceil(shape.groups / machine.workers)
     wide = range(min(MAX_WIDTH // group, fair_share) * group, 0, -group)
     narrow = [group >> shift for shift in range(1, group.bit_length())]
-    for threads in sorted({machine.threads, min(machine.threads, 4), 1}, reverse=True):
-        for width in *wide, *narrow:
-            if basis_bytes(shape, width, threads) <= machine.memory_bytes:
-                return _evened(shape, width), threads
-    raise _short_of_memory(shape, machine)
+    fitting = [
+        (threads * min(width, CACHE_LINE_CHANNELS), width, threads)
+        for width in (*wide, *narrow)
+        for threads in range(1, machine.threads + 1)
+        if basis_bytes(shape, width, threads) <= machine.memory_bytes
+    ]
+    if not fitting:
+        raise _short_of_memory(shape, machine)
+    _, width, threads = max(fitting)
+    return _evened(shape, width), threads
 
 
 def _evened(shape: Shape, width: int) -> int:

@@ -74,7 +74,6 @@ def precompute(
 
 def _run(request: Request, folders: Folders, progress: Progress) -> PrecomputeResult:
     settings, root = request.settings, request.root
-    memory = memory_budget(settings.memory)
     with claim(root) as (lease, manifest):
         request.refuse_changes(manifest)
         if manifest.current is not None and _is_done(request, manifest, manifest.current):
@@ -84,7 +83,7 @@ def _run(request: Request, folders: Folders, progress: Progress) -> PrecomputeRe
             staged, private = engine.shared / "input", folders.scratch / "reading"
             try:
                 staged.remove()
-                job = _open(request, staged / lease.token, private, memory, progress)
+                job = _open(request, staged / lease.token, private, progress)
                 plan = engine.plan(job.shape, job.contents.paths)
                 progress(Notice(describe_plan(job.shape, plan)))
                 _make(request, engine, manifest, job, plan)
@@ -93,15 +92,15 @@ def _run(request: Request, folders: Folders, progress: Progress) -> PrecomputeRe
             return _finished(root, job.contents, cluster, plan)
 
 
-def _open(
-    request: Request, shared: Location, own: Location, memory: int, progress: Progress
-) -> Job:
-    own.remove()
-    Path(own.url).mkdir(parents=True)
+def _open(request: Request, shared: Location, private: Location, progress: Progress) -> Job:
+    memory, dry_run = memory_budget(request.settings.memory), request.settings.dry_run
+    workspace = Workspace(shared, Path(private.url), memory, progress, dry_run)
+    private.remove()
+    workspace.scratch.mkdir(parents=True)
     try:
-        return request.job(request.inputs.open(Workspace(shared, Path(own.url), memory, progress)))
+        return request.job(request.inputs.open(workspace))
     finally:
-        own.remove()
+        private.remove()
 
 
 def _make(request: Request, engine: Engine, before: Manifest, job: Job, plan: Plan) -> None:
@@ -147,12 +146,12 @@ def _dry_run(request: Request, folders: Folders, progress: Progress) -> Precompu
     settings, root = request.settings, request.root
     if not is_blank(root):
         request.refuse_changes(Manifest.read(root))
-    machine, memory = describe_machine(settings, progress), memory_budget(settings.memory)
+    machine = describe_machine(settings, progress)
     if settings.scratch is not None:
         os.makedirs(settings.scratch, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=settings.scratch) as temporary:
         folder = Location.of(temporary)
-        job = _open(request, folder / "input", folder / "reading", memory, progress)
+        job = _open(request, folder / "input", folder / "reading", progress)
     plan = make_plan(job.shape, machine, folders.disks(job.contents.paths, folders.scratch))
     progress(Notice(describe_plan(job.shape, plan)))
     left = {

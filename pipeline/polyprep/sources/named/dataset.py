@@ -40,11 +40,7 @@ class Dataset:
         folder = self.raw.find(data_root(data_dir))
 
         def open_source(workspace: Workspace) -> Source:
-            if (
-                getattr(workspace, "dry_run", False)
-                and self.raw.archive
-                and not folder.is_complete()
-            ):
+            if workspace.dry_run and self.raw.archive and not folder.is_complete():
                 raise InputError(self._no_plan(folder))
             folder.fetch(workspace.progress)
             try:

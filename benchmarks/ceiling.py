@@ -1,0 +1,59 @@
+"""The bare gather that bounds any sparse multiply: gather.c, on a stored graph's own neighbours."""
+
+import ctypes
+import subprocess
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+
+from polyprep.stages.adjacency import new_block
+from polyprep.store.reader import Store
+
+MOST_ENTRIES = 2**28
+
+
+def compile_gather(width: int):
+    with tempfile.TemporaryDirectory() as folder:
+        source, library = Path(__file__).with_name("gather.c"), Path(folder, "gather.so")
+        flags = ["-O3", "-march=native", "-shared", "-fPIC", f"-DWIDTH={width}"]
+        subprocess.run(["cc", *flags, source, "-o", library], check=True)
+        gather = ctypes.CDLL(str(library)).gather
+    gather.argtypes = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_size_t]
+    gather.restype = ctypes.c_float
+    return gather
+
+
+def gathers_per_second(store: Store, width: int, threads: int) -> float:
+    """The median of five passes at the best prefetch distance, with the ids already in memory.
+
+    A graph of more than 2²⁸ entries is represented by evenly spaced chunks of it.
+    """
+    neighbors, gather = store.array("graph", "neighbors"), compile_gather(width)
+    step = -(-neighbors.shape[0] // MOST_ENTRIES)
+    chunks = [neighbors.read_chunk((at,)) for at in range(0, neighbors.count(), step)]
+    block = new_block(store.nodes, width)
+    block[:] = 1
+
+    def rate(ahead: int) -> float:
+        def run(ids: np.ndarray) -> float:
+            return gather(block.ctypes.data, ids.ctypes.data, len(ids), ahead)
+
+        started = time.perf_counter()
+        total = sum(pool.map(run, chunks))
+        seconds, entries = time.perf_counter() - started, sum(map(len, chunks))
+        assert abs(total / (entries * width) - 1) < 1e-3
+        return entries / seconds
+
+    with ThreadPoolExecutor(threads) as pool:
+        best = max((4, 8, 16, 32, 64, 128), key=rate)
+        return float(np.median([rate(best) for _ in range(5)]))
+
+
+def bare_seconds(store: Store, result: dict) -> float:
+    """The bare gather's time for all the hops and blocks of a precompute's --json result."""
+    plan = result["plan"]
+    gathers = result["entries"] * result["order"] * plan["blocks"]
+    return gathers / gathers_per_second(store, plan["block_channels"], plan["threads"])

@@ -1,0 +1,135 @@
+"""Reading a store: every basis, any rows, with plain zarr, and in the released format."""
+
+import json
+import re
+import shutil
+from math import comb
+from pathlib import Path
+
+import numpy as np
+import pytest
+import zarr
+from scipy import special
+
+import polyprep
+from graph_reference import gram_schmidt, operator, precomputed, random_input
+
+ORDER = 8
+ROOT = Path(__file__).parents[2]
+FIXTURE = ROOT / "tests/fixtures/format-1"
+POINTS = np.cos((np.arange(ORDER + 1) + 0.5) * np.pi / (ORDER + 1))
+
+
+def lagrange(k, mu):
+    others = np.delete(POINTS, k)
+    return np.prod((mu[:, None] - others) / (POINTS[k] - others), axis=1)
+
+
+RESPONSES = {
+    "monomial": lambda k, mu: mu**k,
+    "chebyshev": special.eval_chebyt,
+    "chebyshev-interp": lagrange,
+    "legendre": special.eval_legendre,
+    "jacobi": lambda k, mu: special.eval_jacobi(k, 1, 1, mu),
+    "bernstein": lambda k, mu: comb(ORDER, k) * ((1 - mu) / 2) ** k * ((1 + mu) / 2) ** (ORDER - k),
+    "favard": lambda k, mu: special.eval_chebyu(k, mu / 2),
+}
+
+
+@pytest.fixture(scope="module")
+def stores(tmp_path_factory):
+    return {
+        dtype: precomputed(
+            tmp_path_factory.mktemp(dtype), *random_input(), order=ORDER, dtype=dtype
+        )
+        for dtype in ("float32", "float16")
+    }
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-4), ("float16", 2e-3)])
+@pytest.mark.parametrize("basis", RESPONSES)
+def test_every_basis_matches_an_eigendecomposition(stores, basis, dtype, tolerance):
+    edges, x = random_input()
+    mu, u = np.linalg.eigh(operator(edges, len(x)).toarray())
+    got = stores[dtype].read(basis)
+    assert got.dtype == np.float32
+    for k in range(ORDER + 1):
+        expected = (u * RESPONSES[basis](k, mu)) @ u.T @ x
+        assert np.linalg.norm(got[:, k] - expected) < tolerance * np.linalg.norm(expected)
+
+
+def test_a_lower_order_and_a_basis_parameter(stores):
+    store = stores["float32"]
+    legendre = store.read("legendre")[:, :4]
+    np.testing.assert_allclose(store.read("jacobi", 3, a=0, b=0), legendre, atol=1e-5)
+    with pytest.raises(polyprep.InputError, match="orders 0 to 8"):
+        store.read(order=9)
+
+
+def test_rows_are_chosen_as_numpy_chooses_them(tmp_path):
+    store = precomputed(tmp_path, *random_input(nodes=20_000, channels=130), order=1)
+    everything = store.read()
+    assert store.chunk_rows < 8000
+    mask = np.arange(20_000) % 977 == 0
+    for rows in (
+        slice(6000, 14_000),
+        slice(None, None, -4001),
+        slice(5, 5),
+        [19_999, 3, -2, 3],
+        mask,
+    ):
+        np.testing.assert_array_equal(store.read(rows=rows), everything[rows])
+    with pytest.raises(IndexError):
+        store.read(rows=[20_000])
+
+
+def test_the_format_page_reads_a_store_with_plain_zarr(monkeypatch, tmp_path):
+    shutil.copytree(FIXTURE / "store.zarr", tmp_path / "stores/example.zarr")
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    exec(re.search(r"```python\n(.*?)```", (ROOT / "docs/store.md").read_text(), re.S)[1], names)
+    store = polyprep.open_store("stores/example.zarr")
+    np.testing.assert_allclose(names["v"], store.read(), rtol=1e-6)
+    assert list(names["ids"]) == list(store.node_ids)
+
+
+def test_plain_zarr_reads_every_array():
+    store = polyprep.open_store(FIXTURE / "store.zarr")
+    root = zarr.open_group(store.path, mode="r")
+    names = [
+        (stage, file.parent.name)
+        for stage, path in store.contents.paths.items()
+        for file in Path(store.path, path).glob("*/zarr.json")
+    ]
+    assert len(names) == 16
+    for stage, name in names:
+        theirs = root[f"{store.contents.paths[stage]}/{name}"][:]
+        np.testing.assert_array_equal(theirs, store.array(stage, name).read().astype(theirs.dtype))
+
+
+def test_a_format_1_store_opens_whole():
+    nodes, edges = (
+        np.loadtxt(FIXTURE / name, str, delimiter=",", skiprows=1)
+        for name in ("nodes.csv", "edges.csv")
+    )
+    ids, store = list(nodes[:, 0]), polyprep.open_store(FIXTURE / "store.zarr")
+    pairs = [[ids.index(name) for name in edges[:, side]] for side in (0, 1)]
+    p = operator(pairs, len(ids), weights=edges[:, 2].astype(float))
+    expected, _ = gram_schmidt(p, nodes[:, 1:4].astype(float), 3)
+    np.testing.assert_allclose(store.read(), expected, atol=1e-5)
+    assert list(store.node_ids) == ids
+    assert [store.label_info.classes[int(code)] for code in store.labels[:, 0]] == list(nodes[:, 4])
+    assert [("train", "valid", "test")[role - 1] for role in store.splits[:, 0]] == list(
+        nodes[:, 5]
+    )
+    assert polyprep.status(store.path).state == "complete"
+    assert polyprep.verify(store.path).ok
+
+
+def test_a_later_format_is_refused_by_name(tmp_path):
+    shutil.copytree(FIXTURE / "store.zarr", tmp_path / "s")
+    record = json.loads((tmp_path / "s/zarr.json").read_text())
+    record["attributes"]["polyprep"]["format"] = 2
+    (tmp_path / "s/zarr.json").write_text(json.dumps(record))
+    with pytest.raises(polyprep.InputError, match=r"format 2.*Upgrade"):
+        polyprep.open_store(tmp_path / "s")
