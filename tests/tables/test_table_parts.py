@@ -186,6 +186,7 @@ def test_several_label_and_split_columns(write, graph):
         ("labels", "id,label\na,0.5\nb,#REF!\nc,2\n", "line 3.*'#REF!' is not a number"),
         ("labels", 'id,label\na,0.5\nb,"1,000"\nc,2\n', "line 3.*thousands marks"),
         ("splits", "id,split\na,\n", "puts no node in a split"),
+        ("labels", "0\n1\n0\n", "need an id and a label column"),
         ("labels", "id,label\na,\n", "has no labels"),
         ("labels", "id,label\na,0.5\nb,inf\n", "line 3.*infinite"),
         ("nodes", "a\nz\n", "line 2.*'z' is not a node"),

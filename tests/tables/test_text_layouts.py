@@ -126,11 +126,12 @@ def test_row_of_group_names_above_the_header(write):
 
 def test_header_of_unusual_names_is_not_a_row(write):
     graph = read(
-        edges=write("e.csv", "payer,payee\nb,a\n"),
+        edges=write("e.csv", "Payments, March, 2024\npayer,payee\nb,a\na,a\n"),
         features=write("n.csv", "account,age\na,1\nb,2\n"),
         labels=write("l.csv", "account,churn\nb,yes\na,no\n"),
     )
-    assert (graph.edges, graph.names, graph.labels) == ([("b", "a")], ("age",), ["no", "yes"])
+    assert graph.edges == [("b", "a"), ("a", "a")]
+    assert (graph.names, graph.labels) == (("age",), ["no", "yes"])
 
 
 def test_header_flag_settles_a_header_of_numbers(write):

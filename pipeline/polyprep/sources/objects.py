@@ -41,9 +41,14 @@ def as_array(value: Any, name: str) -> NDArray[Any]:
         tensor = value.detach().cpu()
         return np.asarray((tensor.float() if "bfloat" in str(tensor.dtype) else tensor).numpy())
     try:
-        array = np.asarray(sorted(value) if isinstance(value, set | frozenset) else value)
+        items = sorted(value) if isinstance(value, set | frozenset) else value
+        array = np.asarray(items)
         if array.ndim == 0:
             raise TypeError(f"it is of type {type(value).__name__}")
+        if array.dtype.kind == "f" and isinstance(value, list | tuple | set | frozenset):
+            array = np.asarray(
+                items, object
+            )  # Beside small integers, numpy rounds those past 2^63.
         return _from_objects(array) if array.dtype.hasobject else array
     except (TypeError, ValueError) as error:
         raise InputError(f"Cannot use {name} as a path, an array or a table: {error}") from error
@@ -53,6 +58,8 @@ def _from_objects(array: NDArray[Any]) -> NDArray[Any]:
     items = array.reshape(-1).tolist()
     if any(isinstance(item, str) for item in items):
         items = ["" if item is None or item != item else str(item) for item in items]
+    if items and all(type(item) is int and 0 <= item < 2**64 for item in items):
+        return np.array(items, np.uint64 if max(items) >= 2**63 else np.int64).reshape(array.shape)
     plain = np.array([np.nan if item is None else item for item in items])
     if plain.dtype.hasobject or plain.ndim > 1:
         raise TypeError("its values are neither numbers nor text")

@@ -54,7 +54,9 @@ class FeatureReader:
         self._table, self._missing, self._workspace = table, settings.missing, workspace
         self._id_column = columns.id_column(table, settings)
         self._columns = _feature_columns(table, settings, self._id_column, parts)
-        self._numbers = NumberColumns(_WAY_OUT)
+        is_guess = self._id_column in columns.unnamed(table)
+        hint = " If it holds the ids, name it with --id-column." if is_guess else ""
+        self._numbers = NumberColumns(_WAY_OUT + hint)
         self._rows = 0
         self._sums: Any = np.longdouble(0)
         self._absent: Any = 0  # for each channel

@@ -4,9 +4,10 @@ Arrow's own joins copy the keys and rebuild their table for each batch that they
 Key `i` is `data[offsets[i] : offsets[i + 1]]`, or the i-th 8 bytes if `offsets` is empty.
 """
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
+
+from polyprep.kernels import inlined, kernel
 
 Bytes = NDArray[np.uint8]
 Offsets = NDArray[np.int64]
@@ -25,12 +26,12 @@ def empty_slots(keys: int) -> Slots:
     return np.full(slot_count(keys), _EMPTY, np.uint32)
 
 
-@numba.njit(inline="always")
+@inlined
 def _span(offsets: Offsets, key: int) -> tuple[int, int]:
     return (offsets[key], offsets[key + 1]) if len(offsets) else (8 * key, 8 * key + 8)
 
 
-@numba.njit(inline="always")
+@inlined
 def _first_slot(slots: Slots, data: Bytes, start: int, stop: int) -> int:
     """FNV-1a, then a mix, since ids often differ only in their last bytes."""
     code = np.uint64(0xCBF29CE484222325)
@@ -40,7 +41,7 @@ def _first_slot(slots: Slots, data: Bytes, start: int, stop: int) -> int:
     return int(np.int64(code >> np.uint64(24))) & (len(slots) - 1)
 
 
-@numba.njit(inline="always")
+@inlined
 def _is_key(data: Bytes, offsets: Offsets, key: int, other: Bytes, start: int, stop: int) -> bool:
     first, last = _span(offsets, key)
     if last - first != stop - start:
@@ -51,7 +52,7 @@ def _is_key(data: Bytes, offsets: Offsets, key: int, other: Bytes, start: int, s
     return differences == 0
 
 
-@numba.njit(nogil=True, cache=True)
+@kernel
 def probe(
     slots: Slots,
     data: Bytes,
@@ -84,7 +85,7 @@ def probe(
             start, stop = _span(asked_offsets, run + at)
             slot = firsts[at]
             while slots[slot] != _EMPTY and not _is_key(
-                data, offsets, np.int64(slots[slot]), asked, start, stop
+                data, offsets, slots[slot], asked, start, stop
             ):
                 slot = (slot + 1) & (len(slots) - 1)
             found[run + at] = -1 if slots[slot] == _EMPTY else np.int64(slots[slot])

@@ -157,11 +157,14 @@ def _is_remark(row: _Row, width: int) -> bool:
 
 
 def _first_row(rows: list[_Row], width: int, is_node: IsNode) -> _Row:
-    def is_title(row: _Row) -> bool:
+    """Past remarks and titles. A title is one cell, or is out of shape above a row of words."""
+    for row, following in zip(rows, [*rows[1:], rows[-1]], strict=True):
         text = row.cells[0]
-        return row.filled == 1 < width and bool(text) and not (_is_number(text) or is_node(text))
-
-    return next((row for row in rows if not (_is_remark(row, width) or is_title(row))), rows[0])
+        is_heading = len(row.cells) != width and not any(map(_is_number, following.cells))
+        is_title = (row.filled == 1 < width or is_heading) and text
+        if not _is_remark(row, width) and (not is_title or _is_number(text) or is_node(text)):
+            return row
+    return rows[0]
 
 
 def _looks_like_header(top: list[str], below: list[list[str]], is_node: IsNode) -> bool:
