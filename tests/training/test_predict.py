@@ -14,7 +14,7 @@ import polyprep
 from graph_reference import gram_schmidt
 from polyprep import InputError
 from polyprep.training.runs import open_run
-from training_inputs import ORDER, QUICK, favard_terms, scores_from_vectors, scores_of
+from training_inputs import ORDER, QUICK, Interrupt, favard_terms, scores_from_vectors, scores_of
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 MOVED = QUICK | {"runs": 2, "filter_learning_rate": 0.05}
@@ -61,6 +61,24 @@ def test_all_nodes_are_scored_from_a_store_that_kept_the_labelled_ones(graph, st
         np.testing.assert_allclose(scores_of(found), expected[list(ids)], atol=1e-4)
     with pytest.raises(InputError, match="concat head needs all hops"):
         polyprep.predict(polyprep.train(store=kept, head="concat", **QUICK), nodes="all")
+
+
+def test_scoring_all_nodes_carries_on_after_an_interruption(graph, tmp_path, cli):
+    few = replace(graph, labels=np.where(np.arange(900) % 4, -1, graph.labels))
+    result = polyprep.train(store=few.precompute(tmp_path, nodes="labeled"), **QUICK)
+    whole = polyprep.predict(result, nodes="all").to_pandas()
+    with pytest.raises(KeyboardInterrupt):
+        polyprep.predict(result, nodes="all", out="p.parquet", progress=Interrupt("predict", 900))
+    assert not list(tmp_path.glob("p.*"))
+    assert list(tmp_path.glob("store.zarr/**/filtered/*"))
+    done = cli("predict", result.run, "--nodes", "all", "--out", "p.parquet", "--json")
+    assert json.loads(done.stdout) == {
+        "out": str(tmp_path / "p.parquet"),
+        "rows": 900,
+        "columns": list(whole),
+    }
+    pd.testing.assert_frame_equal(pd.read_parquet("p.parquet"), whole, atol=1e-6)
+    assert not list(tmp_path.glob("store.zarr/**/filtered/*"))
 
 
 def test_ids_and_labels_come_back_and_stay_text_in_a_spreadsheet(graph, tmp_path):

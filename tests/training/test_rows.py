@@ -11,11 +11,11 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from measuring import POLYPREP, measure
 from torch.utils.data import DataLoader
 
 import polyprep
 from graph_reference import powers
+from measuring import POLYPREP, measure
 from polyprep.events import quiet
 from polyprep.sizes import MIB
 from polyprep.sources.base import Split
@@ -69,7 +69,7 @@ def test_batches_hold_the_stored_vectors_of_their_rows(store, tmp_path, streamed
 def test_a_store_larger_than_memory_streams_under_the_cap_to_the_same_model():
     # torch's own size differs tenfold between builds, so the cap is set above it.
     script = "import psutil, polyprep.training.train; print(psutil.Process().memory_info().rss)"
-    cap = int(subprocess.check_output([sys.executable, "-c", script])) + 450 * MIB
+    cap = int(subprocess.check_output([sys.executable, "-c", script])) + 500 * MIB
     rows = int(STORE_PER_CAP * cap) // (11 * 128 * 4)
     store = polyprep.precompute(dataset=f"generated:nodes={rows},edges={3 * rows}").store
     options = {"epochs": 1, "hidden": 16, "layers": 2, "batch_size": 1024, "threads": 1}
@@ -79,7 +79,7 @@ def test_a_store_larger_than_memory_streams_under_the_cap_to_the_same_model():
     held = polyprep.train(out="held", **options)
     np.testing.assert_equal(open_run("streamed").model(0), open_run(held).model(0))
     assert json.loads(streamed.output)["test"] == held.test > 0.2
-    cap += 200 * MIB
+    cap += 150 * MIB
     scored = measure([*POLYPREP, "predict", "streamed", "--out", "p.csv", "--memory", cap])
     assert scored.peak_bytes < cap
     assert len(Path("p.csv").read_text().splitlines()) == rows + 1

@@ -58,8 +58,8 @@ def check_format(path: Path) -> None:
 
 def write_predictions(path: Path, tables: Iterator[Any], progress: Progress) -> Predictions:
     """Write the tables one at a time, and replace `path` only when all are written."""
-    first, rows = next(tables), 0
     with replacing(path) as partial:
+        first, rows = next(tables), 0
         writer = _WRITERS[path.suffix.lower()](str(partial), first.schema)
         with closing(writer):
             for table in chain([first], tables):

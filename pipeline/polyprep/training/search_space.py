@@ -1,7 +1,8 @@
-"""The settings that `tune` tries."""
+"""The settings that `tune` tries. Only this module needs Optuna."""
 
 from typing import Any, get_args
 
+import optuna
 from optuna.distributions import (
     BaseDistribution,
     CategoricalDistribution,
@@ -10,10 +11,12 @@ from optuna.distributions import (
 )
 
 from polyprep.bases import BASES
+from polyprep.files import fingerprint
 from polyprep.settings.train import HeadName
 from polyprep.training.problem import Setup
 
 _LEAST_DECAY = 1e-7
+_RANDOM_TRIALS = 6
 
 
 def search_space(setup: Setup) -> dict[str, BaseDistribution]:
@@ -43,10 +46,19 @@ def search_space(setup: Setup) -> dict[str, BaseDistribution]:
     return {name: values for name, values in space.items() if getattr(setup.settings, name) is None}
 
 
-def first_trial(setup: Setup, space: dict[str, BaseDistribution]) -> dict[str, Any]:
-    """The defaults, so that the search cannot end below them."""
-    defaults = {name: getattr(setup.recipe, name) for name in space}
-    return {k: max(v, _LEAST_DECAY) if k.endswith("decay") else v for k, v in defaults.items()}
+def next_trial(
+    setup: Setup, space: dict[str, BaseDistribution], tried: list[tuple[dict[str, Any], float]]
+) -> dict[str, Any]:
+    """A function of the earlier trials and their merits, so a resumed search takes the same path.
+
+    The first is the defaults, so that a search cannot end below them.
+    """
+    if not tried:
+        return {name: _tidy(getattr(setup.recipe, name), space[name]) for name in space}
+    study = _study(int(fingerprint(setup.settings.seed, len(tried))[:8], 16))
+    for params, merit in tried:
+        study.add_trial(optuna.trial.create_trial(params=params, distributions=space, value=merit))
+    return {name: _tidy(value, space[name]) for name, value in study.ask(space).params.items()}
 
 
 def largest_trials(space: dict[str, Any]) -> list[dict[str, Any]]:
@@ -55,3 +67,20 @@ def largest_trials(space: dict[str, Any]) -> list[dict[str, Any]]:
     if "head" not in space:
         return [widest]
     return [widest | {"head": head} for head in space["head"].choices]
+
+
+def _study(seed: int) -> optuna.Study:
+    sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=_RANDOM_TRIALS)
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    try:
+        return optuna.create_study(sampler=sampler, direction="maximize")
+    finally:
+        optuna.logging.set_verbosity(verbosity)
+
+
+def _tidy(value: Any, among: BaseDistribution) -> Any:
+    """Two digits are all that a search can tell apart, and they keep the config readable."""
+    if not isinstance(among, FloatDistribution):
+        return value
+    return min(max(float(f"{value:.2g}"), among.low), among.high)

@@ -3,6 +3,7 @@
 import json
 import os
 from dataclasses import asdict, dataclass, fields, replace
+from importlib.util import find_spec
 from pathlib import Path
 from statistics import mean
 from typing import Any
@@ -19,15 +20,7 @@ from polyprep.training.problem import Setup
 from polyprep.training.saving import recorded_settings, write_json
 from polyprep.training.stopping import DivergedError
 
-try:
-    import optuna
-
-    from polyprep.training.search_space import first_trial, largest_trials, search_space
-except ImportError as error:
-    raise InputError("tune needs Optuna. Install it with: pip install 'polyprep[tune]'") from error
-
 Trial = dict[str, Any]  # its settings, and its mean validation score or None if it diverged
-_RANDOM_TRIALS = 6
 
 
 @dataclass(frozen=True)
@@ -47,6 +40,10 @@ def tune(
     `options` are the flags of `polyprep tune`. Finished trials are kept beside `out`, so the same
     call carries on, and a larger `trials` extends the search.
     """
+    if find_spec("optuna") is None:
+        raise InputError("tune needs Optuna. Install it with: pip install 'polyprep[tune]'")
+    from polyprep.training.search_space import largest_trials, next_trial, search_space
+
     settings = TuneSettings.load(config, **options)
     setup = Setup(settings, progress)
     setup.announce()
@@ -62,7 +59,7 @@ def tune(
         while len(trials) < settings.trials:
             best = f"best {_best(setup, trials)['valid']:.4g}" if _scored(trials) else ""
             progress(Advance("tune", len(trials), settings.trials, "trials", best))
-            chosen = _suggest(setup, space, trials) if trials else first_trial(setup, space)
+            chosen = next_trial(setup, space, [(t["settings"], _merit(setup, t)) for t in trials])
             trials.append({"settings": chosen, "valid": _score(setup, problem, chosen)})
             write_json(log, {"search": identity, "trials": trials})
     progress(Advance("tune", len(trials), len(trials), "trials"))
@@ -88,28 +85,6 @@ def _earlier_trials(out: Path, log: Path, identity: str, overwrite: bool) -> lis
                 "Choose another --out, or add --overwrite."
             )
     return []
-
-
-def _suggest(setup: Setup, space: dict[str, Any], trials: list[Trial]) -> dict[str, Any]:
-    """A function of the trials so far alone, so a resumed search takes the same path."""
-    seed = int(fingerprint(setup.settings.seed, len(trials))[:8], 16)
-    sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=_RANDOM_TRIALS)
-    verbosity = optuna.logging.get_verbosity()
-    optuna.logging.set_verbosity(optuna.logging.WARNING)
-    try:
-        study = optuna.create_study(sampler=sampler, direction="maximize")
-    finally:
-        optuna.logging.set_verbosity(verbosity)
-    for trial in trials:
-        value, params = _merit(setup, trial), trial["settings"]
-        study.add_trial(optuna.trial.create_trial(params=params, distributions=space, value=value))
-    suggested = study.ask(space).params
-    return {k: _rounded(v, space[k]) if isinstance(v, float) else v for k, v in suggested.items()}
-
-
-def _rounded(value: float, values: Any) -> float:
-    """Two digits are all that a search can tell apart, and they keep the config readable."""
-    return float(min(max(float(f"{value:.2g}"), values.low), values.high))
 
 
 def _score(setup: Setup, problem: Problem, chosen: dict[str, Any]) -> float | None:
