@@ -31,6 +31,7 @@ class StoredNodes(Protocol):
 
     path: str
     nodes: int
+    channel_names: tuple[str, ...] | None
 
     @property
     def node_index(self) -> NDArray[np.int64]: ...
@@ -52,6 +53,13 @@ def read_labels(
             labels[rows] = batch[kept[rows] - start]
             start, labelled = start + len(batch), labelled + _labelled(batch)
     _warn_of_absent(labelled - _labelled(labels), given, store, progress)
+    channels = {name.casefold() for name in store.channel_names or ()}
+    for name in [name for name in stream.info.columns if name.casefold() in channels][:1]:
+        text = (
+            f"The label column {name!r} is also a feature of {store.path}, so the model may read "
+            "off the answer. Precompute with --exclude-columns to leave it out."
+        )
+        progress(Notice(text, warning=True))
     return labels, stream.info
 
 
