@@ -72,6 +72,15 @@ def test_ids_join_across_many_batches(write):
     assert (graph.ids, graph.edges) == (ids, pairs)
 
 
+def test_wide_table_spans_many_batches(write):
+    values = np.random.default_rng(0).normal(size=(900, 200)).tolist()
+    lines = [f"{node}," + ",".join(map(repr, row)) for node, row in enumerate(values)]
+    lines[800] = "800," + "," * 199
+    values[800] = [0] * 200
+    graph = read(edges=[[0], [1]], features=write("n.csv", "\n".join(lines)), missing="zero")
+    assert graph.features == values
+
+
 def test_ids_that_outgrow_the_memory_are_refused():
     nodes = pa.table({"id": np.arange(2_000_000), "x": np.ones(2_000_000, np.float32)})
     with pytest.raises(InputError, match=r"ids of the features argument take .* Raise --memory"):

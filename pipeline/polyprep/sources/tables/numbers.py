@@ -55,6 +55,8 @@ class NumberColumns:
         return tuple(self._numbered)
 
     def read(self, batch: Sequence[Cells]) -> NDArray[np.floating[Any]]:
+        if len(batch) == sum(self.widths) and (plain := _plain_text_matrix(batch)) is not None:
+            return plain.astype(self.dtype, copy=False)
         parts = [read_numbers(cells, self._way_out) for cells in batch]
         if not self.widths:
             self._take_shape(batch, parts)
@@ -80,6 +82,18 @@ class NumberColumns:
                 raise cells.error(0, "the first lists are all empty, so their length is unknown.")
             name = cells.table.label(cells.column)
             self._numbered += [name] if width == 1 else [f"{name}_{at}" for at in range(width)]
+
+
+def _plain_text_matrix(batch: Sequence[Cells]) -> NDArray[np.float64] | None:
+    """The usual case, a text file with nothing but numbers and blanks, in one call."""
+    if not batch[0].table.is_text or batch[0].table.decimal_comma:
+        return None
+    try:
+        numbers = pa.concat_arrays([cells.values for cells in batch]).cast(pa.float64())
+    except pa.ArrowInvalid:
+        return None
+    flat: NDArray[np.float64] = numbers.to_numpy(zero_copy_only=False, writable=True)
+    return flat.reshape(len(batch), -1).T
 
 
 def _split_lists(text: pa.Array) -> pa.Array:

@@ -44,7 +44,9 @@ class TextTable(Table):
                 yield self._split_words(rows, lines, columns)
         else:
             for rows, arrays in self._parse(columns, self._layout.width):
-                yield rows, [self._trim(array) for array in arrays]
+                # One call for all columns: in a wide table, each has few rows in a batch.
+                cells = self._trim(pa.concat_arrays(arrays))
+                yield rows, [cells.slice(at, len(rows)) for at in range(0, len(cells), len(rows))]
 
     @contextmanager
     def _open(self) -> Iterator[Any]:
