@@ -29,7 +29,7 @@ from polyprep.sources.tables.table import Cells, Table, counted
 
 _WAY_OUT = "Correct it, or leave the column out with --exclude-columns."
 _FILL = "Fill it in, or pass --missing zero or --missing mean."
-_INDEX_BYTES = 16  # for each node beside its id: hash slots, then a label and a split
+_INDEX_BYTES = 24  # for each node beside its id: hash slots, then a label and a split
 Matrix = NDArray[np.floating[Any]]
 
 

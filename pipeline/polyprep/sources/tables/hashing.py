@@ -1,4 +1,4 @@
-"""A hash table over byte strings that stay where they are, at 5 to 11 bytes a key.
+"""A hash table over byte strings that stay where they are, at 8 to 16 bytes a key.
 
 Arrow's own joins copy the keys and rebuild their table for each batch that they are asked about.
 Key `i` is `data[offsets[i] : offsets[i + 1]]`, or the i-th 8 bytes if `offsets` is empty.
@@ -18,8 +18,8 @@ _RUN = 256
 
 
 def slot_count(keys: int) -> int:
-    """A power of two that leaves at least a quarter of the slots empty."""
-    return 1 << (keys * 4 // 3 + 1).bit_length()
+    """A power of two that leaves half the slots empty, since each collision misses the cache."""
+    return 1 << (2 * keys).bit_length()
 
 
 def empty_slots(keys: int) -> Slots:
