@@ -90,9 +90,10 @@ def main() -> None:
     print(f"{machine()}; generated graph of {arguments.nodes:,} nodes; medians of {len(rounds)}")
     base = figures["PyG SIGN"]
     for label, (seconds, peak) in figures.items():
+        each_run = [round(each[label].seconds, 1) for each in rounds]
         print(
             f"{label:18} {seconds:6.1f} s {peak:5.2f} GiB   {base[0] / seconds:.2f}x PyG's speed "
-            f"in {peak / base[1]:.0%} of its memory   {[round(e[label].seconds, 1) for e in rounds]}"
+            f"in {peak / base[1]:.0%} of its memory   {each_run}"
         )
     stages = {
         stage["name"]: statistics.median(result["stages"][i]["seconds"] for result in results)

@@ -17,7 +17,7 @@ def wait_until(condition, seconds=120):
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, "timed out"
-        time.sleep(0.002)
+        time.sleep(0.004)
 
 
 def free_port():

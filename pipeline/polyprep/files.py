@@ -107,7 +107,7 @@ class Location:
 
     def read(self, start: int = 0, stop: int | None = None) -> bytes:
         if not self.is_local:
-            return bytes(self.fs.cat_file(self.url, start or None, stop))
+            return bytes(self.fs.cat_file(self.url, start=start or None, end=stop))
         with self.open() as file:
             file.seek(start)
             return file.read(-1 if stop is None else stop - start)

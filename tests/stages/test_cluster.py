@@ -99,7 +99,7 @@ def test_inputs_and_store_on_s3(job, cluster, s3, logs, tmp_path):
         options[name] = f"s3://bucket/{name}.npy"
     command = subprocess.Popen([*POLYPREP, "precompute", *as_flags(options)])
     try:
-        wait_until(lambda: "/vectors/c." in (logs / "s3.log").read_text())
+        wait_until(lambda: command.poll() or "/vectors/c." in (logs / "s3.log").read_text())
         with pytest.raises(polyprep.InputError, match="in use"):
             polyprep.precompute(**options)
     finally:

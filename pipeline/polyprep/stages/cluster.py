@@ -1,7 +1,9 @@
 """The command's side of a stage: starting or joining a Dask cluster, and feeding it tasks."""
 
+import asyncio
 import logging
 import math
+import pickle
 import threading
 import time
 import uuid
@@ -68,7 +70,7 @@ class Cluster:
         probe = folder / f"probe-{self._lease.token}"
         probe.write(b"", durable=False)
         try:
-            return all(self._client.run(Location.exists, probe).values())
+            return all(self._client.run(asyncio.to_thread, Location.exists, probe).values())
         except ImportError as error:
             raise InputError(f"Install this version of polyprep on the workers: {error}") from None
         finally:
@@ -78,7 +80,7 @@ class Cluster:
         """Call `function` here, and on any other machine's workers."""
         function(*arguments)
         if self._local is None:
-            self._client.run(function, *arguments, on_error="ignore")
+            self._client.run(asyncio.to_thread, function, *arguments, on_error="ignore")
 
     def run(self, stages: Sequence[Stage], at_once: int) -> None:
         """Finish the stages side by side, with at most `at_once` tasks on a worker."""
@@ -124,10 +126,10 @@ class Cluster:
 
     def _submit(self, step: Step, task: Task, worker: str, at_once: int) -> Any:
         key = f"{step.stage}-{uuid.uuid4().hex}"
-        arguments = task, step.markers, self._lease, at_once, key
-        # One closed call, so that Dask neither searches the arguments nor rebuilds them.
+        # As bytes, so that the scheduler does not load the kernels in order to pass the task on.
+        parcel = pickle.dumps((task, step.markers, self._lease, at_once, key))
         future = self._client.submit(
-            lambda: execute(*arguments), key=key, workers=[worker], allow_other_workers=True
+            execute, parcel, key=key, workers=[worker], allow_other_workers=True
         )
         future.add_done_callback(lambda _: self._finished.set())
         return future

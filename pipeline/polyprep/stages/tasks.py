@@ -1,5 +1,6 @@
 """The workers' side of a stage: a task makes some units, and each is marked as it is finished."""
 
+import pickle
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -72,15 +73,14 @@ def share_out(units: Sequence[int], seekable: bool) -> list[list[int]]:
     return [list(units)]
 
 
-def execute(
-    task: Task, markers: Markers, lease: Lease, at_once: int, key: str
-) -> int | PolyprepError | OSError:
-    """Run `task` on a worker, and count the units that it made.
+def execute(parcel: bytes) -> int | PolyprepError | OSError:
+    """Run the task that the command packed, on a worker, and count the units that it made.
 
     An expected error is returned, not raised, since Dask would log it with a traceback.
     """
     from distributed import get_worker
 
+    task, markers, lease, at_once, key = pickle.loads(parcel)
     worker, made = get_worker(), 0
     watch = Watch(lease, lambda done: worker.log_event(lease.token, (key, done)))
     try:
