@@ -80,3 +80,11 @@ def bits(path):
 
 def redone(result):
     return {stage.name: stage.units - stage.reused for stage in result.stages}
+
+
+def interrupt_at(task):
+    def listen(event):
+        if getattr(event, "task", "") == task:
+            raise KeyboardInterrupt
+
+    return listen

@@ -15,8 +15,8 @@ _ORDER, _EPOCHS = 4, 15
 class DemoResult:
     dataset: str
     order: int
-    with_graph: float  # test accuracy
-    without_graph: float
+    with_graph: float | None  # test accuracy
+    without_graph: float | None
 
 
 def demo(*, progress: Progress = quiet) -> DemoResult:
@@ -25,7 +25,7 @@ def demo(*, progress: Progress = quiet) -> DemoResult:
         store = precompute(dataset=_GRAPH, order=_ORDER, store=Path(folder, "s"), progress=progress)
         from polyprep.training.train import train
 
-        def accuracy(order: int, name: str) -> float:
+        def accuracy(order: int, name: str) -> float | None:
             progress(Notice(f"Training {name}."))
             out = Path(folder, f"order-{order}")
             return train(store=store, order=order, epochs=_EPOCHS, out=out, progress=progress).test

@@ -49,6 +49,10 @@ class Location:
         return self.url.rpartition("/")[2]
 
     @property
+    def parent(self) -> "Location":
+        return Location(self.url.rpartition("/")[0])
+
+    @property
     def is_local(self) -> bool:
         return "://" not in self.url
 
@@ -71,16 +75,28 @@ class Location:
         return sorted(self.sizes())
 
     def sizes(self) -> dict[str, int]:
-        """The size of each file in this folder, from one listing."""
-        try:
-            entries = self.fs.ls(self.url, detail=True)
-        except FileNotFoundError:
-            return {}
-        return {entry["name"].rstrip("/").rpartition("/")[2]: entry["size"] for entry in entries}
+        """The size of each entry in this folder, from one listing."""
+        sizes = {}
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+            if not self.is_local:
+                entries = self.fs.ls(self.url, detail=True)
+                return {e["name"].rstrip("/").rpartition("/")[2]: e["size"] for e in entries}
+            for entry in os.scandir(self.url):
+                with contextlib.suppress(FileNotFoundError):  # another process may be writing here
+                    sizes[entry.name] = entry.stat().st_size
+        return sizes
 
     def size(self) -> int:
         """The bytes in this file, or under this folder."""
-        return int(self.fs.du(self.url)) if self.exists() else 0
+        if not self.is_local:
+            return int(self.fs.du(self.url)) if self.exists() else 0
+        if os.path.isfile(self.url):
+            return os.path.getsize(self.url)
+        total = 0
+        for folder, _, files in os.walk(self.url):
+            sizes = Location(folder).sizes()
+            total += sum(sizes.get(name, 0) for name in files)
+        return total
 
     def identity(self) -> str:
         """Changes when the contents do: a hash of a small file, size and time of a large one."""

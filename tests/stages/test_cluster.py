@@ -10,7 +10,7 @@ import fsspec
 import pytest
 
 import polyprep
-from graph_reference import as_flags, bits, random_input, redone, save_input
+from graph_reference import as_flags, bits, interrupt_at, random_input, redone, save_input
 from measuring import POLYPREP
 from polyprep.files import Location
 from polyprep.stages.tasks import Watch
@@ -75,13 +75,6 @@ def test_a_shared_folder_and_only_paths_through_the_scheduler(job, cluster, tmp_
 
 def test_a_job_moves_between_a_cluster_and_one_machine(job, cluster, tmp_path):
     options = job[0] | {"store": tmp_path / "store.zarr"}
-
-    def interrupt_at(task):
-        def listen(event):
-            if getattr(event, "task", "") == task:
-                raise KeyboardInterrupt
-
-        return listen
 
     with pytest.raises(KeyboardInterrupt):
         polyprep.precompute(**options, progress=interrupt_at("graph: merge"))

@@ -10,7 +10,6 @@ import pytest
 import polyprep
 from graph_reference import bits, random_input, redone, save_input
 from polyprep.files import Location
-from polyprep.store.arrays import Array
 from polyprep.store.markers import Marker, Markers
 
 
@@ -99,7 +98,7 @@ def test_a_chunk_in_anothers_place_is_found(options):
 def test_wrong_vectors_under_right_checksums_fail_the_recurrence(options, nodes, hop):
     polyprep.precompute(**options, nodes=nodes, overwrite=True)
     assert polyprep.verify(options["store"]).ok
-    vectors = Array.open(Location.of(find(options, "basis/features/*/vectors")))
+    vectors = polyprep.open_store(options["store"]).array("basis", "vectors")
     receipt = vectors.write_chunk((0, hop, 2), vectors.read_chunk((0, hop, 2))[::-1])
     markers = Markers(Location.of(find(options, "basis/features/*/done").parent))
     files = [receipt if old.name == receipt.name else old for old in markers.read("2").files]
@@ -129,3 +128,11 @@ def test_a_cleaned_and_moved_store_still_trains(options, tmp_path, cli):
     assert back == {"graph": 4, "features": 1, "nodes": 0, "basis": 0}
     flip(next(Path(moved).glob("graph/*/offsets/c.0")))
     assert "fails its checksum" in cli("verify", moved, status=1).stdout
+
+
+def test_a_flipped_bit_in_an_arrays_shape_is_not_read(original, options):
+    metadata = find(options, "basis/features/*/vectors/zarr.json")
+    metadata.write_text(metadata.read_text().replace("300", "200", 1))
+    with pytest.raises(polyprep.DamagedStoreError, match="not what was written"):
+        polyprep.open_store(options["store"]).read()
+    assert bits(polyprep.precompute(**options)) == bits(original["store"])

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -145,6 +146,14 @@ def test_temporary_files_that_a_power_cut_spoiled_are_redone(job, options, start
         file.write_bytes(bytes(file.stat().st_size))
     polyprep.precompute(**options)
     assert_tidy_and_right(options["store"], job[1])
+
+
+def test_a_checkpoint_is_not_trusted_without_the_chunks_it_lists(job, options, start):
+    process = start(options, "work/tmp/blocks/*/2/whole/2/state")
+    process.kill()
+    process.wait()
+    next(options["store"].glob("basis/*/*/vectors/c.0.1.1")).unlink()
+    assert_tidy_and_right(Path(polyprep.precompute(**options)), job[1])
 
 
 def test_a_second_command_is_refused_and_ctrl_c_stops_the_first(job, options, start, cli):

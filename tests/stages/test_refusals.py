@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import polyprep
-from graph_reference import as_flags, bits, random_input, redone, save_input
+from graph_reference import as_flags, bits, interrupt_at, random_input, redone, save_input
 from polyprep.stages.plan import Disks, Machine, make_plan
 from polyprep.stages.shape import Shape
 
@@ -158,3 +158,17 @@ def test_a_dry_run_starts_no_large_download(tmp_path):
     with pytest.raises(polyprep.InputError, match="generated:nodes=111"):
         polyprep.precompute(dataset="papers100M", data_dir=tmp_path, dry_run=True)
     assert not list(tmp_path.iterdir())
+
+
+def test_unfinished_work_survives_bad_input_and_the_older_command(tmp_path):
+    options = save_input(tmp_path, EDGES, X) | {"order": 2}
+    polyprep.precompute(**options)
+    newer = options | {"self_loops": True}
+    with pytest.raises(KeyboardInterrupt):
+        polyprep.precompute(**newer, overwrite=True, progress=interrupt_at("basis"))
+    np.save(tmp_path / "bad.npy", spoiled(X, (1, 1), np.nan))
+    with pytest.raises(polyprep.InputError, match="NaN"):
+        polyprep.precompute(**options | {"features": tmp_path / "bad.npy"}, overwrite=True)
+    assert not any(redone(polyprep.precompute(**options)).values())
+    assert redone(polyprep.precompute(**newer))["graph"] == 0
+    assert polyprep.open_store(options["store"]).self_loops

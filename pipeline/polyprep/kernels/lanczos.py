@@ -133,7 +133,8 @@ def _weighted(value: Any, weights: Any, entry: Any, lanes: Lanes) -> Any:
     """`value` times its entry's weight. Without weights, this compiles to nothing."""
 
 
-@overload(_weighted)  # type: ignore[untyped-decorator]
+# numba compares this signature with the lambdas', annotations included.
+@overload(_weighted)
 def _choose_weighting(value, weights, entry, lanes):  # type: ignore[no-untyped-def]
     if isinstance(weights, types.NoneType):
         return lambda value, weights, entry, lanes: value

@@ -45,7 +45,7 @@ def fill_edges(
         source, target = int(nodes * a * np.sqrt(np.sqrt(a))), int(nodes * b * b)
         kin = target - np.uint32(target) % np.uint32(classes) + np.uint32(source) % classes
         if uniform(key, position + 2) < SAME_CLASS and kin < nodes:
-            target = kin
+            target = int(kin)
         out[0, i], out[1, i] = scatter(source, to_id, nodes), scatter(target, to_id, nodes)
 
 

@@ -7,7 +7,7 @@ edges, or block of features, comes from the seed alone.
 
 import math
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -47,7 +47,7 @@ class GeneratedGraph:
 
     @classmethod
     def parse(cls, name: str) -> "GeneratedGraph":
-        kinds = {field.name: type(field.default) for field in fields(cls)}
+        kinds = {name: type(value) for name, value in asdict(cls()).items()}
         family, _, given = name.lower().partition(":")
         try:
             pairs = [part.split("=") for part in given.split(",") if part.strip()]

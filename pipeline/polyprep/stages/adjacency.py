@@ -23,7 +23,8 @@ from polyprep.stages.plan import READERS
 from polyprep.stages.shape import SPAN_ROWS
 from polyprep.store.arrays import CHECKSUM_BYTES, Array, damaged
 
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 _CACHE_LINE = 64
 
 
@@ -165,4 +166,4 @@ class Adjacency:
 
 
 def _lanes(block: Block) -> lanczos.Lanes:
-    return (0,) * block.shape[1]
+    return (0,) * int(block.shape[1])

@@ -12,7 +12,8 @@ from polyprep.stages.graph import GraphArrays
 from polyprep.stages.signals import Signal
 from polyprep.store.reader import Store
 
-Floats, Positions = NDArray[np.float64], NDArray[np.int64]
+Floats = NDArray[np.float64]
+Positions = NDArray[np.int64]
 _SAMPLED_ROWS = 64
 _MOST_VALUES = 2**23  # of the sampled rows' neighbours, which is what leaves out a hub
 _TOLERANCE = {"float32": 1e-4, "float16": 2e-3}

@@ -34,7 +34,8 @@ class BlockRun:
         self._width = width = lanes[-1].columns.stop
         given = None if recipe.favard is None else self._by_column(recipe.favard, padding=1)
         self._recurrence = Recurrence(graph, width, recipe.order, recipe.reorthogonalize, given)
-        self._filters = [] if recipe.filters is None else self._by_column(recipe.filters, padding=0)
+        filters = recipe.filters
+        self._filters = [] if filters is None else list(self._by_column(filters, padding=0))
         self._sums = [new_block(graph.nodes, width) for _ in self._filters]
 
     def run(self, checkpoints: int, checkpoint_seconds: float | None) -> Sums:

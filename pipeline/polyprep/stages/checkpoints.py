@@ -1,6 +1,7 @@
 """A channel block's progress, saved between hops.
 
-Each lane of channels has its own checkpoint, so a job can resume with blocks of another width.
+Each lane of channels has its own checkpoint, so a job can resume with blocks of any number of
+groups. A lane narrower than a group is resumed only by a block of the same width.
 """
 
 import json
@@ -14,7 +15,8 @@ from polyprep.errors import DamagedStoreError
 from polyprep.files import Location
 from polyprep.kernels.lanczos import Block, Sums
 from polyprep.stages.adjacency import Adjacency
-from polyprep.store.arrays import Array, Receipt, even_chunk, read_checked, write_checked
+from polyprep.store.arrays import Array, Receipt, damaged, even_chunk, read_checked, write_checked
+from polyprep.store.markers import receipt_check
 
 _STATE = "state"
 _LEAST_SECONDS = 120
@@ -44,6 +46,8 @@ class Lane:
     def read_state(self, hop: int) -> Sums:
         record = json.loads(read_checked(self.folder / hop / _STATE).tobytes())
         self.files = [Receipt(*file) for file in record["files"]]
+        if not all(map(receipt_check(self.output.location.parent), self.files)):
+            raise damaged(self.output.location, "lacks chunks that a checkpoint lists")
         return np.array(record["state"])
 
     def forget(self, but: int | None = None) -> None:

@@ -5,10 +5,9 @@ from dataclasses import dataclass, replace
 
 from polyprep.errors import InputError
 from polyprep.stages.folders import STAGE_FOLDERS, Folders, keep_only
-from polyprep.stages.status import DROPPED_BY_CLEAN
 from polyprep.store.arrays import METADATA
 from polyprep.store.lease import hold
-from polyprep.store.manifest import Manifest
+from polyprep.store.manifest import INPUT_STAGES, Manifest
 from polyprep.store.reader import open_store
 
 
@@ -27,11 +26,11 @@ def clean(store: str | os.PathLike[str]) -> CleanResult:
         if manifest.pending is not None:
             raise InputError(
                 f"{root} has an unfinished precompute, which needs the graph. Finish it first, or "
-                "drop it by running the command that made the store's present contents."
+                "drop it by running the command that made the present contents, with --overwrite."
             )
         # Recorded first, so that a kill leaves a cleaned store with leftovers, not a damaged one.
         replace(manifest, cleaned=True).write(root)
-        for stage in DROPPED_BY_CLEAN:
+        for stage in INPUT_STAGES:
             keep_only(root / STAGE_FOLDERS[stage], [METADATA])
         Folders(root).in_store.remove()
         after = root.size()

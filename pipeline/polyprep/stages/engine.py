@@ -22,9 +22,8 @@ from polyprep.stages.request import Job
 from polyprep.stages.shape import Shape
 from polyprep.stages.signals import Signal
 from polyprep.stages.sorting import Sort
-from polyprep.store.arrays import Array
 from polyprep.store.lease import WORK
-from polyprep.store.manifest import Contents
+from polyprep.store.manifest import Contents, Manifest
 from polyprep.store.markers import Markers
 
 
@@ -55,8 +54,6 @@ class Engine:
         contents, root = job.contents, self.folders.root
         markers = {stage: Markers(root / path) for stage, path in contents.paths.items()}
         graph_name, basis_name = (markers[stage].folder.name for stage in ("graph", "basis"))
-        keep_only(self.shared / "sort", [graph_name])
-        self.cluster.everywhere(keep_only, self.folders.scratch / "blocks", [basis_name])
         add = contents.duplicates == "sum"
         sort = Sort(job.source.edges, job.shape, add, self.shared / "sort" / graph_name)
         normalize, scratch = contents.transform == "row-normalize", self.folders.scratch / "inflate"
@@ -72,6 +69,8 @@ class Engine:
                 [features, GraphStage(sort, markers["graph"]), nodes], plan.ingest_tasks
             )
             after_ingest()
+            (self.shared / "sort").remove()
+            self.cluster.everywhere(keep_only, self.folders.scratch / "blocks", [basis_name])
             if contents.transform == "none" and (warning := features.off_centre_warning()):
                 self.progress(Notice(warning, warning=True))
             # Planned again, since workers may have come or gone.
@@ -90,12 +89,12 @@ class Engine:
         filters: Sums | None = None,
     ) -> None:
         root, scratch = self.folders.root, self.folders.scratch
-        index = root / contents.paths["nodes"] / "index"
+        nodes = Markers(root / contents.paths["nodes"])
         recipe = Recipe(
             signal=Signal.open(root, contents),
             order=shape.order,
             reorthogonalize=shape.reorthogonalize,
-            index=None if shape.rows == shape.nodes else Array.open(index),
+            index=None if shape.rows == shape.nodes else nodes.open("index"),
             favard=favard,
             filters=filters,
         )
@@ -110,6 +109,14 @@ class Engine:
             checkpoint_seconds=self.resources.checkpoint_seconds,
         )
         self.cluster.run([stage], at_once=1)
+
+    def discard(self, job: Job, stages: list[str], manifest: Manifest) -> None:
+        """Delete what `job` wrote of `stages`, leaving the store as `manifest` describes it."""
+        folders = [self.folders.root / job.contents.paths[stage] for stage in stages]
+        for folder in *folders, *(self.shared / "sort" / folder.name for folder in folders):
+            folder.remove()
+        if manifest.pending is None:
+            self.drop_temporary_files()
 
     def drop_temporary_files(self) -> None:
         self.folders.in_store.remove()

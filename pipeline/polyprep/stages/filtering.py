@@ -38,7 +38,7 @@ def filter_all_nodes(
             "precompute command that made it, with --overwrite, to bring the graph back."
         )
     filters = np.ascontiguousarray(weights, np.float64)
-    name = fingerprint(store.fingerprint, filters.shape, hashlib.sha256(filters).hexdigest())
+    name = fingerprint(store.fingerprint, filters.shape, hashlib.sha256(filters.data).hexdigest())
     shape = Shape(
         nodes=contents.nodes,
         edges=contents.edges,
@@ -60,5 +60,5 @@ def filter_all_nodes(
             rule = favard if store.basis == "favard" else None
             engine.run_basis(contents, shape, engine.plan(shape, {}), markers, rule, filters)
             cluster.everywhere(keep_only, folders.scratch, ["filtered"])
-        yield Array.open(markers.folder / "vectors")
+        yield markers.open("vectors")
         engine.shared.remove()

@@ -41,7 +41,7 @@ class Folders:
         if self.scratch_option is None and self.root.is_local:
             return self.in_store
         parent = Location.of(self.scratch_option or tempfile.gettempdir())
-        if not parent.is_local:
+        if not parent.is_local or os.path.isfile(parent.url):
             raise InputError(f"--scratch must be a local folder, not {parent}.")
         return parent / self._scratch_name
 
@@ -72,10 +72,10 @@ class Folders:
                 if not file.name.startswith(LEASE):
                     file.unlink(missing_ok=True)
 
-    def drop_scratch_at(self, path: str | None) -> None:
-        """Delete the scratch folder that the manifest recorded, if it is this store's."""
-        if path is not None and Location(path).name == self._scratch_name:
-            Location(path).remove()
+    def drop_temporary_files_at(self, path: str | None) -> None:
+        """Delete the folder that the manifest recorded, if it is this store's."""
+        if path == self.in_store.url or (path and Location(path).name == self._scratch_name):
+            Location(str(path)).remove()
 
 
 def keep_only(folder: Location, names: Iterable[str]) -> None:

@@ -43,8 +43,9 @@ class GraphArrays:
 
     @classmethod
     def open(cls, folder: Location, weighted: bool) -> "GraphArrays":
-        extra = [Array.open(folder / name) if weighted else None for name in ("weights", "degrees")]
-        return cls(Array.open(folder / "offsets"), Array.open(folder / "neighbors"), *extra)
+        stage = Markers(folder)
+        extra = [stage.open(name) if weighted else None for name in ("weights", "degrees")]
+        return cls(stage.open("offsets"), stage.open("neighbors"), *extra)
 
     @property
     def per_entry(self) -> list[Array]:

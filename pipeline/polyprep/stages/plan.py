@@ -59,8 +59,10 @@ def make_plan(shape: Shape, machine: Machine, disks: Disks | None = None) -> Pla
         raise _short_of_memory(shape, machine)
     blocks = math.ceil(shape.channels / width)
     checkpoint = 4 * shape.nodes * width * shape.vectors_held * min(blocks, machine.workers)
-    copies = _checkpoints_that_fit(shape, checkpoint, disks or Disks())
-    store = sum(_stored_bytes(shape).values())
+    stored = _stored_bytes(shape)
+    store, narrow = sum(stored.values()), width < shape.group_channels
+    pieces = narrow * stored["basis"] // shape.groups * min(shape.groups, machine.workers)
+    copies = _checkpoints_that_fit(shape, checkpoint, pieces, disks or Disks())
     return Plan(
         block_channels=width,
         blocks=blocks,
@@ -72,7 +74,7 @@ def make_plan(shape: Shape, machine: Machine, disks: Disks | None = None) -> Pla
         store_bytes=store,
         spill_bytes=_spill_bytes(shape),
         checkpoint_bytes=checkpoint,
-        peak_disk_bytes=max(_ingest_disk_bytes(shape), store + copies * checkpoint),
+        peak_disk_bytes=max(_ingest_disk_bytes(shape), store + pieces + copies * checkpoint),
     )
 
 
@@ -175,7 +177,8 @@ def _ingest_disk_bytes(shape: Shape) -> int:
     return _spill_bytes(shape) + stored.get("features", 0) + stored.get("nodes", 0)
 
 
-def _checkpoints_that_fit(shape: Shape, checkpoint_bytes: int, disks: Disks) -> int:
+def _checkpoints_that_fit(shape: Shape, checkpoint_bytes: int, pieces: int, disks: Disks) -> int:
+    """`pieces` is what blocks narrower than a group hold on disk until they are joined."""
     stored = _stored_bytes(shape)
     total, free = sum(stored.values()), disks.store_bytes
     if free is not None and total > free:
@@ -186,13 +189,14 @@ def _checkpoints_that_fit(shape: Shape, checkpoint_bytes: int, disks: Disks) -> 
             "lower --order, or choose another --store."
         )
     if disks.separate:
-        free, needed, kept = disks.work_bytes, _spill_bytes(shape), 0
+        free, sorting, kept = disks.work_bytes, _spill_bytes(shape), pieces
     else:
-        needed, kept = _ingest_disk_bytes(shape), total
-    if free is not None and needed > free and not disks.sorted:
+        sorting, kept = _ingest_disk_bytes(shape), total + pieces
+    needed = kept if disks.sorted else max(kept, sorting)
+    if free is not None and needed > free:
         raise InputError(
-            f"Sorting the edges and copying the features needs {format_size(needed)}, and the disk "
-            f"has {format_size(free)} free. Point --scratch at a larger disk."
+            f"With its temporary files this job needs {format_size(needed)}, and the disk has "
+            f"{format_size(free)} free. Point --scratch at a larger disk."
         )
     if shape.reorthogonalize:
         return 0

@@ -14,12 +14,13 @@ from polyprep.files import Location
 from polyprep.settings.precompute import PrecomputeSettings
 from polyprep.sizes import memory_budget
 from polyprep.sources.base import Workspace
-from polyprep.stages.cluster import Cluster, describe_machine, open_cluster
+from polyprep.stages.cluster import Cluster, open_cluster
 from polyprep.stages.engine import Engine
 from polyprep.stages.folders import Folders, claim, is_blank
 from polyprep.stages.plan import Plan, describe_plan, make_plan
 from polyprep.stages.request import Job, Request
-from polyprep.store.manifest import STAGES, Contents, Manifest
+from polyprep.stages.workers import describe_machine
+from polyprep.store.manifest import INPUT_STAGES, STAGES, Contents, Manifest
 from polyprep.store.markers import COMPLETE, Markers
 
 
@@ -75,9 +76,11 @@ def precompute(
 def _run(request: Request, folders: Folders, progress: Progress) -> PrecomputeResult:
     settings, root = request.settings, request.root
     with claim(root) as (lease, manifest):
-        request.refuse_changes(manifest)
         if manifest.current is not None and _is_done(request, manifest, manifest.current):
+            if manifest.pending is None and manifest.work is not None:
+                _tidy(folders, manifest)
             return _result(root, manifest.current, _entries(root, manifest.current), {}, {}, None)
+        request.refuse_changes(manifest)
         with open_cluster(settings, lease, progress) as cluster:
             engine = Engine(cluster, folders, settings, progress)
             staged, private = engine.shared / "input", folders.scratch / "reading"
@@ -104,41 +107,51 @@ def _open(request: Request, shared: Location, private: Location, progress: Progr
 
 
 def _make(request: Request, engine: Engine, before: Manifest, job: Job, plan: Plan) -> None:
-    """What the store held stays whole and readable until the new contents are."""
-    folders, root = engine.folders, request.root
+    """What the store held stays readable until the new contents are complete.
+
+    An earlier command's unfinished work is kept until the new inputs have proved good.
+    """
+    folders, root, paths = engine.folders, request.root, job.contents.paths
     if before.work != engine.shared.url:
-        folders.drop_scratch_at(before.work)
+        folders.drop_temporary_files_at(before.work)
+    unread = [s for s in (*INPUT_STAGES, "nodes") if not Markers(root / paths[s]).finished()]
     during = replace(before, pending=job.contents, work=engine.shared.url)
     during.write(root)
-    folders.sweep(during)
-    trusted = False
 
     def after_ingest() -> None:
-        nonlocal trusted
         request.require_unchanged_inputs()
-        trusted = True
+        unread.clear()
+        folders.sweep(during)
 
     try:
         engine.run(job, plan, after_ingest)
     except InputError as error:
-        if not trusted and not isinstance(error, DamagedStoreError):
+        if unread and not isinstance(error, DamagedStoreError):
             # What was read from a bad input is not trusted, and fixing it needs no --overwrite.
             engine.cluster.stop_tasks()
-            restored = replace(before, pending=None, work=None)
-            restored.write(root)
-            folders.sweep(restored)
-            engine.drop_temporary_files()
+            before.write(root)
+            engine.discard(job, unread, before)
         raise
-    after = Manifest(current=job.contents)
+    after = Manifest(current=job.contents, work=during.work)
     after.write(root)
-    folders.sweep(after)
     engine.drop_temporary_files()
+    _tidy(folders, after)
+
+
+def _tidy(folders: Folders, manifest: Manifest) -> None:
+    """`work` is cleared last, so that the next command finishes this if it is interrupted."""
+    folders.sweep(manifest)
+    folders.drop_temporary_files_at(manifest.work)
+    replace(manifest, work=None).write(folders.root)
 
 
 def _is_done(request: Request, manifest: Manifest, current: Contents) -> bool:
-    if manifest.pending is not None or current.request != request.described:
+    overwrite, pending = request.settings.overwrite, manifest.pending
+    if current.request != request.described:
         return False
-    needed = ("nodes", "basis") if manifest.cleaned and not request.settings.overwrite else STAGES
+    if pending is not None and (overwrite or pending.request == request.described):
+        return False
+    needed = STAGES if overwrite else manifest.kept_stages
     return all(Markers(request.root / current.paths[stage]).finished() for stage in needed)
 
 
@@ -147,9 +160,10 @@ def _dry_run(request: Request, folders: Folders, progress: Progress) -> Precompu
     if not is_blank(root):
         request.refuse_changes(Manifest.read(root))
     machine = describe_machine(settings, progress)
-    if settings.scratch is not None:
-        os.makedirs(settings.scratch, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=settings.scratch) as temporary:
+    parent = folders.scratch.parent.url if settings.scratch is not None else None
+    if parent is not None:
+        os.makedirs(parent, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=parent) as temporary:
         folder = Location.of(temporary)
         job = _open(request, folder / "input", folder / "reading", progress)
     plan = make_plan(job.shape, machine, folders.disks(job.contents.paths, folders.scratch))

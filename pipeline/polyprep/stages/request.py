@@ -58,12 +58,12 @@ class Request:
         return {name: str(value).lower() for name, value in given.items()} | self.inputs.identity
 
     def refuse_changes(self, manifest: Manifest) -> None:
-        earlier = [c.request for c in (manifest.pending, manifest.current) if c is not None]
-        if earlier and self.described not in earlier and not self.settings.overwrite:
+        latest = manifest.pending or manifest.current
+        if latest is not None and latest.request != self.described and not self.settings.overwrite:
             raise InputError(
-                f"{self.root} was made with other inputs or settings: "
-                f"{_changes(earlier[0], self.described)}. Add --overwrite to redo the stages that "
-                "this affects, or choose another --store."
+                f"{self.root} was {'started' if manifest.pending else 'made'} with other inputs or "
+                f"settings: {_changes(latest.request, self.described)}. Add --overwrite to redo "
+                "the stages that this affects, or choose another --store."
             )
 
     def require_unchanged_inputs(self) -> None:

@@ -12,6 +12,7 @@ from polyprep.sources.generator import GeneratedFeatures, GeneratedGraph
 from polyprep.stages.shape import SPAN_ROWS
 from polyprep.store.arrays import Array
 from polyprep.store.manifest import Contents
+from polyprep.store.markers import Markers
 from polyprep.transforms import standardizing_scale
 
 _GENERATED_ROWS = SPAN_ROWS // 8
@@ -28,9 +29,9 @@ class Signal:
         if contents.generated_features is not None:
             graph = GeneratedGraph.parse(contents.generated_features)
             return cls(contents.nodes, graph.features(), None)
-        folder, standardize = root / contents.paths["features"], contents.transform == "standardize"
-        statistics = Array.open(folder / "statistics") if standardize else None
-        return cls(contents.nodes, Array.open(folder / "values"), statistics)
+        stage = Markers(root / contents.paths["features"])
+        statistics = stage.open("statistics") if contents.transform == "standardize" else None
+        return cls(contents.nodes, stage.open("values"), statistics)
 
     @property
     def spans(self) -> list[slice]:
@@ -45,7 +46,7 @@ class Signal:
         group, first = divmod(channels.start, width)
         chunk = self.features.read_chunk((rows.start // height, group))
         values = chunk[:, first : first + channels.stop - channels.start]
-        return np.require(values, np.promote_types(values.dtype, np.float32), "CW")
+        return np.require(values, np.promote_types(values.dtype, np.float32), ["C", "W"])
 
     def raw_rows(self, nodes: NDArray[np.int64]) -> NDArray[Any]:
         """Every channel of a few nodes."""

@@ -7,11 +7,10 @@ from typing import Literal
 from polyprep.files import Location
 from polyprep.stages.folders import is_blank
 from polyprep.store.lease import active_holder
-from polyprep.store.manifest import Contents, Manifest
+from polyprep.store.manifest import READ_STAGES, STAGES, Contents, Manifest
 from polyprep.store.markers import COMPLETE, Markers
 
 State = Literal["complete", "running", "interrupted", "damaged", "empty"]
-DROPPED_BY_CLEAN = ("graph", "features")
 
 
 @dataclass(frozen=True)
@@ -45,12 +44,12 @@ def status(store: str | os.PathLike[str]) -> Status:
     holder, contents = active_holder(root), manifest.pending or manifest.current
     cleaned = manifest.cleaned and manifest.pending is None
     readable = manifest.current is not None and all(
-        Markers(root / manifest.current.paths[stage]).finished() for stage in ("nodes", "basis")
+        Markers(root / manifest.current.paths[stage]).finished() for stage in READ_STAGES
     )
     state: State = "running" if holder else "empty"
     if contents is None:
         return Status(store=root.url, state=state, readable=False, cleaned=False, holder=holder)
-    names = [name for name in contents.units if not (cleaned and name in DROPPED_BY_CLEAN)]
+    names = READ_STAGES if cleaned else STAGES
     stages = tuple(_stage(root, contents, name, manifest.work) for name in names)
     if manifest.pending is not None:
         state = "running" if holder else "interrupted"

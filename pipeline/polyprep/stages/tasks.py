@@ -22,7 +22,7 @@ class Watch:
     def __init__(self, lease: Lease, report: Callable[[int], None]) -> None:
         self._lease, self._report, self._lock = lease, report, threading.Lock()
         self._period = _REPORT_SECONDS if lease.file.is_local else _REMOTE_CHECK_SECONDS
-        self._done, self._checked, self._renewed = 0, 0.0, time.monotonic()
+        self._done, self._checked, self._stale_seconds = 0, 0.0, 0.0
         self._expiry: float | None = None
 
     def advance(self, amount: int = 0) -> None:
@@ -35,10 +35,12 @@ class Watch:
 
     def check(self) -> None:
         # Staleness is judged by this machine's clock alone: the command's may be set differently.
+        # A long gap between checks counts for little, since the command may have been paused too.
         expiry, now = self._lease.expiry(), time.monotonic()
+        self._stale_seconds += min(now - self._checked, LEASE_SECONDS / 10)
         if expiry != self._expiry:
-            self._expiry, self._renewed = expiry, now
-        if expiry is None or now - self._renewed > LEASE_SECONDS:
+            self._expiry, self._stale_seconds = expiry, 0.0
+        if expiry is None or self._stale_seconds > LEASE_SECONDS:
             raise PolyprepError("This command no longer holds the store. Run it again to resume.")
         self._checked = now
 

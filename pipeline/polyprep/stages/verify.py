@@ -6,16 +6,15 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 
-from polyprep.errors import DamagedStoreError, InputError
+from polyprep.errors import DamagedStoreError
 from polyprep.events import Advance, Progress, quiet
 from polyprep.files import Location
 from polyprep.stages.audit import Audit
-from polyprep.stages.status import DROPPED_BY_CLEAN
 from polyprep.store.arrays import METADATA, Receipt, checksum, read_checked
 from polyprep.store.lease import hold
-from polyprep.store.manifest import STAGES, Contents, Manifest
+from polyprep.store.manifest import Contents, Manifest
 from polyprep.store.markers import COMPLETE, Markers
-from polyprep.store.reader import Store
+from polyprep.store.reader import Store, unfinished
 
 _READERS = 4
 
@@ -47,10 +46,9 @@ def verify(store: str | os.PathLike[str], *, progress: Progress = quiet) -> Veri
     """Damaged units lose their markers, and nothing else, so that precompute redoes them."""
     root = Location.of(store)
     manifest = Manifest.read(root)
-    contents = manifest.current or manifest.pending
+    contents, stages = manifest.current, manifest.kept_stages
     if contents is None:
-        raise InputError(f"{root} holds nothing yet.")
-    stages = [s for s in STAGES if not (manifest.cleaned and s in DROPPED_BY_CLEAN)]
+        raise unfinished(root)
     problems = [p for stage in stages for p in _file_problems(root, contents, stage, progress)]
     checks = [Check("checksums", True, f"every file of the {', '.join(stages)} stages")]
     if problems:

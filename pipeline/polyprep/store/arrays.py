@@ -89,13 +89,10 @@ class Array:
     dtype: str
 
     @classmethod
-    def open(cls, location: Location) -> "Array":
-        try:
-            about = json.loads((location / METADATA).read())
-            chunks = about["chunk_grid"]["configuration"]["chunk_shape"]
-            return cls(location, tuple(about["shape"]), tuple(chunks), about["data_type"])
-        except (FileNotFoundError, ValueError, KeyError):
-            raise damaged(location / METADATA, "is missing or unreadable") from None
+    def parse(cls, location: Location, metadata: bytes) -> "Array":
+        about = json.loads(metadata)
+        chunks = about["chunk_grid"]["configuration"]["chunk_shape"]
+        return cls(location, tuple(about["shape"]), tuple(chunks), about["data_type"])
 
     def describe(self) -> Receipt:
         """Write the Zarr metadata."""

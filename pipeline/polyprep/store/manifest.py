@@ -11,7 +11,9 @@ from polyprep.settings.precompute import Transform
 from polyprep.store.arrays import METADATA
 
 FORMAT = 1
-STAGES = ("graph", "features", "nodes", "basis")
+INPUT_STAGES = ("graph", "features")  # what `clean` drops
+READ_STAGES = ("nodes", "basis")  # what reading and training need
+STAGES = INPUT_STAGES + READ_STAGES
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,6 +53,10 @@ class Manifest:
     pending: Contents | None = None
     cleaned: bool = False  # whether `current` has had its graph and features dropped
     work: str | None = None  # where the unfinished command keeps its temporary files
+
+    @property
+    def kept_stages(self) -> tuple[str, ...]:
+        return READ_STAGES if self.cleaned else STAGES
 
     @classmethod
     def read(cls, root: Location) -> "Manifest":

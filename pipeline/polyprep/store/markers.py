@@ -5,14 +5,23 @@ marker `complete` is written last, and names all the stage's units.
 """
 
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
 from polyprep.errors import DamagedStoreError
 from polyprep.files import PARTIAL, Location
-from polyprep.store.arrays import Array, Receipt, read_checked, write_checked, write_group
+from polyprep.store.arrays import (
+    METADATA,
+    Array,
+    Receipt,
+    checksum,
+    damaged,
+    read_checked,
+    write_checked,
+    write_group,
+)
 
 COMPLETE = "complete"
 
@@ -49,15 +58,18 @@ class Markers:
         self._file(unit).remove()
 
     def done(self) -> dict[str, Marker]:
-        """The units whose marker exists and whose files all have the size that it lists."""
-        listing = cache(lambda array: (self.folder / array).sizes())
-
-        def in_place(receipt: Receipt) -> bool:
-            array, name = receipt.name.split("/")
-            return listing(array).get(name) == receipt.size
-
-        markers = filter(None, map(self.read, self.names()))
+        """The units whose marker exists and whose files are in place."""
+        in_place, markers = receipt_check(self.folder), filter(None, map(self.read, self.names()))
         return {marker.unit: marker for marker in markers if all(map(in_place, marker.files))}
+
+    def open(self, name: str) -> Array:
+        """One of the finished stage's arrays."""
+        complete, file = self.read(COMPLETE), self.folder / name / METADATA
+        metadata = _read_metadata(file)
+        written = Receipt(f"{name}/{METADATA}", len(metadata), checksum(metadata))
+        if complete is None or written not in complete.files:
+            raise damaged(file, "is missing, or is not what was written")
+        return Array.parse(self.folder / name, metadata)
 
     def missing(self, count: int) -> list[int]:
         """Which of the units numbered 0 to `count` - 1 are not done."""
@@ -85,3 +97,23 @@ class Markers:
 
     def _file(self, unit: str) -> Location:
         return self.folder / "done" / unit
+
+
+def receipt_check(folder: Location) -> Callable[[Receipt], bool]:
+    """A quick test of files under `folder`: by size, or by checksum where they carry none."""
+    listing = cache(lambda array: (folder / array).sizes())
+
+    def in_place(receipt: Receipt) -> bool:
+        array, name = receipt.name.split("/")
+        if name == METADATA:
+            return checksum(_read_metadata(folder / receipt.name)) == receipt.checksum
+        return bool(listing(array).get(name) == receipt.size)
+
+    return in_place
+
+
+def _read_metadata(file: Location) -> bytes:
+    try:
+        return file.read()
+    except FileNotFoundError:
+        return b""

@@ -12,7 +12,7 @@ from polyprep.bases import coordinates, find_basis
 from polyprep.errors import DamagedStoreError, InputError
 from polyprep.files import Location
 from polyprep.store.arrays import Array
-from polyprep.store.manifest import Contents, Manifest
+from polyprep.store.manifest import READ_STAGES, Contents, Manifest
 from polyprep.store.markers import COMPLETE, Markers
 
 Rows = slice | ArrayLike
@@ -24,11 +24,9 @@ def open_store(path: str | os.PathLike[str]) -> "Store":
     root = Location.of(path)
     contents = Manifest.read(root).current
     if contents is None:
-        raise InputError(
-            f"{root} is not finished. Run the `polyprep precompute` command that started it again; "
-            "`polyprep status` shows what is left."
-        )
-    for stage in "nodes", "basis":
+        raise unfinished(root)
+    for stage in READ_STAGES:
+        # Only the markers are listed: a damaged chunk shows when it is read, and is then named.
         markers = Markers(root / contents.paths[stage])
         complete = markers.read(COMPLETE)
         if complete is None or not markers.names().issuperset(complete.facts["units"]):
@@ -37,6 +35,13 @@ def open_store(path: str | os.PathLike[str]) -> "Store":
                 "precompute` command that made it, which redoes only that part."
             )
     return Store(root, contents)
+
+
+def unfinished(root: Location) -> InputError:
+    return InputError(
+        f"{root} is not finished. Run the `polyprep precompute` command that started it again; "
+        "`polyprep status` shows what is left."
+    )
 
 
 class Store:
@@ -110,7 +115,7 @@ class Store:
 
     def array(self, stage: str, name: str) -> Array:
         if (stage, name) not in self._arrays:
-            self._arrays[stage, name] = Array.open(self.root / self.contents.paths[stage] / name)
+            self._arrays[stage, name] = Markers(self.root / self.contents.paths[stage]).open(name)
         return self._arrays[stage, name]
 
     @property
