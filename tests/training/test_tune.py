@@ -18,7 +18,7 @@ def trials(name):
 
 
 def test_a_resumed_search_ends_alike_and_its_config_trains_to_its_score(store, cli):
-    options = QUICK | {"store": store, "split": "balanced", "trials": 9, "threads": 1}
+    options = QUICK | {"store": store, "split": "balanced", "seed": 3, "trials": 9, "threads": 1}
     whole = polyprep.tune(out="whole.toml", **options)
     with pytest.raises(KeyboardInterrupt):
         polyprep.tune(out="cut.toml", progress=Interrupt("tune", 7), **options)

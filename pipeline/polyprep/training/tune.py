@@ -41,12 +41,11 @@ def tune(
     call carries on, and a larger `trials` extends the search.
     """
     if find_spec("optuna") is None:
-        raise InputError("tune needs Optuna. Install it with: pip install 'polyprep[tune]'")
+        raise InputError("tune needs Optuna. Install it with: pip install optuna")
     from polyprep.training.search_space import largest_trials, next_trial, search_space
 
     settings = TuneSettings.load(config, **options)
     setup = Setup(settings, progress)
-    setup.announce()
     out = output_path(settings.out or f"{setup.store.name}-tuned.toml")
     log, space = out.with_suffix(".trials.json"), search_space(setup)
     if out.suffix.lower() != ".toml":
@@ -76,7 +75,7 @@ def _earlier_trials(out: Path, log: Path, identity: str, overwrite: bool) -> lis
         found = json.loads(log.read_bytes())
         if found["search"] == identity:
             return list(found["trials"])
-    except (FileNotFoundError, ValueError, KeyError):
+    except (FileNotFoundError, ValueError, KeyError, TypeError):
         pass
     for path in out, log:
         if path.exists() and not overwrite:
@@ -120,18 +119,19 @@ def _write_config(out: Path, setup: Setup, trials: list[Trial]) -> TuneResult:
     best, store, metric = _best(setup, trials), setup.store, setup.scorer.metric
     recipe = asdict(replace(setup.recipe, **best["settings"]))
     data = "store", "dataset", *(setting.name for setting in fields(LabelSettings))
-    protocol = "split", "task", "metric", "class_weight"
+    # With another seed, training would be tested on rows that the search validated on.
+    protocol = "split", "seed", "task", "metric", "class_weight"
     given = {name: getattr(setup.settings, name) for name in (*data, *protocol)}
     changed = {
         name: value
         for name, value in given.items()
-        if isinstance(value, str | bool) and value != getattr(TuneSettings, name)
+        if isinstance(value, str | int) and value != getattr(TuneSettings, name)
     }
     text = (
         f"# Chosen by `polyprep tune` from {len(trials)} trials.\n"
         f"# Validation {metric} {best['valid']:.4f}, averaged over --runs {len(setup.seeds)}.\n"
     )
-    if store.dataset is not None:
+    if store.dataset is not None and store.basis == "optbasis":
         made_with = "dataset", "order", "dtype", "self_loops", "transform"
         text += _toml("precompute", {name: getattr(store, name) for name in made_with})
     Location.of(out).write((text + _toml("train", changed | recipe)).encode())
