@@ -45,6 +45,36 @@ def test_another_store_gets_the_same_polynomials(graph, store, tmp_path, options
     assert np.abs(found - unconverted).max() > 1e-2
 
 
+def warnings_of(run, store):
+    events = []
+    polyprep.predict(run, store=store, progress=events.append)
+    return " ".join(event.text for event in events if getattr(event, "warning", False))
+
+
+def test_drift_is_measured_in_each_columns_own_spread(graph, tmp_path):
+    def standardized(name, shift):
+        features = np.float32((graph.features + shift) * [1e3, 1e3, 1e3, 1e-3, 1e-3, 1])
+        moved = replace(graph, features=features)
+        return moved.precompute(tmp_path / name, transform="standardize", order=1)
+
+    run = polyprep.train(store=standardized("old", 0), **QUICK)
+    assert not warnings_of(run, standardized("near", 0.05))
+    assert "in 6 columns" in warnings_of(run, standardized("far", 0.5))
+
+
+@pytest.mark.parametrize("head", ["filter", "concat"])
+def test_other_units_and_an_unlike_graph_are_pointed_out(graph, tmp_path, head):
+    def store_of(name, made):
+        return made.precompute(tmp_path / name, order=8)
+
+    run = polyprep.train(store=store_of("old", graph), head=head, **MOVED)
+    assert not warnings_of(run, store_of("alike", type(graph).make(nodes=1200, seed=1)))
+    cents = replace(graph, features=graph.features * np.float32([100, 0.01, 1, 1, 1, 0]))
+    assert "2 of 6 columns" in warnings_of(run, store_of("cents", cents))
+    chain = replace(graph, edges=np.stack([np.arange(897), np.arange(3, 900)]))
+    assert "6 of 6 columns" in warnings_of(run, store_of("chain", chain))
+
+
 def test_all_nodes_are_scored_from_a_store_that_kept_the_labelled_ones(graph, store, tmp_path):
     few = replace(graph, labels=np.where(np.arange(900) % 4, -1, graph.labels))
     kept = few.precompute(tmp_path, nodes="labeled")

@@ -26,6 +26,13 @@ class Head(nn.Module):
         """The one polynomial that the head applies to each channel, if there is one."""
         return None
 
+    def weights(self) -> Tensor:
+        """On the stored vectors, those of the filter, or else of the sum of the terms."""
+        return self.terms.weights(self._alpha())
+
+    def _alpha(self) -> Tensor:
+        return torch.ones_like(self.terms.means)
+
     def values_per_row(self, device: torch.device) -> int:
         """About how many numbers a training step holds for each row."""
         return 6 * self.terms.hops * self.terms.channels
@@ -46,15 +53,14 @@ class FilterHead(Head):
         self.alpha_by_channel = own if recipe.alpha == "channel" else None
 
     def forward(self, vectors: Tensor, index: Tensor) -> Tensor:
-        weights = self.terms.weights(self._alpha())
+        weights = self.weights()
         centred = contract(vectors, index, weights).add_(-self._mean(weights))
         dropped: Tensor = self.input_dropout(centred)
         return dropped
 
     def from_filtered(self, filtered: Tensor) -> Tensor:
         """What `forward` gives outside training, from features that `filter()` was applied to."""
-        mean = self._mean(self.terms.weights(self._alpha()))
-        return (filtered * self.terms.gain[0] - mean).float()
+        return (filtered * self.terms.gain[0] - self._mean(self.weights())).float()
 
     def filter(self) -> Filter:
         return self.terms.as_filter(self._alpha())
@@ -111,10 +117,8 @@ class AttentionHead(_HopEncoder):
 
     def forward(self, vectors: Tensor, index: Tensor) -> Tensor:
         encoded = self.encode(vectors, index)
-        attention = functional.leaky_relu(self.query(encoded[0]) + self.key(encoded), 0.2).softmax(
-            0
-        )
-        mixed: Tensor = self.dropout((attention * encoded).sum(0) + encoded[0])
+        logits = functional.leaky_relu(self.query(encoded[0]) + self.key(encoded), 0.2)
+        mixed: Tensor = self.dropout((logits.softmax(0) * encoded).sum(0) + encoded[0])
         return mixed
 
 

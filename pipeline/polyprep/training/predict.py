@@ -29,6 +29,7 @@ from polyprep.training.splits import Rows
 
 _STEP_BYTES = 64 * MIB
 _DRIFT = 0.1  # of a column's spread
+_GROWTH = 10
 
 
 def predict(
@@ -50,7 +51,7 @@ def predict(
     store, device = _find_store(trained, settings), choose_device(settings.device)
     with borrow_torch(device, settings.threads):
         job = _Job(trained, store, Predictor(trained, store, device), settings, progress)
-        _note_changes(trained, store, progress)
+        _note_changes(trained, store, job.predictor, progress)
         with closing(job.tables()) as tables:
             if path is not None:
                 return write_predictions(path, tables, progress)
@@ -156,17 +157,26 @@ def _find_store(run: Run, settings: PredictSettings) -> Store:
     return open_store(settings.store or trained_on)
 
 
-def _note_changes(run: Run, store: Store, progress: Progress) -> None:
+def _note_changes(run: Run, store: Store, predictor: Predictor, progress: Progress) -> None:
     if store.fingerprint == run.record.inputs["the store"]:
         return
     progress(Notice("The run was trained on other vectors, so its filter is converted."))
+    # `scale` is 1/spread, and 0 in a constant column.
     old = run.store_arrays()
-    moved = np.maximum(abs(store.offset - old["offset"]), abs(store.scale - old["scale"]))
-    if drifted := np.count_nonzero(moved > _DRIFT * old["scale"]):
-        progress(
-            Notice(
-                f"Each store is standardised by its own means and spreads, and these differ from "
-                f"the run's by over {_DRIFT:.0%} in {drifted:,} columns. Consider training again.",
-                warning=True,
-            )
+    offset, scale = old["offset"], old["scale"]
+    moved = abs(store.offset - offset) * scale > _DRIFT
+    if drifted := np.count_nonzero(moved | (abs(store.scale - scale) > _DRIFT * store.scale)):
+        text = (
+            "Each store is standardised by its own means and spreads, and these differ from the "
+            f"run's by over {_DRIFT:.0%} in {drifted:,} columns. Consider training again."
         )
+        progress(Notice(text, warning=True))
+    # A polynomial soars at eigenvalues that the training graph did not have.
+    growth = predictor.growth(store) if store.basis == "optbasis" else np.ones(1)
+    if unlike := np.count_nonzero((growth > _GROWTH) | ((growth > 0) & (growth < 1 / _GROWTH))):
+        text = (
+            f"After the filter, {unlike:,} of {store.channels:,} columns are over {_GROWTH} times "
+            "larger or smaller than in training, so the scores may be far off. Their units have "
+            "changed, or the graph is unlike the old one. Consider training again."
+        )
+        progress(Notice(text, warning=True))

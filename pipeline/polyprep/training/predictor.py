@@ -48,6 +48,17 @@ class Predictor:
         filtered = self._tensor(values).unbind(1)
         return self._mean(list(map(self._from_filtered, self.models, filtered)))
 
+    def growth(self, store: Store) -> NDArray[np.float64]:
+        """Each channel's size after the filter on an OptBasis `store`, over its size in training.
+
+        The stored vectors are orthonormal, so the size is the length of the weights on them.
+        """
+        head = self.models[0].head
+        old = head.weights().double().numpy(force=True)
+        new = np.einsum("kc,kjc->jc", old, _conversion(head.terms.stored, store))
+        before, after = np.linalg.norm([old, new], axis=1)
+        return np.divide(after, before, out=np.zeros_like(after), where=before > 0)
+
     def _from_filtered(self, model: Model, filtered: Tensor) -> Tensor:
         assert isinstance(model.head, FilterHead)
         return model.mlp(model.head.from_filtered(filtered))
