@@ -100,10 +100,16 @@ def test_the_dataset_feeds_any_basis_with_its_labels(graph, store):
     assert sorted(np.concatenate([dataset.rows for dataset in parts.values()])) == list(range(900))
 
 
-@pytest.mark.parametrize("workers", [0, 2])
-def test_a_data_loader_gets_each_row_once_in_a_new_order(graph, store, workers):
+def test_the_dataset_refuses_an_option_that_it_would_ignore(store):
+    with pytest.raises(polyprep.InputError, match="takes no device"):
+        polyprep.StoreDataset(store, device="cuda")
+
+
+@pytest.mark.parametrize(("workers", "persistent"), [(0, False), (2, False), (2, True)])
+def test_a_data_loader_gets_each_row_once_in_a_new_order(graph, store, workers, persistent):
     dataset = polyprep.StoreDataset(store, "all", batch_size=100, shuffle=True)
-    loader, orders = DataLoader(dataset, batch_size=None, num_workers=workers), []
+    loader = DataLoader(dataset, None, num_workers=workers, persistent_workers=persistent)
+    orders = []
     for _ in range(2):
         x, rows = map(torch.cat, zip(*loader, strict=True))
         assert x.shape == (900, ORDER + 1, 6)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from dataclasses import fields
 from typing import Any, Literal
 
 import numpy as np
@@ -12,6 +13,7 @@ from torch.utils.data import IterableDataset, get_worker_info
 from polyprep.errors import InputError
 from polyprep.events import quiet
 from polyprep.labels import ROLES
+from polyprep.settings.inputs import LabelSettings
 from polyprep.settings.train import TrainSettings
 from polyprep.sources.base import Split
 from polyprep.store.reader import Store, open_store
@@ -21,6 +23,8 @@ from polyprep.training.placement import place_rows
 from polyprep.training.rows import Wanted
 from polyprep.training.sampler import Sampler
 from polyprep.training.splits import Rows
+
+_OPTIONS = {"split", "seed", "task", "memory", "scratch", *(f.name for f in fields(LabelSettings))}
 
 
 class StoreDataset(IterableDataset[tuple[Tensor, Tensor]]):
@@ -46,6 +50,10 @@ class StoreDataset(IterableDataset[tuple[Tensor, Tensor]]):
         shuffle: bool | None = None,
         **options: Any,
     ) -> None:
+        if unused := sorted(options.keys() - _OPTIONS):
+            raise InputError(
+                f"StoreDataset takes no {unused[0]}. Its options are {', '.join(sorted(_OPTIONS))}."
+            )
         settings = TrainSettings.load(basis=basis, order=order, batch_size=batch_size, **options)
         store = store if isinstance(store, Store) else open_store(store)
         stored = Recurrence.of(store, store.order if order is None else order)
@@ -69,9 +77,10 @@ class StoreDataset(IterableDataset[tuple[Tensor, Tensor]]):
 
     def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
         self._epoch += 1
-        # A DataLoader's workers get fresh copies each epoch, and a shared seed that does change.
+        # A DataLoader's workers share a seed. Each epoch they get a new one and a fresh copy of
+        # this object, unless they are persistent and keep both.
         worker = get_worker_info()
-        epoch = self._epoch if worker is None else worker.seed - worker.id
+        epoch = self._epoch + (0 if worker is None else worker.seed - worker.id)
         plan = self._sampler.epoch(epoch) if self._shuffle else self._sampler.valid
         share = plan if worker is None else plan[worker.id :: worker.num_workers]
         for batch in self._source.batches(self._sampler, share):
