@@ -79,5 +79,9 @@ def _values(
 ) -> Iterator[NDArray[np.float32]]:
     progress(Advance("export", 0, spans[-1].stop, "rows"))
     for span in spans:
-        yield signal.read(span)
+        with np.errstate(over="ignore"):
+            values = signal.read(span)
+        if not np.isfinite([values.min(), values.max()]).all():
+            raise InputError(f"float32 cannot hold {signal.description}. Lower --order.")
+        yield values
         progress(Advance("export", span.stop, spans[-1].stop, "rows"))
