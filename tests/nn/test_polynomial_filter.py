@@ -165,3 +165,9 @@ def test_bad_settings_are_refused():
         PolynomialFilter(3, 2, "jacobi", a=-2)
     with pytest.raises(InputError, match="order is -1"):
         PolynomialFilter(3, -1)
+
+
+@pytest.mark.parametrize("basis", BASES)
+def test_the_layer_can_be_made_on_another_default_device(basis):
+    with torch.device("meta"):
+        assert all(p.is_meta for p in PolynomialFilter(4, 3, basis).parameters())

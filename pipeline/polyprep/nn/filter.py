@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -58,7 +59,7 @@ class PolynomialFilter(nn.Module):
         self._shift = ShiftBuilder(self_loops=self_loops, undirected=True)
         self.alpha = nn.Parameter(torch.empty(order + 1, 1 if shared else channels))
         if basis != "optbasis":  # the rule checks its own parameters
-            chebyshev_coefficients(basis, torch.zeros(self.alpha.shape).numpy(), **self._start)
+            chebyshev_coefficients(basis, np.zeros(self.alpha.shape), **self._start)
         if basis == "favard":
             self.gamma = nn.Parameter(torch.empty_like(self.alpha))
             self.sqrt_beta = nn.Parameter(torch.empty_like(self.alpha))
