@@ -28,8 +28,8 @@ def colour(index: int) -> str:
 
 def figure(axes: Axes, caption: str, legend: Sequence[object] = ()) -> Html:
     """`legend` names the colours in their order. It is left out if they would repeat."""
-    svg, drawing = io.BytesIO(), axes.get_figure(root=True)
-    assert drawing is not None
+    svg, drawing = io.BytesIO(), axes.figure
+    assert isinstance(drawing, Figure)
     with matplotlib.rc_context({"svg.hashsalt": "polyprep", "svg.fonttype": "path"}):
         drawing.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
     source = f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
