@@ -132,6 +132,8 @@ def test_regression_targets_are_learned_in_their_own_units(train):
     [
         ({"memory": "10MiB"}, "needs about .* `polyprep precompute`"),
         ({"labels": None}, "no labels"),
+        ({"labels": 0 * CLASSES}, "training rows have the same label"),
+        ({"task": "regression", "class_weight": "balanced"}, "needs classes"),
         ({"model": "transformer"}, "--model must be one of optbasis"),
     ],
 )
@@ -141,9 +143,9 @@ def test_bad_requests_are_refused_before_a_run_is_made(train, tmp_path, options,
     assert not (tmp_path / "run").exists()
 
 
-def test_a_model_from_pyg_names_the_missing_extra(train, monkeypatch):
+def test_a_model_from_pyg_names_the_missing_package(train, monkeypatch):
     monkeypatch.setitem(sys.modules, "torch_geometric.nn", None)
-    with pytest.raises(InputError, match="pyg extra"):
+    with pytest.raises(InputError, match="pip install torch-geometric"):
         train(model="gat")
 
 

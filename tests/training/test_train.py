@@ -159,11 +159,49 @@ def test_a_run_is_extended_but_never_replaced_unasked(graph, store):
     assert not Path("run/seed-1").exists()
 
 
-def test_a_folder_that_is_not_a_run_is_left_alone(store):
-    Path("mine/seed-0").mkdir(parents=True)
+def test_fewer_runs_keep_the_other_seeds_and_say_so(store):
+    both = polyprep.train(store=store, runs=2, **QUICK)
+    before = saved(both)
+    with pytest.warns(UserWarning, match="--runs 2 brings the others back"):
+        assert polyprep.train(store=store, **QUICK).runs == both.runs[:1]
+    assert saved(both) == before
+
+
+@pytest.mark.parametrize(
+    "names", [["seed-0/notes"], ["film.mp4.partial"], ["run.json", "film.mp4.partial"]], ids=str
+)
+def test_a_folder_that_is_not_a_run_is_left_alone(store, names):
+    for name in names:
+        Path("mine", name).parent.mkdir(parents=True, exist_ok=True)
+        Path("mine", name).write_text("{}")
+    before = set(Path("mine").rglob("*"))
     with pytest.raises(InputError, match="is not a run"):
         polyprep.train(store=store, out="mine", overwrite=True, **QUICK)
-    assert [path.name for path in Path("mine").iterdir()] == ["seed-0"]
+    assert set(Path("mine").rglob("*")) == before
+
+
+def test_a_run_under_the_home_folder_opens_by_the_same_name(store, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert polyprep.train(store=store, out="~/run", **QUICK) == open_run("~/run").result()
+
+
+def test_unused_splits_and_an_empty_label_column_are_pointed_out(graph, store):
+    parts = {"train": np.arange(500), "valid": np.arange(500, 700), "test": np.arange(700, 900)}
+    with pytest.warns(UserWarning, match="To use --splits"):
+        polyprep.train(store=store, splits=parts, split="random", **QUICK)
+    targets = graph.features[:, :2].copy()
+    targets[:500, 1] = np.nan
+    with pytest.warns(UserWarning, match="No training row has a value for label_1,"):
+        polyprep.train(store=store, splits=parts, labels=targets, **QUICK)
+
+
+def test_a_full_gpu_is_reported_with_the_way_out(store):
+    def run_out(event):
+        if getattr(event, "task", None) == "seed 0":
+            raise torch.OutOfMemoryError
+
+    with pytest.raises(InputError, match=r"GPU ran out of memory.* lower --batch-size"):
+        polyprep.train(store=store, progress=run_out, **QUICK)
 
 
 def test_a_diverging_loss_stops_and_the_same_folder_takes_a_lower_rate(store):
@@ -177,7 +215,8 @@ def test_a_diverging_loss_stops_and_the_same_folder_takes_a_lower_rate(store):
     [
         ({"order": 9}, "Order 9 is needed"),
         ({"memory": "100MiB"}, "Raise --memory"),
-        ({"labels": np.zeros(900, int)}, "label"),
+        ({"labels": np.zeros(900, int)}, "training rows have the same label"),
+        ({"out": "s3://bucket/run"}, "is a URL"),
         ({"task": "regression", "class_weight": "balanced"}, "needs classes"),
         ({"store": None}, "no such store"),
     ],
@@ -185,7 +224,7 @@ def test_a_diverging_loss_stops_and_the_same_folder_takes_a_lower_rate(store):
 def test_bad_requests_are_refused(store, options, message):
     with pytest.raises(InputError, match=message):
         polyprep.train(**{"store": store} | options)
-    assert not Path("runs").exists()
+    assert not list(Path().iterdir())
 
 
 def test_a_bare_train_lists_the_stores_and_a_dataset_picks_one(store):

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -89,7 +88,7 @@ def _job(settings: ClassificationSettings, dataset: str, model: str) -> TrainFul
         dataset=dataset,
         model=model,
         split="balanced",
-        out=Path(settings.out, f"{dataset}-{model}"),
+        out=os.path.join(settings.out, f"{dataset}-{model}"),
         **{name: getattr(settings, name) for name in shared},
     )
 

@@ -18,8 +18,8 @@ def require_pyg(model: str) -> None:
         _pyg()
     except ImportError as error:
         raise InputError(
-            f"The {model} model needs PyTorch Geometric ({error}). Install polyprep's pyg extra, "
-            "or `pip install torch-geometric`."
+            f"The {model} model needs PyTorch Geometric ({error}). "
+            "Install it with: pip install torch-geometric"
         ) from error
 
 

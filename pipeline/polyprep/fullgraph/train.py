@@ -1,9 +1,6 @@
 """`train-full`."""
 
-import hashlib
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -28,6 +25,7 @@ from polyprep.training.devices import borrow_torch, choose_device
 from polyprep.training.filters import Filter
 from polyprep.training.metrics import Scorer
 from polyprep.training.objective import Objective
+from polyprep.training.protocol import settle_protocol
 from polyprep.training.runs import Record, Run, TrainResult
 from polyprep.training.splits import choose_split
 from polyprep.training.stopping import EarlyStopping
@@ -66,21 +64,22 @@ def train_on(data: InMemory, settings: TrainFullSettings, progress: Progress) ->
     assert data.label_info is not None
     labels, info = as_task(data.labels, data.label_info, settings.task)
     recipe = choose_recipe(settings, data.dataset, data.transform)
-    scorer, device = Scorer.of(labels, info, settings.metric), choose_device(settings.device)
-    seeds = range(settings.seed, settings.seed + settings.runs)
-    for seed in seeds:
-        scorer.check(labels, choose_split(settings, seed, labels, info, data.splits))
+    device, name = choose_device(settings.device), f"{data.name}-{recipe.model}"
+    scorer, seeds, _ = settle_protocol(name, settings, labels, info, data.splits, progress)
     _warn_of_unused(data, settings, progress)
     record = Record(
         command="train-full",
-        name=f"{data.name}-{recipe.model}",
+        name=name,
         settings=saving.recorded_settings(settings) | asdict(recipe),
         inputs=_fingerprints(data),
         labels=info,
         metric=scorer.metric,
-        seeds=list(seeds),
+        seeds=seeds,
     )
-    with _training_state(device, settings.threads), saving.start_run(settings, record) as run:
+    with (
+        borrow_torch(device, settings.threads, POINTER),
+        saving.start_run(settings, record, progress) as run,
+    ):
         features = apply_transform(data.features, recipe.transform)
         graph = graph_tensors(features, data.edges, data.weights, device)
         job = _Job(run, settings, recipe, scorer, graph, torch.tensor(labels, device=device))
@@ -138,15 +137,6 @@ def _warn_of_unused(data: InMemory, settings: TrainFullSettings, progress: Progr
         progress(Notice(f"The {settings.model} model ignores edge weights.", warning=True))
 
 
-@contextmanager
-def _training_state(device: torch.device, threads: int | None) -> Iterator[None]:
-    try:
-        with borrow_torch(device, threads):
-            yield
-    except torch.OutOfMemoryError as error:
-        raise InputError(f"The graph does not fit on {device}. {POINTER}") from error
-
-
 def _learned_filter(model: torch.nn.Module) -> Filter | None:
     """OptBasis has none to save: its polynomials depend on the hidden signal."""
     for layer in model.modules():
@@ -168,7 +158,4 @@ def _fingerprints(data: InMemory) -> dict[str, str]:
         "the labels": data.labels,
         "the splits": data.splits,
     }
-    return {
-        name: "" if array is None else hashlib.sha256(array.tobytes()).hexdigest()[:16]
-        for name, array in parts.items()
-    }
+    return {name: saving.digest(array) for name, array in parts.items()}

@@ -17,12 +17,19 @@ def choose_device(name: Device) -> torch.device:
 
 
 @contextmanager
-def borrow_torch(device: torch.device, threads: int | None = None) -> Iterator[None]:
-    """Use `threads`, and afterwards give the caller back its own thread count and random state."""
+def borrow_torch(
+    device: torch.device, threads: int | None = None, way_out: str = "Use --device cpu."
+) -> Iterator[None]:
+    """Use `threads`, and afterwards give the caller back its own thread count and random state.
+
+    `way_out` is the advice for when a GPU's memory runs out.
+    """
     before = torch.get_num_threads()
     torch.set_num_threads(threads or before)
     try:
         with torch.random.fork_rng([device] if device.type == "cuda" else []):
             yield
+    except torch.OutOfMemoryError as error:
+        raise InputError(f"The GPU ran out of memory. {way_out}") from error
     finally:
         torch.set_num_threads(before)

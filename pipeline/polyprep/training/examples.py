@@ -1,6 +1,5 @@
 """The labelled rows of a store: what a run learns from."""
 
-import hashlib
 from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
@@ -19,6 +18,7 @@ from polyprep.sources.base import Split
 from polyprep.sources.catalog import canonical_name
 from polyprep.sources.replacements import read_labels, read_splits
 from polyprep.store.reader import Store, open_store
+from polyprep.training.saving import digest
 from polyprep.training.splits import Rows, choose_split, is_labeled
 from polyprep.training.tasks import as_task
 
@@ -51,11 +51,6 @@ class Examples:
         else:
             roles = read_splits(store, settings, progress)[rows]
         labels, info = as_task(labels, info, settings.task)
-        if (np.fmin.reduce(labels) == np.fmax.reduce(labels)).all():
-            raise InputError(
-                f"All {len(rows):,} labelled rows have the same label, so there is nothing to "
-                "learn. Check --labels and --label-column."
-            )
         return cls(store, rows, labels, info, roles)
 
     def split(self, settings: TrainSettings, seed: int) -> Split:
@@ -64,8 +59,8 @@ class Examples:
     def fingerprints(self) -> dict[str, str]:
         return {
             "the store": self.store.fingerprint,
-            "the labels": fingerprint(_digest(self.rows), _digest(self.labels), asdict(self.info)),
-            "the splits": "" if self.roles is None else _digest(self.roles),
+            "the labels": fingerprint(digest(self.rows), digest(self.labels), asdict(self.info)),
+            "the splits": digest(self.roles),
         }
 
 
@@ -123,7 +118,3 @@ def _stored_labels(store: Store) -> tuple[Rows, NDArray[np.float32], LabelInfo]:
         rows.append(known + start)
         labels.append(piece[known])
     return np.concatenate(rows), np.concatenate(labels), store.label_info
-
-
-def _digest(array: NDArray[Any]) -> str:
-    return hashlib.sha256(np.ascontiguousarray(array).data).hexdigest()[:16]

@@ -53,16 +53,10 @@ class Scorer:
     def higher_is_better(self) -> bool:
         return self.metric != "rmse"
 
-    @property
-    def _has_classes(self) -> bool:
-        return self.info.task in ("binary", "multiclass")
-
     def check(self, labels: Matrix, split: Split) -> None:
         """Refuse, before training, a split on which the metric is not defined."""
         for name, rows in ("validation", split.valid), ("test", split.test):
-            truth = labels[rows]
-            varies = len(rows) == 0 or (np.fmin.reduce(truth) < np.fmax.reduce(truth)).any()
-            if self.metric in _RANKING and not varies:
+            if self.metric in _RANKING and len(rows) and not varies(labels[rows]):
                 raise InputError(
                     f"All {len(rows):,} {name} rows have the same label, so {self.metric} is not "
                     "defined. Choose another --split, --seed or --metric."
@@ -89,7 +83,7 @@ class Scorer:
                 for name, y, guess in zip(self.info.columns, truth.T, scores.T, strict=True)
                 if np.isfinite(y).any()
             ]
-        names = self.info.classes if self._has_classes else self.info.columns
+        names = self.info.classes or self.info.columns
         return [
             {
                 "label": name,
@@ -104,13 +98,13 @@ class Scorer:
         ]
 
     def _decide(self, scores: Matrix) -> NDArray[Any]:
-        return np.asarray(scores.argmax(1)[:, None] if self._has_classes else scores > 0.5)
+        return np.asarray(scores.argmax(1)[:, None] if self.info.classes else scores > 0.5)
 
     def _columns(self, truth: Matrix, scores: Matrix) -> Iterator[tuple[NDArray[Any], ...]]:
         """Each class against the rest: whether a row is in it, is said to be, and its score."""
         decided = self._decide(scores)
         for column, score in enumerate(scores.T):
-            if self._has_classes:
+            if self.info.classes:
                 yield truth[:, 0] == column, decided[:, 0] == column, score
             else:
                 known = ~np.isnan(truth[:, column])
@@ -122,6 +116,11 @@ class Scorer:
             _evaluator(self.info.evaluator).eval({"y_true": truth, "y_pred": answer}).values()
         )
         return float(value)
+
+
+def varies(labels: Matrix) -> bool:
+    """Whether any column holds two different labels."""
+    return bool((np.fmin.reduce(labels) < np.fmax.reduce(labels)).any())
 
 
 @cache

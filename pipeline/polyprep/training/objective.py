@@ -23,9 +23,8 @@ class Objective(nn.Module):
 
     def __init__(self, info: LabelInfo) -> None:
         super().__init__()
-        self.task = info.task
-        self.has_classes = info.task in ("binary", "multiclass")
-        self.outputs = len(info.classes if self.has_classes else info.columns)
+        self.task, self.has_classes = info.task, bool(info.classes)
+        self.outputs = len(info.classes or info.columns)
         self.register_buffer("offset", torch.zeros(self.outputs))
         self.register_buffer("scale", torch.ones(self.outputs))
         self.register_buffer("weight", torch.ones(self.outputs))
@@ -33,7 +32,6 @@ class Objective(nn.Module):
     def fit(self, labels: Tensor, class_weight: ClassWeight) -> "Objective":
         """Start from the training labels' base rates or mean, so that rare classes and large
         targets do not take the first epochs to find."""
-        check_class_weight(self.task, class_weight)
         if self.task == "regression":
             mean = labels.double().nanmean(0)
             spread = (labels - mean).square().nanmean(0).sqrt()

@@ -17,6 +17,7 @@ from polyprep.training.rows import SPAN_BYTES, ResidentRows, RowSource, Streamed
 _LIBRARY_BYTES = 260 * MIB  # what numba, torch's optimisers and the metrics take once they run
 _INDEX_BYTES = 48  # for each row: its place in the splits, the sampler and the copy
 _GPU_SHARE = 0.85
+SMALLER_STEP = "lower --batch-size, --hidden or --order"
 
 
 def spare_bytes(resources: LocalResources, needed: int, way_out: str) -> int:
@@ -40,11 +41,13 @@ def place_rows(
 ) -> RowSource:
     """`step_bytes` is what the model needs on the device."""
     cpu = torch.device("cpu")
+    # First, since asking starts CUDA, whose context counts against --memory.
+    gpu_room = 0 if device == cpu else _GPU_SHARE * torch.cuda.mem_get_info(device)[0]
     gathering = 2 * min(SPAN_BYTES, wanted.bytes) + _INDEX_BYTES * len(wanted.rows)
     buffers = 2 * min(batch_size * wanted.row_bytes, wanted.bytes)
     needed = gathering + buffers + (step_bytes if device == cpu else 0)
-    spare = spare_bytes(resources, needed, ", or lower --batch-size, --hidden or --order")
-    if device != cpu and wanted.bytes + step_bytes < _gpu_room(device):
+    spare = spare_bytes(resources, needed, f", or {SMALLER_STEP}")
+    if wanted.bytes + step_bytes < gpu_room:
         return ResidentRows(_reading_in(wanted, spare), device, home=device)
     if wanted.bytes <= spare:
         return ResidentRows(_reading_in(wanted, spare - wanted.bytes), device, home=cpu)
@@ -60,10 +63,6 @@ def span_bytes(spare: int) -> int:
 
 def _reading_in(wanted: Wanted, spare: int) -> Wanted:
     return replace(wanted, span_bytes=span_bytes(spare))
-
-
-def _gpu_room(device: torch.device) -> float:
-    return _GPU_SHARE * torch.cuda.mem_get_info(device)[0]
 
 
 def _default_scratch(wanted: Wanted) -> str:

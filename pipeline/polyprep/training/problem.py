@@ -6,17 +6,16 @@ from contextlib import closing, contextmanager
 import torch
 
 from polyprep.errors import InputError
-from polyprep.events import Notice, Progress
+from polyprep.events import Progress
 from polyprep.settings.train import TrainSettings
 from polyprep.training.defaults import Recipe, choose_recipe
 from polyprep.training.devices import borrow_torch, choose_device
 from polyprep.training.examples import Examples, find_store
 from polyprep.training.filters import Recurrence
 from polyprep.training.fitting import Problem
-from polyprep.training.metrics import Scorer
 from polyprep.training.model import Model
-from polyprep.training.objective import check_class_weight
-from polyprep.training.placement import place_rows
+from polyprep.training.placement import SMALLER_STEP, place_rows
+from polyprep.training.protocol import settle_protocol
 from polyprep.training.rows import Wanted
 from polyprep.training.scaling import measure_scaling
 
@@ -28,13 +27,9 @@ class Setup:
         self.settings, self.progress = settings, progress
         self.device, self.store = choose_device(settings.device), find_store(settings)
         self.examples = examples = Examples.load(self.store, settings, progress)
-        self.scorer = Scorer.of(examples.labels, examples.info, settings.metric)
-        check_class_weight(examples.info.task, settings.class_weight)
-        self.seeds = list(range(settings.seed, settings.seed + settings.runs))
-        for seed in reversed(self.seeds):
-            split = examples.split(settings, seed)
-            self.scorer.check(examples.labels, split)
-        self.sizes = [len(part) for part in split]
+        self.scorer, self.seeds, self.sizes = settle_protocol(
+            self.store.name, settings, examples.labels, examples.info, examples.roles, progress
+        )
         self.recipe = choose_recipe(settings, self.store, self.sizes[0])
         self.stored = Recurrence.of(self.store, self.recipe.order)
         if self.store.basis not in ("optbasis", self.recipe.basis):
@@ -42,17 +37,6 @@ class Setup:
                 f"{self.store.path} holds {self.store.basis} vectors, which cannot give --basis "
                 f"{self.recipe.basis}. Precompute with --basis optbasis, which serves them all."
             )
-
-    def announce(self) -> None:
-        train, valid, test = self.sizes
-        made = self.settings.split == "default" and self.examples.roles is None
-        how = " No splits were given, so this is a seeded 60/20/20 split." if made else ""
-        self.progress(
-            Notice(
-                f"{self.store.name}: {self.examples.info.task}, scored by {self.scorer.metric}, "
-                f"with {train:,} training, {valid:,} validation and {test:,} test rows.{how}"
-            )
-        )
 
     @contextmanager
     def problem(self, recipes: Sequence[Recipe]) -> Iterator[Problem]:
@@ -63,7 +47,7 @@ class Setup:
         step_bytes = max(self._step_bytes(recipe, batch_size) for recipe in recipes)
         wanted = Wanted(self.store, order, examples.rows, self.progress)
         rows = place_rows(wanted, self.device, settings, batch_size, step_bytes)
-        with closing(rows), borrow_torch(self.device, settings.threads):
+        with closing(rows), borrow_torch(self.device, settings.threads, f"Try to {SMALLER_STEP}."):
             scaling = measure_scaling(self.store, order, examples.rows)
             yield Problem(examples, self.scorer, settings.class_weight, scaling, rows)
 

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from polyprep.store.reader import Store
 
 FORMAT = 1
-RECORD = "run.json"
+RECORD, STORE_ARRAYS = "run.json", "store.safetensors"
 OPERATOR = "self_loops", "duplicates", "weighted", "transform"
 Arrays = dict[str, NDArray[Any]]
 
@@ -121,7 +121,7 @@ class Run:
         return self.record.store
 
     def store_arrays(self) -> Arrays:
-        return read_arrays(self.path / "store.safetensors")
+        return read_arrays(self.path / STORE_ARRAYS)
 
     def weights(self, store: "Store") -> Array:
         """Each seed's filter on the stored vectors of `store`, as (seeds, order+1, channels)."""
@@ -156,7 +156,8 @@ class Run:
 
 def open_run(path: str | os.PathLike[str]) -> Run:
     """A run whose training has finished."""
-    run = Run(Path(path), read_record(Path(path)))
+    folder = Path(path).expanduser()
+    run = Run(folder, read_record(folder))
     if not all(map(run.is_finished, run.record.seeds)):
         raise InputError(
             f"{run.path} has not finished training. Run the same `polyprep {run.record.command}` "
@@ -183,7 +184,9 @@ def read_record(folder: Path) -> Record:
             f"{folder} is not a run: it has no {RECORD}. Give the folder that training printed."
         )
     found = _read_json(folder / RECORD)
-    if (version := found.get("format")) != FORMAT:
+    if not isinstance(version := found.get("format"), int):
+        raise InputError(f"{folder} is not a run: its {RECORD} was not written by polyprep.")
+    if version != FORMAT:
         raise InputError(
             f"{folder} has run format {version}, and this polyprep reads {FORMAT}. Upgrade it."
         )

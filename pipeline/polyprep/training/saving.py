@@ -1,5 +1,6 @@
 """Writing a run folder, so that the same command carries on after an interruption."""
 
+import hashlib
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,16 +10,19 @@ from typing import Any
 
 import numpy as np
 from filelock import FileLock, Timeout
+from numpy.typing import NDArray
 from safetensors.numpy import save
 
 from polyprep.errors import InputError
+from polyprep.events import Notice, Progress
 from polyprep.files import PARTIAL, Location, fingerprint
+from polyprep.outputs import output_path
 from polyprep.settings.base import flag_name
 from polyprep.settings.fitting import FitSettings
 from polyprep.settings.inputs import InputSettings
 from polyprep.settings.resources import Resources
 from polyprep.training.filters import Filter
-from polyprep.training.runs import FORMAT, RECORD, Arrays, Record, Run, read_record
+from polyprep.training.runs import FORMAT, RECORD, STORE_ARRAYS, Arrays, Record, Run, read_record
 from polyprep.training.stopping import EarlyStopping, Epoch
 
 _LOCK = "run.lock"
@@ -31,11 +35,18 @@ def recorded_settings(settings: FitSettings) -> dict[str, Any]:
     return {s.name: getattr(settings, s.name) for s in fields(settings) if s.name not in left_out}
 
 
+def digest(array: NDArray[Any] | None) -> str:
+    """The fingerprint of an input, for `Record.inputs`."""
+    return "" if array is None else hashlib.sha256(np.ascontiguousarray(array)).hexdigest()[:16]
+
+
 @contextmanager
-def start_run(settings: FitSettings, record: Record) -> Iterator[Run]:
+def start_run(settings: FitSettings, record: Record, progress: Progress) -> Iterator[Run]:
     """Make the run folder or take up an earlier one, and keep other commands out of it."""
-    digest = fingerprint(record.command, record.settings, record.inputs)[:8]
-    path = Path(settings.out or f"runs/{record.name}-{digest}").expanduser()
+    mark = fingerprint(record.command, record.settings, record.inputs)[:8]
+    out = settings.out or f"runs/{record.name}-{mark}"
+    output_path(out)  # refuses a URL
+    path = Path(out).expanduser()
     _refuse_foreign(path)
     path.mkdir(parents=True, exist_ok=True)
     lock = FileLock(path / _LOCK)
@@ -47,8 +58,10 @@ def start_run(settings: FitSettings, record: Record) -> Iterator[Run]:
         ) from None
     try:
         _clear_if_changed(path, record, settings.overwrite)
+        run = Run(path, record)
+        _note_left_out(run, progress)
         write_json(path / RECORD, {"format": FORMAT} | asdict(record))
-        yield Run(path, record)
+        yield run
     finally:
         lock.release()
 
@@ -88,14 +101,28 @@ def write_json(path: Path, value: dict[str, Any]) -> None:
 
 
 def _refuse_foreign(path: Path) -> None:
-    if not path.exists() or (path / RECORD).is_file():
-        return
-    if path.is_file() or any(f.name != _LOCK and f.suffix != PARTIAL for f in path.iterdir()):
+    if (path / RECORD).is_file():
+        read_record(path)  # other programs write a run.json too
+    elif path.is_file() or set(path.glob("*")) - {path / _LOCK, *_partials(path)}:
         raise InputError(f"{path} exists and is not a run. Choose a new or empty folder for --out.")
 
 
+def _partials(path: Path) -> list[Path]:
+    """What a killed command may have left half written."""
+    names = RECORD, STORE_ARRAYS, "seed-*/*"
+    return [file for name in names for file in path.glob(f"{name}.*{PARTIAL}")]
+
+
+def _note_left_out(run: Run, progress: Progress) -> None:
+    """`predict` and `report` use only the seeds of the latest command."""
+    earlier = read_record(run.path).seeds if (run.path / RECORD).exists() else []
+    if (trained := sum(map(run.is_finished, earlier))) > (asked := len(run.record.seeds)):
+        text = f"{run.path} had {trained} trained seeds, and now uses {asked}."
+        progress(Notice(f"{text} --runs {trained} brings the others back.", warning=True))
+
+
 def _clear_if_changed(path: Path, record: Record, overwrite: bool) -> None:
-    for partial in (*path.glob(f"*{PARTIAL}"), *path.glob(f"seed-*/*{PARTIAL}")):
+    for partial in _partials(path):
         partial.unlink()
     changes = _changes(read_record(path), record) if (path / RECORD).exists() else []
     if not changes:
@@ -109,7 +136,7 @@ def _clear_if_changed(path: Path, record: Record, overwrite: bool) -> None:
     for folder in path.glob("seed-*"):
         if folder.name.removeprefix("seed-").isdigit():
             Location.of(folder).remove()
-    (path / "store.safetensors").unlink(missing_ok=True)
+    (path / STORE_ARRAYS).unlink(missing_ok=True)
 
 
 def _changes(old: Record, new: Record) -> list[str]:

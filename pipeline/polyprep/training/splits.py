@@ -49,14 +49,13 @@ def _draw(
     # The default stands in for a published split, so all runs share it.
     rng = np.random.default_rng(settings.seed if settings.split == "default" else seed)
     rows = rng.permutation(rows)
-    has_classes = info.task in ("binary", "multiclass")
     if settings.split == "balanced":
-        if not has_classes:
+        if not info.classes:
             raise InputError(
                 f"--split balanced needs classes, and the task is {info.task}. Use --split random."
             )
         return _balanced(rows, _by_class(rows, labels), rng)
-    if settings.split == "random" or not has_classes:
+    if settings.split == "random" or not info.classes:
         return _cut(rows)
     cuts = map(_cut, _by_class(rows, labels))
     return [np.concatenate(part) for part in zip(*cuts, strict=True)]

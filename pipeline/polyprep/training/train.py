@@ -9,7 +9,7 @@ from polyprep.events import Advance, Notice, Progress, quiet
 from polyprep.settings.train import TrainSettings
 from polyprep.training.fitting import Fit
 from polyprep.training.problem import Setup
-from polyprep.training.runs import OPERATOR, Record, Run, TrainResult, read_arrays
+from polyprep.training.runs import OPERATOR, STORE_ARRAYS, Record, Run, TrainResult, read_arrays
 from polyprep.training.saving import (
     finish_seed,
     recorded_settings,
@@ -31,9 +31,11 @@ def train(
     """
     settings = TrainSettings.load(config, **options)
     setup = Setup(settings, progress)
-    setup.announce()
     # In this order, so that nothing is replaced by a request that is then refused.
-    with setup.problem([setup.recipe]) as problem, start_run(settings, _record(setup)) as run:
+    with (
+        setup.problem([setup.recipe]) as problem,
+        start_run(settings, _record(setup), progress) as run,
+    ):
         _save_store_arrays(run, setup)
         for seed in setup.seeds:
             if run.is_finished(seed):
@@ -61,7 +63,7 @@ def _record(setup: Setup) -> Record:
 def _save_store_arrays(run: Run, setup: Setup) -> None:
     arrays = {name: getattr(setup.stored, name) for name in ("gamma", "sqrt_beta", "norms")}
     transform = {"offset": setup.store.offset, "scale": setup.store.scale}
-    write_arrays(run.path / "store.safetensors", arrays | transform)
+    write_arrays(run.path / STORE_ARRAYS, arrays | transform)
 
 
 def _train_seed(run: Run, fit: Fit, progress: Progress) -> None:
