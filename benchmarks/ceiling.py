@@ -48,7 +48,7 @@ def gathers_per_second(store: Store, width: int, threads: int) -> float:
         return entries / seconds
 
     with ThreadPoolExecutor(threads) as pool:
-        best = max((4, 8, 16, 32, 64, 128), key=rate)
+        best = max((8, 16, 32, 64, 128, 256), key=rate)
         return float(np.median([rate(best) for _ in range(5)]))
 
 

@@ -8,6 +8,7 @@ import statistics
 import tempfile
 import time
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import scipy.sparse as sp
@@ -18,6 +19,7 @@ from ceiling import gathers_per_second
 from measuring import machine
 from polyprep.stages.adjacency import Adjacency, new_block
 from polyprep.stages.graph import GraphArrays
+from polyprep.store.arrays import Array
 
 CHANNELS = 128
 
@@ -62,6 +64,13 @@ def stored_graph(name: str, folder: str) -> tuple[polyprep.Store, GraphArrays]:
     return store, GraphArrays.open(store.root / store.contents.paths["graph"], weighted=False)
 
 
+def unit_weights(neighbors: Array) -> Array:
+    weights = replace(neighbors, location=neighbors.location.parent / "weights", dtype="float32")
+    for chunk in range(weights.count()):
+        weights.write_chunk((chunk,), np.ones(weights.chunks, np.float32))
+    return weights
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--nodes", type=int, default=1_000_000)
@@ -81,6 +90,9 @@ def main() -> None:
                 seconds[f"polyprep, blocks of {width}"] = kernel_seconds(graph, p, x, width)
                 rate = gathers_per_second(store, width, threads)
                 seconds[f"bare gather, blocks of {width}"] = p.nnz * CHANNELS / width / rate
+        weighted = replace(arrays, weights=unit_weights(arrays.neighbors))
+        with Adjacency(weighted, threads) as graph:
+            seconds["polyprep, 128, with weights"] = kernel_seconds(graph, p, x, 128)
     print(f"{machine()}; generated graph of {nodes:,} nodes and {p.nnz:,} entries")
     for name, taken in seconds.items():
         print(f"{name:28} {taken:6.2f} s  {seconds['torch CSR'] / taken:5.2f}x torch")

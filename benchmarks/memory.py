@@ -1,6 +1,6 @@
 """Peak memory under a tight cap, and how time and memory grow with the graph.
 
-python benchmarks/memory.py [--nodes 6000000]
+python benchmarks/memory.py [--nodes 5000000]
 """
 
 import argparse
@@ -29,7 +29,7 @@ def report(label: str, folder: Path, *flags: object) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--nodes", type=int, default=6_000_000)
+    parser.add_argument("--nodes", type=int, default=5_000_000)
     nodes = parser.parse_args().nodes
     print(f"{machine()}; generated graphs")
     with tempfile.TemporaryDirectory(dir=".") as name:

@@ -66,7 +66,7 @@ def plot(figures: dict[str, tuple[float, float]], path: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--nodes", type=int, default=1_000_000)
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=3, help="of PyG and polyprep, in turn")
     parser.add_argument("--plot")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory(dir=".") as name:
@@ -75,22 +75,24 @@ def main() -> None:
         run_polyprep(folder, flags, "--order", 1)  # compiles the kernels
         jobs = {label: lambda name=name: run_peer(folder, name) for label, name in PEERS.items()}
         jobs["polyprep"] = lambda: run_polyprep(folder, flags)
-        rounds = [{label: job() for label, job in jobs.items()} for _ in range(arguments.repeats)]
+        runs = {label: [job()] for label, job in jobs.items()}
+        for label in ("PyG SIGN", "polyprep") * (arguments.repeats - 1):
+            runs[label].append(jobs[label]())
         store = polyprep.open_store(folder / "store")
-        results = [json.loads(each["polyprep"].output) for each in rounds]
+        results = [json.loads(run.output) for run in runs["polyprep"]]
         bare = bare_seconds(store, results[-1])
         check_agreement(folder, store)
     figures = {
         label: (
-            statistics.median(each[label].seconds for each in rounds),
-            max(each[label].peak_bytes for each in rounds) / GIB,
+            statistics.median(run.seconds for run in runs[label]),
+            max(run.peak_bytes for run in runs[label]) / GIB,
         )
         for label in reversed(jobs)
     }
-    print(f"{machine()}; generated graph of {arguments.nodes:,} nodes; medians of {len(rounds)}")
+    print(f"{machine()}; generated graph of {arguments.nodes:,} nodes; medians")
     base = figures["PyG SIGN"]
     for label, (seconds, peak) in figures.items():
-        each_run = [round(each[label].seconds, 1) for each in rounds]
+        each_run = [round(run.seconds, 1) for run in runs[label]]
         print(
             f"{label:18} {seconds:6.1f} s {peak:5.2f} GiB   {base[0] / seconds:.2f}x PyG's speed "
             f"in {peak / base[1]:.0%} of its memory   {each_run}"

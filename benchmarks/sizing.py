@@ -1,12 +1,20 @@
-"""Projections of the basis stage on clusters: the planner, and a gather rate that you give.
+"""Projections of the basis stage on clusters: the planner, and this machine's gather rate.
 
-python benchmarks/sizing.py --rate GATHERS_A_SECOND_ON_ONE_CORE [--cores 16] [--memory 64GiB]
+python benchmarks/sizing.py [--cores 16] [--memory 64GiB]
+
+Measuring the rate takes 8 GB of memory.
 """
 
 import argparse
 import math
+import timeit
 
+import numpy as np
+
+from measuring import machine
+from polyprep.kernels.lanczos import multiply_rows
 from polyprep.sizes import format_size, memory_budget
+from polyprep.stages.adjacency import new_block
 from polyprep.stages.plan import Machine, make_plan
 from polyprep.stages.shape import CACHE_LINE_CHANNELS, Shape
 
@@ -30,12 +38,23 @@ SHAPES = {
 }
 
 
+def gathers_per_second(nodes: int, rows: int = 1_000_000, degree: int = 29) -> float:
+    """The kernel on some rows of a block 16 wide, whose neighbours are uniformly random."""
+    u, w = new_block(nodes, CACHE_LINE_CHANNELS), new_block(rows, CACHE_LINE_CHANNELS)
+    u[:] = 1
+    neighbors = np.random.default_rng(0).integers(0, nodes, rows * degree, np.uint32)
+    counts, factors = np.full(rows, degree, np.uint32), np.ones((2, u.shape[1]), np.float32)
+    arguments = neighbors, None, 0, (0, rows), counts, counts, (u, w, w), factors, (0,) * u.shape[1]
+    return len(neighbors) / np.median(timeit.repeat(lambda: multiply_rows(*arguments), number=1))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rate", type=float, required=True)
     parser.add_argument("--cores", type=int, default=16)
     parser.add_argument("--memory", default="64GiB")
     given = parser.parse_args()
+    rate = gathers_per_second(SHAPES["papers100M"].nodes)
+    print(f"{machine()}: {rate / 1e6:.0f}M gathers a second on one core\n")
     print("| Graph | Workers | Busy | Block | Memory a worker | Store | Basis stage |")
     print("|---|---|---|---|---|---|---|")
     for name, shape in SHAPES.items():
@@ -45,7 +64,7 @@ def main() -> None:
             gathers = math.ceil(plan.blocks / workers) * shape.order * shape.entries * lines
             cells = name, workers, min(workers, plan.blocks), plan.block_channels
             sizes = map(format_size, (plan.peak_memory_bytes, plan.store_bytes))
-            minutes = f"{gathers / (given.rate * plan.threads) / 60:.1f} min"
+            minutes = f"{gathers / (rate * plan.threads) / 60:.1f} min"
             print("|", " | ".join(map(str, (*cells, *sizes, minutes))), "|")
 
 

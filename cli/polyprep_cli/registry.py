@@ -1,5 +1,7 @@
 """Turns a function and a settings class into a command, with the exit statuses of all commands."""
 
+import atexit
+import gc
 import inspect
 from collections.abc import Callable
 from dataclasses import Field, fields
@@ -74,6 +76,10 @@ def command(
 
 
 def _exit_by_outcome(body: Body, terminal: Terminal, arguments: dict[str, Any]) -> None:
+    # Importing Dask, numba or torch makes many objects that stay, and that the collector would
+    # search again and again, and once more at exit.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         with terminal:
             body(terminal, **arguments)

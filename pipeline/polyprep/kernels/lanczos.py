@@ -21,7 +21,8 @@ from numpy.typing import NDArray
 
 from polyprep.kernels import inlined, kernel
 
-LOOKAHEAD = 32  # entries between a prefetch and its use
+# How far a prefetch runs ahead of its use: this many channels' worth of rows, within these bounds.
+AHEAD_CHANNELS, LEAST_AHEAD, MOST_AHEAD = 2048, 32, 128
 RUN = 256  # longer rows are summed in runs: float32 alone is 1% off at degree 1M
 
 Block = NDArray[np.float32]
@@ -123,8 +124,9 @@ def _degree(degrees: Numbers, row: int) -> Any:
 @inlined
 def _sum_run(neighbors: Any, weights: Any, start: int, stop: int, u: Any, lanes: Lanes) -> Any:
     total, last = splat(np.float32(0), lanes), len(neighbors) - 1
+    ahead = np.uint64(min(max(AHEAD_CHANNELS // len(lanes), LEAST_AHEAD), MOST_AHEAD))
     for entry in range(np.uint64(start), np.uint64(stop)):
-        prefetch(u, neighbors[min(entry + np.uint64(LOOKAHEAD), np.uint64(last))], lanes)
+        prefetch(u, neighbors[min(entry + ahead, np.uint64(last))], lanes)
         total = total + _weighted(load(u, neighbors[entry], lanes), weights, entry, lanes)
     return total
 

@@ -63,6 +63,9 @@ class Store:
         self.fingerprint = contents.paths["basis"].rpartition("/")[2]
         self._arrays: dict[tuple[str, str], Array] = {}
 
+    def __fspath__(self) -> str:
+        return self.path
+
     def __repr__(self) -> str:
         shape = f"{self.rows:,} rows, order {self.order}, {self.channels:,} channels"
         return f"<polyprep.Store {self.path}: {self.basis}, {shape}>"
