@@ -33,7 +33,7 @@ class ExportResult:
 
 
 def export(
-    store: Store | str | os.PathLike[str],
+    store: str | os.PathLike[str],
     *,
     config: str | os.PathLike[str] | None = None,
     progress: Progress = quiet,
@@ -44,7 +44,7 @@ def export(
     One of `basis`, `filter`, `run` and `response` (a function h(λ)) says what to write.
     """
     settings = ExportSettings.load(config, **options)
-    opened = store if isinstance(store, Store) else open_store(store)
+    opened = open_store(store)
     path = _target(settings.out, opened)
     signal = choose_signal(opened, settings, progress)
     shape, step = (opened.rows, *signal.row_shape), _batch_rows(opened, settings.memory)

@@ -41,7 +41,7 @@ class StoreDataset(IterableDataset[tuple[Tensor, Tensor]]):
 
     def __init__(
         self,
-        store: Store | str | os.PathLike[str],
+        store: str | os.PathLike[str],
         part: Literal["train", "valid", "test", "all"] = "train",
         *,
         basis: str | None = None,
@@ -55,18 +55,18 @@ class StoreDataset(IterableDataset[tuple[Tensor, Tensor]]):
                 f"StoreDataset takes no {unused[0]}. Its options are {', '.join(sorted(_OPTIONS))}."
             )
         settings = TrainSettings.load(basis=basis, order=order, batch_size=batch_size, **options)
-        store = store if isinstance(store, Store) else open_store(store)
-        stored = Recurrence.of(store, store.order if order is None else order)
-        same = basis in (None, store.basis)
+        opened = open_store(store)
+        stored = Recurrence.of(opened, opened.order if order is None else order)
+        same = basis in (None, opened.basis)
         self._change = torch.tensor(
             stored.sizes if same else stored.coordinates(str(basis))
         ).float()
-        self.rows, self._targets = _choose_rows(store, part, settings)
+        self.rows, self._targets = _choose_rows(opened, part, settings)
         self._shuffle, self._epoch = part == "train" if shuffle is None else shuffle, 0
         every, none = np.arange(len(self.rows)), self.rows[:0]
         split = Split(every, none, none) if self._shuffle else Split(none, every, none)
         self._sampler = Sampler.of(split, batch_size, settings.seed)
-        wanted = Wanted(store, stored.order, self.rows, quiet)
+        wanted = Wanted(opened, stored.order, self.rows, quiet)
         copies = 6 * 4 * min(batch_size, len(every)) * stored.gamma.size
         self._source = place_rows(wanted, torch.device("cpu"), settings, batch_size, copies)
         self._source.prepare(self._sampler)

@@ -57,7 +57,7 @@ class Predictor:
         old = head.weights().double().numpy(force=True)
         new = np.einsum("kc,kjc->jc", old, _conversion(head.terms.stored, store))
         before, after = np.linalg.norm([old, new], axis=1)
-        return np.divide(after, before, out=np.zeros_like(after), where=before > 0)
+        return np.asarray(np.divide(after, before, out=np.zeros_like(after), where=before > 0))
 
     def _from_filtered(self, model: Model, filtered: Tensor) -> Tensor:
         assert isinstance(model.head, FilterHead)

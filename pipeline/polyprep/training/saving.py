@@ -37,7 +37,9 @@ def recorded_settings(settings: FitSettings) -> dict[str, Any]:
 
 def digest(array: NDArray[Any] | None) -> str:
     """The fingerprint of an input, for `Record.inputs`."""
-    return "" if array is None else hashlib.sha256(np.ascontiguousarray(array)).hexdigest()[:16]
+    if array is None:
+        return ""
+    return hashlib.sha256(np.ascontiguousarray(array).data).hexdigest()[:16]
 
 
 @contextmanager
