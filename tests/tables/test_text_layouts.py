@@ -85,6 +85,8 @@ def test_messy_file_gives_the_clean_file_s_streams(write, form):
     [
         ("e.csv", "10,200000\n3,10\n"),
         ("e.csv", "a,b\n10.0,200000.0\n3.0,10.00\n"),
+        ("e.csv", "0,1\n10,200000\n3,10\n"),
+        ("e.csv", ":START_ID,:END_ID,:TYPE\n10,200000,PAYS\n3,10,PAYS\n"),
         ("e.csv", "10,2e+05\n3,10\n"),
         ("e.csv", ",0,1\n0,10,200000\n1,3,10\n"),
         ("e.txt", '"from" "to"\n"1" 10 200000\n"2" 3 10\n'),
@@ -97,7 +99,7 @@ def test_messy_file_gives_the_clean_file_s_streams(write, form):
         ("e.CSV.GZ", gzip.compress(b"Src,Dst\n10,200000\n") + gzip.compress(b"3,10\n")),
         ("e.tsv.bz2", bz2.compress(b"to\ttime\tfrom\n200000\tx\t10\n10\ty\t3\n")),
     ],
-    ids=range(10),
+    ids=range(12),
 )
 def test_edge_lists_of_numbers(write, name, contents):
     graph = read(edges=write(name, contents), features=write("n.csv", NUMBERED))
@@ -117,6 +119,41 @@ def test_files_without_headers_lose_no_row(write):
     assert (graph.labels, graph.splits) == ([None, "no", "yes"], [["b"], [], ["c"]])
     assert graph.selected == ["#a", "c"]
     assert "read the first row as data" in graph.notes
+
+
+@pytest.mark.parametrize("blank", ["NA", "\\N", "null"])
+def test_first_row_with_a_missing_value_is_not_a_header(write, blank):
+    nodes = write("n.tsv", f"a\t{blank}\t3\nb\t1\t2\n")
+    graph = read(edges=write("e.csv", "b,b\n"), features=nodes, missing="zero")
+    assert (graph.ids, graph.features) == (["a", "b"], [[0, 3], [1, 2]])
+
+
+def test_node_with_a_column_s_name_is_not_a_header(write):
+    nodes = write("n.csv", "id,x\nclass,1\nroom,2\ndesk,3\n")
+    graph = read(edges=write("e.csv", "class,room\ndesk,room\n"), features=nodes)
+    assert graph.edges == [("class", "room"), ("desk", "room")]
+
+
+def test_first_edge_of_unknown_ids_is_never_lost_in_silence(write):
+    nodes = write("n.csv", "id,x\nu1,1\nu2,2\n")
+    with pytest.raises(InputError, match=r"line 1, column 1: 'u88' is not a node"):
+        read(edges=write("e.csv", "u88,u9\nu1,u2\n"), features=nodes)
+    graph = read(edges=write("e.csv", "zed,yan\nu1,u2\n"), features=nodes)
+    assert "read 'zed yan' as the header; if it is data, pass --header no" in graph.notes
+
+
+def test_numbered_header_above_text_ids(write):
+    graph = read(edges=write("e.csv", "0,1\nb,a\n"), features=write("n.csv", "0,1\na,5\nb,6\n"))
+    assert (graph.edges, graph.features) == ([("b", "a")], [[5], [6]])
+
+
+@pytest.mark.parametrize("rest", ["3,10,x\n10,3,y\n", '3,10,x\r\n10,3,"y"\r\n3,3,z\r\n'])
+def test_open_quote_in_an_unused_last_column_swallows_no_rows(write, rest):
+    nodes, start = write("n.csv", NUMBERED), 'src,dst,note\n10,10,\n3,3,"tall'
+    with pytest.raises(InputError, match="line 3 opens a quote"):
+        read(edges=write("e.csv", f"{start}\n{rest}"), features=nodes)
+    closed = write("e.csv", f'{start}\nOslo, Norway, Europe"\n{rest}')
+    assert len(read(edges=closed, features=nodes).edges) == 2 + rest.count("\n")
 
 
 def test_row_of_group_names_above_the_header(write):

@@ -33,11 +33,12 @@ ENDS = tuple(
     )
     for suffix in ("", "id", "node", "nodeid")
 )
+_ID_NAME = re.compile(r"(?i:[\s_.-]id)$|[a-z]I[dD]$")
 
 
 def key(name: str) -> str:
     """`Node ID`, `node_id` and `nodeId` are one name."""
-    return re.sub(r"[\s_\-#%]+", "", unicodedata.normalize("NFKC", name).casefold())
+    return re.sub(r"[\s_\-#%:]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 def known_names(settings: TableSettings) -> frozenset[str]:
@@ -104,6 +105,13 @@ def id_column(table: Table, settings: TableSettings) -> int:
     return single(table, candidates, "node ids", "--id-column")
 
 
+def evident_ids(table: Table, settings: TableSettings) -> bool:
+    """Whether a flag, a name or a frame's index points to an id column."""
+    is_flagged = settings.id_column is not None and matching(table, settings.id_column)
+    is_named = usual(table, IDS) or any(map(_ID_NAME.search, table.columns))
+    return bool(is_flagged or is_named or table.index_column is not None)
+
+
 def _plain_ids(table: Table) -> list[int]:
     if table.has_header and len(table.columns) > 1:
         return usual(table, IDS)
@@ -115,8 +123,7 @@ def _likely_ids(table: Table) -> list[int]:
 
     A wrong choice does not pass unseen, since the ids must be distinct and match the edges'.
     """
-    pattern = re.compile(r"(?i:[\s_.-]id)$|[a-z]I[dD]$")
-    named = [column for column, name in enumerate(table.columns) if pattern.search(name)]
+    named = [column for column, name in enumerate(table.columns) if _ID_NAME.search(name)]
     index = table.index_column
     if index is not None and (index not in unnamed(table) or not named):
         return [index]

@@ -36,6 +36,8 @@ def read_edges(
     if unused := columns.remaining(table, [*ends, *weight]):
         hint = "" if weight else " (for weights, see --weight-column)"
         note += f" Not used: {table.titles(unused)}{hint}."
+        if table.blank_rows:  # They may hold values in the columns that were not read.
+            note += f" Skipped {counted(table.blank_rows, 'row')} with neither end."
     return edges, [note, *join.notes]
 
 

@@ -1,6 +1,8 @@
 """A folder of parts, as Spark, Hive and Dask write a table."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from urllib.parse import unquote
 
 import numpy as np
@@ -9,23 +11,30 @@ from numpy.typing import NDArray
 
 from polyprep.errors import InputError
 from polyprep.files import Location
+from polyprep.settings.inputs import TableSettings
 from polyprep.sources.tables.columns import key
+from polyprep.sources.tables.layout import EmptyFileError
 from polyprep.sources.tables.table import Table
 
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+OpenPart = Callable[[Location, str, TableSettings], Table]
 
 
 class FolderTable(Table):
     """Parts are read in the order of their names. A folder `split=train` adds that column."""
 
     def __init__(
-        self, folder: Location, name: str, open_part: Callable[[Location, str], Table]
+        self, folder: Location, name: str, settings: TableSettings, open_part: OpenPart
     ) -> None:
         self.name = name
-        self._paths = list(_part_paths(folder))
-        if not self._paths:
-            raise InputError(f"The folder {name} holds no Parquet or text files.")
-        self._parts = [open_part(folder / path, f"{name}/{path}") for path in self._paths]
+        parts = _open_parts(folder, name, settings, open_part)
+        headers = {tuple(map(key, part.columns)) for part in parts.values()}
+        if settings.header == "auto" and len(headers) > 1:
+            # Spark writes no header by default, and first rows that differ are not headers.
+            parts = _open_parts(folder, name, replace(settings, header="no"), open_part)
+        if not parts:
+            raise InputError(f"The folder {name} holds no Parquet or text files with rows.")
+        self._paths, self._parts = list(parts), list(parts.values())
         first = self._parts[0]
         self.columns = (*first.columns, *_partition(self._paths[0]))
         self.has_header, self.is_text, self.notes = first.has_header, first.is_text, first.notes
@@ -59,6 +68,16 @@ class FolderTable(Table):
                 f"{part.titles()}, and {self._parts[0].name} has {self._parts[0].titles()}. Name "
                 "one file, or move the others out."
             )
+
+
+def _open_parts(
+    folder: Location, name: str, settings: TableSettings, open_part: OpenPart
+) -> dict[str, Table]:
+    parts = {}
+    for path in _part_paths(folder):
+        with suppress(EmptyFileError):
+            parts[path] = open_part(folder / path, f"{name}/{path}", settings)
+    return parts
 
 
 def _part_paths(folder: Location, prefix: str = "") -> Iterator[str]:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from polyprep.errors import InputError
 from polyprep.settings.inputs import TableSettings
 from polyprep.sources.tables.columns import key, known_names
+from polyprep.sources.tables.numbers import MISSING
 from polyprep.sources.tables.table import counted, shorten
 
 # Any run of spaces and tabs, as in SNAP's files. It is also a character that no text holds, so
@@ -19,8 +20,14 @@ WHITESPACE = "\x1f"
 _SEPARATORS = ("\t", ";", "|", ",")
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|true|false|nan", re.IGNORECASE)
 _COMMENT = re.compile(r"\s*[#%]")
+_SERIAL = re.compile(r"[a-f]*\d[\da-f]*", re.IGNORECASE)
+_LONGEST_CHANCE_COUNT = 8  # No longer row of data reads 0, 1, 2, ... by chance.
 
 IsNode = Callable[[str], bool]
+
+
+class EmptyFileError(InputError):
+    """A text file with no rows, which in a folder of parts is no fault."""
 
 
 @dataclass(frozen=True)
@@ -54,15 +61,16 @@ def find_layout(name: str, lines: list[str], settings: TableSettings, is_node: I
     separator = _separator(lines, settings, is_node)
     rows = _split(lines, separator)
     if not rows:
-        raise InputError(f"{name} is empty.")
+        raise EmptyFileError(f"{name} is empty.")
     width, known = _usual_width(rows)[0], known_names(settings)
-    header = _named_header(rows, width, known, is_node)
+    header = named = _named_header(rows, width, known, is_node)
     top = header or _first_row(rows, width, is_node)
     below = [row.cells for row in rows if row.line > top.line and len(row.cells) == width]
     if header is None and settings.header != "no":
         is_header = settings.header == "yes" or _looks_like_header(top.cells, below, is_node)
         header = top if is_header else None
     data = below if header else [top.cells, *below]
+    is_guess = named is None and settings.header == "auto"
     return Layout(
         separator=separator,
         width=width,
@@ -71,7 +79,10 @@ def find_layout(name: str, lines: list[str], settings: TableSettings, is_node: I
         skipped_lines=top.last_line if header else top.line - 1,
         decimal_comma=_has_decimal_commas(data, separator, settings),
         padded_quotes=any(f'{separator} "' in line for line in lines),
-        notes=_notes(name, [row for row in rows if row.line < top.line], header is not None),
+        notes=(
+            *_title_note(name, [row for row in rows if row.line < top.line]),
+            *_header_note(name, top.cells, below, header is not None) * is_guess,
+        ),
     )
 
 
@@ -137,6 +148,8 @@ def _named_header(
         is_clear = all(_is_remark(other, width) or other.filled < row.filled for other in above)
         if names == width and len(above) == 1:  # a row of group names, as wide as the header
             is_clear = is_clear or not any(is_node(c) or _is_number(c) for c in above[0].cells)
+        if 0 < names < width and all(map(is_node, cells)):
+            names = 0  # In a graph of words, `class` is a node.
         if names > most and fits and is_clear and (spare or names > 1 or width == 1):
             best, most = row._replace(cells=cells), names
         above.append(row)
@@ -168,18 +181,47 @@ def _first_row(rows: list[_Row], width: int, is_node: IsNode) -> _Row:
 
 
 def _looks_like_header(top: list[str], below: list[list[str]], is_node: IsNode) -> bool:
-    columns = [
-        {cell for row in below for cell in row[at : at + 1] if cell} for at in range(len(top))
-    ]
-    pairs = [(cell, under) for cell, under in zip(top, columns, strict=True) if cell]
-    words = [(cell, under) for cell, under in pairs if not _is_number(cell)]
+    words = _words(top, below)
     if any(is_node(cell) or cell in under for cell, under in words):
         return False
-    if any(under and all(map(_is_number, under)) for _, under in words):
+    if _tops_numbers(words) or _numbers_columns(top, below, is_node):
         return True
-    if not top[0] and top[1:] == [str(number) for number in range(len(top) - 1)]:
-        return True  # a data frame whose columns were never named
-    return len(words) == len(pairs)
+    # `u12` above `u7` is an id, though it is unknown.
+    if any(_shape(cell) in map(_shape, under) for cell, under in words):
+        return False
+    return len(words) == sum(map(bool, top))
+
+
+def _words(top: list[str], below: list[list[str]]) -> list[tuple[str, set[str]]]:
+    """The cells of `top` that could be names, each with the values under it."""
+    return [
+        (cell, {value for row in below for value in row[at : at + 1] if not _is_missing(value)})
+        for at, cell in enumerate(top)
+        if not (_is_number(cell) or _is_missing(cell))
+    ]
+
+
+def _tops_numbers(words: list[tuple[str, set[str]]]) -> bool:
+    return any(under and all(map(_is_number, under)) for _, under in words)
+
+
+def _numbers_columns(top: list[str], below: list[list[str]], is_node: IsNode) -> bool:
+    """Whether `0,1` is what pandas writes for columns without names, since it cannot be data."""
+    names = top if top[0] else top[1:]
+    if names != [str(number) for number in range(len(names))] or len(top) < 2:
+        return False
+    firsts = [row[0] for row in below]
+    are_words = bool(firsts) and not any(map(_is_number, firsts))
+    is_no_id = not is_node("0") and any(map(is_node, firsts[:1]))
+    return not top[0] or are_words or is_no_id or len(top) > _LONGEST_CHANCE_COUNT
+
+
+def _shape(cell: str) -> str:
+    return _SERIAL.sub("0", cell)
+
+
+def _is_missing(cell: str) -> bool:
+    return cell.lower() in MISSING
 
 
 def _is_number(cell: str) -> bool:
@@ -206,11 +248,17 @@ def _has_decimal_commas(data: list[list[str]], separator: str, settings: TableSe
     return any("," in c and not re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", c) for c in numbers)
 
 
-def _notes(name: str, above: Sequence[_Row], has_header: bool) -> tuple[str, ...]:
-    notes = []
-    if above:
-        first = shorten(" ".join(filter(None, above[0].cells)))
-        notes.append(f"{name}: skipped {counted(len(above), 'line')} above the table ({first}).")
-    if not has_header:
-        notes.append(f"{name}: read the first row as data; if it is a header, pass --header yes.")
-    return tuple(notes)
+def _title_note(name: str, above: Sequence[_Row]) -> list[str]:
+    if not above:
+        return []
+    first = shorten(" ".join(filter(None, above[0].cells)))
+    return [f"{name}: skipped {counted(len(above), 'line')} above the table ({first})."]
+
+
+def _header_note(name: str, top: list[str], below: list[list[str]], is_header: bool) -> list[str]:
+    if not is_header:
+        return [f"{name}: read the first row as data; if it is a header, pass --header yes."]
+    if _tops_numbers(_words(top, below)):
+        return []
+    row = shorten(" ".join(top))
+    return [f"{name}: read {row} as the header; if it is data, pass --header no."]

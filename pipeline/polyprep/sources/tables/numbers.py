@@ -14,7 +14,11 @@ from polyprep.sources.tables.table import Cells, is_filled
 
 # How R, pandas, databases and spreadsheets write a missing number, in lower case.
 MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n")
-_WORDS = {"true": "1", "false": "0", "yes": "1", "no": "0"} | dict.fromkeys(MISSING, "nan")
+_WORDS = {
+    **dict.fromkeys(("true", "t", "yes", "y"), "1"),
+    **dict.fromkeys(("false", "f", "no", "n"), "0"),
+    **dict.fromkeys(MISSING, "nan"),
+}
 _NUMBER = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity|nan)$"
 
 
@@ -24,7 +28,7 @@ def read_numbers(cells: Cells, way_out: str) -> NDArray[np.floating[Any]]:
     Lists that are all missing give (rows, 0). `way_out` ends the message about other values.
     """
     values = cells.values
-    if pa.types.is_string(values.type) and pc.any(pc.starts_with(values[:64], "[")).as_py():
+    if pa.types.is_string(values.type) and _holds_lists(values):
         values = _split_lists(values)
     if not hasattr(values.type, "value_type"):
         return _numbers(values, cells, np.arange(len(values)), way_out)[:, None]
@@ -96,9 +100,13 @@ def _plain_text_matrix(batch: Sequence[Cells]) -> NDArray[np.float64] | None:
     return flat.reshape(len(batch), -1).T
 
 
+def _holds_lists(text: pa.Array) -> bool:
+    return any(value.startswith(("[", "{")) for value in text.drop_null()[:64].to_pylist())
+
+
 def _split_lists(text: pa.Array) -> pa.Array:
-    """Embeddings saved as text: `[0.1, 0.2]`, or numpy's `[0.1 0.2]`."""
-    inner = pc.ascii_trim(text, "[] \r\n")
+    """Embeddings saved as text: `[0.1, 0.2]`, numpy's `[0.1 0.2]` or PostgreSQL's `{0.1,0.2}`."""
+    inner = pc.ascii_trim(text, "[]{} \r\n")
     return pc.ascii_split_whitespace(pc.replace_substring(inner, ",", " "))
 
 

@@ -1,5 +1,6 @@
 """Opens a file, a folder or a Python object as a table."""
 
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -15,7 +16,10 @@ from polyprep.sources.tables.table import Table
 from polyprep.sources.tables.text import TextTable
 from polyprep.sources.tables.typed import ArrowTable, ParquetTable
 
-_NOT_TABLES = ("xlsx", "xls", "ods", "zip", "xz", "json", "jsonl", "pkl", "pickle", "pt", "mtx")
+_NOT_TABLES = (
+    *("xlsx", "xls", "ods", "zip", "xz", "json", "jsonl", "pkl", "pickle", "pt", "mtx", "mat"),
+    *("feather", "arrow", "orc", "avro", "h5", "hdf5", "gml", "graphml", "gexf"),
+)
 
 
 def open_table(
@@ -24,8 +28,9 @@ def open_table(
     """`is_node` helps to tell a header from a first row of ids."""
     if not isinstance(data, Location):
         return object_table(data, name)
-    open_file = partial(_open_file, settings=settings, is_node=is_node)
-    return FolderTable(data, name, open_file) if data.is_folder() else open_file(data, name)
+    if data.is_folder():
+        return FolderTable(data, name, settings, partial(_open_file, is_node=is_node))
+    return _open_file(data, name, settings, is_node)
 
 
 def _open_file(file: Location, name: str, settings: TableSettings, is_node: IsNode) -> Table:
@@ -64,7 +69,10 @@ def _frame_table(frame: Any, name: str) -> ArrowTable:
 
 
 def _frame_column(column: Any) -> pa.Array:
-    try:
-        return pa.array(column, from_pandas=True)
-    except pa.ArrowException:  # Values of mixed types, perhaps in a column that is never used.
-        return pa.array(column.map(str), pa.string(), mask=np.asarray(column.isna()))
+    """Mixed values, intervals and periods become text. Their column may never be used."""
+    with suppress(pa.ArrowException):
+        dense = column.array.to_dense() if hasattr(column.array, "to_dense") else column
+        values = pa.array(dense, from_pandas=True)
+        if not isinstance(getattr(values.type, "value_type", values.type), pa.BaseExtensionType):
+            return values
+    return pa.array(list(map(str, column)), pa.string(), mask=np.asarray(column.isna()))

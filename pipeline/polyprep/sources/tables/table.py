@@ -44,6 +44,7 @@ class Table(ABC):
     decimal_comma = False
     index_column: int | None = None  # a data frame's index
     notes: tuple[str, ...] = ()  # what was assumed about the layout
+    blank_rows = 0  # how many rows the last `batches` left out
 
     @abstractmethod
     def read(self, columns: Sequence[int]) -> Iterator[tuple[NDArray[np.int64], list[pa.Array]]]:
@@ -56,10 +57,12 @@ class Table(ABC):
     def batches(self, columns: Sequence[int], progress: Progress) -> Iterator[list[Cells]]:
         """The cells of `columns`, without the rows that are blank in all of them."""
         distinct, done, task = list(dict.fromkeys(columns)), 0, f"reading {self.name}"
+        self.blank_rows = 0
         for rows, arrays in self.read(distinct):
             done += len(rows)
             if all(array.null_count for array in arrays):
                 filled = np.logical_or.reduce([is_filled(array) for array in arrays])
+                self.blank_rows += int((~filled).sum())
                 rows, arrays = rows[filled], [array.filter(filled) for array in arrays]
             if len(rows):
                 values = dict(zip(distinct, arrays, strict=True))

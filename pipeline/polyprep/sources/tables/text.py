@@ -43,9 +43,12 @@ class TextTable(Table):
             for rows, (lines,) in self._parse([0], width=1):
                 yield self._split_words(rows, lines, columns)
         else:
-            for rows, arrays in self._parse(columns, self._layout.width):
+            width = self._layout.width
+            parsed = list(dict.fromkeys([*columns, width - 1]))
+            for rows, arrays in self._parse(parsed, width):
+                self._refuse_open_quote(rows, arrays[parsed.index(width - 1)])
                 # One call for all columns: in a wide table, each has few rows in a batch.
-                cells = self._trim(pa.concat_arrays(arrays))
+                cells = self._trim(pa.concat_arrays(arrays[: len(columns)]))
                 yield rows, [cells.slice(at, len(rows)) for at in range(0, len(cells), len(rows))]
 
     @contextmanager
@@ -123,6 +126,24 @@ class TextTable(Table):
             strings_can_be_null=True,
         )
         return read, parse, convert
+
+    def _refuse_open_quote(self, rows: NDArray[np.int64], last_cells: pa.Array) -> None:
+        """In the last column, it swallows whole rows and leaves the number of cells right.
+
+        Such a cell ends with the file's last line end, or with the next quoted cell's quote.
+        """
+        text = last_cells.buffers()[2]
+        if text is None or b"\n" not in text.to_pybytes():
+            return
+        separator, width = self._layout.separator, self._layout.width
+        suspects = pc.match_substring_regex(last_cells, r'[\n"]$')
+        for at in pc.indices_nonzero(suspects).to_pylist():
+            _, line_end, last_line = last_cells[at].as_py().rstrip().rpartition("\n")
+            if line_end and last_line.count(separator) >= width - 1:
+                raise InputError(
+                    f"{self.place(int(rows[at]))} opens a quote that it does not close, so the "
+                    "next rows would be lost in that cell. Close the quote, or remove it."
+                )
 
     def _trim(self, cells: pa.Array) -> pa.Array:
         if self._layout.padded_quotes:
