@@ -74,6 +74,63 @@ def test_array_features_with_an_edge_table(write):
         read(edges=write("e.csv", "0,1\n1,4\n"), features=X)
 
 
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda path, x: np.savetxt(path, x),
+        lambda path, x: pd.DataFrame(x, columns=["p", "q"]).to_csv(path, index=False),
+        lambda path, x: pd.DataFrame(x, columns=["p", "q"]).to_parquet(path),
+        lambda path, x: pd.DataFrame({"embedding": list(x)}).to_parquet(path),
+    ],
+)
+@pytest.mark.parametrize("x", [X[:, ::-1], (X > 0).astype(int)])
+def test_feature_table_without_ids_follows_its_rows(tmp_path, save, x):
+    save(tmp_path / "x", x)
+    graph = read(edges=EDGES, features=tmp_path / "x")
+    assert (graph.ids, graph.features) == ([0, 1, 2, 3], x.tolist())
+    assert "found no id column" in graph.notes
+
+
+def test_label_and_split_tables_without_ids_follow_their_rows(write):
+    graph = read(edges=EDGES, features=X, labels=write("y.txt", "1\n\n0\n1\n\n"))
+    assert graph.labels == [1, None, 0, 1]
+    table = write("n.csv", "label,x,split\nb,1,train\n\n,2,\na,3,val\nb,4,test\n")
+    graph = read(edges=EDGES, features=table)
+    assert (graph.labels, graph.splits) == (["b", None, "a", "b"], [[0], [2], [3]])
+    assert graph.features == [[1], [2], [3], [4]]
+    for rows in 3, 5:
+        with pytest.raises(InputError, match=f"no id column and {rows} rows.* has 4 nodes"):
+            read(edges=EDGES, features=X, labels=write("y.txt", "1\n" * rows))
+
+
+def test_labels_of_minus_one_and_one_are_two_classes():
+    graph = read(edges=EDGES, features=X, labels=[1, -1, None, -1])
+    assert (graph.info.task, graph.labels) == ("binary", [1, -1, None, -1])
+    assert "-1 is taken as a class" in graph.notes
+    several = read(edges=EDGES, features=X, labels=[[1, -1], [-1, 1], [-1, -1], [1, 1]])
+    assert several.labels == [[1, 0], [0, 1], [0, 0], [1, 1]]
+
+
+@pytest.mark.parametrize("features", [X, frame(list("abcd"))])
+def test_splits_need_no_test_array(features):
+    splits = {"train": [0, 3], "val": [1]}
+    graph = read(edges=EDGES, features=features, splits=splits)
+    assert graph.splits == [[graph.ids[0], graph.ids[3]], [graph.ids[1]], []]
+    with pytest.raises(InputError, match="It has: train, val, holdout"):
+        read(edges=EDGES, features=features, splits=splits | {"holdout": [2]})
+
+
+def test_two_tuples_are_two_edges():
+    assert read(edges=[(0, 1), (2, 3)], features=X).edges == [(0, 1), (2, 3)]
+
+
+def test_frame_with_sparse_features_and_binned_labels():
+    nodes = pd.DataFrame({"p": pd.arrays.SparseArray(X[:, 0]), "label": pd.cut(X[:, 1], [0, 3, 6])})
+    graph = read(edges=EDGES, features=nodes)
+    assert graph.features == X[:, :1].tolist()
+    assert graph.labels == [None, "(0.0, 3.0]", None, "(3.0, 6.0]"]
+
+
 def test_arrays_name_nodes_by_their_integer_ids():
     ids = np.array([70, 50, 60, 10])
     splits = {"train": [50, 10], "valid": [], "test": [70]}

@@ -1,6 +1,7 @@
 """Ids, columns, labels, splits and weights, from text and from Parquet."""
 
 import datetime
+import gzip
 from decimal import Decimal
 
 import fsspec
@@ -101,6 +102,12 @@ def test_unknown_ids_are_refused_or_counted(write, graph):
     assert "Dropped 2 rows with an unknown id. The first is 'z'" in result.notes
 
 
+def test_edge_rows_with_neither_end_are_counted(write, graph):
+    result = read(**graph | {"edges": write("e.csv", "src,dst,amount\na,b,1\n,,5\n")})
+    assert result.edges == [("a", "b")]
+    assert "Skipped 1 row with neither end" in result.notes
+
+
 @pytest.mark.parametrize(("missing", "fill"), [("zero", 0), ("mean", 3)])
 def test_missing_values_are_filled_and_counted(write, graph, missing, fill):
     graph["features"] = write("n.csv", "id,x,on\na,1,TRUE\nb,NA,no\nc,5,true\n")
@@ -195,7 +202,8 @@ def test_several_label_and_split_columns(write, graph):
         ("labels", "id,label\na,0.5\nb,#REF!\nc,2\n", "line 3.*'#REF!' is not a number"),
         ("labels", 'id,label\na,0.5\nb,"1,000"\nc,2\n', "line 3.*thousands marks"),
         ("splits", "id,split\na,\n", "puts no node in a split"),
-        ("labels", "0\n1\n0\n", "need an id and a label column"),
+        ("labels", "0\n1\n0\n", "has no id column, and the nodes of .*n.csv have ids"),
+        ("labels", "id\na\n", "need an id and a label column"),
         ("labels", "id,label\na,\n", "has no labels"),
         ("labels", "id,label\na,0.5\nb,inf\n", "line 3.*infinite"),
         ("nodes", "a\nz\n", "line 2.*'z' is not a node"),
@@ -257,6 +265,22 @@ def test_folder_of_parquet_parts_with_embeddings(tmp_path, write):
     part("split=train/part-1", ["4"], [[1, 2, 3]], [True])
     with pytest.raises(InputError, match=r"part-1.*row 1.*3 values"):
         read(**files)
+
+
+def test_folder_of_text_parts_without_headers(write, graph):
+    for number, text in enumerate(["", "a,b\n", "b,c\nc,a\n"]):
+        graph["edges"] = write(f"edges/part-{number}.csv.gz", gzip.compress(text.encode())).parent
+    assert read(**graph).edges == [("a", "b"), ("b", "c"), ("c", "a")]
+
+
+def test_folder_of_different_tables_is_refused(graph):
+    with pytest.raises(InputError, match=r"is not one table.*'id', 'x'.*'source', 'target'"):
+        read(**graph | {"edges": graph["edges"].parent})
+
+
+def test_booleans_and_lists_as_postgresql_writes_them(write, graph):
+    graph["features"] = write("n.csv", 'id,on,e\na,t,"{1,2}"\nb,f,"{-3,4}"\nc,t,"{5,6}"\n')
+    assert read(**graph).features == [[1, 1, 2], [0, -3, 4], [1, 5, 6]]
 
 
 def test_embeddings_saved_as_text(write, graph):

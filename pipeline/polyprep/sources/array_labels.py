@@ -22,13 +22,15 @@ _FEW_CLASSES = 20
 @dataclass(frozen=True, kw_only=True)
 class ArrayLabels(LabelStream):
     array: Array
+    signed: bool  # The labels are -1 and 1 alone, so -1 is a class: one class poses no task.
 
     def batches(self, start: int, stop: int) -> Iterator[NDArray[np.float32]]:
         for batch in map(_decoded, self.array.rows(start, stop)):
             if self.info.task == "regression":
                 yield np.ascontiguousarray(batch, np.float32)
                 continue
-            known, codes = _is_labelled(batch), np.full(batch.shape, np.nan, np.float32)
+            known = batch == batch if self.signed else _is_labelled(batch)
+            codes = np.full(batch.shape, np.nan, np.float32)
             classes = np.array(self.info.classes or (0, 1), batch.dtype)
             codes[known] = np.searchsorted(classes, batch[known])
             yield codes
@@ -51,15 +53,17 @@ def label_stream(
     require_rows(array, nodes)
     check_limits(array.name, channels=array.width)
     names = ["label"] if array.width == 1 else [f"label_{i}" for i in range(array.width)]
-    info = replace(
-        _describe(array), columns=tuple(columns or names), metric=metric, evaluator=evaluator
-    )
+    values, labelled, has_minus_one = _distinct(array)
+    signed = has_minus_one and values.tolist() == [1]
+    info = _describe(array, np.array([-1, 1]) if signed and array.width == 1 else values, labelled)
+    info = replace(info, columns=tuple(columns or names), metric=metric, evaluator=evaluator)
     return ArrayLabels(
         name=array.name,
         fingerprint=fingerprint(array.fingerprint, info.columns, metric, evaluator),
         seekable=array.seekable,
         info=info,
         array=array,
+        signed=signed,
     )
 
 
@@ -68,8 +72,7 @@ def are_quantities(distinct: int, labelled: int) -> bool:
     return distinct > min(MAX_CLASSES, max(_FEW_CLASSES, labelled // 2))
 
 
-def _describe(array: Array) -> LabelInfo:
-    values, labelled = _distinct(array)
+def _describe(array: Array, values: NDArray[Any], labelled: int) -> LabelInfo:
     if values.dtype.kind == "U":
         if array.width > 1 or len(values) > MAX_CLASSES:
             raise InputError(
@@ -84,17 +87,19 @@ def _describe(array: Array) -> LabelInfo:
     return LabelInfo("binary" if len(classes) == 2 else "multiclass", classes=tuple(classes))
 
 
-def _distinct(array: Array) -> tuple[NDArray[Any], int]:
-    """The sorted label values, cut off just past MAX_CLASSES, and how many labels there are."""
+def _distinct(array: Array) -> tuple[NDArray[Any], int, bool]:
+    """The sorted values, cut off just past MAX_CLASSES; the count of labels; whether -1 occurs."""
+    has_minus_one = False
     values, labelled = _decoded(np.empty(0, array.dtype.newbyteorder("="))), 0
     for batch in map(_decoded, array.rows(0, array.shape[0])):
         known = batch[_is_labelled(batch)]
         if known.dtype.kind == "f" and np.isinf(known).any():
             raise InputError(f"{array.name} holds an infinite label. Mark unlabelled nodes by NaN.")
         labelled += len(known)
+        has_minus_one |= batch.dtype.kind in "if" and bool((batch == -1).any())
         if len(values) <= MAX_CLASSES:
             values = np.union1d(values, known)[: MAX_CLASSES + 1]
-    return values, labelled
+    return values, labelled, has_minus_one
 
 
 def _decoded(batch: NDArray[Any]) -> NDArray[Any]:

@@ -126,10 +126,17 @@ def split_arrays(location: Location) -> list[BinaryArray]:
     return split_parts(open_npz(location), str(location))
 
 
-def split_parts(arrays: Mapping[str, BinaryArray], name: str) -> list[BinaryArray]:
-    """The train, valid and test arrays, under any of their usual names."""
+def split_parts(
+    arrays: Mapping[str, BinaryArray], name: str, no_test: BinaryArray | None = None
+) -> list[BinaryArray]:
+    """The train, valid and test arrays, under any of their usual names.
+
+    `no_test` stands in for the test array if the other two are all that there is.
+    """
     roles = {key: match[1] for key in arrays if (match := _SPLIT_KEY.fullmatch(key.lower()))}
     keys = [[key for key in roles if role.startswith(roles[key])] for role in ROLES]
+    if no_test is not None and len(arrays) == 2 and all(keys[:2]):
+        return [arrays[keys[0][0]], arrays[keys[1][0]], no_test]
     if any(len(candidates) != 1 for candidates in keys):
         raise InputError(
             f"{name} must hold one array each of train, valid and test. "

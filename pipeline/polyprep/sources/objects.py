@@ -76,6 +76,10 @@ def unpack(settings: Settings) -> tuple[Settings, Any]:
     ):
         weights = getattr(settings.edges, "edge_weight", None)
         settings = _from_pyg(settings, settings.edges)
+    if isinstance(settings.edges, list) and [*map(type, settings.edges[:3])] == [tuple, tuple]:
+        # Two pairs would otherwise pass for a row of sources and a row of targets.
+        pairs = as_array(settings.edges, "the edges argument")
+        settings = replace(settings, edges=pairs.T if pairs.shape == (2, 2) else pairs)
     for part, flag in ("labels", "label_column"), ("splits", "split_column"):
         series, frame = getattr(settings, part), settings.features
         if _is_column_of(series, frame):

@@ -112,9 +112,10 @@ def _open_graph(
     features, index, ids, notes = given["features"], None, None, []
     if features.form == "table":
         from polyprep.sources.tables.features import FeatureReader
+        from polyprep.sources.tables.numbered import with_ids
         from polyprep.sources.tables.opening import open_table
 
-        table = open_table(features.data, features.name, settings)
+        table = with_ids(open_table(features.data, features.name, settings), settings)
         reader = FeatureReader(table, table_parts, settings, workspace)
         stream, index, ids = reader.define_nodes()
         notes = [*table.notes, *reader.notes]
@@ -140,7 +141,7 @@ def _replaced_features(
         return features
     from polyprep.sources.tables.features import FeatureReader
 
-    join = parts.join(given)
+    join = parts.node_join(given)
     reader = FeatureReader(join.table, table_parts, settings, workspace)
     features = reader.for_nodes(join)
     parts.notes += reader.notes

@@ -70,7 +70,7 @@ class Parts:
     def edges(self, given: Given, weights: Given | None, settings: InputSettings) -> EdgeStream:
         given.require(("array", "sparse", "table"), "Edges are one array, a matrix or a table.")
         if given.form == "table":
-            return self._joined_edges(self.join(given), settings)
+            return self._joined_edges(self._table(given), settings)
         if settings.weight_column is not None:
             raise InputError(f"{given.name} is not a table, so it has no --weight-column.")
         if given.form == "sparse":
@@ -80,10 +80,10 @@ class Parts:
         elif given.holds_text():
             pairs = given.values(self._workspace)
             table = replace(given, data=pairs.T if len(pairs) == 2 else pairs)
-            return self._joined_edges(self.join(table), settings)
+            return self._joined_edges(self._table(table), settings)
         else:
-            arrays = given.array(self._workspace), weights and weights.array(self._workspace)
-            edges = edge_stream(*arrays)
+            values = weights.array(self._workspace) if weights else None
+            edges = edge_stream(given.array(self._workspace), values)
             are_ids = self._numbers_are_ids() or (
                 settings.unknown_ids == "drop" and not self._index
             )
@@ -93,27 +93,31 @@ class Parts:
         from polyprep.sources.tables.typed import EdgeStreamTable
 
         named = InputSettings(weight_column="weight" if edges.weighted else None)
-        return self._joined_edges(self._join(EdgeStreamTable(edges)), named)
+        return self._joined_edges(EdgeStreamTable(edges), named)
 
     def labels(self, given: Given) -> LabelStream:
         given.require(("array", "table"), "Labels are one array or a table.")
         if given.form == "array":
             self._require_clear_row_order(given)
-            return label_stream(given.array(self._workspace), self._nodes)
+            stream = label_stream(given.array(self._workspace), self._nodes)
+            if stream.signed:
+                self.notes.append(f"{given.name} holds only -1 and 1, so -1 is taken as a class.")
+            return stream
         from polyprep.sources.tables.labels import read_labels
 
-        labels, notes = read_labels(self.join(given), self._settings, self._workspace)
+        labels, notes = read_labels(self.node_join(given), self._settings, self._workspace)
         self.notes += notes
         return labels
 
     def splits(self, given: Given) -> SplitSource:
         given.require(("arrays", "table"), "Splits are train, valid and test arrays, or a table.")
         if given.form == "arrays":
-            parts = split_parts(given.arrays(self._workspace), given.name)
+            no_test = stage(np.empty(0, np.int64), given.name, self._workspace)
+            parts = split_parts(given.arrays(self._workspace), given.name, no_test)
             return split_source([self._split_part(p) for p in parts], self._nodes, given.name)
         from polyprep.sources.tables.splits import read_splits
 
-        splits, notes = read_splits(self.join(given), self._settings, self._workspace)
+        splits, notes = read_splits(self.node_join(given), self._settings, self._workspace)
         self.notes += notes
         return splits
 
@@ -127,16 +131,28 @@ class Parts:
         state = positions.fingerprint
         return StagedSelection(name=given.name, fingerprint=state, positions=positions)
 
-    def join(self, given: Given) -> "Join":
+    def node_join(self, given: Given) -> "Join":
+        """For a table with a row for each node, which needs no ids if they are positions."""
+        from polyprep.sources.tables.numbered import with_ids
+
+        table = self._table(given)
+        numbered = with_ids(table, self._settings, self._nodes)
+        if numbered is not table and self._index is not None:
+            raise InputError(
+                f"{given.name} has no id column, and the nodes of {self._origin} have ids. Add "
+                "that column, or name it with --id-column."
+            )
+        return self._join(numbered)
+
+    def _table(self, given: Given) -> "Table":
         from polyprep.sources.tables.opening import open_table
 
-        table = open_table(given.data, given.name, self._settings, self._any_index().has)
-        self.notes += table.notes
-        return self._join(table)
+        return open_table(given.data, given.name, self._settings, self._any_index().has)
 
     def _join(self, table: "Table") -> "Join":
         from polyprep.sources.tables.join import Join
 
+        self.notes += table.notes
         return Join(table, self._any_index(), self._settings, self._workspace.progress)
 
     def _any_index(self) -> Any:
@@ -144,10 +160,10 @@ class Parts:
 
         return self._index or PositionIndex(self._nodes, self._origin)
 
-    def _joined_edges(self, join: "Join", settings: InputSettings) -> EdgeStream:
+    def _joined_edges(self, table: "Table", settings: InputSettings) -> EdgeStream:
         from polyprep.sources.tables.edges import read_edges
 
-        edges, notes = read_edges(join, settings, self._workspace)
+        edges, notes = read_edges(self._join(table), settings, self._workspace)
         self.notes += notes
         return edges
 
@@ -173,7 +189,7 @@ class Parts:
             if not given.data.size or (given.data.dtype == bool and given.data.size == self._nodes):
                 return np.flatnonzero(given.data)
             given, settings = replace(given, data=given.data.reshape(-1)), LabelSettings()
-        join = self.join(given)
+        join = self._join(self._table(given))
         positions = read_positions(join, settings)
         self.notes += join.notes
         return positions

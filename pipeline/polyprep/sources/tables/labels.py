@@ -39,7 +39,7 @@ class CodedLabels(LabelStream):
 
 def label_columns(table: Table, settings: LabelSettings) -> list[int]:
     if len(table.columns) == 1:
-        raise InputError(f"{table.name} has one column. Labels need an id and a label column.")
+        raise InputError(f"{table.name} has ids alone. Labels need an id and a label column.")
     if settings.label_column is not None:
         return columns.chosen(table, settings.label_column, "--label-column")
     splits = columns.usual(

@@ -5,6 +5,7 @@ from polyprep.sources.given import Given
 from polyprep.sources.tables import columns
 from polyprep.sources.tables.edges import edge_columns
 from polyprep.sources.tables.labels import label_columns
+from polyprep.sources.tables.numbered import with_ids
 from polyprep.sources.tables.opening import open_table
 from polyprep.sources.tables.splits import split_columns
 
@@ -26,7 +27,8 @@ def survey(given: dict[str, Given], settings: InputSettings, adopt: bool) -> lis
         if value.form == "table" and part != "nodes"
     }
     if "edges" in tables:
-        edge_columns(tables["edges"], settings)
+        edge_columns(tables.pop("edges"), settings)
+    tables = {part: with_ids(table, settings) for part, table in tables.items()}
     barred: list[int] = []
     for part, flag, usual, find in _ATTRIBUTES:
         names = columns.listed(getattr(settings, flag))

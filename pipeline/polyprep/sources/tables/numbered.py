@@ -1,0 +1,81 @@
+"""A feature, label or split table with no id column: row i is node i, as in an array."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from polyprep.errors import InputError
+from polyprep.events import quiet
+from polyprep.settings.inputs import LabelSettings
+from polyprep.sources.tables import columns
+from polyprep.sources.tables.numbers import read_numbers
+from polyprep.sources.tables.table import Table, counted, is_filled
+
+_SAMPLE_ROWS = 1000
+
+
+class NumberedTable(Table):
+    """`table`, and the rows' positions as a last column. It must have `nodes` rows, if given."""
+
+    def __init__(self, table: Table, nodes: int | None) -> None:
+        self._table, self._nodes = table, nodes
+        self.name, self.has_header = table.name, table.has_header
+        self.is_text, self.decimal_comma = table.is_text, table.decimal_comma
+        self.columns, self.index_column = (*table.columns, ""), len(table.columns)
+        self.notes = (
+            *table.notes,
+            f"{table.name}: found no id column, so its rows are nodes 0, 1, 2 and so on; if it "
+            "has one, name it with --id-column.",
+        )
+
+    def row_count(self) -> int | None:
+        return self._table.row_count()
+
+    def place(self, row: int) -> str:
+        return self._table.place(row)
+
+    def read(self, columns: Sequence[int]) -> Iterator[tuple[NDArray[np.int64], list[pa.Array]]]:
+        width, count, needed = len(self._table.columns), 0, 0
+        for rows, arrays in self._table.read(range(width)):
+            # An empty line is a node only where it is the way to write a blank: in one column.
+            is_row = np.logical_or.reduce([is_filled(array) for array in arrays])
+            is_row |= not self.is_text
+            positions = count + np.cumsum(is_row | (width == 1)) - 1
+            count = int(positions.max(initial=count - 1)) + 1
+            needed = int(positions[is_row].max(initial=needed - 1)) + 1
+            if self._nodes is None or needed <= self._nodes:
+                values = [*arrays, pa.array(positions, mask=~is_row)]
+                yield rows, [values[column] for column in columns]
+        if self._nodes is not None and not needed <= self._nodes <= count:
+            raise InputError(
+                f"{self.name} has no id column and {counted(count, 'row')}, and the graph has "
+                f"{self._nodes:,} nodes. Give it a row for each node, or an id column. If its "
+                "first row was misread, pass --header yes or --header no."
+            )
+
+
+def with_ids(table: Table, settings: LabelSettings, nodes: int | None = None) -> Table:
+    return NumberedTable(table, nodes) if _lacks_ids(table, settings) else table
+
+
+def _lacks_ids(table: Table, settings: LabelSettings) -> bool:
+    """Only if nothing points to an id column, and the first column cannot be one."""
+    if columns.evident_ids(table, settings):
+        return False
+    flagged = columns.listed(settings.label_column) + columns.listed(settings.split_column)
+    parts = (*columns.LABELS, *columns.SPLITS, *map(columns.key, flagged))
+    if len(table.columns) == 1 or 0 in columns.usual(table, parts):
+        return True
+    for (cells,) in table.batches([0], quiet):
+        try:
+            numbers = read_numbers(cells, "")
+        except InputError:
+            return False
+        sample = numbers[np.isfinite(numbers).all(axis=1)][:_SAMPLE_ROWS]
+        are_flags = len(sample) > 2 and np.isin(sample, (0, 1)).all()
+        is_text_by_type = pa.types.is_string(cells.values.type) and not table.is_text
+        has_fractions = (sample != np.rint(sample)).any()
+        return bool(numbers.shape[1] > 1 or ((are_flags or has_fractions) and not is_text_by_type))
+    return False
