@@ -1,6 +1,6 @@
 """The whole job beside its peers: each a process, from files on disk to K=10 saved rows.
 
-python benchmarks/peers.py [--nodes 1000000] [--repeats 3] [--plot docs/peers.png]
+python benchmarks/peers.py [--nodes 1000000] [--repeats 5] [--plot docs/peers.png]
 """
 
 import argparse
@@ -66,28 +66,27 @@ def plot(figures: dict[str, tuple[float, float]], path: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--nodes", type=int, default=1_000_000)
-    parser.add_argument("--repeats", type=int, default=3, help="of PyG and polyprep, in turn")
+    parser.add_argument("--repeats", type=int, default=5, help="of polyprep; each peer runs once")
     parser.add_argument("--plot")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory(dir=".") as name:
         folder = Path(name)
         flags = save_graph(folder, arguments.nodes)
         run_polyprep(folder, flags, "--order", 1)  # compiles the kernels
-        jobs = {label: lambda name=name: run_peer(folder, name) for label, name in PEERS.items()}
-        jobs["polyprep"] = lambda: run_polyprep(folder, flags)
-        runs = {label: [job()] for label, job in jobs.items()}
-        for label in ("PyG SIGN", "polyprep") * (arguments.repeats - 1):
-            runs[label].append(jobs[label]())
-        store = polyprep.open_store(folder / "store")
-        results = [json.loads(run.output) for run in runs["polyprep"]]
-        bare = bare_seconds(store, results[-1])
+        runs = {label: [run_peer(folder, name)] for label, name in PEERS.items()} | {"polyprep": []}
+        results, shares = [], []
+        for _ in range(arguments.repeats):
+            runs["polyprep"].append(run := run_polyprep(folder, flags))
+            results.append(result := json.loads(run.output))
+            store = polyprep.open_store(folder / "store")
+            shares.append(bare_seconds(store, result) / result["stages"][-1]["seconds"])
         check_agreement(folder, store)
     figures = {
         label: (
             statistics.median(run.seconds for run in runs[label]),
             max(run.peak_bytes for run in runs[label]) / GIB,
         )
-        for label in reversed(jobs)
+        for label in reversed(runs)
     }
     print(f"{machine()}; generated graph of {arguments.nodes:,} nodes; medians")
     base = figures["PyG SIGN"]
@@ -102,7 +101,8 @@ def main() -> None:
         for i, stage in enumerate(results[0]["stages"])
     }
     print("stages:", ", ".join(f"{name} {seconds:.2f} s" for name, seconds in stages.items()))
-    print(f"bare gather {bare:.2f} s: the basis stage runs at {bare / stages['basis']:.0%} of it")
+    each_share = ", ".join(f"{share:.0%}" for share in shares)
+    print(f"basis stage at {statistics.median(shares):.0%} of a bare gather's speed ({each_share})")
     if arguments.plot:
         plot(figures, arguments.plot)
 

@@ -57,7 +57,8 @@ def start():
     def run(options, moment):
         command = [*POLYPREP, "precompute", "--json", *as_flags(options)]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        started.append(process := subprocess.Popen(command, start_new_session=True, **pipes))
+        process = subprocess.Popen(command, start_new_session=True, preexec_fn=hear_ctrl_c, **pipes)
+        started.append(process)
         pattern = MOMENTS.get(moment, moment)
         wait_until(lambda: process.poll() is not None or appears(options["store"], pattern))
         return process
@@ -66,6 +67,11 @@ def start():
     for process in started:
         process.kill()
         process.wait()
+
+
+def hear_ctrl_c():
+    """A shell makes its background jobs, and so their children, ignore it."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 def appears(folder, pattern):
@@ -114,16 +120,16 @@ def test_a_cluster_carries_on_after_a_worker_is_killed(job, options, start, seed
 
 
 @pytest.mark.parametrize("memory", [ONE_GROUP, "2GiB"])
-def test_a_block_restarts_from_its_checkpoint_at_another_width(job, options, start, memory):
-    process = start(options | {"memory": "2GiB"}, "work/tmp/blocks/*/2/whole/3/state")
+def test_a_block_restarts_from_its_checkpoint_at_any_width(job, options, start, memory):
+    process = start(options | {"memory": "2GiB"}, "work/tmp/blocks/*/1/whole/3/state")
     process.kill()
     process.wait()
     status = polyprep.status(options["store"])
     assert [stage.finished for stage in status.stages] == [True, True, True, False]
-    early = {f: f.stat().st_ino for f in options["store"].glob("basis/*/*/vectors/c.0.[0-3].?")}
+    early = {f: f.stat().st_ino for f in options["store"].glob("basis/*/*/vectors/c.0.[0-3].[01]")}
     result = polyprep.precompute(**options, memory=memory)
     assert redone(result) == {"graph": 0, "features": 0, "nodes": 0, "basis": 3}
-    assert len(early) == 12
+    assert len(early) == 8
     assert early == {file: file.stat().st_ino for file in early}
     assert_tidy_and_right(options["store"], job[1])
 
@@ -131,7 +137,7 @@ def test_a_block_restarts_from_its_checkpoint_at_another_width(job, options, sta
 @pytest.mark.parametrize(
     ("moment", "pattern"),
     [
-        ("work/tmp/blocks/*/2/whole/2/state", "work/tmp/blocks/*/1/whole/*/c.0.0.0"),
+        ("work/tmp/blocks/*/1/whole/2/state", "work/tmp/blocks/*/1/whole/*/c.0.0.0"),
         ("work/tmp/sort/*/spill/done/0", "work/tmp/sort/*/spill/keys/0"),
     ],
 )
@@ -149,7 +155,7 @@ def test_temporary_files_that_a_power_cut_spoiled_are_redone(job, options, start
 
 
 def test_a_checkpoint_is_not_trusted_without_the_chunks_it_lists(job, options, start):
-    process = start(options, "work/tmp/blocks/*/2/whole/2/state")
+    process = start(options, "work/tmp/blocks/*/1/whole/2/state")
     process.kill()
     process.wait()
     next(options["store"].glob("basis/*/*/vectors/c.0.1.1")).unlink()

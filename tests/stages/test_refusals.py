@@ -137,8 +137,8 @@ def test_the_plan_for_papers100m():
     assert (plan.block_channels, plan.blocks, plan.checkpoints) == (16, 8, 2)
     assert 8 * 16 * PAPERS.nodes < plan.peak_memory_bytes < 15 * GIB
     assert make_plan(PAPERS, Machine(6 * GIB, 2)).block_channels == 4
-    widths = [make_plan(PAPERS, Machine(200 * GIB, 8, n)).block_channels for n in (1, 2, 8, 64)]
-    assert widths == [128, 64, 16, 16]
+    widths = [make_plan(PAPERS, Machine(200 * GIB, 8, n)).block_channels for n in (1, 4, 8, 64)]
+    assert widths == [64, 32, 16, 16]
 
 
 def test_the_plan_counts_the_disk():

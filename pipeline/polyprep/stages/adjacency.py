@@ -6,7 +6,7 @@ added up afterwards, in order.
 """
 
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import reduce
 from typing import Any, Self, TypeVar
@@ -25,6 +25,7 @@ from polyprep.store.arrays import CHECKSUM_BYTES, Array, damaged
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Entries = tuple[NDArray[np.uint32], Block | None]
 _CACHE_LINE = 64
 
 
@@ -43,8 +44,9 @@ class Adjacency:
         threads: int,
         advance: Callable[[int], None] = lambda entries: None,
         cache: Location | None = None,
+        hold: bool = False,
     ) -> None:
-        """`cache` is a local folder for a copy of a remote graph."""
+        """`cache` is a local folder for a copy of a remote graph. `hold` keeps chunks once read."""
         self._arrays, self._advance, self._cache = arrays, advance, cache
         self.nodes, self.entries = arrays.offsets.shape[0] - 1, arrays.neighbors.shape[0]
         self._pool = ThreadPoolExecutor(threads + READERS)
@@ -52,6 +54,7 @@ class Adjacency:
         self.spans = [
             (at, min(at + SPAN_ROWS, self.nodes)) for at in range(0, self.nodes, SPAN_ROWS)
         ]
+        self._held: dict[int, Entries] | None = {} if hold else None
         self._read_offsets()
         self.degrees = self.counts if arrays.degrees is None else arrays.degrees.read()
 
@@ -62,11 +65,16 @@ class Adjacency:
         self._pool.shutdown(cancel_futures=True)
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        return list(self.start(function, items))
+
+    def start(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """Queue the calls on the threads. Iterating over the result waits for them."""
+
         def watched(item: Item) -> Result:
             self._advance(0)
             return function(item)
 
-        return list(self._pool.map(watched, items))
+        return self._pool.map(watched, items)
 
     def multiply(self, blocks: tuple[Block, Block, Block], factors: Block) -> Sums:
         """For blocks (u, before, w): w = factors[0]·D⁻¹Au - factors[1]·before. Returns ⟨w, u⟩."""
@@ -121,17 +129,22 @@ class Adjacency:
         self._advance(len(neighbors))
         return out
 
-    def _read_entries(self, chunk: int) -> tuple[NDArray[np.uint32], Block | None]:
+    def _read_entries(self, chunk: int) -> Entries:
+        if self._held is not None and chunk in self._held:
+            return self._held[chunk]
         neighbors, *weights = (self._read(array, chunk) for array in self._arrays.per_entry)
         if neighbors.max(initial=0) >= self.nodes:
             raise damaged(self._arrays.neighbors.file((chunk,)), "belongs to another graph")
-        return neighbors, weights[0] if weights else None
+        entries = neighbors, weights[0] if weights else None
+        if self._held is not None:
+            self._held[chunk] = entries
+        return entries
 
     def _read(self, array: Array, chunk: int) -> NDArray[Any]:
         if not self.entries:
             return np.empty(0, array.dtype)
         buffers, name = vars(self._buffers), array.location.name
-        if name not in buffers:
+        if name not in buffers or self._held is not None:
             buffers[name] = np.empty(4 * array.chunks[0] + CHECKSUM_BYTES + 1, np.uint8)
         if self._cache is None:
             return array.read_chunk((chunk,), buffers[name])

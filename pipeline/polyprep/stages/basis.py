@@ -91,7 +91,9 @@ class BasisStage:
         def advance(entries: int) -> None:
             watch.advance(entries * width)
 
-        return Adjacency(self.graph, self.plan.threads, advance, self.graph_cache)
+        return Adjacency(
+            self.graph, self.plan.threads, advance, self.graph_cache, self.plan.holds_graph
+        )
 
     def _run(self, graph: Adjacency, lanes: list[Lane], watch: Watch) -> Sums:
         block = BlockRun(self.recipe, graph, lanes, watch)
@@ -133,5 +135,5 @@ class BasisStage:
         coefficients = state[: len(COEFFICIENTS), :, : channels.stop - channels.start]
         values = [*coefficients, self.recipe.signal.transform(channels)]
         tables = [t.write_chunk((0, group), v) for t, v in zip(self.tables, values, strict=True)]
-        yield Marker(str(group), files + tables)
+        yield Marker(str(group), sorted(files + tables))
         (self.work / group).remove()

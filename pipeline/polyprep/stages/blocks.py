@@ -1,5 +1,6 @@
 """One channel block, from its features to its stored chunks."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
 
@@ -13,7 +14,7 @@ from polyprep.stages.checkpoints import Checkpoints, Lane
 from polyprep.stages.recurrence import Recurrence
 from polyprep.stages.signals import Signal
 from polyprep.stages.tasks import Watch
-from polyprep.store.arrays import Array, Receipt
+from polyprep.store.arrays import Array
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +38,7 @@ class BlockRun:
         filters = recipe.filters
         self._filters = [] if filters is None else list(self._by_column(filters, padding=0))
         self._sums = [new_block(graph.nodes, width) for _ in self._filters]
+        self._writes: list[Iterator[None]] = []
 
     def run(self, checkpoints: int, checkpoint_seconds: float | None) -> Sums:
         """Write every lane's chunks, and return the recurrence's state."""
@@ -50,12 +52,15 @@ class BlockRun:
         self._watch.advance(hop * self._graph.entries * self._width)
         for k in range(hop + 1, order + 1):
             self._watch.check()
-            recurrence.step(k - 1)
+            recurrence.step(k - 1)  # it only reads vector k-1, whose chunks are being written
+            self._await_writes()
             self._keep(k)
             if checkpoints and k < order and saved.is_due(checkpoint_seconds):
+                self._await_writes()
                 saved.save(k, room_for_two=checkpoints > 1)
         for number, total in enumerate(self._sums):
             self._write(number, total)
+        self._await_writes()
         return recurrence.state
 
     def _by_column(self, values: Sums, padding: float) -> Sums:
@@ -92,9 +97,9 @@ class BlockRun:
         self._graph.map(add, self._graph.spans)
 
     def _write(self, slot: int, total: Block | None) -> None:
-        """Store the recurrence's vector number `slot`, or `total` in its place."""
+        """Start storing the recurrence's vector number `slot`, or `total` in its place."""
 
-        def write(place: tuple[int, Lane]) -> Receipt:
+        def write(place: tuple[int, Lane]) -> None:
             chunk, lane = place
             span, output = lane.output.span(chunk), lane.output
             if total is None:
@@ -102,11 +107,14 @@ class BlockRun:
             else:
                 values = total[span, lane.columns]
             index = chunk, slot, lane.channels.start // output.chunks[2]
-            return output.write_chunk(index, values[:, None])
+            lane.files.append(output.write_chunk(index, values[:, None]))
 
-        places = list(product(range(self._lanes[0].output.count()), self._lanes))
-        for (_, lane), receipt in zip(places, self._graph.map(write, places), strict=True):
-            lane.files.append(receipt)
+        places = product(range(self._lanes[0].output.count()), self._lanes)
+        self._writes.append(self._graph.start(write, places))
+
+    def _await_writes(self) -> None:
+        while self._writes:
+            list(self._writes.pop())
 
     def _nodes(self, rows: slice) -> NDArray[np.int64]:
         index = self._recipe.index

@@ -9,10 +9,11 @@ from polyprep.errors import InputError
 from polyprep.sizes import MIB, format_size
 from polyprep.sources.base import BATCH_BYTES
 from polyprep.stages.runs import BLOCK_KEYS
-from polyprep.stages.shape import CACHE_LINE_CHANNELS, MAX_WIDTH, SPAN_ROWS, Shape, entry_chunk
+from polyprep.stages.shape import CACHE_LINE_CHANNELS, SPAN_ROWS, Shape, entry_chunk
 
 PROCESS_BYTES = 420 * MIB  # Python, the libraries, the compiler, and Dask's scheduler and worker
 READERS = 2  # threads that read ahead while the others compute
+_WIDEST_BLOCK = 64  # twice this gathers no faster, and has twice the memory to fault in
 _FREED_BYTES = 96 * MIB  # at most this much of the earlier stages stays with the allocator
 
 
@@ -40,6 +41,7 @@ class Plan:
     block_channels: int
     blocks: int
     threads: int
+    holds_graph: bool  # whether a block keeps the graph in memory after its first hop
     ingest_tasks: int  # how many run at once on a worker
     checkpoints: int  # copies that a block may have on disk; with 1 the old goes before the new
     memory_bytes: int
@@ -63,14 +65,19 @@ def make_plan(shape: Shape, machine: Machine, disks: Disks | None = None) -> Pla
     store, narrow = sum(stored.values()), width < shape.group_channels
     pieces = narrow * stored["basis"] // shape.groups * min(shape.groups, machine.workers)
     copies = _checkpoints_that_fit(shape, checkpoint, pieces, disks or Disks())
+    streaming = basis_bytes(shape, width, threads)
+    holds_graph = streaming + shape.entry_bytes <= machine.memory_bytes
     return Plan(
+        holds_graph=holds_graph,
         block_channels=width,
         blocks=blocks,
         threads=threads,
         ingest_tasks=tasks,
         checkpoints=copies,
         memory_bytes=machine.memory_bytes,
-        peak_memory_bytes=max(PROCESS_BYTES + tasks * each, basis_bytes(shape, width, threads)),
+        peak_memory_bytes=max(
+            PROCESS_BYTES + tasks * each, streaming + holds_graph * shape.entry_bytes
+        ),
         store_bytes=store,
         spill_bytes=_spill_bytes(shape),
         checkpoint_bytes=checkpoint,
@@ -107,29 +114,18 @@ def basis_bytes(shape: Shape, width: int, threads: int) -> int:
 
 
 def _block_channels(shape: Shape, machine: Machine) -> tuple[int, int]:
-    """The fastest width and thread count that fit: a gather costs a cache line, however narrow."""
-    group = shape.group_channels
-    fair_share = math.ceil(shape.groups / machine.workers)
-    wide = range(min(MAX_WIDTH // group, fair_share) * group, 0, -group)
-    narrow = [group >> shift for shift in range(1, group.bit_length())]
+    """The fastest width and thread count that fit. A narrow gather still costs a cache line."""
+    widest = max(shape.group_channels, _WIDEST_BLOCK)
+    fair_share = shape.group_channels * math.ceil(shape.groups / machine.workers)
     fitting = [
         (threads * min(width, CACHE_LINE_CHANNELS), width, threads)
-        for width in (*wide, *narrow)
+        for width in (1 << power for power in range(min(widest, fair_share).bit_length()))
         for threads in range(1, machine.threads + 1)
         if basis_bytes(shape, width, threads) <= machine.memory_bytes
     ]
     if not fitting:
         raise _short_of_memory(shape, machine)
-    _, width, threads = max(fitting)
-    return _evened(shape, width), threads
-
-
-def _evened(shape: Shape, width: int) -> int:
-    """The narrowest block that needs no more passes over the graph than `width` does."""
-    group = shape.group_channels
-    if width < max(group, CACHE_LINE_CHANNELS):
-        return width
-    return group * math.ceil(shape.groups / math.ceil(shape.groups * group / width))
+    return max(fitting)[1:]
 
 
 def _ingest_task_bytes(shape: Shape) -> int:
@@ -158,7 +154,7 @@ def _stored_bytes(shape: Shape) -> dict[str, int]:
     if shape.filters:
         return basis
     return basis | {
-        "graph": shape.entries * (8 if shape.weighted else 4) + 12 * shape.nodes,
+        "graph": shape.entry_bytes + 12 * shape.nodes,
         "features": shape.nodes * channels * shape.feature_itemsize,
         "nodes": shape.rows * (8 + 4 * shape.label_columns + shape.splits),
     }

@@ -12,7 +12,7 @@ import numpy as np
 from polyprep.store.arrays import even_chunk
 
 SPAN_ROWS = 2**16
-MAX_WIDTH = 128
+_SMALL_GRAPH_GROUP = 128
 CACHE_LINE_CHANNELS = 16
 _SMALL_NODES = 2**17
 _FEATURE_UNIT_BYTES = 2**27
@@ -47,6 +47,10 @@ class Shape:
         return 2 * self.edges + self.self_loops * self.nodes
 
     @property
+    def entry_bytes(self) -> int:
+        return self.entries * (8 if self.weighted else 4)
+
+    @property
     def run_edges(self) -> int:
         """The edges that one task sorts."""
         most = 2**21 if self.weighted else 2**23
@@ -65,7 +69,7 @@ class Shape:
     @property
     def group_channels(self) -> int:
         """A chunk's channels: a cache line's worth, or more where that would make tiny files."""
-        most = MAX_WIDTH if self.nodes <= _SMALL_NODES else CACHE_LINE_CHANNELS
+        most = _SMALL_GRAPH_GROUP if self.nodes <= _SMALL_NODES else CACHE_LINE_CHANNELS
         return min(most, 1 << (self.channels - 1).bit_length())
 
     @property
