@@ -15,6 +15,7 @@ from polyprep.sources.arrays import edge_stream, feature_stream, split_arrays, s
 from polyprep.sources.base import BATCH_BYTES
 from polyprep.sources.npy import open_npy, open_npz
 from polyprep.sources.staging import stage
+from polyprep.stages.tasks import portable
 from raw_data import workspace_in
 
 NAN = np.nan
@@ -123,7 +124,7 @@ def test_no_damage_to_an_archive_gives_wrong_values(tmp_path, form):
             try:
                 found = open_npz(location, "values")["values"].read()
             except InputError as error:
-                assert str(location) in str(pickle.loads(pickle.dumps(error)))  # noqa: PT017
+                assert str(location) in str(pickle.loads(pickle.dumps(portable(error))))  # noqa: PT017
             else:
                 assert_array_equal(found, values)
 

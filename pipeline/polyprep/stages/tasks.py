@@ -6,12 +6,13 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from polyprep.errors import PolyprepError
 from polyprep.store.lease import LEASE_SECONDS, Lease
 from polyprep.store.markers import Marker, Markers
 
+Error = TypeVar("Error", bound=Exception)
 _REPORT_SECONDS = 0.25
 _REMOTE_CHECK_SECONDS = 2.0
 
@@ -94,8 +95,14 @@ def execute(parcel: bytes) -> int | PolyprepError | OSError:
                 markers.write(marker)
                 made += 1
     except (PolyprepError, OSError) as error:
-        return error.with_traceback(None)
+        return portable(error)
     return made
+
+
+def portable(error: Error) -> Error:
+    """Dask pickles an error with its causes, and a library's own error may not pickle."""
+    error.__cause__ = error.__context__ = None
+    return error.with_traceback(None)
 
 
 @cache
