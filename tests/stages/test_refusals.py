@@ -1,8 +1,10 @@
 """Bad input is refused with its cause, and harms no store."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
+import psutil
 import pytest
 
 import polyprep
@@ -172,3 +174,24 @@ def test_unfinished_work_survives_bad_input_and_the_older_command(tmp_path):
     assert not any(redone(polyprep.precompute(**options)).values())
     assert redone(polyprep.precompute(**newer))["graph"] == 0
     assert polyprep.open_store(options["store"]).self_loops
+
+
+def test_a_larger_machines_memory_setting_is_held_to_this_one(tmp_path):
+    options = save_input(tmp_path, EDGES, X)
+    plan = polyprep.precompute(**options, memory="100TB", dry_run=True).plan
+    assert plan.memory_bytes < psutil.virtual_memory().total
+
+
+def test_the_plan_counts_the_pieces_of_narrow_blocks():
+    shape = replace(PAPERS, rows=PAPERS.nodes)
+    plan = make_plan(shape, Machine(6 * GIB, 2))
+    temporary = plan.peak_disk_bytes - plan.store_bytes - 2 * plan.checkpoint_bytes
+    assert temporary == PAPERS.nodes * 11 * 16 * 4
+
+
+def test_an_interrupted_store_is_unfinished_and_not_damaged(tmp_path):
+    options = save_input(tmp_path, EDGES, X)
+    with pytest.raises(KeyboardInterrupt):
+        polyprep.precompute(**options, progress=interrupt_at("basis"))
+    with pytest.raises(polyprep.InputError, match="is not finished"):
+        polyprep.verify(options["store"])
