@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from polyprep.stages.adjacency import new_block
+from polyprep.stages.memory import new_block
 from polyprep.store.reader import Store
 
 MOST_ENTRIES = 2**28

@@ -17,8 +17,9 @@ import torch
 import polyprep
 from ceiling import gathers_per_second
 from measuring import machine
-from polyprep.stages.adjacency import Adjacency, new_block
+from polyprep.stages.adjacency import Adjacency
 from polyprep.stages.graph import GraphArrays
+from polyprep.stages.memory import new_block
 from polyprep.store.arrays import Array
 
 CHANNELS = 128

@@ -14,7 +14,7 @@ import numpy as np
 from measuring import machine
 from polyprep.kernels.lanczos import multiply_rows
 from polyprep.sizes import format_size, memory_budget
-from polyprep.stages.adjacency import new_block
+from polyprep.stages.memory import new_block
 from polyprep.stages.plan import Machine, make_plan
 from polyprep.stages.shape import CACHE_LINE_CHANNELS, Shape
 

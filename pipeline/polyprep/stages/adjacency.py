@@ -26,15 +26,6 @@ from polyprep.store.arrays import CHECKSUM_BYTES, Array, damaged
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 Entries = tuple[NDArray[np.uint32], Block | None]
-_CACHE_LINE = 64
-
-
-def new_block(nodes: int, width: int) -> Block:
-    """Zeros that start on a cache line. numpy's own do not, so each row would straddle two."""
-    size = 4 * nodes * width
-    raw = np.zeros(size + _CACHE_LINE, np.uint8)
-    skip = -raw.ctypes.data % _CACHE_LINE
-    return raw[skip : skip + size].view(np.float32).reshape(nodes, width)
 
 
 class Adjacency:
@@ -42,7 +33,7 @@ class Adjacency:
         self,
         arrays: GraphArrays,
         threads: int,
-        advance: Callable[[int], None] = lambda entries: None,
+        advance: Callable[[int], None] = lambda values: None,
         cache: Location | None = None,
         hold: bool = False,
     ) -> None:
@@ -55,6 +46,7 @@ class Adjacency:
             (at, min(at + SPAN_ROWS, self.nodes)) for at in range(0, self.nodes, SPAN_ROWS)
         ]
         self._held: dict[int, Entries] | None = {} if hold else None
+        self._direction = -1
         self._read_offsets()
         self.degrees = self.counts if arrays.degrees is None else arrays.degrees.read()
 
@@ -78,8 +70,10 @@ class Adjacency:
 
     def multiply(self, blocks: tuple[Block, Block, Block], factors: Block) -> Sums:
         """For blocks (u, before, w): w = factors[0]·D⁻¹Au - factors[1]·before. Returns ⟨w, u⟩."""
-        chunks = range(len(self._first_rows) - 1)
-        pieces = self.map(lambda chunk: self._multiply_chunk(chunk, blocks, factors), chunks)
+        # Each pass starts where the last ended, with the chunks that the page cache still has.
+        self._direction = direction = -self._direction
+        chunks = range(len(self._first_rows) - 1)[::direction]
+        pieces = self.map(lambda at: self._multiply_chunk(at, blocks, factors), chunks)[::direction]
         rows: list[int] = []
         totals: list[Sums] = []
         for chunk, (head, _, tail) in enumerate(pieces):
@@ -126,7 +120,7 @@ class Adjacency:
                 )
                 tail = self._first_entries[chunk + 1] - int(counts[stop - 1]) - base
                 lanczos.sum_entries(out[2], neighbors, weights, tail, len(neighbors), u, lanes)
-        self._advance(len(neighbors))
+        self._advance(len(neighbors) * len(lanes))
         return out
 
     def _read_entries(self, chunk: int) -> Entries:

@@ -1,6 +1,6 @@
-"""The basis stage. Its unit is a group of channels, and its task a block of one or more groups.
+"""The basis stage. Its unit is a group of channels, and it runs a block of one or more at once.
 
-A block narrower than a group runs in turn with its siblings, inside the group's one task. Their
+A block narrower than a group runs in turn with its siblings, inside one task. Their
 pieces are joined at the end, so a stored chunk is only ever written whole.
 """
 
@@ -18,10 +18,11 @@ from polyprep.stages.adjacency import Adjacency
 from polyprep.stages.blocks import BlockRun, Recipe
 from polyprep.stages.checkpoints import Lane
 from polyprep.stages.graph import GraphArrays
+from polyprep.stages.memory import Workspace
 from polyprep.stages.plan import Plan
 from polyprep.stages.recurrence import COEFFICIENTS
 from polyprep.stages.shape import Shape
-from polyprep.stages.tasks import Step, Task, Watch
+from polyprep.stages.tasks import Step, Task, Watch, share_out
 from polyprep.store.arrays import Array, Receipt
 from polyprep.store.markers import Marker, Markers
 
@@ -36,6 +37,7 @@ class BasisStage:
     work: Location  # checkpoints and pieces
     graph_cache: Location | None
     checkpoint_seconds: float | None
+    one_task: bool  # for all the blocks, which then share their memory and the opened graph
 
     @property
     def vectors(self) -> Array:
@@ -55,13 +57,12 @@ class BasisStage:
     def steps(self) -> Iterator[Step]:
         if self.markers.finished():
             return
-        shape, narrow = self.shape, self.plan.block_channels < self.shape.group_channels
+        shape = self.shape
         each = shape.group_channels * shape.order * self.graph.neighbors.shape[0]
+        blocks = list(self._blocks(self.markers.missing(shape.groups)))
         tasks = [
-            Task(
-                each * len(groups), partial(self._run_narrow if narrow else self._run_wide, groups)
-            )
-            for groups in self._blocks(self.markers.missing(shape.groups))
+            Task(each * sum(map(len, share)), partial(self._run_blocks, share))
+            for share in share_out(blocks, not self.one_task)
         ]
         yield Step("basis", "basis", "values summed", each * shape.groups, self.markers, tasks)
         units, entries = map(str, range(shape.groups)), self.graph.neighbors.shape[0]
@@ -87,42 +88,41 @@ class BasisStage:
             piece = replace(vectors, location=folder / "piece", chunks=(*vectors.chunks[:2], width))
             yield Lane(slice(first, min(first + width, span.stop)), slice(0, width), piece, folder)
 
-    def _open_graph(self, width: int, watch: Watch) -> Adjacency:
-        def advance(entries: int) -> None:
-            watch.advance(entries * width)
+    def _run_blocks(self, blocks: list[list[int]], watch: Watch) -> Iterator[Marker]:
+        plan, narrow = self.plan, self.plan.block_channels < self.shape.group_channels
+        run, cache = self._run_narrow if narrow else self._run_wide, self.graph_cache
+        with Adjacency(self.graph, plan.threads, watch.advance, cache, plan.holds_graph) as graph:
+            space = Workspace(graph)
+            for groups in blocks:
+                yield from run(space, groups, watch)
 
-        return Adjacency(
-            self.graph, self.plan.threads, advance, self.graph_cache, self.plan.holds_graph
-        )
-
-    def _run(self, graph: Adjacency, lanes: list[Lane], watch: Watch) -> Sums:
-        block = BlockRun(self.recipe, graph, lanes, watch)
+    def _run(self, space: Workspace, lanes: list[Lane], watch: Watch) -> Sums:
+        vectors = space.zeros(self.shape.vectors_held, lanes[-1].columns.stop)
+        block = BlockRun(self.recipe, space.graph, vectors, lanes, watch)
         return block.run(self.plan.checkpoints, self.checkpoint_seconds)
 
-    def _run_wide(self, groups: list[int], watch: Watch) -> Iterator[Marker]:
+    def _run_wide(self, space: Workspace, groups: list[int], watch: Watch) -> Iterator[Marker]:
         lanes = [self._lane(group, place) for place, group in enumerate(groups)]
-        with self._open_graph(lanes[-1].columns.stop, watch) as graph:
-            state = self._run(graph, lanes, watch)
+        state = self._run(space, lanes, watch)
         for group, lane in zip(groups, lanes, strict=True):
             yield from self._finish(group, lane.files, state[..., lane.columns])
 
-    def _run_narrow(self, groups: list[int], watch: Watch) -> Iterator[Marker]:
+    def _run_narrow(self, space: Workspace, groups: list[int], watch: Watch) -> Iterator[Marker]:
         (group,), width = groups, self.plan.block_channels
         lanes, last = list(self._narrow_lanes(group)), self.shape.order
-        with self._open_graph(width, watch) as graph:
-            for lane in lanes:
-                if last in lane.hops():
-                    watch.advance(last * graph.entries * width)
-                else:
-                    lane.write_state(last, self._run(graph, [lane], watch))
-                    lane.forget(but=last)
-            try:
-                state = np.concatenate([lane.read_state(last) for lane in lanes], axis=2)
-                places = product(range(self.vectors.count()), range(self.shape.hops_kept))
-                files = graph.map(partial(self._join, group, lanes), places)
-            except DamagedStoreError:
-                (self.work / group).remove()
-                raise
+        for lane in lanes:
+            if last in lane.hops():
+                watch.advance(last * space.graph.entries * width)
+            else:
+                lane.write_state(last, self._run(space, [lane], watch))
+                lane.forget(but=last)
+        try:
+            state = np.concatenate([lane.read_state(last) for lane in lanes], axis=2)
+            places = product(range(self.vectors.count()), range(self.shape.hops_kept))
+            files = space.graph.map(partial(self._join, group, lanes), places)
+        except DamagedStoreError:
+            (self.work / group).remove()
+            raise
         yield from self._finish(group, files, state)
 
     def _join(self, group: int, lanes: list[Lane], place: tuple[int, int]) -> Receipt:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from polyprep.kernels import lanczos
 from polyprep.kernels.lanczos import Block, Sums
-from polyprep.stages.adjacency import Adjacency, new_block
+from polyprep.stages.adjacency import Adjacency
 from polyprep.stages.checkpoints import Checkpoints, Lane
 from polyprep.stages.recurrence import Recurrence
 from polyprep.stages.signals import Signal
@@ -30,14 +30,18 @@ class Recipe:
 
 
 class BlockRun:
-    def __init__(self, recipe: Recipe, graph: Adjacency, lanes: list[Lane], watch: Watch) -> None:
+    def __init__(
+        self, recipe: Recipe, graph: Adjacency, blocks: list[Block], lanes: list[Lane], watch: Watch
+    ) -> None:
+        """`blocks` are zeros: the recurrence's vectors, and then a sum for each filter."""
         self._recipe, self._graph, self._lanes, self._watch = recipe, graph, lanes, watch
-        self._width = width = lanes[-1].columns.stop
+        self._width = lanes[-1].columns.stop
         given = None if recipe.favard is None else self._by_column(recipe.favard, padding=1)
-        self._recurrence = Recurrence(graph, width, recipe.order, recipe.reorthogonalize, given)
         filters = recipe.filters
         self._filters = [] if filters is None else list(self._by_column(filters, padding=0))
-        self._sums = [new_block(graph.nodes, width) for _ in self._filters]
+        held = len(blocks) - len(self._filters)
+        vectors, self._sums = blocks[:held], blocks[held:]
+        self._recurrence = Recurrence(graph, vectors, recipe.order, recipe.reorthogonalize, given)
         self._writes: list[Iterator[None]] = []
 
     def run(self, checkpoints: int, checkpoint_seconds: float | None) -> Sums:

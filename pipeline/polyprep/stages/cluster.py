@@ -106,7 +106,10 @@ class Cluster:
     def _collect(self) -> None:
         for future in self._wait():
             run, task, _ = self._running.pop(future)
-            self.made[run.step.stage] += self._outcome(future)
+            made, error = self._outcome(future)
+            self.made[run.step.stage] += made
+            if error is not None:
+                raise error
             run.unfinished -= 1
             run.done += task.size
 
@@ -144,9 +147,9 @@ class Cluster:
             self.seconds[stage] += time.perf_counter() - started
         return [future for future in running if future.done()]
 
-    def _outcome(self, future: Any) -> int:
+    def _outcome(self, future: Any) -> tuple[int, Exception | None]:
         try:
-            outcome = future.result()
+            made, failure = future.result()
         except distributed.KilledWorker:
             raise PolyprepError(
                 "Several workers died on the same task, most likely for lack of memory. Run the "
@@ -154,9 +157,7 @@ class Cluster:
             ) from None
         except distributed.client.FutureCancelledError as error:
             raise PolyprepError(f"{error} Run the command again: it resumes.") from None
-        if isinstance(outcome, Exception):
-            raise outcome
-        return int(outcome)
+        return made, failure
 
     def _show(self, run: _StepRun) -> None:
         step, done = run.step, run.done

@@ -107,6 +107,7 @@ class Engine:
             work=scratch / "blocks" / markers.folder.name,
             graph_cache=None if root.is_local else scratch / contents.paths["graph"],
             checkpoint_seconds=self.resources.checkpoint_seconds,
+            one_task=self.resources.scheduler is None,
         )
         self.cluster.run([stage], at_once=1)
 

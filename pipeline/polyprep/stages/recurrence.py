@@ -11,20 +11,27 @@ from polyprep.bases import BREAKDOWN
 from polyprep.errors import InputError
 from polyprep.kernels import lanczos
 from polyprep.kernels.lanczos import Block, Sums
-from polyprep.stages.adjacency import Adjacency, new_block
+from polyprep.stages.adjacency import Adjacency
 
 COEFFICIENTS = ("gamma", "sqrt_beta", "norms")
 
 
 class Recurrence:
-    """With `given` (γ and √β) it follows them; without, it reads them off the data."""
+    """With `given` (γ and √β) it follows them; without, it reads them off the data.
+
+    `blocks` start as zeros. It takes two, or one for each vector in order to reorthogonalise.
+    """
 
     def __init__(
-        self, graph: Adjacency, width: int, order: int, reorthogonalize: bool, given: Sums | None
+        self,
+        graph: Adjacency,
+        blocks: list[Block],
+        order: int,
+        reorthogonalize: bool,
+        given: Sums | None,
     ) -> None:
         self._graph, self._reorthogonalize, self._free = graph, reorthogonalize, given is None
-        held = max(2, order + 1) if reorthogonalize else 2
-        self.blocks = [new_block(graph.nodes, width) for _ in range(held)]
+        self.blocks, width = blocks, blocks[0].shape[1]
         self.state = np.zeros((len(COEFFICIENTS) + 1, order + 1, width))
         self._gamma, self._sqrt_beta, self._norms, self._scales = self.state
         if given is not None:

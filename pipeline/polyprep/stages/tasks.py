@@ -12,6 +12,7 @@ from polyprep.errors import PolyprepError
 from polyprep.store.lease import LEASE_SECONDS, Lease
 from polyprep.store.markers import Marker, Markers
 
+Unit = TypeVar("Unit")
 Error = TypeVar("Error", bound=Exception)
 _REPORT_SECONDS = 0.25
 _REMOTE_CHECK_SECONDS = 2.0
@@ -69,14 +70,14 @@ class Stage(Protocol):
         """What is left to do. Each step must have run before the next is asked for."""
 
 
-def share_out(units: Sequence[int], seekable: bool) -> list[list[int]]:
-    """A task for each unit, or one for all when the stream can only be read from its start."""
-    if seekable or not units:
+def share_out(units: Sequence[Unit], apart: bool) -> list[list[Unit]]:
+    """A task for each unit, or one for all, as when a stream can only be read from its start."""
+    if apart or not units:
         return [[unit] for unit in units]
     return [list(units)]
 
 
-def execute(parcel: bytes) -> int | PolyprepError | OSError:
+def execute(parcel: bytes) -> tuple[int, PolyprepError | OSError | None]:
     """Run the task that the command packed, on a worker, and count the units that it made.
 
     An expected error is returned, not raised, since Dask would log it with a traceback.
@@ -95,8 +96,8 @@ def execute(parcel: bytes) -> int | PolyprepError | OSError:
                 markers.write(marker)
                 made += 1
     except (PolyprepError, OSError) as error:
-        return portable(error)
-    return made
+        return made, portable(error)
+    return made, None
 
 
 def portable(error: Error) -> Error:
