@@ -107,14 +107,14 @@ def precompute_with_a_kill(command: list[object], store: Path) -> dict:
     saved = max(
         ingested, *map(watch.written, ("basis/*/*/done/*", "work/tmp/blocks/*/*/*/*/state"))
     )
-    nodes = watch.written("nodes/*/done/0") - watch.written("nodes/*/index/c.0")
+    nodes = watch.written("nodes/*/done/0") - started
     print(f"killed at {first.seconds:.0f} s, losing {killed - saved:.0f} s of work", flush=True)
     second = measure(command, watch.look)
     result = json.loads(second.output)
     plan, resumed = result["plan"], result["stages"][3]
     result["basis_seconds"] = saved - ingested + resumed["seconds"]
     print(f"{result['entries']:,} entries, {result['rows']:,} rows, width {plan['block_channels']}")
-    print(f"start-up and graph {ingested - started:.0f} s, with nodes ({nodes:.1f} s) beside it")
+    print(f"start-up and graph {ingested - started:.0f} s, with nodes done at {nodes:.0f} s")
     print(f"basis {result['basis_seconds']:.0f} s net of that; {resumed['reused']} groups reused")
     print(f"both commands {first.seconds + second.seconds:.0f} s")
     print(
