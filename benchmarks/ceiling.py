@@ -5,6 +5,7 @@ import subprocess
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -15,10 +16,11 @@ from polyprep.store.reader import Store
 MOST_ENTRIES = 2**28
 
 
-def compile_gather(width: int):
+def compile_gather(width: int, locality: int):
     with tempfile.TemporaryDirectory() as folder:
         source, library = Path(__file__).with_name("gather.c"), Path(folder, "gather.so")
         flags = ["-O3", "-march=native", "-shared", "-fPIC", f"-DWIDTH={width}"]
+        flags.append(f"-DLOCALITY={locality}")
         subprocess.run(["cc", *flags, source, "-o", library], check=True)
         gather = ctypes.CDLL(str(library)).gather
     gather.argtypes = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_size_t]
@@ -27,17 +29,18 @@ def compile_gather(width: int):
 
 
 def gathers_per_second(store: Store, width: int, threads: int) -> float:
-    """The median of five passes at the best prefetch distance, with the ids already in memory.
+    """The median of five passes with the best prefetch hint and distance, the ids in memory.
 
     A graph of more than 2²⁸ entries is represented by evenly spaced chunks of it.
     """
-    neighbors, gather = store.array("graph", "neighbors"), compile_gather(width)
+    neighbors = store.array("graph", "neighbors")
+    gathers = [compile_gather(width, locality) for locality in (0, 3)]
     step = -(-neighbors.shape[0] // MOST_ENTRIES)
     chunks = [neighbors.read_chunk((at,)) for at in range(0, neighbors.count(), step)]
     block = new_block(store.nodes, width)
     block[:] = 1
 
-    def rate(ahead: int) -> float:
+    def rate(gather, ahead: int) -> float:
         def run(ids: np.ndarray) -> float:
             return gather(block.ctypes.data, ids.ctypes.data, len(ids), ahead)
 
@@ -48,8 +51,8 @@ def gathers_per_second(store: Store, width: int, threads: int) -> float:
         return entries / seconds
 
     with ThreadPoolExecutor(threads) as pool:
-        best = max((8, 16, 32, 64, 128, 256), key=rate)
-        return float(np.median([rate(best) for _ in range(5)]))
+        best = max(product(gathers, (8, 16, 32, 64, 128, 256)), key=lambda choice: rate(*choice))
+        return float(np.median([rate(*best) for _ in range(5)]))
 
 
 def bare_seconds(store: Store, result: dict) -> float:

@@ -11,7 +11,7 @@ float gather(const Line *block, const uint32_t *ids, size_t count, size_t ahead)
         const Line *next = block + (size_t)ids[i + ahead < count ? i + ahead : i] * LINES;
         const Line *row = block + (size_t)ids[i] * LINES;
         for (int line = 0; line < LINES; line++) {
-            __builtin_prefetch(next + line);
+            __builtin_prefetch(next + line, 0, LOCALITY);
             total[line] += row[line];
         }
     }

@@ -23,6 +23,8 @@ from polyprep.kernels import inlined, kernel
 
 # How far a prefetch runs ahead of its use: this many channels' worth of rows, within these bounds.
 AHEAD_CHANNELS, LEAST_AHEAD, MOST_AHEAD = 2048, 32, 128
+# Rows of a block this large are seldom met again, and would push the page tables out of the cache.
+UNCACHED_VALUES = 2**27
 RUN = 256  # longer rows are summed in runs: float32 alone is 1% off at degree 1M
 
 Block = NDArray[np.float32]
@@ -68,17 +70,20 @@ def _store(_: Any, array: Any, row: Any, value: Any) -> Any:
     return types.void(array, types.int64, Vector(array.dtype, value.width)), generate
 
 
-def _prefetch(_: Any, array: Any, row: Any, lanes: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        shape = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, I32, I32, I32])
-        function = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
-        address = _row_address(context, builder, signature, args, len(lanes))
-        for line in range(0, len(lanes), 16):
-            pointer = builder.bitcast(builder.gep(address, [I64(line)]), cgutils.voidptr_t)
-            builder.call(function, [pointer, I32(0), I32(3), I32(1)])  # read, keep, data
-        return context.get_dummy_value()
+def _prefetcher(locality: int) -> Any:
+    def typed(_: Any, array: Any, row: Any, lanes: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            shape = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, I32, I32, I32])
+            function = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
+            address = _row_address(context, builder, signature, args, len(lanes))
+            for line in range(0, len(lanes), 16):
+                pointer = builder.bitcast(builder.gep(address, [I64(line)]), cgutils.voidptr_t)
+                builder.call(function, [pointer, I32(0), I32(locality), I32(1)])  # read, data
+            return context.get_dummy_value()
 
-    return types.void(array, types.int64, lanes), generate
+        return types.void(array, types.int64, lanes), generate
+
+    return intrinsic(typed)
 
 
 def _splat(_: Any, value: Any, lanes: Any) -> Any:
@@ -108,7 +113,8 @@ def _define_operator(function: Any, instruction: str) -> None:
     overload(function)(lambda a, b: (lambda a, b: apply(a, b)) if isinstance(a, Vector) else None)
 
 
-load, store, prefetch, splat = map(intrinsic, (_load, _store, _prefetch, _splat))
+load, store, splat = map(intrinsic, (_load, _store, _splat))
+prefetch_to_keep, prefetch_for_once = _prefetcher(3), _prefetcher(0)
 widen, narrow = _conversion("fpext", types.float64), _conversion("fptrunc", types.float32)
 _define_operator(operator.add, "fadd")
 _define_operator(operator.sub, "fsub")
@@ -126,7 +132,11 @@ def _sum_run(neighbors: Any, weights: Any, start: int, stop: int, u: Any, lanes:
     total, last = splat(np.float32(0), lanes), len(neighbors) - 1
     ahead = np.uint64(min(max(AHEAD_CHANNELS // len(lanes), LEAST_AHEAD), MOST_AHEAD))
     for entry in range(np.uint64(start), np.uint64(stop)):
-        prefetch(u, neighbors[min(entry + ahead, np.uint64(last))], lanes)
+        coming = neighbors[min(entry + ahead, np.uint64(last))]
+        if u.size < UNCACHED_VALUES:
+            prefetch_to_keep(u, coming, lanes)
+        else:
+            prefetch_for_once(u, coming, lanes)
         total = total + _weighted(load(u, neighbors[entry], lanes), weights, entry, lanes)
     return total
 
