@@ -113,7 +113,7 @@ def _flag(setting: Field[Any]) -> inspect.Parameter:
     if get_origin(kind) is Literal:
         metavar = "|".join(get_args(kind))
     if kind is bool:
-        name = f"{name}/--no-{name[2:]}" if setting.default is not False else name
+        name = f"{name}/--no-{name[2:]}"
     elif setting.default is not None:
         about += f" Default: {setting.default}."
     parsed = kind if kind in (bool, int, float) else str

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from polyprep_cli.terminal import Terminal
 
 if TYPE_CHECKING:
-    from polyprep.training.runs import TrainResult
+    from polyprep.runs.reader import TrainResult
 
 
 def show_scores(terminal: Terminal, result: "TrainResult") -> None:

@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
+from numpy.typing import NDArray
+
 Task = Literal["binary", "multiclass", "multilabel", "regression"]
 Metric = Literal["accuracy", "roc-auc", "average-precision", "f1", "rmse"]
 
@@ -24,3 +27,8 @@ class LabelInfo:
     classes: tuple[str | int | float | bool, ...] = ()
     metric: Metric | None = None  # set when the data set defines one
     evaluator: str | None = None  # the name that OGB's Evaluator knows the data set by
+
+
+def is_labeled(labels: NDArray[np.float32]) -> NDArray[np.bool_]:
+    """Which rows have a value in any column."""
+    return np.asarray(~np.isnan(labels).all(axis=1))

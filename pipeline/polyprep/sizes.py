@@ -3,7 +3,6 @@
 from polyprep.errors import InputError
 
 MIB = 2**20
-GIB = 2**30
 
 
 def memory_budget(memory: str | int | None) -> int:

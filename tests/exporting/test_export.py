@@ -15,7 +15,7 @@ from torch_geometric.utils import remove_self_loops, to_undirected
 
 import polyprep
 from polyprep.exporting import export as export_module
-from polyprep.training.runs import open_run
+from polyprep.runs.reader import open_run
 
 NODES, ORDER = 150, 8
 RNG = np.random.default_rng(0)

@@ -74,9 +74,9 @@ def test_optbasis_learns_the_published_filters_best_and_soonest(cli, data_dir, t
     result = json.loads(cli("reproduce", "regression", "--data-dir", data_dir, "--json").stdout)
     assert result["samples"] == 60
     for figures in result["mse"], result["steps"]:
-        assert min(REGRESSION_MSE, key=figures.get) == "optbasis"
+        assert min(figures, key=figures.get) == "optbasis"
     assert result["mse"]["optbasis"] <= 0.008
-    assert result["mse"]["closed-form"] <= 0.0004
+    assert result["closed_form_mse"] <= 0.0004
     with Image.open(tmp_path / result["plot"]) as plot:
         assert plot.format == "PNG"
 

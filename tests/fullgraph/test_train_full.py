@@ -15,9 +15,9 @@ from polyprep.fullgraph.fitting import graph_tensors, make_optimizer
 from polyprep.fullgraph.models import MODELS
 from polyprep.fullgraph.recipes import Recipe, choose_recipe
 from polyprep.nn.sparse import SparseMatrix
+from polyprep.runs.reader import open_run
 from polyprep.settings.names import ModelName
 from polyprep.settings.train_full import TrainFullSettings
-from polyprep.training.runs import open_run
 from spectral_reference import random_edges
 
 NODES = 300

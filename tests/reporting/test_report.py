@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 import polyprep
 from polyprep.reporting.spectrum import quadrature, smoothed_density
-from polyprep.training.runs import open_run
+from polyprep.runs.reader import open_run
 
 NODES = 120
 RNG = np.random.default_rng(0)

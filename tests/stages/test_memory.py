@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 
+import polyprep
 from graph_reference import as_flags, save_input
 from measuring import POLYPREP, measure
 
@@ -31,3 +32,11 @@ def test_one_huge_hub_at_order_20(tmp_path, extra):
     options = save_input(tmp_path, edges, rng.standard_normal((1_500_000, 16), np.float32))
     np.save(tmp_path / "nodes.npy", np.arange(1000))
     peak_and_plan(options | extra | {"order": 20, "nodes": tmp_path / "nodes.npy"})
+
+
+def test_scoring_all_nodes_counts_torch_against_the_cap(tmp_path):
+    name, cap = "generated:nodes=2e6,edges=4e6,channels=32,labeled=0.001", 1300 * 2**20
+    store = polyprep.precompute(dataset=name, order=2, store=tmp_path / "s")
+    run = polyprep.train(store=store, epochs=1, hidden=8, out=tmp_path / "run").run
+    flags = "--nodes", "all", "--memory", cap, "--out", tmp_path / "p.parquet"
+    assert measure([*POLYPREP, "predict", run, *flags]).peak_bytes <= cap

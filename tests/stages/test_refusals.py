@@ -195,3 +195,20 @@ def test_an_interrupted_store_is_unfinished_and_not_damaged(tmp_path):
         polyprep.precompute(**options, progress=interrupt_at("basis"))
     with pytest.raises(polyprep.InputError, match="is not finished"):
         polyprep.verify(options["store"])
+
+
+@pytest.mark.parametrize(
+    "name", ["source_column", "weight_column", "feature_columns", "exclude_columns", "label_column"]
+)
+def test_a_column_flag_with_no_table_is_not_ignored(tmp_path, name):
+    arrays = {"edges": EDGES, "features": X, "labels": np.arange(len(X)) % 2}
+    for graph in arrays, {"dataset": "generated:nodes=100"}:
+        with pytest.raises(polyprep.InputError, match="--" + name.replace("_", "-")):
+            polyprep.precompute(**graph, **{name: "3"}, store=tmp_path / "s")
+
+
+def test_a_flag_turns_off_a_switch_of_the_config(tmp_path, cli):
+    (tmp_path / "c.toml").write_text('dataset = "generated:nodes=100"\nself_loops = true')
+    command = "precompute", "--config", "c.toml", "--dry-run", "--json"
+    looped, plain = (json.loads(cli(*command, *f).stdout) for f in ([], ["--no-self-loops"]))
+    assert looped["entries"] - plain["entries"] == 100

@@ -1,6 +1,8 @@
 """Stores made from tables, and tables read against a store."""
 
+import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import pytest
 
 import polyprep
@@ -76,3 +78,29 @@ def test_only_changed_values_redo_a_stage(tmp_path):
     assert len(redone(edges, nodes)) == 4
     assert redone(edges.replace(",", ";"), "Accounts\n\n" + nodes) == []
     assert redone(edges, nodes.replace("-2,", "-2,b")) == ["nodes"]
+
+
+def test_the_parts_that_dask_writes_keep_their_order(tmp_path):
+    x = np.random.default_rng(0).standard_normal((120, 2))
+    frame = dd.from_pandas(pd.DataFrame(x, columns=["a", "b"]), npartitions=12)
+    frame.to_parquet(tmp_path / "x", write_index=False, compute_kwargs={"scheduler": "sync"})
+    options = {"edges": np.array([[0, 1, 2], [1, 2, 3]]), "order": 0, "store": tmp_path / "s"}
+    store = polyprep.open_store(polyprep.precompute(features=tmp_path / "x", **options))
+    np.testing.assert_allclose(store.read("monomial")[:, 0], x, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("labels", "unlabeled", "classes"),
+    [
+        (np.array([3, -100, 5, -100]), -100, (3, 5)),
+        (np.uint8([3, 255, 5, 254]), "255,254", (3, 5)),
+        (np.float32([3, -9.9, 5, -9.9]), [-9.9], (3, 5)),
+        (np.array(["a", "?", "b", "?"]), "?", ("a", "b")),
+    ],
+)
+def test_unlabeled_values_of_an_array_are_no_class(tmp_path, labels, unlabeled, classes):
+    options = {"edges": np.array([[0, 1, 2], [1, 2, 3]]), "features": np.eye(4), "order": 0}
+    made = polyprep.precompute(labels=labels, unlabeled=unlabeled, store=tmp_path / "s", **options)
+    store = polyprep.open_store(made)
+    assert store.label_info.classes == classes
+    np.testing.assert_array_equal(store.labels[:, 0], [0, np.nan, 1, np.nan])

@@ -8,13 +8,13 @@ import torch
 import polyprep
 from graph_reference import gram_schmidt
 from polyprep.bases import BASES
+from polyprep.runs.filters import Recurrence
+from polyprep.runs.reader import open_run
 from polyprep.settings.train import TrainSettings
 from polyprep.training.defaults import choose_recipe
 from polyprep.training.devices import borrow_torch
-from polyprep.training.filters import Recurrence
 from polyprep.training.fused import Dropout, contract
 from polyprep.training.heads import FilterHead
-from polyprep.training.runs import open_run
 from polyprep.training.scaling import measure_scaling
 from polyprep.training.terms import Terms
 from training_inputs import ORDER, QUICK, favard_terms, load_model

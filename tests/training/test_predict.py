@@ -11,9 +11,9 @@ import pandas as pd
 import pytest
 
 import polyprep
-from graph_reference import gram_schmidt
+from graph_reference import gram_schmidt, interrupt_at
 from polyprep import InputError
-from polyprep.training.runs import open_run
+from polyprep.runs.reader import open_run
 from training_inputs import ORDER, QUICK, Interrupt, favard_terms, scores_from_vectors, scores_of
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -82,6 +82,7 @@ def test_all_nodes_are_scored_from_a_store_that_kept_the_labelled_ones(graph, st
     expected = scores_from_vectors(open_run(result), polyprep.open_store(store).read_stored())
     for nodes, ids in (
         (None, range(0, 900, 4)),
+        ("labeled", range(0, 900, 4)),
         ("all", range(900)),
         ([8, 4], [4, 8]),
         ([8, 5], [5, 8]),
@@ -163,7 +164,7 @@ def test_a_run_of_format_1_still_predicts_the_same(name):
 
 def test_favard_parameters_are_read_without_torch():
     script = (
-        "import sys; from polyprep.training.runs import favard_parameters as f;"
+        "import sys; from polyprep.runs.reader import favard_parameters as f;"
         "print(f(sys.argv[1])[0].shape, 'torch' in sys.modules)"
     )
     command = [sys.executable, "-c", script, FIXTURES / "run-format-1/filter"]
@@ -182,3 +183,12 @@ def test_a_damaged_or_later_run_is_refused():
         polyprep.predict("run", store=store)
     with pytest.raises(InputError, match="is not a run"):
         polyprep.predict(store)
+
+
+def test_scoring_all_nodes_spares_an_unfinished_precompute(graph, tmp_path):
+    few = replace(graph, labels=np.where(np.arange(900) % 4, -1, graph.labels))
+    result = polyprep.train(store=few.precompute(tmp_path, nodes="labeled"), **QUICK)
+    with pytest.raises(KeyboardInterrupt):
+        few.precompute(tmp_path, order=9, overwrite=True, progress=interrupt_at("basis"))
+    with pytest.raises(InputError, match="unfinished precompute"):
+        polyprep.predict(result, nodes="all")

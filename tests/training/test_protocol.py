@@ -139,3 +139,17 @@ def test_stopping_waits_for_patience_and_breaks_ties_by_loss():
     assert (stopping.best.epoch, len(stopping.history)) == (3, 5)
     with pytest.raises(PolyprepError, match="loss is nan in epoch 3"):
         check_loss(float("nan"), 3)
+
+
+def test_a_seed_names_the_same_given_split_whichever_seed_came_first():
+    given = np.zeros((len(LABELS), 2), np.int8)
+    given[[0, 1], 0], given[[3, 4], 1] = [1, 2], [2, 1]
+    assert choose_split(ProtocolSettings(seed=1), 1, LABELS, THREE, given).train.tolist() == [4]
+
+
+@pytest.mark.parametrize(
+    ("classes", "positive"), [(("False", "True"), 1), ((False, True), 1), (("fraud", "ok"), 0)]
+)
+def test_true_is_the_positive_class_however_common(classes, positive):
+    labels, info = np.float32([[0], [1], [1]]), LabelInfo("binary", classes=classes)
+    assert Scorer.of(labels, info, "f1").positive == positive

@@ -17,10 +17,10 @@ import polyprep
 from graph_reference import powers
 from measuring import POLYPREP, measure
 from polyprep.events import quiet
+from polyprep.runs.reader import open_run
 from polyprep.sizes import MIB
 from polyprep.sources.base import Split
 from polyprep.training.rows import ResidentRows, StreamedRows, Wanted
-from polyprep.training.runs import open_run
 from polyprep.training.sampler import Sampler
 from training_inputs import ORDER, QUICK
 

@@ -14,7 +14,7 @@ import torch
 import polyprep
 from polyprep import InputError, PolyprepError
 from polyprep.events import Notice
-from polyprep.training.runs import favard_parameters, open_run
+from polyprep.runs.reader import favard_parameters, open_run
 from training_inputs import ORDER, QUICK, Graph, Interrupt, favard_terms, scores_of
 
 LEARN = QUICK | {"epochs": 20, "filter_learning_rate": 0.05}
@@ -246,3 +246,22 @@ def test_training_leaves_the_callers_torch_state_alone(store):
 def test_cora_reaches_its_accuracy_with_default_settings(data_dir):
     polyprep.precompute(dataset="cora", data_dir=data_dir)
     assert polyprep.train(split="balanced", runs=3).test >= 0.85
+
+
+def test_flags_that_do_not_fit_the_store_are_not_ignored(graph, tmp_path):
+    store = graph.precompute(tmp_path, unlabeled="2")
+    assert polyprep.train(store=store, unlabeled=2, **QUICK).metric == "roc-auc"
+    for options, message in (
+        ({"unlabeled": 1}, "--unlabeled says how to read --labels"),
+        ({"label_column": "churn"}, "--label-column says how to read --labels"),
+        ({"split_column": "fold"}, "--split-column says how to read --splits"),
+        ({"dataset": "cora"}, "does not hold --dataset cora"),
+    ):
+        with pytest.raises(InputError, match=message):
+            polyprep.train(store=store, **options, **QUICK)
+
+
+def test_a_replaced_run_loses_its_report(store):
+    page = Path(polyprep.report(polyprep.train(store=store, out="run", **QUICK)).out)
+    polyprep.train(store=store, out="run", order=1, overwrite=True, **QUICK)
+    assert not page.exists()

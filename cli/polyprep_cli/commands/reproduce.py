@@ -51,6 +51,8 @@ def regression(terminal: Terminal, /, **options: Any) -> None:
         )
         for name, mse in result.mse.items()
     ]
+    best = f"{result.closed_form_mse:.4f} ± {result.closed_form_deviation:.4f}"
+    rows.append(("closed form", best, "-", "0"))
     terminal.table(("basis", "measured MSE", "published MSE", "steps"), rows)
     terminal.line(f"Means and standard deviations of {result.samples} samples.")
     terminal.line(f"Curves: {result.plot}")

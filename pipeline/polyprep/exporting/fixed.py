@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from polyprep.bases import chebyshev_nodes
 from polyprep.errors import InputError
-from polyprep.training.filters import Filter
+from polyprep.runs.filters import Filter
 
 Response = Callable[[Any], Any]
 # Dense towards the ends of [0, 2], as a polynomial's extremes are.
@@ -17,13 +17,6 @@ _CHECKED_AT = 1 - np.cos(np.linspace(0, np.pi, 4001))
 
 def sgc(order: int) -> Filter:
     return Filter("monomial", np.eye(order + 1)[:, -1:])
-
-
-def personalised_pagerank(order: int, teleport: float) -> Filter:
-    """K steps of APPNP's iteration: the last term takes the weight of all later ones."""
-    alpha = (1 - teleport) ** np.arange(order + 1.0)
-    alpha[:-1] *= teleport
-    return Filter("monomial", alpha[:, None])
 
 
 def interpolate(response: Response, order: int) -> tuple[Filter, float, float]:

@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from polyprep.errors import InputError
 from polyprep.events import Notice, Progress
 from polyprep.exporting import fixed
+from polyprep.runs.filters import Filter, personalised_pagerank
+from polyprep.runs.reader import open_run
 from polyprep.settings.base import flag_name
 from polyprep.settings.export import ExportSettings
 from polyprep.store.reader import Store
-from polyprep.training.filters import Filter
-from polyprep.training.runs import open_run
 
 _BASIS_PARAMETERS = "a", "b", "gamma", "sqrt_beta"
 _POOR_FIT = 0.01
@@ -45,7 +45,7 @@ def choose_signal(store: Store, settings: ExportSettings, progress: Progress) ->
     if settings.filter == "ppr":
         teleport = 0.1 if settings.teleport is None else settings.teleport
         name = f"personalised PageRank with teleport {teleport:g}"
-        return _fixed(store, name, fixed.personalised_pagerank(order, teleport))
+        return _fixed(store, name, personalised_pagerank(order, teleport))
     if settings.filter == "sgc":
         _require_self_loops(store)
         return _fixed(store, "SGC", fixed.sgc(order))

@@ -11,6 +11,7 @@ from polyprep.fullgraph import pyg_layers
 from polyprep.fullgraph.blocks import Chain, Dropout, Linear, Noise
 from polyprep.fullgraph.recipes import Recipe
 from polyprep.nn import GraphConvolution, PolynomialFilter
+from polyprep.runs.filters import personalised_pagerank
 from polyprep.settings.names import BasisName
 
 _TELEPORT = 0.1
@@ -41,8 +42,7 @@ def output_filter(r: Recipe, inputs: int, outputs: int, basis: BasisName) -> Cha
 def pagerank(r: Recipe, inputs: int, outputs: int, learned: bool) -> Chain:
     """APPNP keeps personalised PageRank's α, and GPR-GNN learns from there."""
     layer = PolynomialFilter(outputs, r.order, "monomial", shared=True, self_loops=True)
-    alpha = (1 - _TELEPORT) ** torch.arange(r.order + 1)[:, None]
-    alpha[:-1] *= _TELEPORT
+    alpha = torch.tensor(personalised_pagerank(r.order, _TELEPORT).alpha, dtype=torch.float32)
     layer.alpha = nn.Parameter(alpha, requires_grad=learned)
     return Chain(*mlp(r, inputs, outputs), Dropout(r.dropout if learned else 0), layer)
 

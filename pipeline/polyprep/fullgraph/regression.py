@@ -25,20 +25,21 @@ from polyprep.sources.named.images import filter_images
 from polyprep.training.devices import borrow_torch
 
 ORDER, STEPS, TOLERANCE = 10, 500, 1e-4
-CLOSED_FORM = "closed-form"
 _RATES = {"alpha": 0.01, "gamma": 0.05, "sqrt_beta": 0.05}
 _DECAY = 5e-4
 
 
 @dataclass(frozen=True)
 class RegressionResult:
-    """Each mapping goes from a basis's name, or `closed-form`, to a figure over the samples."""
+    """Each mapping goes from a basis's name to a figure over the samples."""
 
     samples: int
     mse: dict[str, float]
     deviation: dict[str, float]
     steps: dict[str, float]
     published: dict[str, Figure]
+    closed_form_mse: float
+    closed_form_deviation: float
     plot: str
 
 
@@ -95,14 +96,16 @@ def reproduce_regression(
     progress(Advance("regression", len(curves), len(curves), "bases"))
     best = task.errors(task.h).numpy()
     plot.write(draw_curves(curves, best))
-    final = {basis: curve[-1] for basis, curve in curves.items()} | {CLOSED_FORM: best}
+    final = {basis: curve[-1] for basis, curve in curves.items()}
     steps = {basis: float(count_steps(curve).mean()) for basis, curve in curves.items()}
     return RegressionResult(
         samples=len(best),
         mse={name: float(errors.mean()) for name, errors in final.items()},
         deviation={name: float(errors.std()) for name, errors in final.items()},
-        steps=steps | {CLOSED_FORM: 0},
+        steps=steps,
         published=dict(REGRESSION_MSE),
+        closed_form_mse=float(best.mean()),
+        closed_form_deviation=float(best.std()),
         plot=str(plot),
     )
 

@@ -16,17 +16,17 @@ from polyprep.fullgraph.models import MODELS, WITH_ORDER
 from polyprep.fullgraph.recipes import Recipe, choose_recipe
 from polyprep.fullgraph.room import POINTER, require_room
 from polyprep.nn import PolynomialFilter
+from polyprep.runs.filters import Filter
+from polyprep.runs.reader import Record, Run, TrainResult
 from polyprep.settings.train_full import TrainFullSettings
 from polyprep.sizes import memory_budget
 from polyprep.sources.base import Source, Split
 from polyprep.sources.memory import InMemory, load_graph
 from polyprep.training import saving
 from polyprep.training.devices import borrow_torch, choose_device
-from polyprep.training.filters import Filter
 from polyprep.training.metrics import Scorer
 from polyprep.training.objective import Objective
 from polyprep.training.protocol import settle_protocol
-from polyprep.training.runs import Record, Run, TrainResult
 from polyprep.training.splits import choose_split
 from polyprep.training.stopping import EarlyStopping
 from polyprep.training.tasks import as_task

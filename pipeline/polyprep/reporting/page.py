@@ -6,11 +6,12 @@ from importlib.resources import files
 from typing import Any
 
 from polyprep.errors import InputError
+from polyprep.events import Advance, Progress, quiet
 from polyprep.outputs import output_path, replacing
 from polyprep.reporting import results, spectral
 from polyprep.reporting.markup import Html, element, note
+from polyprep.runs.reader import REPORT, Run, open_run
 from polyprep.settings.report import ReportSettings
-from polyprep.training.runs import Run, open_run
 
 _SECTIONS = {
     "Scores": results.scores,
@@ -29,15 +30,21 @@ class ReportResult:
 
 
 def report(
-    run: str | os.PathLike[str], *, config: str | os.PathLike[str] | None = None, **options: Any
+    run: str | os.PathLike[str],
+    *,
+    config: str | os.PathLike[str] | None = None,
+    progress: Progress = quiet,
+    **options: Any,
 ) -> ReportResult:
     """Write the HTML page of a finished run. It needs neither the store nor the graph."""
     settings, opened = ReportSettings.load(config, **options), open_run(run)
-    path = output_path(settings.out or opened.path / "report.html")
+    path = output_path(settings.out or opened.path / REPORT)
     if path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"The report is a web page: --out {settings.out} must end in .html.")
+    progress(Advance("report", 0, 1, "pages"))
     with replacing(path) as partial:
         partial.write_text(_page(opened), encoding="utf-8", errors="replace")
+    progress(Advance("report", 1, 1, "pages"))
     return ReportResult(str(path))
 
 

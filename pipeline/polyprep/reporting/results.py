@@ -7,7 +7,7 @@ from matplotlib.ticker import MaxNLocator
 
 from polyprep.reporting.charts import colour, figure, new_chart, side_by_side
 from polyprep.reporting.markup import Html, element, joined, note, table
-from polyprep.training.runs import Run
+from polyprep.runs.reader import Run
 
 _UNDEFINED = "–"
 

@@ -6,8 +6,8 @@ from matplotlib.axes import Axes
 from polyprep.reporting.charts import COLOURS, colour, figure, new_chart, side_by_side
 from polyprep.reporting.markup import Html, joined, note
 from polyprep.reporting.spectrum import Array, quadrature, smoothed_density
-from polyprep.training.filters import Recurrence
-from polyprep.training.runs import Run
+from polyprep.runs.filters import Recurrence
+from polyprep.runs.reader import Run
 
 _EIGENVALUES = np.linspace(0, 2, 161)
 _FAINT_LINES = 40

@@ -1,9 +1,29 @@
 """Which graph to read, and how to read its tables."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
 from polyprep.settings.base import Settings, option
+
+NODE_WORDS = {"labeled": "labeled", "labelled": "labeled", "all": "all"}
+# The settings that say how to read each part of the input.
+PART_SETTINGS = {
+    "edges": ("source_column", "target_column", "weight_column"),
+    "features": ("feature_columns", "exclude_columns"),
+    "labels": ("label_column", "unlabeled"),
+    "splits": ("split_column",),
+}
+
+
+def listed(flag: object) -> list[str]:
+    """The names in `a,b`, or in a list."""
+    if flag is None:
+        return []
+    names = flag.split(",") if isinstance(flag, str) else flag
+    if not isinstance(names, Iterable):
+        names = [names]
+    return [str(name).strip() for name in names if str(name).strip()]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,14 +50,14 @@ class LabelSettings(TableSettings):
 
     labels: object = option(None, "Labels: npy, or a table of ids and labels.", metavar="FILE")
     splits: object = option(None, "Splits: npz, or a table of ids and splits.", metavar="FILE")
-    label_column: str | None = option(
+    label_column: object = option(
         None, "The label column; several for several tasks.", metavar="C[,C]"
     )
-    split_column: str | None = option(
+    split_column: object = option(
         None, "The split column; several for several splits.", metavar="C[,C]"
     )
-    unlabeled: str | None = option(
-        None, "Values of a label column that mean no label, as a blank does.", metavar="V[,V]"
+    unlabeled: object = option(
+        None, "Label values that mean no label, as a blank does.", metavar="V[,V]"
     )
 
 

@@ -18,7 +18,7 @@ class PredictSettings(Resources, TableSettings):
     )
     nodes: object = option(
         None,
-        "Every node, or those that a file lists. Default: the stored rows.",
-        metavar="all|FILE",
+        "Every node, the labelled ones, or those that a file lists. Default: the stored rows.",
+        metavar="all|labeled|FILE",
     )
     device: Device = option("auto", "Where to run the model.")

@@ -23,9 +23,10 @@ _FEW_CLASSES = 20
 class ArrayLabels(LabelStream):
     array: Array
     signed: bool  # The labels are -1 and 1 alone, so -1 is a class: one class poses no task.
+    unlabeled: tuple[str, ...]
 
     def batches(self, start: int, stop: int) -> Iterator[NDArray[np.float32]]:
-        for batch in map(_decoded, self.array.rows(start, stop)):
+        for batch in (_decoded(rows, self.unlabeled) for rows in self.array.rows(start, stop)):
             if self.info.task == "regression":
                 yield np.ascontiguousarray(batch, np.float32)
                 continue
@@ -43,6 +44,7 @@ def label_stream(
     columns: Sequence[str] | None = None,
     metric: Metric | None = None,
     evaluator: str | None = None,
+    unlabeled: Sequence[str] = (),
 ) -> ArrayLabels:
     """The labels in an (N,) or (N, tasks) array, which is read once to find the task."""
     if array.dtype.kind not in "biufUS" or len(array.shape) > 2 or array.width == 0:
@@ -53,17 +55,18 @@ def label_stream(
     require_rows(array, nodes)
     check_limits(array.name, channels=array.width)
     names = ["label"] if array.width == 1 else [f"label_{i}" for i in range(array.width)]
-    values, labelled, has_minus_one = _distinct(array)
+    values, labelled, has_minus_one = _distinct(array, unlabeled)
     signed = has_minus_one and values.tolist() == [1]
     info = _describe(array, np.array([-1, 1]) if signed and array.width == 1 else values, labelled)
     info = replace(info, columns=tuple(columns or names), metric=metric, evaluator=evaluator)
     return ArrayLabels(
         name=array.name,
-        fingerprint=fingerprint(array.fingerprint, info.columns, metric, evaluator),
+        fingerprint=fingerprint(array.fingerprint, info.columns, metric, evaluator, *unlabeled),
         seekable=array.seekable,
         info=info,
         array=array,
         signed=signed,
+        unlabeled=tuple(unlabeled),
     )
 
 
@@ -87,11 +90,11 @@ def _describe(array: Array, values: NDArray[Any], labelled: int) -> LabelInfo:
     return LabelInfo("binary" if len(classes) == 2 else "multiclass", classes=tuple(classes))
 
 
-def _distinct(array: Array) -> tuple[NDArray[Any], int, bool]:
+def _distinct(array: Array, unlabeled: Sequence[str]) -> tuple[NDArray[Any], int, bool]:
     """The sorted values, cut off just past MAX_CLASSES; the count of labels; whether -1 occurs."""
     has_minus_one = False
-    values, labelled = _decoded(np.empty(0, array.dtype.newbyteorder("="))), 0
-    for batch in map(_decoded, array.rows(0, array.shape[0])):
+    values, labelled = _decoded(np.empty(0, array.dtype.newbyteorder("=")), unlabeled), 0
+    for batch in (_decoded(rows, unlabeled) for rows in array.rows(0, array.shape[0])):
         known = batch[_is_labelled(batch)]
         if known.dtype.kind == "f" and np.isinf(known).any():
             raise InputError(f"{array.name} holds an infinite label. Mark unlabelled nodes by NaN.")
@@ -102,8 +105,18 @@ def _distinct(array: Array) -> tuple[NDArray[Any], int, bool]:
     return values, labelled, has_minus_one
 
 
-def _decoded(batch: NDArray[Any]) -> NDArray[Any]:
-    return np.strings.decode(batch, "utf-8") if batch.dtype.kind == "S" else batch
+def _decoded(batch: NDArray[Any], unlabeled: Sequence[str]) -> NDArray[Any]:
+    """Text or numbers, with blanks or NaN for the values of --unlabeled."""
+    batch = np.strings.decode(batch, "utf-8") if batch.dtype.kind == "S" else batch
+    if not unlabeled:
+        return batch
+    if batch.dtype.kind == "U":
+        return np.where(np.isin(batch, unlabeled), "", batch)
+    try:
+        numbers = np.array(unlabeled, batch.dtype if batch.dtype.kind == "f" else np.float64)
+    except ValueError:
+        raise InputError("The labels are numbers, so --unlabeled must list numbers.") from None
+    return np.where(np.isin(batch, numbers), np.nan, batch)
 
 
 def _is_labelled(batch: NDArray[Any]) -> NDArray[np.bool_]:

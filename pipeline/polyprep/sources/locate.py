@@ -5,6 +5,7 @@ from dataclasses import replace
 from polyprep.errors import InputError
 from polyprep.settings.inputs import InputSettings
 from polyprep.sources.base import Inputs
+from polyprep.sources.unused import refuse_unused
 
 
 def locate(settings: InputSettings, nodes: object = None) -> Inputs:
@@ -22,6 +23,8 @@ def locate(settings: InputSettings, nodes: object = None) -> Inputs:
         from polyprep.sources.own import replace_parts
 
         inputs = replace_parts(inputs, settings, nodes)
+    else:
+        refuse_unused(settings, {})
     # The published transform suits the published features only.
     return inputs if settings.features is None else replace(inputs, transform="none")
 

@@ -9,14 +9,13 @@ from typing import Any
 
 from polyprep.errors import InputError
 from polyprep.settings.base import flag_name
-from polyprep.settings.inputs import InputSettings
+from polyprep.settings.inputs import PART_SETTINGS, InputSettings, listed
 from polyprep.sources.arrays import ArrayFeatures, require_rows
 from polyprep.sources.base import Inputs, Source, Workspace
 from polyprep.sources.given import Given
 from polyprep.sources.objects import unpack
 from polyprep.sources.parts import Parts, array_features
-
-_PARTS = ("edges", "features", "labels", "splits")
+from polyprep.sources.unused import refuse_unused
 
 
 def locate_own(settings: InputSettings, nodes: object = None) -> Inputs:
@@ -60,7 +59,7 @@ def releasing_memory() -> Iterator[None]:
 
 
 def _given(settings: InputSettings, **more: Any) -> dict[str, Given]:
-    values = {part: getattr(settings, part) for part in _PARTS} | more
+    values = {part: getattr(settings, part) for part in PART_SETTINGS} | more
     return {part: Given.of(value, part) for part, value in values.items() if value is not None}
 
 
@@ -70,9 +69,9 @@ def _identity(given: dict[str, Given], settings: InputSettings) -> dict[str, str
         twin = next(other for other in given if given[other].is_same(value))
         identity[flag_name(part)] = identity.get(flag_name(twin)) or value.identity()
     for setting in fields(InputSettings):
-        if setting.name not in (*_PARTS, "dataset", "data_dir"):
+        if setting.name not in (*PART_SETTINGS, "dataset", "data_dir"):
             flag = getattr(settings, setting.name)
-            text = flag if flag is None or isinstance(flag, str | int) else ",".join(map(str, flag))
+            text = flag if flag is None or isinstance(flag, str) else ",".join(listed(flag))
             identity |= {flag_name(setting.name): str(text)} if text != setting.default else {}
     return identity
 
@@ -86,6 +85,7 @@ def _open(
         from polyprep.sources.tables.survey import survey
 
         table_parts = survey(given, settings, adopt=base is None)
+    refuse_unused(settings, given)
     if base is None:
         source, parts = _open_graph(given, table_parts, settings, workspace)
     else:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polyprep.errors import InputError
-from polyprep.settings.inputs import InputSettings, LabelSettings
+from polyprep.settings.inputs import InputSettings, LabelSettings, listed
 from polyprep.sources.array_labels import label_stream
 from polyprep.sources.arrays import (
     ArrayFeatures,
@@ -71,8 +71,6 @@ class Parts:
         given.require(("array", "sparse", "table"), "Edges are one array, a matrix or a table.")
         if given.form == "table":
             return self._joined_edges(self._table(given), settings)
-        if settings.weight_column is not None:
-            raise InputError(f"{given.name} is not a table, so it has no --weight-column.")
         if given.form == "sparse":
             edges = sparse_edges(given, self._nodes, self._workspace)
             are_ids = self._index is not None and self._index.is_permutation
@@ -99,7 +97,8 @@ class Parts:
         given.require(("array", "table"), "Labels are one array or a table.")
         if given.form == "array":
             self._require_clear_row_order(given)
-            stream = label_stream(given.array(self._workspace), self._nodes)
+            unlabeled = listed(self._settings.unlabeled)
+            stream = label_stream(given.array(self._workspace), self._nodes, unlabeled=unlabeled)
             if stream.signed:
                 self.notes.append(f"{given.name} holds only -1 and 1, so -1 is taken as a class.")
             return stream

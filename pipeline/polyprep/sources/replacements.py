@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from polyprep.events import Notice, Progress, quiet
 from polyprep.files import Location
-from polyprep.labels import UNUSED, LabelInfo
+from polyprep.labels import UNUSED, LabelInfo, is_labeled
 from polyprep.settings.inputs import LabelSettings
 from polyprep.sizes import memory_budget
 from polyprep.sources.base import Workspace
@@ -109,7 +109,7 @@ def _index(store: StoredNodes) -> "HashedIndex | None":
 
 
 def _labelled(labels: NDArray[np.float32]) -> int:
-    return int((~np.isnan(labels)).any(axis=1).sum())
+    return int(is_labeled(labels).sum())
 
 
 def _warn_of_absent(count: int, given: Given, store: StoredNodes, progress: Progress) -> None:

@@ -18,7 +18,7 @@ from polyprep.stages.adjacency import Adjacency
 from polyprep.stages.blocks import BlockRun, Recipe
 from polyprep.stages.checkpoints import Lane
 from polyprep.stages.graph import GraphArrays
-from polyprep.stages.memory import Workspace
+from polyprep.stages.memory import BlockMemory
 from polyprep.stages.plan import Plan
 from polyprep.stages.recurrence import COEFFICIENTS
 from polyprep.stages.shape import Shape
@@ -92,22 +92,22 @@ class BasisStage:
         plan, narrow = self.plan, self.plan.block_channels < self.shape.group_channels
         run, cache = self._run_narrow if narrow else self._run_wide, self.graph_cache
         with Adjacency(self.graph, plan.threads, watch.advance, cache, plan.holds_graph) as graph:
-            space = Workspace(graph)
+            space = BlockMemory(graph)
             for groups in blocks:
                 yield from run(space, groups, watch)
 
-    def _run(self, space: Workspace, lanes: list[Lane], watch: Watch) -> Sums:
+    def _run(self, space: BlockMemory, lanes: list[Lane], watch: Watch) -> Sums:
         vectors = space.zeros(self.shape.vectors_held, lanes[-1].columns.stop)
         block = BlockRun(self.recipe, space.graph, vectors, lanes, watch)
         return block.run(self.plan.checkpoints, self.checkpoint_seconds)
 
-    def _run_wide(self, space: Workspace, groups: list[int], watch: Watch) -> Iterator[Marker]:
+    def _run_wide(self, space: BlockMemory, groups: list[int], watch: Watch) -> Iterator[Marker]:
         lanes = [self._lane(group, place) for place, group in enumerate(groups)]
         state = self._run(space, lanes, watch)
         for group, lane in zip(groups, lanes, strict=True):
             yield from self._finish(group, lane.files, state[..., lane.columns])
 
-    def _run_narrow(self, space: Workspace, groups: list[int], watch: Watch) -> Iterator[Marker]:
+    def _run_narrow(self, space: BlockMemory, groups: list[int], watch: Watch) -> Iterator[Marker]:
         (group,), width = groups, self.plan.block_channels
         lanes, last = list(self._narrow_lanes(group)), self.shape.order
         for lane in lanes:

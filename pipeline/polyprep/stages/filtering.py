@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
+import psutil
 from numpy.typing import NDArray
 
 from polyprep.errors import InputError
@@ -32,7 +33,13 @@ def filter_all_nodes(
     normally; after an error or a kill, the same call carries on.
     """
     root, contents = store.root, store.contents
-    if Manifest.read(root).cleaned:
+    manifest = Manifest.read(root)
+    if manifest.pending is not None:
+        raise InputError(
+            f"{root} has an unfinished precompute, whose temporary files this would replace. "
+            "Finish it first, or run the command that made the present contents, with --overwrite."
+        )
+    if manifest.cleaned:
         raise InputError(
             f"{root} has been cleaned, and nodes that it did not keep need its graph. Run the "
             "precompute command that made it, with --overwrite, to bring the graph back."
@@ -49,6 +56,7 @@ def filter_all_nodes(
         weighted=contents.weighted,
         reorthogonalize=contents.reorthogonalize,
         filters=len(filters),
+        resident_bytes=psutil.Process().memory_info().rss if resources.scheduler is None else 0,
     )
     favard = np.stack([store.gamma, store.sqrt_beta])[:, : shape.order + 1]
     folders = Folders(root, resources.scratch)

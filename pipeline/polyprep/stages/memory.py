@@ -16,7 +16,7 @@ def new_block(nodes: int, width: int) -> Block:
     return raw[skip : skip + size].view(np.float32).reshape(nodes, width)
 
 
-class Workspace:
+class BlockMemory:
     """Serves one block after another, since fresh pages cost far more than zeroing used ones."""
 
     def __init__(self, graph: Adjacency) -> None:

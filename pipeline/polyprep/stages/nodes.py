@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polyprep.errors import InputError
+from polyprep.labels import is_labeled
 from polyprep.sources.base import Source
 from polyprep.sources.roles import node_roles
 from polyprep.stages.cursor import row_cursor
@@ -52,7 +53,7 @@ def _kept(source: Source, only_labeled: bool) -> Kept:
     else:
         parts, start, name = [], 0, source.labels.name
         for batch in source.labels.batches(0, source.nodes):
-            parts.append(start + np.flatnonzero(~np.isnan(batch).all(axis=1)))
+            parts.append(start + np.flatnonzero(is_labeled(batch)))
             start += len(batch)
         kept = np.concatenate(parts)
     if not len(kept):

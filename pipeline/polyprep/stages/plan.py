@@ -12,6 +12,7 @@ from polyprep.stages.runs import BLOCK_KEYS
 from polyprep.stages.shape import CACHE_LINE_CHANNELS, SPAN_ROWS, Shape, entry_chunk
 
 PROCESS_BYTES = 420 * MIB  # Python, the libraries, the compiler, and Dask's scheduler and worker
+_ENGINE_BYTES = 200 * MIB  # the part of that which only loads when a stage starts
 READERS = 2  # threads that read ahead while the others compute
 _WIDEST_BLOCK = 64  # twice this gathers no faster, and has twice the memory to fault in
 _FREED_BYTES = 96 * MIB  # at most this much of the earlier stages stays with the allocator
@@ -110,7 +111,8 @@ def basis_bytes(shape: Shape, width: int, threads: int) -> int:
     span = min(SPAN_ROWS, shape.nodes, 2**20 // shape.group_channels)
     buffers = 2 * graph_chunk + span * (16 * shape.group_channels + 32)
     freed = min(_FREED_BYTES, _ingest_task_bytes(shape))
-    return PROCESS_BYTES + freed + shape.nodes * per_node + (threads + READERS) * buffers
+    process = max(PROCESS_BYTES, shape.resident_bytes + _ENGINE_BYTES)
+    return process + freed + shape.nodes * per_node + (threads + READERS) * buffers
 
 
 def _block_channels(shape: Shape, machine: Machine) -> tuple[int, int]:

@@ -13,7 +13,9 @@ from polyprep.errors import InputError
 from polyprep.files import Location, fingerprint
 from polyprep.kernels.lanczos import Sums
 from polyprep.limits import check_limits
+from polyprep.runs.reader import favard_parameters
 from polyprep.settings.base import flag_name
+from polyprep.settings.inputs import NODE_WORDS
 from polyprep.settings.precompute import PrecomputeSettings, Transform
 from polyprep.sources.base import Inputs, Source
 from polyprep.sources.generator import GeneratedFeatures
@@ -23,7 +25,6 @@ from polyprep.stages.nodes import survey_nodes
 from polyprep.stages.shape import Shape
 from polyprep.store.manifest import Contents, Manifest
 
-_NODE_WORDS = {"labeled": "labeled", "labelled": "labeled", "all": "all"}
 _PLAIN_SETTINGS = "order", "basis", "dtype", "self_loops", "duplicates", "reorthogonalize"
 
 
@@ -106,7 +107,7 @@ class Request:
         nodes = self.settings.nodes
         if nodes is None:
             return "all" if self.settings.dataset is None else "labeled"
-        return _NODE_WORDS.get(nodes.lower(), "listed") if isinstance(nodes, str) else "listed"
+        return NODE_WORDS.get(nodes.lower(), "listed") if isinstance(nodes, str) else "listed"
 
     def _locate(self) -> Inputs:
         return locate(self.settings, self.settings.nodes if self._nodes == "listed" else None)
@@ -182,8 +183,6 @@ def _favard_parameters(settings: PrecomputeSettings) -> tuple[Any, Any] | None:
         return values["gamma"], values["sqrt_beta"]
     if given:
         raise InputError("Give Favard's γ and √β in the config or with --from-run, not both.")
-    from polyprep.training.runs import favard_parameters
-
     return favard_parameters(settings.from_run)
 
 

@@ -40,6 +40,7 @@ class Shape:
     splits: int = 1
     largest_split: int = 0
     filters: int = 0  # when above 0, this many sums over the hops are kept in place of the hops
+    resident_bytes: int = 0  # what the worker's process holds already, such as torch and a model
 
     @property
     def entries(self) -> int:

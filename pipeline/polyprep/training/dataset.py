@@ -13,12 +13,12 @@ from torch.utils.data import IterableDataset, get_worker_info
 from polyprep.errors import InputError
 from polyprep.events import quiet
 from polyprep.labels import ROLES
+from polyprep.runs.filters import Recurrence
 from polyprep.settings.inputs import LabelSettings
 from polyprep.settings.train import TrainSettings
 from polyprep.sources.base import Split
 from polyprep.store.reader import Store, open_store
 from polyprep.training.examples import Examples
-from polyprep.training.filters import Recurrence
 from polyprep.training.placement import place_rows
 from polyprep.training.rows import Wanted
 from polyprep.training.sampler import Sampler

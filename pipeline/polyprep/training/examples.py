@@ -12,14 +12,16 @@ from numpy.typing import NDArray
 from polyprep.errors import InputError
 from polyprep.events import Progress
 from polyprep.files import fingerprint
-from polyprep.labels import LabelInfo
+from polyprep.labels import LabelInfo, is_labeled
 from polyprep.settings.train import TrainSettings
 from polyprep.sources.base import Split
 from polyprep.sources.catalog import canonical_name
+from polyprep.sources.given import Given
 from polyprep.sources.replacements import read_labels, read_splits
+from polyprep.sources.unused import refuse_unused
 from polyprep.store.reader import Store, open_store
 from polyprep.training.saving import digest
-from polyprep.training.splits import Rows, choose_split, is_labeled
+from polyprep.training.splits import Rows, choose_split
 from polyprep.training.tasks import as_task
 
 _STORES = Path("stores")
@@ -38,8 +40,11 @@ class Examples:
 
     @classmethod
     def load(cls, store: Store, settings: TrainSettings, progress: Progress) -> "Examples":
+        files = {part: getattr(settings, part) for part in ("labels", "splits")}
+        given = {part: Given.of(file, part) for part, file in files.items() if file is not None}
+        refuse_unused(settings, given, store.contents.request)
         if settings.labels is None:
-            rows, labels, info = _stored_labels(store)
+            rows, labels, info = stored_labels(store)
         else:
             labels, info = read_labels(store, settings, progress)
             rows = np.flatnonzero(is_labeled(labels))
@@ -66,12 +71,17 @@ class Examples:
 
 def find_store(settings: TrainSettings) -> Store:
     """--store, or the store in stores/ for --dataset, or the only one there."""
+    name = None if settings.dataset is None else _store_name(settings.dataset)
     if settings.store is not None:
-        return open_store(settings.store)
+        store = open_store(settings.store)
+        if name is not None and (store.dataset is None or store.name != name):
+            raise InputError(
+                f"--store {settings.store} does not hold --dataset {settings.dataset}. Give one of "
+                "them, counting any in the config."
+            )
+        return store
     found = sorted(_STORES.glob("*.zarr"))
-    if settings.dataset is not None:
-        family = settings.dataset.partition(":")[0]
-        name = family if family == "generated" else canonical_name(settings.dataset)
+    if name is not None:
         found = [path for path in found if path.stem == name]
     if len(found) > 1:
         choices = ", ".join(map(str, found))
@@ -108,7 +118,11 @@ def read_vectors(store: Store, order: int, rows: Rows) -> NDArray[Any]:
     return store.read_stored(slice(rows[0], rows[-1] + 1) if adjacent else rows, order)
 
 
-def _stored_labels(store: Store) -> tuple[Rows, NDArray[np.float32], LabelInfo]:
+def _store_name(dataset: str) -> str:
+    return "generated" if dataset.partition(":")[0] == "generated" else canonical_name(dataset)
+
+
+def stored_labels(store: Store) -> tuple[Rows, NDArray[np.float32], LabelInfo]:
     if store.label_info is None:
         raise InputError(f"{store.path} has no labels. Give them with --labels FILE.")
     rows, labels, step = [], [], max(1, _LABEL_VALUES // len(store.label_info.columns))

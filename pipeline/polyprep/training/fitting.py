@@ -7,18 +7,18 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from polyprep.runs.filters import Recurrence
+from polyprep.runs.reader import Arrays, Epoch
 from polyprep.settings.fitting import ClassWeight
 from polyprep.sources.base import Split
 from polyprep.training.defaults import Recipe
 from polyprep.training.examples import Examples
-from polyprep.training.filters import Recurrence
 from polyprep.training.metrics import Scorer
 from polyprep.training.model import Model
 from polyprep.training.rows import RowSource
-from polyprep.training.runs import Arrays
 from polyprep.training.sampler import Sampler, Spans
 from polyprep.training.scaling import Scaling
-from polyprep.training.stopping import EarlyStopping, Epoch, check_loss
+from polyprep.training.stopping import EarlyStopping, check_loss
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from polyprep.runs.filters import Filter
 from polyprep.training.defaults import Recipe
-from polyprep.training.filters import Filter
 from polyprep.training.fused import Dropout, contract
 from polyprep.training.terms import Terms
 

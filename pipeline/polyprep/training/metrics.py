@@ -47,6 +47,7 @@ class Scorer:
             )
         # Words have no natural positive, and "fraud" sorts before "ok": take the rarer one.
         named = info.task == "binary" and isinstance(info.classes[0], str)
+        named = named and [str(name).lower() for name in info.classes] != ["false", "true"]
         return cls(info, metric, int(not named or (labels == 1).sum() <= (labels == 0).sum()))
 
     @property

@@ -7,12 +7,12 @@ import torch
 from torch import Tensor, nn
 
 from polyprep.labels import LabelInfo
+from polyprep.runs.filters import Recurrence
+from polyprep.runs.reader import Arrays
 from polyprep.training.defaults import Recipe
-from polyprep.training.filters import Recurrence
 from polyprep.training.fused import Dropout
 from polyprep.training.heads import HEADS
 from polyprep.training.objective import Objective
-from polyprep.training.runs import Arrays
 from polyprep.training.terms import Terms
 
 _BF16_WIDTH = 512  # narrower layers are bound by launch time, which casting only adds to

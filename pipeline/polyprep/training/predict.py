@@ -13,18 +13,18 @@ from polyprep.errors import InputError
 from polyprep.events import Advance, Notice, Progress, quiet
 from polyprep.files import Location
 from polyprep.outputs import output_path
-from polyprep.settings.inputs import LabelSettings, TableSettings
+from polyprep.runs.reader import Run, open_run
+from polyprep.settings.inputs import NODE_WORDS, LabelSettings, TableSettings
 from polyprep.settings.predict import PredictSettings
 from polyprep.sizes import MIB
 from polyprep.sources.replacements import read_selection
 from polyprep.store.reader import Store, open_store
 from polyprep.training.devices import borrow_torch, choose_device
-from polyprep.training.examples import read_vectors, row_bytes, spans
+from polyprep.training.examples import read_vectors, row_bytes, spans, stored_labels
 from polyprep.training.placement import span_bytes, spare_bytes
 from polyprep.training.predictions import Predictions, as_table, check_format, write_predictions
 from polyprep.training.predictor import Predictor, Scores
 from polyprep.training.rows import SPAN_BYTES
-from polyprep.training.runs import Run, open_run
 from polyprep.training.splits import Rows
 
 _STEP_BYTES = 64 * MIB
@@ -79,9 +79,12 @@ class _Job:
 
     def tables(self) -> Generator[Any, None, None]:
         store, nodes = self.store, self.settings.nodes
+        word = NODE_WORDS.get(nodes.lower()) if isinstance(nodes, str) else None
         if nodes is None:
             yield from self._stored(range(store.rows))
-        elif isinstance(nodes, str) and nodes.lower() == "all":
+        elif word == "labeled":
+            yield from self._stored(stored_labels(store)[0])
+        elif word == "all":
             every = range(store.nodes)
             yield from self._stored(every) if store.rows == store.nodes else self._streamed(every)
         else:

@@ -6,13 +6,13 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from polyprep.errors import InputError
+from polyprep.runs.filters import Recurrence
+from polyprep.runs.reader import Run
 from polyprep.store.reader import Store
 from polyprep.training.defaults import Recipe
-from polyprep.training.filters import Recurrence
 from polyprep.training.fused import contract
 from polyprep.training.heads import FilterHead
 from polyprep.training.model import Model
-from polyprep.training.runs import Run
 
 Scores = NDArray[np.float32]
 

@@ -7,11 +7,11 @@ import torch
 
 from polyprep.errors import InputError
 from polyprep.events import Progress
+from polyprep.runs.filters import Recurrence
 from polyprep.settings.train import TrainSettings
 from polyprep.training.defaults import Recipe, choose_recipe
 from polyprep.training.devices import borrow_torch, choose_device
 from polyprep.training.examples import Examples, find_store
-from polyprep.training.filters import Recurrence
 from polyprep.training.fitting import Problem
 from polyprep.training.model import Model
 from polyprep.training.placement import SMALLER_STEP, place_rows

@@ -17,13 +17,23 @@ from polyprep.errors import InputError
 from polyprep.events import Notice, Progress
 from polyprep.files import PARTIAL, Location, fingerprint
 from polyprep.outputs import output_path
+from polyprep.runs.filters import Filter
+from polyprep.runs.reader import (
+    FORMAT,
+    RECORD,
+    REPORT,
+    STORE_ARRAYS,
+    Arrays,
+    Epoch,
+    Record,
+    Run,
+    read_record,
+)
 from polyprep.settings.base import flag_name
 from polyprep.settings.fitting import FitSettings
 from polyprep.settings.inputs import InputSettings
 from polyprep.settings.resources import Resources
-from polyprep.training.filters import Filter
-from polyprep.training.runs import FORMAT, RECORD, STORE_ARRAYS, Arrays, Record, Run, read_record
-from polyprep.training.stopping import EarlyStopping, Epoch
+from polyprep.training.stopping import EarlyStopping
 
 _LOCK = "run.lock"
 
@@ -138,7 +148,8 @@ def _clear_if_changed(path: Path, record: Record, overwrite: bool) -> None:
     for folder in path.glob("seed-*"):
         if folder.name.removeprefix("seed-").isdigit():
             Location.of(folder).remove()
-    (path / STORE_ARRAYS).unlink(missing_ok=True)
+    for name in STORE_ARRAYS, REPORT:
+        (path / name).unlink(missing_ok=True)
 
 
 def _changes(old: Record, new: Record) -> list[str]:

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from polyprep.runs.filters import Array, Recurrence
 from polyprep.sizes import MIB
 from polyprep.store.reader import Store
 from polyprep.training.examples import read_vectors
-from polyprep.training.filters import Array, Recurrence
 from polyprep.training.splits import Rows
 
 _SAMPLE_BYTES = 64 * MIB

@@ -4,16 +4,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polyprep.errors import InputError
-from polyprep.labels import ROLES, LabelInfo
+from polyprep.labels import ROLES, LabelInfo, is_labeled
 from polyprep.settings.fitting import ProtocolSettings
 from polyprep.sources.base import Split
 
 Rows = NDArray[np.int64]
 _TRAIN_SHARE, _VALID_SHARE = 0.6, 0.2
-
-
-def is_labeled(labels: NDArray[np.float32]) -> NDArray[np.bool_]:
-    return np.asarray(~np.isnan(labels).all(axis=1))
 
 
 def choose_split(
@@ -25,11 +21,11 @@ def choose_split(
 ) -> Split:
     """The ascending rows of `labels` in each part, for the run with `seed`.
 
-    `given` holds the data's own splits as (rows, splits) roles. Successive runs take them in turn.
+    `given` holds the data's own splits as (rows, splits) roles. Successive seeds take them in turn.
     """
     labeled = is_labeled(labels)
     if settings.split == "default" and given is not None:
-        roles = given[:, (seed - settings.seed) % given.shape[1]]
+        roles = given[:, seed % given.shape[1]]
         parts = [np.flatnonzero(labeled & (roles == role)) for role in ROLES.values()]
     else:
         parts = _draw(settings, seed, np.flatnonzero(labeled), labels, info)

@@ -2,22 +2,15 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from polyprep.errors import PolyprepError
+from polyprep.runs.reader import Epoch
 
 _DIVERGED = 1e4  # losses start near 1 in every task, since regression targets are standardised
 
 
 class DivergedError(PolyprepError):
     """The loss left the range in which training can recover."""
-
-
-class Epoch(NamedTuple):
-    epoch: int  # from 1
-    train_loss: float
-    valid_loss: float
-    valid: float
 
 
 @dataclass

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor, nn
 
 from polyprep.bases import SQRT_BETA_FLOOR, coordinates, find_basis
-from polyprep.training.filters import Filter, Recurrence
+from polyprep.runs.filters import Filter, Recurrence
 from polyprep.training.scaling import Scaling
 
 

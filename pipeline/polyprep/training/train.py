@@ -6,10 +6,10 @@ from dataclasses import asdict
 from typing import Any
 
 from polyprep.events import Advance, Notice, Progress, quiet
+from polyprep.runs.reader import OPERATOR, STORE_ARRAYS, Record, Run, TrainResult, read_arrays
 from polyprep.settings.train import TrainSettings
 from polyprep.training.fitting import Fit
 from polyprep.training.problem import Setup
-from polyprep.training.runs import OPERATOR, STORE_ARRAYS, Record, Run, TrainResult, read_arrays
 from polyprep.training.saving import (
     finish_seed,
     recorded_settings,

@@ -13,7 +13,7 @@ from polyprep.events import Advance, Notice, Progress, quiet
 from polyprep.files import Location, fingerprint
 from polyprep.labels import Metric
 from polyprep.outputs import output_path
-from polyprep.settings.inputs import LabelSettings
+from polyprep.settings.inputs import PART_SETTINGS, LabelSettings, listed
 from polyprep.settings.tune import TuneSettings
 from polyprep.training.fitting import Fit, Problem
 from polyprep.training.problem import Setup
@@ -122,6 +122,8 @@ def _write_config(out: Path, setup: Setup, trials: list[Trial]) -> TuneResult:
     # With another seed, training would be tested on rows that the search validated on.
     protocol = "split", "seed", "task", "metric", "class_weight"
     given = {name: getattr(setup.settings, name) for name in (*data, *protocol)}
+    for name in *PART_SETTINGS["labels"], *PART_SETTINGS["splits"]:
+        given[name] = ",".join(listed(given[name])) or None
     changed = {
         name: value
         for name, value in given.items()

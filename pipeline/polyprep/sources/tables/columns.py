@@ -2,12 +2,12 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import fields
 from fnmatch import fnmatchcase
 
 from polyprep.errors import InputError
-from polyprep.settings.inputs import TableSettings
+from polyprep.settings.inputs import TableSettings, listed
 from polyprep.sources.tables.table import Table
 
 # Usual names, as `key` spells them.
@@ -48,16 +48,6 @@ def known_names(settings: TableSettings) -> frozenset[str]:
     usual = (*IDS, *LABELS, *SPLITS, *WEIGHTS, *(name for pair in ENDS for name in pair))
     names = {name for name in usual if len(name) > 1} | set(map(key, given))
     return frozenset(name for name in names if name and not name.isdecimal())
-
-
-def listed(flag: object) -> list[str]:
-    """The names in `a,b`, or in a list."""
-    if flag is None:
-        return []
-    names = flag.split(",") if isinstance(flag, str) else flag
-    if not isinstance(names, Iterable):
-        names = [names]
-    return [str(name).strip() for name in names if str(name).strip()]
 
 
 def usual(table: Table, names: Collection[str]) -> list[int]:

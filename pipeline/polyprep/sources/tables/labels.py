@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from polyprep.errors import InputError
 from polyprep.events import Notice
 from polyprep.files import fingerprint
-from polyprep.labels import LabelInfo
-from polyprep.settings.inputs import LabelSettings
+from polyprep.labels import LabelInfo, is_labeled
+from polyprep.settings.inputs import LabelSettings, listed
 from polyprep.sources.array_labels import MAX_CLASSES
 from polyprep.sources.base import LabelStream, Workspace
 from polyprep.sources.npy import Array
@@ -43,7 +43,7 @@ def label_columns(table: Table, settings: LabelSettings) -> list[int]:
     if settings.label_column is not None:
         return columns.chosen(table, settings.label_column, "--label-column")
     splits = columns.usual(
-        table, {*columns.SPLITS, *map(columns.key, columns.listed(settings.split_column))}
+        table, {*columns.SPLITS, *map(columns.key, listed(settings.split_column))}
     )
     others = columns.remaining(
         table, [columns.id_column(table, settings), *splits], unnamed_too=True
@@ -59,7 +59,7 @@ def read_labels(
 ) -> tuple[LabelStream, list[str]]:
     table, reader = join.table, _LabelReader(join, settings, workspace)
     codes, info = reader.classes() or reader.quantities()
-    labelled = int((~np.isnan(codes)).any(axis=1).sum())
+    labelled = int(is_labeled(codes).sum())
     if not labelled:
         raise InputError(f"Column {table.titles(reader.columns)} of {table.name} has no labels.")
     staged = stage(codes, table.name, workspace)
@@ -79,7 +79,7 @@ class _LabelReader:
         self._join, self._table, self._workspace = join, join.table, workspace
         self._id_column = columns.id_column(join.table, settings)
         self.columns = label_columns(join.table, settings)
-        self._unlabeled = columns.listed(settings.unlabeled)
+        self._unlabeled = listed(settings.unlabeled)
         if self._id_column in self.columns:
             title = join.table.title(self._id_column)
             raise InputError(f"Column {title} of {join.table.name} cannot be both ids and labels.")

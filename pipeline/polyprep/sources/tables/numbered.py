@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from polyprep.errors import InputError
 from polyprep.events import quiet
-from polyprep.settings.inputs import LabelSettings
+from polyprep.settings.inputs import LabelSettings, listed
 from polyprep.sources.tables import columns
 from polyprep.sources.tables.numbers import read_numbers
 from polyprep.sources.tables.table import Table, counted, is_filled
@@ -64,7 +64,7 @@ def _lacks_ids(table: Table, settings: LabelSettings) -> bool:
     """Only if nothing points to an id column, and the first column cannot be one."""
     if columns.evident_ids(table, settings):
         return False
-    flagged = columns.listed(settings.label_column) + columns.listed(settings.split_column)
+    flagged = listed(settings.label_column) + listed(settings.split_column)
     parts = (*columns.LABELS, *columns.SPLITS, *map(columns.key, flagged))
     if len(table.columns) == 1 or 0 in columns.usual(table, parts):
         return True

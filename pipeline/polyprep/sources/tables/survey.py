@@ -1,6 +1,6 @@
 """A look at the tables' first rows, so that a wrong column name is refused before long work."""
 
-from polyprep.settings.inputs import InputSettings
+from polyprep.settings.inputs import InputSettings, listed
 from polyprep.sources.given import Given
 from polyprep.sources.tables import columns
 from polyprep.sources.tables.edges import edge_columns
@@ -31,7 +31,7 @@ def survey(given: dict[str, Given], settings: InputSettings, adopt: bool) -> lis
     tables = {part: with_ids(table, settings) for part, table in tables.items()}
     barred: list[int] = []
     for part, flag, usual, find in _ATTRIBUTES:
-        names = columns.listed(getattr(settings, flag))
+        names = listed(getattr(settings, flag))
         for host in "labels", "features":
             if part not in given and host in tables:
                 is_there = adopt and columns.usual(tables[host], usual)

@@ -100,3 +100,10 @@ class Filter:
         """(order+1, channels), such that z = Σ_k weights[k] · `store.read_stored(...)[:, k]`."""
         found = Recurrence.of(store, self.order).coordinates(self.basis, **self.parameters)
         return np.asarray(np.einsum("kc,kjc->jc", self.alpha, found))
+
+
+def personalised_pagerank(order: int, teleport: float) -> Filter:
+    """K steps of APPNP's iteration: the last term takes the weight of all later ones."""
+    alpha = (1 - teleport) ** np.arange(order + 1.0)
+    alpha[:-1] *= teleport
+    return Filter("monomial", alpha[:, None])

@@ -5,7 +5,7 @@ import json
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,16 +14,22 @@ from safetensors.numpy import load_file
 
 from polyprep.errors import InputError
 from polyprep.labels import LabelInfo, Metric
-from polyprep.training.filters import Array, Filter, Recurrence
-from polyprep.training.stopping import Epoch
+from polyprep.runs.filters import Array, Filter, Recurrence
 
 if TYPE_CHECKING:
     from polyprep.store.reader import Store
 
 FORMAT = 1
-RECORD, STORE_ARRAYS = "run.json", "store.safetensors"
+RECORD, STORE_ARRAYS, REPORT = "run.json", "store.safetensors", "report.html"
 OPERATOR = "self_loops", "duplicates", "weighted", "transform"
 Arrays = dict[str, NDArray[Any]]
+
+
+class Epoch(NamedTuple):
+    epoch: int  # from 1
+    train_loss: float
+    valid_loss: float
+    valid: float
 
 
 @dataclass(frozen=True)

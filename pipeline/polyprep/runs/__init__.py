@@ -1,0 +1,1 @@
+"""What a run folder holds: its record, and its filters as polynomials."""
