@@ -34,7 +34,7 @@ def gathers_per_second(store: Store, width: int, threads: int) -> float:
     A graph of more than 2²⁸ entries is represented by evenly spaced chunks of it.
     """
     neighbors = store.array("graph", "neighbors")
-    gathers = [compile_gather(width, locality) for locality in (0, 3)]
+    gathers = [compile_gather(width, locality) for locality in (0, 2, 3)]
     step = -(-neighbors.shape[0] // MOST_ENTRIES)
     chunks = [neighbors.read_chunk((at,)) for at in range(0, neighbors.count(), step)]
     block = new_block(store.nodes, width)
