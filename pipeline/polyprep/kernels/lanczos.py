@@ -13,7 +13,7 @@ import operator
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
@@ -23,8 +23,11 @@ from polyprep.kernels import inlined, kernel
 
 # How far a prefetch runs ahead of its use: this many channels' worth of rows, within these bounds.
 AHEAD_CHANNELS, LEAST_AHEAD, MOST_AHEAD = 2048, 32, 128
-# Rows of a block this large are seldom met again, and would push the page tables out of the cache.
-UNCACHED_VALUES = 2**27
+UNCACHED_VALUES = 2**27  # the rows of a block this large are seldom met again
+# LLVM's prefetch localities, for smaller blocks and for those. On AMD's Zen, a non-temporal hint
+# keeps such rows from pushing the page tables out of the cache. On Intel's it costs a quarter of
+# the speed, and fetching into the second-level cache is fastest.
+_LOCALITIES = (3, 0) if binding.get_host_cpu_name().startswith("znver") else (2, 2)
 RUN = 256  # longer rows are summed in runs: float32 alone is 1% off at degree 1M
 
 Block = NDArray[np.float32]
@@ -114,7 +117,7 @@ def _define_operator(function: Any, instruction: str) -> None:
 
 
 load, store, splat = map(intrinsic, (_load, _store, _splat))
-prefetch_to_keep, prefetch_for_once = _prefetcher(3), _prefetcher(0)
+prefetch_to_keep, prefetch_for_once = map(_prefetcher, _LOCALITIES)
 widen, narrow = _conversion("fpext", types.float64), _conversion("fptrunc", types.float32)
 _define_operator(operator.add, "fadd")
 _define_operator(operator.sub, "fsub")
