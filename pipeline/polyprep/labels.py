@@ -1,13 +1,11 @@
 """How labels and splits are represented, from the sources through to the trainers."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-Task = Literal["binary", "multiclass", "multilabel", "regression"]
-Metric = Literal["accuracy", "roc-auc", "average-precision", "f1", "rmse"]
+from polyprep.settings.names import Metric, Task
 
 # A node's role in one split, stored as int8.
 UNUSED, TRAIN, VALID, TEST = range(4)

@@ -13,8 +13,9 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
 from polyprep.errors import InputError
-from polyprep.labels import LabelInfo, Metric
+from polyprep.labels import LabelInfo
 from polyprep.runs.filters import Array, Filter, Recurrence
+from polyprep.settings.names import Metric
 
 if TYPE_CHECKING:
     from polyprep.store.reader import Store

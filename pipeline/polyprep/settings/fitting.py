@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from polyprep.labels import Metric, Task
 from polyprep.limits import MAX_ORDER
 from polyprep.settings.base import Settings, option
+from polyprep.settings.names import Metric, Task
 
 SplitKind = Literal["default", "balanced", "random"]
 ClassWeight = Literal["none", "balanced"]

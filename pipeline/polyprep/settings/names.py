@@ -1,6 +1,9 @@
-"""The names of bases and models, kept apart from their code so that `--help` loads none of it."""
+"""Names that options choose from, kept apart from their code so that `--help` loads none of it."""
 
 from typing import Literal
+
+Task = Literal["binary", "multiclass", "multilabel", "regression"]
+Metric = Literal["accuracy", "roc-auc", "average-precision", "f1", "rmse"]
 
 BasisName = Literal[
     "optbasis",

@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from polyprep.errors import InputError
 from polyprep.files import fingerprint
-from polyprep.labels import LabelInfo, Metric
+from polyprep.labels import LabelInfo
 from polyprep.limits import check_limits
+from polyprep.settings.names import Metric
 from polyprep.sources.arrays import require_rows
 from polyprep.sources.base import LabelStream
 from polyprep.sources.npy import Array

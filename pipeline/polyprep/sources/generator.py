@@ -17,8 +17,9 @@ from numpy.typing import NDArray
 from polyprep.errors import InputError
 from polyprep.files import fingerprint
 from polyprep.kernels import random_graph
-from polyprep.labels import LabelInfo, Task
+from polyprep.labels import LabelInfo
 from polyprep.limits import check_limits
+from polyprep.settings.names import Task
 from polyprep.sources.base import (
     BATCH_BYTES,
     EdgeBatch,

@@ -13,8 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polyprep.errors import InputError
-from polyprep.labels import LabelInfo, Metric, Task
+from polyprep.labels import LabelInfo
 from polyprep.ogb_offline import import_ogb
+from polyprep.settings.names import Metric, Task
 from polyprep.sources.base import Split
 
 Matrix = NDArray[np.float32]

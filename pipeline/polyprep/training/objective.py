@@ -5,8 +5,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from polyprep.errors import InputError
-from polyprep.labels import LabelInfo, Task
+from polyprep.labels import LabelInfo
 from polyprep.settings.fitting import ClassWeight
+from polyprep.settings.names import Task
 
 
 def check_class_weight(task: Task, class_weight: ClassWeight) -> None:

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polyprep.errors import InputError
-from polyprep.labels import LabelInfo, Task
+from polyprep.labels import LabelInfo
+from polyprep.settings.names import Task
 
 Labels = NDArray[np.float32]
 _MAX_CLASSES = 10_000

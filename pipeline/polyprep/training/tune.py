@@ -11,9 +11,9 @@ from typing import Any
 from polyprep.errors import InputError, PolyprepError
 from polyprep.events import Advance, Notice, Progress, quiet
 from polyprep.files import Location, fingerprint
-from polyprep.labels import Metric
 from polyprep.outputs import output_path
 from polyprep.settings.inputs import PART_SETTINGS, LabelSettings, listed
+from polyprep.settings.names import Metric
 from polyprep.settings.tune import TuneSettings
 from polyprep.training.fitting import Fit, Problem
 from polyprep.training.problem import Setup

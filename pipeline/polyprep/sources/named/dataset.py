@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polyprep.errors import InputError
-from polyprep.labels import Metric
+from polyprep.settings.names import Metric
 from polyprep.settings.precompute import Transform
 from polyprep.sources.array_labels import label_stream
 from polyprep.sources.arrays import edge_stream, feature_stream

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from polyprep.labels import Metric
+from polyprep.settings.names import Metric
 from polyprep.sources.array_labels import label_stream
 from polyprep.sources.arrays import edge_stream, feature_stream, split_arrays, split_source
 from polyprep.sources.base import Source, Workspace

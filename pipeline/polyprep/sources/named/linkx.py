@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polyprep.files import Location
-from polyprep.labels import ROLES, Metric
+from polyprep.labels import ROLES
+from polyprep.settings.names import Metric
 from polyprep.sources.array_labels import label_stream
 from polyprep.sources.arrays import edge_stream, feature_stream
 from polyprep.sources.base import Source, Split, Workspace

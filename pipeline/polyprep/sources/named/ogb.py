@@ -11,8 +11,9 @@ from pathlib import Path
 import numpy as np
 
 from polyprep.errors import InputError
-from polyprep.labels import ROLES, Metric
+from polyprep.labels import ROLES
 from polyprep.limits import check_limits
+from polyprep.settings.names import Metric
 from polyprep.sources.array_labels import label_stream
 from polyprep.sources.arrays import edge_stream, feature_stream, require_rows, split_source
 from polyprep.sources.base import Source, Workspace
