@@ -5,7 +5,9 @@ from polyprep.errors import InputError
 MAX_NODES = 2**32 - 1  # neighbours are stored as uint32
 MAX_EDGES = 2**36
 MAX_CHANNELS = 2**16
+MAX_CLASSES = 2**16
 MAX_ORDER = 100
+MAX_THREADS = 1024
 
 
 def check_limits(name: str, *, nodes: int = 0, edges: int = 0, channels: int = 0) -> None:

@@ -5,6 +5,7 @@ from typing import get_args
 import numpy as np
 import pytest
 import torch
+from scipy import sparse
 from torch.testing import assert_close
 from torch_geometric.nn import APPNP
 
@@ -171,3 +172,15 @@ def test_the_command_trains_a_named_set_with_its_published_settings(cli, data_di
     assert set(result) == {"run", "metric", "valid", "test", "runs"}
     assert result["test"] > 0.75
     assert open_run(tmp_path / result["run"]).record.settings["order"] == 2
+
+
+@pytest.mark.parametrize("weight", [-1.0, np.inf, np.nan])
+def test_both_commands_name_a_bad_weight_in_a_sparse_matrix(train, tmp_path, weight):
+    edges = tmp_path / "edges.npz"
+    entries = [1.0, 2.0, weight], ([0, 1, 2], [1, 2, 3])
+    sparse.save_npz(edges, sparse.csr_array(entries, shape=(NODES, NODES)))
+    message = rf"edges\.npz.* has the weight {weight} in edge 2\b"
+    with pytest.raises(InputError, match=message):
+        train(edges=edges)
+    with pytest.raises(InputError, match=message):
+        polyprep.precompute(**GRAPH | {"edges": edges}, store=tmp_path / "store.zarr")

@@ -1,4 +1,4 @@
-"""The settings of `datasets`."""
+"""The settings of `datasets`, which every command that reads a named set shares."""
 
 from dataclasses import dataclass
 
@@ -8,5 +8,5 @@ from polyprep.settings.base import Settings, option
 @dataclass(frozen=True, kw_only=True)
 class DatasetsSettings(Settings):
     data_dir: str | None = option(
-        None, "The folder to look in. Default: $POLYPREP_DATA_DIR, or data.", metavar="DIR"
+        None, "Where named sets are kept. Default: $POLYPREP_DATA_DIR, or data.", metavar="DIR"
     )

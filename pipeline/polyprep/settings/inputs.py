@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from polyprep.settings.base import Settings, option
+from polyprep.settings.datasets import DatasetsSettings
 
 NODE_WORDS = {"labeled": "labeled", "labelled": "labeled", "all": "all"}
 # The settings that say how to read each part of the input.
@@ -62,13 +63,10 @@ class LabelSettings(TableSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class InputSettings(LabelSettings):
+class InputSettings(DatasetsSettings, LabelSettings):
     """A named data set, or the user's own files or objects."""
 
     dataset: str | None = option(None, "A named data set: see `polyprep datasets`.", metavar="NAME")
-    data_dir: str | None = option(
-        None, "Where named sets are kept. Default: $POLYPREP_DATA_DIR, or data.", metavar="DIR"
-    )
     edges: object = option(None, "Edges: npy, sparse npz, or a table.", metavar="FILE")
     features: object = option(None, "Features: npy, sparse npz, or a table.", metavar="FILE")
     source_column: str | None = option(None, "The edge table's source column.", metavar="C")

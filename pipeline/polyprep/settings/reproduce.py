@@ -2,19 +2,18 @@
 
 from dataclasses import dataclass
 
-from polyprep.settings.base import Settings, option
+from polyprep.limits import MAX_THREADS
+from polyprep.settings.base import option
+from polyprep.settings.datasets import DatasetsSettings
 from polyprep.settings.fitting import Device
 
 PUBLISHED_RUNS = 20
 
 
 @dataclass(frozen=True, kw_only=True)
-class _ReproduceSettings(Settings):
-    data_dir: str | None = option(
-        None, "Where named sets are kept. Default: $POLYPREP_DATA_DIR, or data.", metavar="DIR"
-    )
+class _ReproduceSettings(DatasetsSettings):
     out: str = option("runs/reproduce", "The folder for the results.", metavar="DIR")
-    threads: int | None = option(None, "Threads. Default: all.", minimum=1, maximum=1024)
+    threads: int | None = option(None, "Threads. Default: all.", minimum=1, maximum=MAX_THREADS)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from polyprep.limits import MAX_THREADS
 from polyprep.settings.base import Settings, option
 
 
@@ -14,7 +15,7 @@ class LocalResources(Settings):
         metavar="SIZE",
     )
     threads: int | None = option(
-        None, "Threads; per worker on a cluster. Default: all.", minimum=1, maximum=1024
+        None, "Threads; per worker on a cluster. Default: all.", minimum=1, maximum=MAX_THREADS
     )
     scratch: str | None = option(None, "A folder for temporary files.", metavar="DIR")
 

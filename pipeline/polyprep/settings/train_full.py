@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from polyprep.limits import MAX_THREADS
 from polyprep.settings.base import option
 from polyprep.settings.fitting import FitSettings
 from polyprep.settings.inputs import InputSettings
@@ -20,4 +21,4 @@ class TrainFullSettings(FitSettings, InputSettings):
     memory: str | int | None = option(
         None, "Refuse a graph that needs more than this. Default: what is free.", metavar="SIZE"
     )
-    threads: int | None = option(None, "Threads. Default: all.", minimum=1, maximum=1024)
+    threads: int | None = option(None, "Threads. Default: all.", minimum=1, maximum=MAX_THREADS)

@@ -10,13 +10,12 @@ from numpy.typing import NDArray
 from polyprep.errors import InputError
 from polyprep.files import fingerprint
 from polyprep.labels import LabelInfo
-from polyprep.limits import check_limits
+from polyprep.limits import MAX_CLASSES, check_limits
 from polyprep.settings.names import Metric
 from polyprep.sources.arrays import require_rows
 from polyprep.sources.base import LabelStream
 from polyprep.sources.npy import Array
 
-MAX_CLASSES = 2**16
 _FEW_CLASSES = 20
 
 

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from polyprep.errors import InputError
 from polyprep.events import Progress
 from polyprep.files import Location
 from polyprep.labels import LabelInfo
@@ -54,6 +55,14 @@ class EdgeStream(Stream, ABC):
     @abstractmethod
     def batches(self, start: int, stop: int) -> Iterator[EdgeBatch]:
         """Edges `start` to `stop`, in order."""
+
+    def check_weights(self, weights: NDArray[np.float32], first: int) -> None:
+        """Refuse a bad weight among those of the edges from `first` on."""
+        if len(bad := np.flatnonzero(~np.isfinite(weights) | (weights < 0))):
+            raise InputError(
+                f"{self.name} has the weight {weights[bad[0]]} in edge {first + bad[0]:,}. "
+                "Weights must be finite and not negative."
+            )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -98,11 +98,7 @@ def _edges(stream: EdgeStream, nodes: int) -> tuple[NDArray[np.int64], NDArray[n
             row[span] = ends
         if batch.weights is not None:
             weights[span] = batch.weights
-    if (wrong := np.flatnonzero(~np.isfinite(weights) | (weights < 0))).size:
-        raise InputError(
-            f"Edge {wrong[0]:,} of {stream.name} has the weight {weights[wrong[0]]}. "
-            "Weights must be finite, and not negative."
-        )
+            stream.check_weights(weights[span], span.start)
     return edges[:, :start], weights[:start] if stream.weighted else None
 
 

@@ -100,7 +100,7 @@ class Sort:
             if count < 0:
                 raise self._bad_id(sources, targets, first)
             if weights is not None and given is not None:
-                self._check_weights(given, first)
+                self.edges.check_weights(given, first)
                 weights[used : used + count] = np.repeat(given[sources != targets], 2)
             used += count
             watch.advance(len(sources))
@@ -131,10 +131,3 @@ class Sort:
             f"{self.edges.name} has the node id {ends[edge, side]} in edge {first + edge:,}. The "
             f"features have {nodes:,} rows, so ids must run from 0 to {nodes - 1}."
         )
-
-    def _check_weights(self, weights: NDArray[np.float32], first: int) -> None:
-        if len(bad := np.flatnonzero(~np.isfinite(weights) | (weights < 0))):
-            raise InputError(
-                f"{self.edges.name} has the weight {weights[bad[0]]} in edge {first + bad[0]:,}. "
-                "Weights must be finite and not negative."
-            )

@@ -7,10 +7,10 @@ from numpy.typing import NDArray
 
 from polyprep.errors import InputError
 from polyprep.labels import LabelInfo
+from polyprep.limits import MAX_CLASSES
 from polyprep.settings.names import Task
 
 Labels = NDArray[np.float32]
-_MAX_CLASSES = 10_000
 
 
 def as_task(labels: Labels, info: LabelInfo, task: Task | None) -> tuple[Labels, LabelInfo]:
@@ -53,7 +53,7 @@ def _as_classes(labels: Labels, info: LabelInfo) -> tuple[Labels, LabelInfo]:
         labels[known] = codes
         kind = int if (values == values.round()).all() else lambda value: float(str(value))
         info = replace(info, classes=tuple(map(kind, values)))
-    most = 2 if info.task == "binary" else _MAX_CLASSES
+    most = 2 if info.task == "binary" else MAX_CLASSES
     if not 2 <= len(info.classes) <= most:
         raise InputError(
             f"--task {info.task} takes at least 2 classes and at most {most:,}, and the labels "

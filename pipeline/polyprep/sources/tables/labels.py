@@ -13,8 +13,8 @@ from polyprep.errors import InputError
 from polyprep.events import Notice
 from polyprep.files import fingerprint
 from polyprep.labels import LabelInfo, is_labeled
+from polyprep.limits import MAX_CLASSES
 from polyprep.settings.inputs import LabelSettings, listed
-from polyprep.sources.array_labels import MAX_CLASSES
 from polyprep.sources.base import LabelStream, Workspace
 from polyprep.sources.npy import Array
 from polyprep.sources.room import require_memory
