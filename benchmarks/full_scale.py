@@ -3,7 +3,7 @@
 python benchmarks/full_scale.py [--scale 1.0] [--memory 20GiB] [--folder .]
 
 It precomputes, is killed in the middle of the basis stage, resumes, checks v_1 against a fresh pass
-over the generator, measures a bare gather of the same size, trains, and deletes everything.
+over the generator, measures a bare gather of the same size, uses the store, and deletes everything.
 """
 
 import argparse
@@ -126,6 +126,24 @@ def precompute_with_a_kill(command: list[object], store: Path) -> dict:
     return result
 
 
+def use(store: Path, memory: str) -> None:
+    """Train with and without the graph, and run the commands that follow."""
+
+    def run(*words: object) -> dict:
+        done = measure([*POLYPREP, *words, "--json"])
+        print(f"{words[0]}: {done.seconds:.0f} s, peak {done.peak_bytes / GIB:.2f} GiB", flush=True)
+        return json.loads(done.output)
+
+    for order in 0, ORDER:
+        out = store.with_name(f"run-{order}")
+        flags = ["--store", store, "--order", order, "--epochs", 2, "--hidden", 256]
+        result = run("train", *flags, "--memory", memory, "--out", out)
+        print(f"  --order {order}: test accuracy {result['test']:.4f}", flush=True)
+    run("predict", out, "--memory", memory, "--out", store.with_name("predictions.parquet"))
+    run("report", out)
+    run("verify", store)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scale", type=float, default=1.0)
@@ -148,15 +166,7 @@ def main() -> None:
             f"bare gather {bare:.0f} s: the basis stage took {result['basis_seconds'] / bare:.2f}x"
         )
         print(check_first_hop(graph, store), flush=True)
-        for order in ORDER, 0:
-            flags = ["--store", path, "--order", order, "--epochs", 2, "--hidden", 256]
-            out = ["--memory", memory, "--out", Path(folder, f"run-{order}"), "--json"]
-            run = measure([*POLYPREP, "train", *flags, *out])
-            print(
-                f"train --order {order}: test accuracy {json.loads(run.output)['test']:.4f}, "
-                f"{run.seconds:.0f} s, peak {run.peak_bytes / GIB:.2f} GiB",
-                flush=True,
-            )
+        use(path, memory)
 
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ import pytest
 import polyprep
 from graph_reference import as_flags, bits, random_input, redone, save_input
 from measuring import POLYPREP
+from polyprep.stages.checkpoints import worth_saving
 from servers import dask_cluster, wait_until
 
 # For each moment of the job, a file that first appears then.
@@ -152,6 +153,13 @@ def test_temporary_files_that_a_power_cut_spoiled_are_redone(job, options, start
         file.write_bytes(bytes(file.stat().st_size))
     polyprep.precompute(**options)
     assert_tidy_and_right(options["store"], job[1])
+
+
+def test_a_checkpoint_is_saved_only_when_it_is_cheap_and_work_remains():
+    assert worth_saving(unsaved_seconds=430, seconds_left=430, write_seconds=35)
+    assert not worth_saving(unsaved_seconds=300, seconds_left=430, write_seconds=35)
+    assert not worth_saving(unsaved_seconds=430, seconds_left=48, write_seconds=35)
+    assert not worth_saving(unsaved_seconds=100, seconds_left=430, write_seconds=0.1)
 
 
 def test_a_checkpoint_is_not_trusted_without_the_chunks_it_lists(job, options, start):

@@ -59,7 +59,7 @@ class BlockRun:
             recurrence.step(k - 1)  # it only reads vector k-1, whose chunks are being written
             self._await_writes()
             self._keep(k)
-            if checkpoints and k < order and saved.is_due(checkpoint_seconds):
+            if checkpoints and k < order and saved.is_due(k, order, checkpoint_seconds):
                 self._await_writes()
                 saved.save(k, room_for_two=checkpoints > 1)
         for number, total in enumerate(self._sums):

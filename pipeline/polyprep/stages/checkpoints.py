@@ -24,6 +24,12 @@ _WORK_PER_WRITE = 12  # keeps checkpoints under a tenth of the time
 _ASSUMED_BYTES_PER_SECOND = 400e6
 
 
+def worth_saving(unsaved_seconds: float, seconds_left: float, write_seconds: float) -> bool:
+    """Whether a checkpoint is due. Near the end of a block it would not pay for itself."""
+    interval = max(_LEAST_SECONDS, _WORK_PER_WRITE * write_seconds)
+    return unsaved_seconds >= interval and seconds_left >= interval / 3
+
+
 @dataclass
 class Lane:
     """Adjacent channels that are written together: a group, or part of one in a narrow block."""
@@ -62,13 +68,15 @@ class Checkpoints:
         self, graph: Adjacency, lanes: list[Lane], blocks: list[Block], state: Sums
     ) -> None:
         self._graph, self._lanes, self._blocks, self._state = graph, lanes, blocks, state
-        self._saved = time.monotonic()
+        self._saved, self._saved_hop = time.monotonic(), 0
         self._write_seconds = sum(block.nbytes for block in blocks) / _ASSUMED_BYTES_PER_SECOND
 
-    def is_due(self, seconds: float | None) -> bool:
-        if seconds is None:
-            seconds = max(_LEAST_SECONDS, _WORK_PER_WRITE * self._write_seconds)
-        return time.monotonic() - self._saved >= seconds
+    def is_due(self, hop: int, order: int, seconds: float | None) -> bool:
+        unsaved = time.monotonic() - self._saved
+        if seconds is not None:
+            return unsaved >= seconds
+        left = unsaved / (hop - self._saved_hop) * (order - hop)
+        return worth_saving(unsaved, left, self._write_seconds)
 
     def save(self, hop: int, room_for_two: bool) -> None:
         started = time.monotonic()
@@ -80,7 +88,7 @@ class Checkpoints:
             lane.write_state(hop, self._state)
         for lane in self._lanes:
             lane.forget(but=hop)
-        self._saved = time.monotonic()
+        self._saved, self._saved_hop = time.monotonic(), hop
         self._write_seconds = self._saved - started
 
     def restore(self) -> int | None:
@@ -94,6 +102,7 @@ class Checkpoints:
                 self._reset()
                 continue
             self._state[:] = np.concatenate(states, axis=2)
+            self._saved, self._saved_hop = time.monotonic(), hop
             return hop
         return None
 

@@ -161,6 +161,8 @@ class Cluster:
 
     def _show(self, run: _StepRun) -> None:
         step, done = run.step, run.done
+        if len(run.waiting) == len(step.tasks):
+            return  # it is queued behind another stage, and would look stuck
         for future, (owner, task, _) in self._running.items():
             if owner is run:
                 done += min(self._reported.get(future.key, 0), max(task.size - 1, 0))
