@@ -23,7 +23,8 @@ from measuring import GIB, POLYPREP, machine, measure
 from polyprep.sources.generator import GeneratedGraph
 
 NODES, EDGES, ORDER, SAMPLED_ROWS = 111_059_956, 1_615_685_872, 10, 200
-KILL_AFTER = "basis/features/*/vectors/c.0.5.4"  # hop 5 of 10, in the fifth of eight groups
+# Hop 8 of 10, in the fourth of eight groups: late enough in a block to follow any checkpoint.
+KILL_AFTER = "basis/features/*/vectors/c.0.8.3"
 
 
 class Observer:
