@@ -16,8 +16,9 @@ setup: .venv/ready
 demo: setup
 	$(BIN)/polyprep demo
 
+# xdist would run the files with the fewest tests last, and those are among the slowest.
 test: setup
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: setup
 	$(BIN)/ruff check .

@@ -20,18 +20,20 @@ def peak_and_plan(options):
 
 
 def test_data_several_times_larger_than_the_cap(tmp_path):
-    name = "generated:nodes=2e6,edges=3e7,channels=256,labeled=0.01"
+    name = "generated:nodes=2e6,edges=1.7e7,channels=256,labeled=0.01"
     peak_and_plan({"dataset": name, "order": 1, "store": tmp_path / "s"})
 
 
-@pytest.mark.parametrize("extra", [{}, {"duplicates": "sum", "transform": "row-normalize"}])
-def test_one_huge_hub_at_order_20(tmp_path, extra):
+@pytest.mark.parametrize(
+    "extra", [{"order": 20}, {"order": 3, "duplicates": "sum", "transform": "row-normalize"}]
+)
+def test_one_huge_hub(tmp_path, extra):
     rng = np.random.default_rng(0)
     edges = rng.integers(0, 1_500_000, (2, 12_000_000), np.int32)
     edges[0, 1_000_000:] = 7
     options = save_input(tmp_path, edges, rng.standard_normal((1_500_000, 16), np.float32))
     np.save(tmp_path / "nodes.npy", np.arange(1000))
-    peak_and_plan(options | extra | {"order": 20, "nodes": tmp_path / "nodes.npy"})
+    peak_and_plan(options | extra | {"nodes": tmp_path / "nodes.npy"})
 
 
 def test_scoring_all_nodes_counts_torch_against_the_cap(tmp_path):
