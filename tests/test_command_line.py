@@ -3,6 +3,8 @@ import subprocess
 import sys
 
 import polyprep
+from polyprep.events import Advance
+from polyprep_cli.progress import _figures, _Task
 from polyprep_cli.terminal import plain
 
 
@@ -29,3 +31,9 @@ def test_every_public_name_exists():
 def test_users_text_is_not_markup_or_control_codes(cli):
     assert plain("a\x1b[2J\rb").plain == r"a\x1b[2J\rb"
     assert "[bold]x[/bold] does not exist" in cli("status", "[bold]x[/bold]", status=2).stderr
+
+
+def test_work_from_a_checkpoint_does_not_shorten_the_time_left():
+    task = _Task(started=0, done_at_start=300, logged=0)
+    event = Advance("basis", 400, 800, "values", restored=80)
+    assert _figures(event, task, now=10) == "400/800 values, 2/s, 0:03:20 left"

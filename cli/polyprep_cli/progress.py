@@ -29,7 +29,7 @@ class ProgressDisplay:
 
     def show(self, event: Advance, name: str, detail: str) -> None:
         now = time.monotonic()
-        task = self._tasks.setdefault(name, _Task(now, event.done, now))
+        task = self._tasks.setdefault(name, _Task(now, event.done - event.restored, now))
         finished = event.done == event.total
         if finished and task.finished:
             return
@@ -62,7 +62,7 @@ class ProgressDisplay:
 def _figures(event: Advance, task: _Task, now: float) -> str:
     total = "" if event.total is None else f"/{_short(event.total)}"
     parts = [f"{_short(event.done)}{total} {event.unit}"]
-    seconds, advanced = now - task.started, event.done - task.done_at_start
+    seconds, advanced = now - task.started, event.done - event.restored - task.done_at_start
     if seconds > 0 and advanced > 0:
         rate = advanced / seconds
         parts.append(f"{_short(rate)}/s")

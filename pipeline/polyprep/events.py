@@ -14,6 +14,7 @@ class Advance:
     total: int | None
     unit: str
     detail: str = ""
+    restored: int = 0  # the part of `done` that came from checkpoints, and so took no time
 
 
 @dataclass(frozen=True)

@@ -121,7 +121,7 @@ def test_a_lease_from_another_machine_holds_until_it_expires(s3):
         pass
     (root / "work/lease.json").write(json.dumps(lease | {"expires": time.time() - 1}).encode())
     with hold(root) as ours:
-        watch = Watch(ours, lambda done: None)
+        watch = Watch(ours, lambda *counts: None)
         watch.check()
         (root / "work/lease.json").write(json.dumps(lease).encode())
         with pytest.raises(polyprep.PolyprepError, match="no longer holds"):

@@ -128,7 +128,10 @@ def test_a_block_restarts_from_its_checkpoint_at_any_width(job, options, start, 
     status = polyprep.status(options["store"])
     assert [stage.finished for stage in status.stages] == [True, True, True, False]
     early = {f: f.stat().st_ino for f in options["store"].glob("basis/*/*/vectors/c.0.[0-3].[01]")}
-    result = polyprep.precompute(**options, memory=memory)
+    events = []
+    result = polyprep.precompute(**options, memory=memory, progress=events.append)
+    last = [event for event in events if getattr(event, "task", "") == "basis"][-1]
+    assert 0.3 * last.total < last.restored < last.done == last.total
     assert redone(result) == {"graph": 0, "features": 0, "nodes": 0, "basis": 3}
     assert len(early) == 8
     assert early == {file: file.stat().st_ino for file in early}

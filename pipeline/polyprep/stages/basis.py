@@ -112,7 +112,7 @@ class BasisStage:
         lanes, last = list(self._narrow_lanes(group)), self.shape.order
         for lane in lanes:
             if last in lane.hops():
-                watch.advance(last * space.graph.entries * width)
+                watch.restore(last * space.graph.entries * width)
             else:
                 lane.write_state(last, self._run(space, [lane], watch))
                 lane.forget(but=last)

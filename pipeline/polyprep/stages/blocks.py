@@ -53,7 +53,8 @@ class BlockRun:
             self._load()
             recurrence.start()
             self._keep(hop := 0)
-        self._watch.advance(hop * self._graph.entries * self._width)
+        else:
+            self._watch.restore(hop * self._graph.entries * self._width)
         for k in range(hop + 1, order + 1):
             self._watch.check()
             recurrence.step(k - 1)  # it only reads vector k-1, whose chunks are being written

@@ -33,6 +33,7 @@ class _StepRun:
         self.step, self.later = step, later
         self.waiting, self.unfinished = deque(step.tasks), len(step.tasks)
         self.done = step.total - sum(task.size for task in step.tasks)
+        self.keys: list[str] = []  # of the tasks handed out
 
 
 def _next_step(steps: Iterator[Step]) -> _StepRun | None:
@@ -50,7 +51,7 @@ class Cluster:
             Any, tuple[_StepRun, Task, str]
         ] = {}  # from future to its task and worker
         self._finished = threading.Event()
-        self._reported: dict[str, int] = {}
+        self._reported: dict[str, Sequence[int]] = {}  # each task's work done, and restored
         self.made: Counter[str] = Counter()
         self.seconds: dict[str, float] = defaultdict(float)
         client.subscribe_topic(lease.token, lambda event: self._reported.update([event[1]]))
@@ -101,7 +102,9 @@ class Cluster:
         for worker in self._free_slots(busy, at_once):
             if run := next((run for run in active if run.waiting), None):
                 task = run.waiting.popleft()
-                self._running[self._submit(run.step, task, worker, at_once)] = run, task, worker
+                future = self._submit(run.step, task, worker, at_once)
+                self._running[future] = run, task, worker
+                run.keys.append(future.key)
 
     def _collect(self) -> None:
         for future in self._wait():
@@ -161,12 +164,13 @@ class Cluster:
 
     def _show(self, run: _StepRun) -> None:
         step, done = run.step, run.done
-        if len(run.waiting) == len(step.tasks):
+        if not run.keys:
             return  # it is queued behind another stage, and would look stuck
         for future, (owner, task, _) in self._running.items():
             if owner is run:
-                done += min(self._reported.get(future.key, 0), max(task.size - 1, 0))
-        self._progress(Advance(step.title, done, step.total, step.measure))
+                done += min(self._reported.get(future.key, (0, 0))[0], max(task.size - 1, 0))
+        restored = sum(self._reported.get(key, (0, 0))[1] for key in run.keys)
+        self._progress(Advance(step.title, done, step.total, step.measure, restored=restored))
 
 
 @contextmanager

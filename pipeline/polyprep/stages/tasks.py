@@ -21,10 +21,10 @@ _REMOTE_CHECK_SECONDS = 2.0
 class Watch:
     """A running task's link to its command: it reports progress, and stops with the command."""
 
-    def __init__(self, lease: Lease, report: Callable[[int], None]) -> None:
+    def __init__(self, lease: Lease, report: Callable[[int, int], None]) -> None:
         self._lease, self._report, self._lock = lease, report, threading.Lock()
         self._period = _REPORT_SECONDS if lease.file.is_local else _REMOTE_CHECK_SECONDS
-        self._done, self._checked, self._stale_seconds = 0, 0.0, 0.0
+        self._done, self._restored, self._checked, self._stale_seconds = 0, 0, 0.0, 0.0
         self._expiry: float | None = None
 
     def advance(self, amount: int = 0) -> None:
@@ -33,7 +33,14 @@ class Watch:
             self._done += amount
             if time.monotonic() - self._checked > self._period:
                 self.check()
-                self._report(self._done)
+                self._report(self._done, self._restored)
+
+    def restore(self, amount: int) -> None:
+        """Count work that a checkpoint held."""
+        with self._lock:
+            self._done += amount
+            self._restored += amount
+            self._report(self._done, self._restored)
 
     def check(self) -> None:
         # Staleness is judged by this machine's clock alone: the command's may be set differently.
@@ -86,7 +93,7 @@ def execute(parcel: bytes) -> tuple[int, PolyprepError | OSError | None]:
 
     task, markers, lease, at_once, key = pickle.loads(parcel)
     worker, made = get_worker(), 0
-    watch = Watch(lease, lambda done: worker.log_event(lease.token, (key, done)))
+    watch = Watch(lease, lambda *counts: worker.log_event(lease.token, (key, counts)))
     try:
         with _gate(at_once):
             watch.check()
