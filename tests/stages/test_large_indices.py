@@ -1,10 +1,14 @@
-"""Positions past 2³¹. The blocks are almost all untouched pages, so this takes little memory."""
+"""Positions past 2³¹. Untouched pages and linked chunks keep the memory and the disk small."""
 
 import mmap
+import os
 
 import numpy as np
 
+from polyprep.files import Location
 from polyprep.kernels import ingest, lanczos
+from polyprep.stages.adjacency import Adjacency
+from polyprep.stages.graph import GraphArrays
 
 
 def sparse_zeros(shape, dtype):
@@ -30,3 +34,26 @@ def test_node_ids_past_2_to_the_31():
     columns, rows, counts = ingest.split_keys(np.sort(keys))
     assert (rows.tolist(), counts.tolist()) == ([0, 2**31, big], [1, 1, 2])
     assert columns.tolist() == [big, big, 0, 2**31]
+
+
+def test_a_multiply_by_a_stored_graph_of_more_than_2_to_the_31_entries(tmp_path):
+    """Every chunk of neighbours is the same, so the rows' sums follow from one running sum."""
+    nodes, period, random = 50_000, 2**20, np.random.default_rng(0)
+    entries = 2**31 + 64 * period
+    arrays = GraphArrays.lay_out(Location.of(tmp_path), nodes, entries, weighted=False)
+    offsets = np.r_[0, np.sort(random.integers(0, entries, nodes - 1)), entries]
+    neighbors = random.integers(0, nodes, period, np.uint32)
+    arrays.offsets.write_chunk((0,), offsets)
+    arrays.neighbors.write_chunk((0,), neighbors)
+    for chunk in range(1, entries // period):
+        os.link(arrays.neighbors.file((0,)).url, arrays.neighbors.file((chunk,)).url)
+    u = random.integers(-9, 10, (nodes, 1)).astype(np.float32)
+    w = np.zeros_like(u)
+
+    with Adjacency(arrays, threads=2) as graph:
+        graph.multiply((u, w, w), np.float32([[1], [0]]))
+
+    running = np.r_[0, np.cumsum(u[neighbors, 0], dtype=np.int64)]
+    sums = np.diff(offsets // period * running[-1] + running[offsets % period])
+    assert (offsets > 2**31).sum() > 1000
+    np.testing.assert_allclose(w[:, 0], sums / np.maximum(np.diff(offsets), 1), rtol=1e-6)
