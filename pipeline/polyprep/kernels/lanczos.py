@@ -100,24 +100,32 @@ def sum_entries(
 
 
 @inlined
-def _add_to(sums: Sums, number: int, terms: Any, lanes: Lanes) -> None:
-    store(sums, number, load(sums, number, lanes) + widen(terms))
+def _load_sums(sums: Sums, lanes: Lanes) -> Any:
+    """Held in registers while rows are finished: adding to them in memory stalls the gather."""
+    return load(sums, 0, lanes), load(sums, 1, lanes), load(sums, 2, lanes)
+
+
+@inlined
+def _store_sums(sums: Sums, held: Any) -> None:
+    for number in range(3):
+        store(sums, number, held[number])
 
 
 @inlined
 def _finish_row(
-    sums: Sums, total: Any, row: int, degrees: Any, blocks: Any, factors: Any, lanes: Lanes
-) -> None:
-    u, before, w = blocks
+    held: Any, total: Any, row: int, degrees: Any, blocks: Any, factors: Any, lanes: Lanes
+) -> Any:
+    """Write a row of w, and return the `held` sums with its shares added."""
+    (u, before, w), (along, error_along, error_in_w) = blocks, held
     degree, own = _degree(degrees, row), load(u, row, lanes)
     exact = total * splat(np.float32(1) / degree, lanes) * load(factors, 0, lanes)
     exact = exact - load(before, row, lanes) * load(factors, 1, lanes)
     new = store(w, row, exact)
-    _add_to(sums, 0, new * own * splat(degree, lanes), lanes)
-    if item_bytes(w) == 2:
-        error = (new - exact) * splat(degree, lanes)
-        _add_to(sums, 1, error * own, lanes)
-        _add_to(sums, 2, error * new, lanes)
+    along = along + widen(new * own * splat(degree, lanes))
+    if item_bytes(w) != 2:
+        return along, error_along, error_in_w
+    error = (new - exact) * splat(degree, lanes)
+    return along, error_along + widen(error * own), error_in_w + widen(error * new)
 
 
 @kernel
@@ -140,7 +148,7 @@ def multiply_rows(
     up to RUN entries. Adds to `sums` the rows' shares of ⟨w, u⟩, ⟨e, u⟩ and ⟨e, w⟩, where e is what
     rounding to float16 added to w.
     """
-    long_sum, u = np.empty(len(lanes)), blocks[0]
+    long_sum, u, held = np.empty(len(lanes)), blocks[0], _load_sums(sums, lanes)
     for row in range(*rows):
         stop = entry + counts[row]
         prefetch_to_keep(u, row + 4, lanes)  # past the end too, where it does no harm
@@ -152,8 +160,9 @@ def multiply_rows(
             total = _sum_run(neighbors, weights, entry, stop, u, lanes)
         else:
             total = load(summed, row - rows[0], lanes)
-        _finish_row(sums, total, row, degrees, blocks, factors, lanes)
+        held = _finish_row(held, total, row, degrees, blocks, factors, lanes)
         entry = stop
+    _store_sums(sums, held)
 
 
 @kernel
@@ -167,8 +176,11 @@ def finish_rows(
 ) -> Sums:
     """As `multiply_rows`, for rows whose neighbours are already summed in `totals`."""
     sums = np.zeros((3, len(lanes)))
+    held = _load_sums(sums, lanes)
     for i in range(len(rows)):
-        _finish_row(sums, narrow(load(totals, i, lanes)), rows[i], degrees, blocks, factors, lanes)
+        total = narrow(load(totals, i, lanes))
+        held = _finish_row(held, total, rows[i], degrees, blocks, factors, lanes)
+    _store_sums(sums, held)
     return sums
 
 
