@@ -51,14 +51,15 @@ def report(name: str, edges: np.ndarray, x: np.ndarray) -> None:
     with tempfile.TemporaryDirectory() as folder:
         result = polyprep.precompute(edges=edges, features=x, precision="half", store=folder)
         together, each = chebyshev_errors(polyprep.open_store(result), normalized(edges, len(x)), x)
-    print(f"{name:28} {together:.1e} {np.median(each):.1e} {each.max():.1e}", flush=True)
+    figures = f"{together:.1e} {np.median(each):.1e} {each.max():.1e}"
+    print(f"{name:28} {figures}   {(each > 2e-3).sum()} of {len(each)}", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data-dir")
     data_dir = parser.parse_args().data_dir
-    print("All channels together, the median channel, and the worst")
+    print("All channels together, the median channel, the worst, and how many are above 2e-3")
     for name in REAL_GRAPHS:
         graph = load_graph(InputSettings(dataset=name, data_dir=data_dir), quiet)
         report(name, graph.edges, graph.features)
