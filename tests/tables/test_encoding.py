@@ -218,6 +218,27 @@ def test_flag_that_does_not_suit_its_column_is_refused(write, options, message):
         encoded(write("n.csv", ACCOUNTS), **options)
 
 
+@pytest.mark.parametrize(
+    "times",
+    [
+        [14102100, 14102100, None],
+        ["09123123", "10010100", "10010101"],
+        [1410210930, 1410222359, 1411010000],
+        [141021093000, 141022235959, 141101000000],
+    ],
+)
+def test_packed_times_without_a_century_are_not_read_as_epoch_numbers(times):
+    with pytest.raises(InputError, match="year has only two digits"):
+        encoded(pa.table({"id": [0, 1, 2], "at": times}), dates="at", missing="indicator")
+
+
+@pytest.mark.parametrize("start", [1710201600, 14102100, -86400 * 400])
+def test_epoch_seconds_that_start_like_a_packed_time_are_read(start):
+    times = start + np.array([0, 1, 86400])
+    found = encoded(pa.table({"id": [0, 1, 2], "at": times}), dates="at").frame["at:years"]
+    assert (found[2] - found[0]) * 365.2425 == pytest.approx(1, abs=1e-4)
+
+
 def test_label_is_never_encoded_as_a_feature(write):
     with pytest.warns(UserWarning, match="'label' .* is not a feature"):
         found = encoded(write("n.csv", ACCOUNTS), **FLAGS | {"categorical": "country,label"})

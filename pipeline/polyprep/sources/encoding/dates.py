@@ -32,6 +32,7 @@ class DateEncoder(CellEncoder):
         return [f"{self.name}:{part}" for part in ("years", *waves)]
 
     def parse(self, cells: Cells) -> Matrix:
+        settles_spelling = self.origin is None and self._times.unit is None
         seconds = self._times.read(cells)
         known = seconds[~np.isnan(seconds)]
         if known.any() and abs(known).max() < _LARGEST_DAY_COUNT and not look_like_times(cells):
@@ -40,6 +41,13 @@ class DateEncoder(CellEncoder):
                 at,
                 f"{cells.shown(at)} is too small for epoch seconds. A year or a count of days is "
                 "a feature as it stands: leave the column out of --dates.",
+            )
+        if settles_spelling and self._times.may_lack_century(known):
+            at = int(np.nanargmax(seconds))
+            raise cells.error(
+                at,
+                f"{cells.shown(at)} is ambiguous: it could count from 1970, or be a date and a "
+                "clock whose year has only two digits. Write times like 2024-01-31T09:30.",
             )
         if self.origin is None:
             self.has_clock |= bool((known % DAY).any())

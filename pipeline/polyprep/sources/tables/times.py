@@ -67,6 +67,20 @@ class TimeReader:
             return self._from_numbers(cells)
         return self._from_text(text, cells)
 
+    def may_lack_century(self, seconds: Seconds) -> bool:
+        """Whether times read as epoch numbers all look like 24013109: a short year, and a clock."""
+        if self.unit not in ("s", "ms") or not len(seconds):
+            return False
+        numbers = np.round(seconds * _TICKS[self.unit])
+        # With minutes, real epoch numbers have the form now and then, but not day after day.
+        for clock_digits, least_days in (2, 1), (4, 3), (6, 3):
+            days, clock = np.divmod(numbers, 10**clock_digits)
+            fits = (days >= 0) & (days < 10**6) & (clock < 24 * 10 ** (clock_digits - 2))
+            fits &= ~np.isnan(_packed_days(20_000_000 + days))
+            if fits.all() and len(np.unique(days)) >= least_days:
+                return True
+        return False
+
     def _from_numbers(self, cells: Cells) -> Seconds:
         matrix = read_numbers(cells, _ADVICE)
         if matrix.shape[1] != 1 or pa.types.is_boolean(cells.values.type):
