@@ -10,7 +10,7 @@ import xarray
 
 import polyprep
 from graph_reference import gram_schmidt, operator, precomputed, random_input, redone
-from path_reference import assert_paths_match, both_ways, degrees, step_matrix
+from path_reference import assert_paths_match, both_ways, degrees, mean, step_matrix
 from polyprep.files import fingerprint
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -122,6 +122,26 @@ def test_a_format_2_store_opens_whole_and_is_what_its_command_still_makes(tmp_pa
     assert len(old.views) == 5
     for name in old.views:
         np.testing.assert_allclose(new.read(view=name), old.read(view=name), atol=1e-6)
+
+
+def test_a_half_precision_store_of_format_2_opens_whole_and_gains_views(tmp_path):
+    store, (nodes, pairs, weights) = copied("format-2-half.zarr", tmp_path), tables()
+    command = COMMAND_1 | {"precision": "half", "store": store}
+    assert not work_done(polyprep.precompute(**command, paths=1))
+    assert work_done(polyprep.precompute(**command, paths=2)) == {"view:features/edges/edges"}
+    opened, x = polyprep.open_store(store), nodes[:, 1:4].astype(float)
+    expected, _ = gram_schmidt(operator(pairs.T, len(x), weights=weights), x, 3)
+    np.testing.assert_allclose(opened.read(), expected, atol=2e-3)
+    step = step_matrix(pairs.tolist(), (len(x),) * 2, weights, both=True)
+    found = opened.read(view="features/edges/edges")[:, 0]
+    np.testing.assert_allclose(found, mean(step, mean(step, x)), atol=2e-3)
+    assert polyprep.verify(store).ok
+
+
+@pytest.mark.parametrize("precision", ["single", "half"])
+def test_a_tiny_graph_makes_a_tiny_store(tmp_path, precision):
+    polyprep.precompute(**COMMAND_1, store=tmp_path, precision=precision, signals="all", paths=1)
+    assert max(file.stat().st_size for file in tmp_path.rglob("c.*")) < 2**16
 
 
 def test_a_later_format_or_capability_is_refused_by_name(tmp_path):

@@ -59,8 +59,8 @@ class FeatureStage:
     @property
     def packing(self) -> StoredArray:
         """For each chunk of a packed copy: a feature is part 0 + part 1 · its stored value."""
-        each = self.grid["unit_rows"] // self.grid["chunk_rows"]
-        return self._pairs("packing", "chunk", self.values.count(), each)
+        chunks, each = self.values.count(), self.grid["unit_rows"] // self.grid["chunk_rows"]
+        return self._pairs("packing", "chunk", chunks, min(each, chunks))
 
     @property
     def moments(self) -> StoredArray:
