@@ -10,8 +10,8 @@ from statistics import mean, stdev
 from scipy import stats
 
 import polyprep
-from polyprep.bases import BASES
-from polyprep.fullgraph.published import ACCURACY
+from polyprep.nn.bases import BASES
+from polyprep.paper.fullgraph.published import ACCURACY
 
 SPLITS = {
     "chameleon": "balanced",

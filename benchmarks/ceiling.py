@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 import polyprep
-from polyprep.kernels.simd import new_block
+from polyprep.views.kernels.simd import new_block
 
 MOST_VALUES = 2**29
 

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.lib.format import open_memmap
 
 import polyprep
-from polyprep.propagation.backends.interface import Backend
-from polyprep.propagation.backends.plan import BlockPlan
-from polyprep.propagation.backends.registry import open_backend
-from polyprep.sources.named.generator import GeneratedGraph
+from polyprep.inputs.named.generator import GeneratedGraph
+from polyprep.views.backends.interface import Backend
+from polyprep.views.backends.plan import BlockPlan
+from polyprep.views.backends.registry import open_backend
 
 
 def stored_graph(nodes: int, folder: str) -> polyprep.Store:

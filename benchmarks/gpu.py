@@ -16,7 +16,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 # For each part: its command, and its flags on a GPU and in a rehearsal.
 PARTS = {
-    "tests": ("-m pytest -q -k cuda", "--numprocesses 8 --dist worksteal", "tests/propagation"),
+    "tests": ("-m pytest -q -k cuda", "--numprocesses 8 --dist worksteal", "tests/views"),
     "kernel": ("benchmarks/gpu_kernel.py", "", "--nodes 40"),
     "job": (
         "benchmarks/peers.py --device cuda --peers pyg",

@@ -57,12 +57,12 @@ def generate(folder, nodes, edges):
 
 
 def join_with_polyprep(folder, out, memory):
-    from polyprep.events import quiet
-    from polyprep.files import Location
+    from polyprep.core.events import quiet
+    from polyprep.core.files import Location
+    from polyprep.core.sizes import memory_budget
+    from polyprep.inputs.locate import locate
+    from polyprep.inputs.streams import Workspace
     from polyprep.settings.inputs import InputSettings
-    from polyprep.sizes import memory_budget
-    from polyprep.sources.locate import locate
-    from polyprep.sources.streams import Workspace
 
     settings = InputSettings(edges=folder / "edges.csv", features=folder / "nodes.csv")
     workspace = Workspace(Location.of(out), out, memory_budget(memory), quiet)

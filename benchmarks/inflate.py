@@ -20,9 +20,9 @@ from zipfile import ZIP_DEFLATED, ZipFile
 import numpy as np
 from isal import isal_zlib
 
-from polyprep.files import Location
-from polyprep.sources.arrays.npy import open_npz
-from polyprep.sources.arrays.streams import edge_stream, feature_stream
+from polyprep.core.files import Location
+from polyprep.inputs.arrays.npy import open_npz
+from polyprep.inputs.arrays.streams import edge_stream, feature_stream
 
 CHANNELS, EDGES_PER_NODE, ID_RANGE = 128, 14.5, 111_059_956
 BLOCK_NODES = 2**15

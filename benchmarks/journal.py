@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 
 from measuring import GIB, Measured, measure
-from polyprep.files import Location
+from polyprep.core.files import Location
 
 _LOG_SECONDS, _LOOK_SECONDS = 2.0, 0.25
 _LEAST_FREE_BYTES = 15e9

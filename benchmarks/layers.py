@@ -16,15 +16,15 @@ from torch import nn
 from torch_geometric.nn import ChebConv
 from torch_geometric.nn.conv.gcn_conv import gcn_norm
 
-from polyprep.fullgraph.blocks import Chain
-from polyprep.fullgraph.fitting import graph_tensors
-from polyprep.fullgraph.models import MODELS
-from polyprep.fullgraph.recipes import choose_recipe
-from polyprep.learning.adam import make_optimizer
+from polyprep.inputs.in_memory import load_graph
+from polyprep.inputs.transforms import apply_transform
+from polyprep.models.learning.adam import make_optimizer
 from polyprep.nn import GraphConvolution, PolynomialFilter
+from polyprep.paper.fullgraph.blocks import Chain
+from polyprep.paper.fullgraph.fitting import graph_tensors
+from polyprep.paper.fullgraph.models import MODELS
+from polyprep.paper.fullgraph.recipes import choose_recipe
 from polyprep.settings.train_full import TrainFullSettings
-from polyprep.sources.in_memory import load_graph
-from polyprep.transforms import apply_transform
 
 
 class PygCheb(nn.Module):

@@ -16,8 +16,8 @@ from scipy import sparse
 from sklearn.metrics import roc_auc_score
 
 import polyprep
+from polyprep.inputs.in_memory import InMemory, load_graph
 from polyprep.settings.inputs import InputSettings
-from polyprep.sources.in_memory import InMemory, load_graph
 
 
 def held_out(graph: InMemory, seed: int, folder: Path, signals: str | None) -> list[float]:

@@ -12,9 +12,9 @@ import scipy.sparse as sp
 
 import polyprep
 from peer_scripts import normalized
-from polyprep.events import quiet
+from polyprep.core.events import quiet
+from polyprep.inputs.in_memory import load_graph
 from polyprep.settings.inputs import InputSettings
-from polyprep.sources.in_memory import load_graph
 
 REAL_GRAPHS = "cora", "chameleon", "pubmed", "minesweeper"
 

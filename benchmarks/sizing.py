@@ -10,11 +10,11 @@ import math
 import tempfile
 
 from measuring import machine
-from polyprep.execution.machine import Machine
-from polyprep.jobs.opening import needs_for
-from polyprep.jobs.plan import make_plan
-from polyprep.kernels.simd import CACHE_LINE_BYTES
-from polyprep.sizes import format_size, memory_budget
+from polyprep.core.machine import Machine
+from polyprep.core.sizes import format_size, memory_budget
+from polyprep.engine.opening import needs_for
+from polyprep.engine.plan import make_plan
+from polyprep.views.kernels.simd import CACHE_LINE_BYTES
 from tiles import rates
 
 GRAPHS = {"papers100M": {}, "MAG240M": {"paths": 0}, "igb-full": {}}

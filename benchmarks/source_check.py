@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 import polyprep
-from polyprep.sources.named.generator import GeneratedGraph
+from polyprep.inputs.named.generator import GeneratedGraph
 
 SAMPLED_ROWS, _SCAN_EDGES = 48, 2**24
 ERRORS = {"single": 1e-4, "half": 1e-2}

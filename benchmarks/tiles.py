@@ -18,9 +18,9 @@ from types import SimpleNamespace
 import numpy as np
 
 from measuring import machine
-from polyprep.kernels.simd import bits, new_block
-from polyprep.propagation.backends.matrix import Chunk
-from polyprep.propagation.backends.tiling import Tile, multiply_in_rows
+from polyprep.views.backends.matrix import Chunk
+from polyprep.views.backends.tiling import Tile, multiply_in_rows
+from polyprep.views.kernels.simd import bits, new_block
 
 DEGREE, CHUNKS, CHUNK_ROWS = 29, 16, 2**20 // 29
 ROWS = CHUNKS * CHUNK_ROWS

@@ -20,11 +20,11 @@ import torch
 from torch.utils.data import DataLoader, TensorDataset
 
 import polyprep
-from polyprep.events import quiet
-from polyprep.minibatch.rows import ResidentRows
-from polyprep.minibatch.streaming import StreamedRows
+from polyprep.core.events import quiet
+from polyprep.models.mlp.rows import ResidentRows
+from polyprep.models.mlp.streaming import StreamedRows
+from polyprep.models.setup import Setup
 from polyprep.settings.train import TrainSettings
-from polyprep.training.setup import Setup
 
 PAPERS100M = {"hidden": 2048, "layers": 3, "batch_size": 10_000, "input_dropout": 0}
 WIDE_MODEL_BATCHES = 3

@@ -1,9 +1,9 @@
-"""Stopping a basis stage at an exact point. tests/jobs/test_faults.py kills real processes."""
+"""Stopping a basis stage at an exact point. tests/engine/test_faults.py kills real processes."""
 
 import pytest
 
 import polyprep
-from polyprep.propagation.spectral.checkpoints import Checkpoints
+from polyprep.views.spectral.checkpoints import Checkpoints
 
 
 def stop_after_hop(last, **options):

@@ -7,11 +7,11 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from polyprep.events import Notice
-from polyprep.files import Location
+from polyprep.core.events import Notice
+from polyprep.core.files import Location
+from polyprep.inputs.locate import locate
+from polyprep.inputs.streams import Workspace
 from polyprep.settings.inputs import InputSettings
-from polyprep.sources.locate import locate
-from polyprep.sources.streams import Workspace
 
 
 @contextmanager

@@ -8,10 +8,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 
-from polyprep.events import quiet
-from polyprep.files import Location
-from polyprep.sources.named.catalog import find_dataset
-from polyprep.sources.streams import Workspace
+from polyprep.core.events import quiet
+from polyprep.core.files import Location
+from polyprep.inputs.named.catalog import find_dataset
+from polyprep.inputs.streams import Workspace
 
 ROLES = "train", "valid", "test"
 

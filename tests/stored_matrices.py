@@ -3,11 +3,11 @@
 import numpy as np
 import scipy.sparse as sp
 
-from polyprep.files import Location
-from polyprep.propagation.backends.plan import BlockPlan
-from polyprep.propagation.backends.registry import open_backend
+from polyprep.core.files import Location
 from polyprep.store.arrays import StoredArray
 from polyprep.store.matrices import GraphArrays
+from polyprep.views.backends.plan import BlockPlan
+from polyprep.views.backends.registry import open_backend
 
 
 def random_matrix(rows=90, columns=700, weighted=True):

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import polyprep
-from polyprep.events import Advance
+from polyprep.core.events import Advance
 from polyprep.settings.precompute import PrecomputeSettings
 from polyprep_cli.progress import _figures, _Task
 from polyprep_cli.registry import _typed, command_with
@@ -99,7 +99,7 @@ def test_ctrl_c_during_the_imports_gives_one_line():
 def test_a_kernel_runs_with_nowhere_to_cache_it(monkeypatch):
     from numba.core import caching
 
-    from polyprep.kernels import kernel
+    from polyprep.core.compiled import kernel
 
     def read_only(locator):
         raise PermissionError

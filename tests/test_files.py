@@ -15,11 +15,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from polyprep import InputError, files
-from polyprep.execution.tasks import Watch
-from polyprep.files import Location
-from polyprep.outputs import replacing
+from polyprep import InputError
+from polyprep.core import files
+from polyprep.core.files import Location
+from polyprep.core.outputs import replacing
 from polyprep.store.lease import hold
+from polyprep.store.tasks import Watch
 
 
 @pytest.fixture

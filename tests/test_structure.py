@@ -8,25 +8,21 @@ from pathlib import Path
 import polyprep
 from write_stub import PACKAGE, STUB, stub_text
 
-# A module may import from its own line and from those below it.
-LAYERS = [
-    {"demonstration", "reproduction"},
-    {"fullgraph", "explaining", "scoring", "reporting", "exporting"},
-    {"prediction"},
-    {"training"},
-    {"minibatch", "trees"},
-    {"learning"},
-    {"maintenance"},
-    {"jobs"},
-    {"runs"},
-    {"ingest", "propagation"},
-    {"execution"},
-    {"store", "sources"},
-    {"nn"},
-    {"bases", "kernels"},
+# A package may import from itself and from those after it.
+PACKAGES = [
+    "paper",
+    "apply",
+    "models",
+    "engine",
+    "runs",
+    "views",
+    "store",
+    "inputs",
+    "nn",
+    "settings",
+    "core",
 ]
-DEPTH = {name: depth for depth, layer in enumerate(LAYERS) for name in layer}
-BOTTOM = len(LAYERS)  # the settings, and the other modules at the top of the package
+DEPTH = {name: depth for depth, name in enumerate(PACKAGES)}
 
 
 def imported_by(file: Path):
@@ -40,24 +36,25 @@ def imported_by(file: Path):
 
 def depth_of(name):
     top, *inside = name.split(".")
-    if top == "polyprep" and inside and inside[0] not in polyprep.__all__:
-        return DEPTH.get(inside[0], BOTTOM)
-    return -1 if top in ("polyprep", "polyprep_cli") else BOTTOM
+    if top == "polyprep" and inside and inside[0] in DEPTH:
+        return DEPTH[inside[0]]
+    return -1 if top in ("polyprep", "polyprep_cli") else len(DEPTH)
 
 
 def test_imports_only_go_down():
     upward = [
         f"{file.relative_to(PACKAGE)} imports {name}"
-        for file in sorted(PACKAGE.rglob("*.py"))
+        for file in sorted(PACKAGE.glob("*/**/*.py"))
         for name in imported_by(file)
-        if depth_of(name) < DEPTH.get(Path(file.relative_to(PACKAGE).parts[0]).stem, BOTTOM)
+        if depth_of(name) < DEPTH[file.relative_to(PACKAGE).parts[0]]
     ]
     assert not upward, "\n".join(upward)
 
 
 def test_every_folder_has_its_place_in_the_order():
     folders = {file.parent.name for file in PACKAGE.glob("*/__init__.py")}
-    assert folders <= {"settings", *DEPTH}
+    assert folders == set(PACKAGES)
+    assert [file.name for file in PACKAGE.glob("*.py")] == ["__init__.py"]
 
 
 def test_the_stub_follows_the_settings():

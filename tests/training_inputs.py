@@ -8,8 +8,8 @@ import torch
 
 import polyprep
 from graph_reference import operator, save_input
-from polyprep.learning.kinds import ModelSource
-from polyprep.minibatch.model import Mlp
+from polyprep.models.learning.kinds import ModelSource
+from polyprep.models.mlp.model import Mlp
 
 ORDER = 4
 QUICK = {"epochs": 4, "hidden": 16, "batch_size": 128}

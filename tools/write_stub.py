@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 import polyprep
-from polyprep.signatures import keyword_type, settings_of
+from polyprep.settings.signatures import keyword_type, settings_of
 
 PACKAGE = Path(polyprep.__file__).parent
 STUB = PACKAGE / "__init__.pyi"

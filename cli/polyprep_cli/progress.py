@@ -7,7 +7,7 @@ from typing import Any
 
 from rich.console import Console
 
-from polyprep.events import Advance
+from polyprep.core.events import Advance
 
 _LOG_SECONDS = 15
 

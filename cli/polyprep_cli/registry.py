@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 
 import typer
 
-from polyprep.errors import InputError, NeedsFlagsError, PolyprepError
+from polyprep.core.errors import InputError, NeedsFlagsError, PolyprepError
 from polyprep.settings.base import Settings, flag_name, kinds
 from polyprep.settings.inputs import PER_FILE, joined_per_file
 from polyprep_cli.terminal import Terminal

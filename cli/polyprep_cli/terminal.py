@@ -16,7 +16,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from polyprep.events import Advance, Event
+from polyprep.core.events import Advance, Event
 from polyprep_cli.progress import ProgressDisplay
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")

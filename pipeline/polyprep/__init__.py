@@ -9,30 +9,30 @@ from importlib import import_module
 from typing import Any
 
 _HOMES = {
-    "DamagedStoreError": "errors",
-    "InputError": "errors",
-    "LoadedRun": "scoring.model",
-    "PolyprepError": "errors",
+    "DamagedStoreError": "core.errors",
+    "InputError": "core.errors",
+    "LoadedRun": "apply.scoring.model",
+    "PolyprepError": "core.errors",
     "Store": "store.reader",
-    "StoreDataset": "minibatch.dataset",
-    "UnknownIdError": "scoring.index",
-    "clean": "maintenance.clean",
-    "datasets": "sources.named.catalog",
-    "demo": "demonstration",
-    "explain": "explaining.explain",
-    "export": "exporting.export",
-    "load_run": "scoring.model",
+    "StoreDataset": "models.mlp.dataset",
+    "UnknownIdError": "apply.scoring.index",
+    "clean": "engine.maintenance.clean",
+    "datasets": "inputs.named.catalog",
+    "demo": "apply.demo",
+    "explain": "apply.explaining.explain",
+    "export": "apply.exporting.export",
+    "load_run": "apply.scoring.model",
     "open_store": "store.reader",
-    "precompute": "jobs.precompute",
-    "predict": "prediction.predict",
-    "report": "reporting.page",
-    "reproduce_classification": "reproduction.classification",
-    "reproduce_regression": "reproduction.regression",
-    "status": "maintenance.status",
-    "train": "training.train",
-    "train_full": "fullgraph.train",
-    "tune": "training.tune",
-    "verify": "maintenance.verify",
+    "precompute": "engine.precompute",
+    "predict": "apply.prediction.predict",
+    "report": "apply.reporting.page",
+    "reproduce_classification": "paper.reproduction.classification",
+    "reproduce_regression": "paper.reproduction.regression",
+    "status": "engine.maintenance.status",
+    "train": "models.train",
+    "train_full": "paper.fullgraph.train",
+    "tune": "models.tune",
+    "verify": "engine.maintenance.verify",
 }
 __all__ = list(_HOMES)
 
@@ -40,7 +40,7 @@ __all__ = list(_HOMES)
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'polyprep' has no attribute {name!r}")
-    from polyprep.signatures import spell_out_options
+    from polyprep.settings.signatures import spell_out_options
 
     value = getattr(import_module(f"polyprep.{_HOMES[name]}"), name)
     spell_out_options(value)

@@ -2,28 +2,28 @@
 import os
 from typing import Literal
 
-from polyprep.demonstration import demo as demo
-from polyprep.errors import DamagedStoreError as DamagedStoreError
-from polyprep.errors import InputError as InputError
-from polyprep.errors import PolyprepError as PolyprepError
-from polyprep.events import Progress, quiet
-from polyprep.exporting.export import ExportResult
-from polyprep.jobs.results import PrecomputeResult
-from polyprep.maintenance.clean import clean as clean
-from polyprep.maintenance.status import status as status
-from polyprep.maintenance.verify import verify as verify
-from polyprep.minibatch.dataset import StoreDataset as StoreDataset
-from polyprep.prediction.predictions import Predictions
-from polyprep.reporting.page import ReportResult
-from polyprep.reproduction.classification import ClassificationResult
-from polyprep.reproduction.regression import RegressionResult
+from polyprep.apply.demo import demo as demo
+from polyprep.apply.exporting.export import ExportResult
+from polyprep.apply.prediction.predictions import Predictions
+from polyprep.apply.reporting.page import ReportResult
+from polyprep.apply.scoring.index import UnknownIdError as UnknownIdError
+from polyprep.apply.scoring.model import LoadedRun as LoadedRun
+from polyprep.core.errors import DamagedStoreError as DamagedStoreError
+from polyprep.core.errors import InputError as InputError
+from polyprep.core.errors import PolyprepError as PolyprepError
+from polyprep.core.events import Progress, quiet
+from polyprep.engine.maintenance.clean import clean as clean
+from polyprep.engine.maintenance.status import status as status
+from polyprep.engine.maintenance.verify import verify as verify
+from polyprep.engine.results import PrecomputeResult
+from polyprep.inputs.named.catalog import Listing
+from polyprep.models.mlp.dataset import StoreDataset as StoreDataset
+from polyprep.models.tune import TuneResult
+from polyprep.paper.reproduction.classification import ClassificationResult
+from polyprep.paper.reproduction.regression import RegressionResult
 from polyprep.runs.records import TrainResult
-from polyprep.scoring.index import UnknownIdError as UnknownIdError
-from polyprep.scoring.model import LoadedRun as LoadedRun
-from polyprep.sources.named.catalog import Listing
 from polyprep.store.reader import Store as Store
 from polyprep.store.reader import open_store as open_store
-from polyprep.training.tune import TuneResult
 
 __all__ = [
     "DamagedStoreError",

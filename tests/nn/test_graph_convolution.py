@@ -3,7 +3,7 @@ import torch
 from torch.testing import assert_close
 from torch_geometric import nn as pyg
 
-from polyprep.errors import InputError
+from polyprep.core.errors import InputError
 from polyprep.nn import GraphConvolution
 from spectral_reference import dense_shift, random_edges
 

@@ -8,9 +8,9 @@ import torch
 from torch.testing import assert_close
 
 import polyprep
-from polyprep.bases import BASES
-from polyprep.errors import InputError
+from polyprep.core.errors import InputError
 from polyprep.nn import PolynomialFilter
+from polyprep.nn.bases import BASES
 from spectral_reference import dense_shift, exact_terms, random_edges
 
 NODES = 40

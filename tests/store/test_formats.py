@@ -11,7 +11,7 @@ import xarray
 import polyprep
 from graph_reference import gram_schmidt, operator, precomputed, random_input, redone
 from path_reference import assert_paths_match, both_ways, degrees, mean, step_matrix
-from polyprep.files import fingerprint
+from polyprep.core.files import fingerprint
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 NODES, EDGES = (FIXTURES / "format-1" / name for name in ("nodes.csv", "edges.csv"))

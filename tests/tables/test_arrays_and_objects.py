@@ -11,8 +11,8 @@ import scipy.sparse
 
 from own_inputs import read
 from polyprep import InputError
+from polyprep.inputs.locate import locate
 from polyprep.settings.inputs import InputSettings
-from polyprep.sources.locate import locate
 
 PAIRS = [(0, 1), (1, 2), (3, 0)]
 EDGES = np.array(PAIRS).T

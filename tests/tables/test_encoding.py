@@ -13,14 +13,14 @@ import pyarrow as pa
 import pytest
 
 from polyprep import InputError
-from polyprep.errors import NeedsFlagsError
-from polyprep.events import quiet
-from polyprep.files import Location
+from polyprep.core.errors import NeedsFlagsError
+from polyprep.core.events import quiet
+from polyprep.core.files import Location
+from polyprep.inputs.encoding.encoder import stable_hash
+from polyprep.inputs.encoding.rows import channel_columns, encode_rows
+from polyprep.inputs.locate import locate
+from polyprep.inputs.streams import LONE_TYPE, Workspace
 from polyprep.settings.inputs import InputSettings
-from polyprep.sources.encoding.encoder import stable_hash
-from polyprep.sources.encoding.rows import channel_columns, encode_rows
-from polyprep.sources.locate import locate
-from polyprep.sources.streams import LONE_TYPE, Workspace
 
 ACCOUNTS = """id,age,country,tier,opened,bio,label
 0,20,FR,2,2024-01-01,"Red, red wine",a

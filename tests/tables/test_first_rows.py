@@ -7,8 +7,8 @@ import pytest
 
 import polyprep
 from own_inputs import read
+from polyprep.inputs.locate import locate
 from polyprep.settings.inputs import InputSettings
-from polyprep.sources.locate import locate
 
 EDGES, NODES = "src,dst,at\n0,1,5\n", "id,x\n0,1\n1,2\n"
 

@@ -6,7 +6,7 @@ import pytest
 
 from own_inputs import read
 from polyprep import InputError
-from polyprep.sources import memory_budget
+from polyprep.inputs import memory_budget
 
 NUMBERS = np.random.default_rng(0).choice(10**6, 3000, replace=False)
 IDS = {

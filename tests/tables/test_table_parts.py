@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from own_inputs import opened, read
 from polyprep import InputError
+from polyprep.inputs.locate import locate
 from polyprep.settings.inputs import InputSettings
-from polyprep.sources.locate import locate
 
 
 def label_file(write, values):

@@ -7,9 +7,9 @@ import pyarrow as pa
 import pytest
 
 from polyprep import InputError
-from polyprep.events import quiet
-from polyprep.sources.tables.times import TimeReader, look_like_times, parse_time
-from polyprep.sources.tables.typed import ArrowTable
+from polyprep.core.events import quiet
+from polyprep.inputs.tables.times import TimeReader, look_like_times, parse_time
+from polyprep.inputs.tables.typed import ArrowTable
 
 MOMENT = datetime(2024, 1, 31, 21, 30, tzinfo=UTC)
 NINE_THIRTY, MIDNIGHT = MOMENT.timestamp(), MOMENT.replace(hour=0, minute=0).timestamp()

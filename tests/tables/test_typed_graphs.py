@@ -7,9 +7,9 @@ import scipy.sparse
 
 from own_inputs import opened, read
 from polyprep import InputError
+from polyprep.inputs.in_memory import load_graph
+from polyprep.inputs.locate import locate
 from polyprep.settings.inputs import InputSettings
-from polyprep.sources.in_memory import load_graph
-from polyprep.sources.locate import locate
 
 SHOP = """
 target = "user"

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 import polyprep
-from polyprep.errors import InputError
+from polyprep.core.errors import InputError
 from polyprep.settings.predict import ExplainSettings
 from polyprep_cli.registry import command
 from polyprep_cli.terminal import Terminal

@@ -8,7 +8,7 @@ from polyprep_cli.registry import command
 from polyprep_cli.terminal import Terminal
 
 if TYPE_CHECKING:
-    from polyprep.jobs.results import PrecomputeResult
+    from polyprep.engine.results import PrecomputeResult
 
 
 @command("precompute", PrecomputeSettings)

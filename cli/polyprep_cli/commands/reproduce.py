@@ -10,7 +10,7 @@ from polyprep_cli.registry import app, command
 from polyprep_cli.terminal import Terminal
 
 if TYPE_CHECKING:
-    from polyprep.fullgraph.published import Figure
+    from polyprep.paper.fullgraph.published import Figure
 
 reproduce = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
 app.add_typer(reproduce, name="reproduce", help="Repeat a published experiment.")

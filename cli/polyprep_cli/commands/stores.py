@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import polyprep
-from polyprep.sizes import format_size
+from polyprep.core.sizes import format_size
 from polyprep_cli.registry import command
 from polyprep_cli.terminal import Terminal
 

@@ -6,11 +6,11 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
-from polyprep.bases.classical import chebyshev_steps, monomial_steps
-from polyprep.bases.recurrence import clenshaw, recur
-from polyprep.bases.space import Space
-from polyprep.errors import InputError
-from polyprep.limits import MAX_ORDER
+from polyprep.core.errors import InputError
+from polyprep.core.limits import MAX_ORDER
+from polyprep.nn.bases.classical import chebyshev_steps, monomial_steps
+from polyprep.nn.bases.recurrence import clenshaw, recur
+from polyprep.nn.bases.space import Space
 from polyprep.nn.shifts import ShiftBuilder, ShiftName
 from polyprep.nn.sparse import SparseMatrix
 

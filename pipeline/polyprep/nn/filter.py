@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from polyprep.bases import SQRT_BETA_FLOOR, chebyshev_coefficients, find_basis
-from polyprep.errors import InputError
-from polyprep.limits import MAX_ORDER
+from polyprep.core.errors import InputError
+from polyprep.core.limits import MAX_ORDER
+from polyprep.nn.bases import SQRT_BETA_FLOOR, chebyshev_coefficients, find_basis
 from polyprep.nn.filtering import ChebyshevSum, OptBasisSum
 from polyprep.nn.shifts import ShiftBuilder
 from polyprep.nn.sparse import FusedSpace, in_float64

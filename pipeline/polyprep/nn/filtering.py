@@ -11,11 +11,11 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from polyprep.bases.classical import chebyshev
-from polyprep.bases.favard import favard_steps
-from polyprep.bases.optbasis import lanczos
-from polyprep.bases.recurrence import clenshaw
-from polyprep.bases.space import Space
+from polyprep.nn.bases.classical import chebyshev
+from polyprep.nn.bases.favard import favard_steps
+from polyprep.nn.bases.optbasis import lanczos
+from polyprep.nn.bases.recurrence import clenshaw
+from polyprep.nn.bases.space import Space
 
 
 def _weighted_sum(space: Space, weights: Tensor, signals: Iterator[Tensor]) -> Tensor:

@@ -6,7 +6,7 @@ from typing import Any, Literal, get_args
 import torch
 from torch import Tensor
 
-from polyprep.errors import InputError
+from polyprep.core.errors import InputError
 from polyprep.nn.sparse import Pattern, SparseMatrix, in_float64
 
 ShiftName = Literal["normalized", "adjacency", "mean", "laplacian", "scaled-laplacian"]

@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from polyprep.bases.space import Scalars, Space
 from polyprep.nn import kernels
+from polyprep.nn.bases.space import Scalars, Space
 from polyprep.nn.threads import in_threads
 
 _THREAD_WORK = 2**25  # multiply-adds that repay starting a thread

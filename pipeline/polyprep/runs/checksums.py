@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
-from polyprep.errors import InputError
-from polyprep.files import Location
+from polyprep.core.errors import InputError
+from polyprep.core.files import Location
 
 Arrays = dict[str, NDArray[Any]]
 CHECKSUM, FILES = "checksum", "files"

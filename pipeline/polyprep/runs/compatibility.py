@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from polyprep.errors import InputError
+from polyprep.core.errors import InputError
 from polyprep.runs.records import OPERATOR, RunRecord, TrainedView
 
 if TYPE_CHECKING:

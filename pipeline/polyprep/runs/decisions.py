@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from polyprep.errors import InputError
-from polyprep.labels import LabelInfo
+from polyprep.core.errors import InputError
+from polyprep.inputs.labels import LabelInfo
 from polyprep.settings.decisions import DecisionSettings
 from polyprep.settings.inputs import listed
 

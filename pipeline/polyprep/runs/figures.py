@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from polyprep.labels import UNUSED, LabelInfo
+from polyprep.inputs.labels import UNUSED, LabelInfo
 from polyprep.runs.decisions import Goal, Ranking, parse_top_k, threshold_of_mean
 
 Figures = dict[str, dict[str, float | None]]  # by metric, and then by "valid" and "test"

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from polyprep.bases import find_basis
+from polyprep.nn.bases import find_basis
 from polyprep.store.polynomials import Floats, Polynomials
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from polyprep.files import Location
+from polyprep.core.files import Location
 from polyprep.runs.checksums import (
     FILES,
     Arrays,

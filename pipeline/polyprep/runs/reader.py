@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from polyprep.errors import InputError
-from polyprep.labels import LabelInfo
+from polyprep.core.errors import InputError
+from polyprep.inputs.labels import LabelInfo
 from polyprep.runs.checksums import (
     FILES,
     Arrays,

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from polyprep.labels import LabelInfo
+from polyprep.inputs.labels import LabelInfo
 from polyprep.settings.names import Metric
 
 FULL_GRAPH = "full-graph"  # the kind of model that train-full makes

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from polyprep.errors import InputError
-from polyprep.events import Notice, Progress
-from polyprep.files import PARTIAL, Location, fingerprint
-from polyprep.locks import locked
-from polyprep.outputs import output_path
+from polyprep.core.errors import InputError
+from polyprep.core.events import Notice, Progress
+from polyprep.core.files import PARTIAL, Location, fingerprint
+from polyprep.core.locks import locked
+from polyprep.core.outputs import output_path
 from polyprep.runs.checksums import DamagedRunError, write_sealed
 from polyprep.runs.decisions import parse_top_k
 from polyprep.runs.models import EPOCHS, ModelFolder

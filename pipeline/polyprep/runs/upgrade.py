@@ -7,7 +7,7 @@ the files.
 from pathlib import Path
 from typing import Any
 
-from polyprep.errors import InputError
+from polyprep.core.errors import InputError
 from polyprep.runs.checksums import (
     CHECKSUM,
     FILES,

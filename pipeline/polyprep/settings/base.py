@@ -11,7 +11,7 @@ from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, ClassVar, Literal, Self, Union, get_args, get_origin
 
-from polyprep.errors import InputError
+from polyprep.core.errors import InputError
 
 SECTIONS: dict[str, type["Settings"]] = {}  # by the name of the command's config table
 _KIND_NAMES = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}

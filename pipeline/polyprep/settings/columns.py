@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from polyprep.limits import MAX_CHANNELS
+from polyprep.core.limits import MAX_CHANNELS
 from polyprep.settings.base import Settings, option
 
 Missing = Literal["error", "zero", "mean", "indicator"]

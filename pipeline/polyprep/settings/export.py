@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from polyprep.limits import MAX_ORDER
+from polyprep.core.limits import MAX_ORDER
 from polyprep.settings.base import option
 from polyprep.settings.inputs import TableSettings
 from polyprep.settings.names import BasisName

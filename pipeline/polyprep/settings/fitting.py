@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from polyprep.limits import MAX_ORDER
+from polyprep.core.limits import MAX_ORDER
 from polyprep.settings.base import Settings, option
 from polyprep.settings.decisions import DecisionSettings
 from polyprep.settings.names import Metric, Task

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from typing import Any, Literal
 
-from polyprep.errors import InputError
+from polyprep.core.errors import InputError
 from polyprep.settings.base import Settings, option
 from polyprep.settings.columns import ColumnSettings
 from polyprep.settings.datasets import DatasetsSettings

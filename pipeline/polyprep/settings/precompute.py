@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from polyprep.limits import MAX_ORDER, MAX_PATH_LENGTH
+from polyprep.core.limits import MAX_ORDER, MAX_PATH_LENGTH
 from polyprep.settings.base import option
 from polyprep.settings.inputs import InputSettings
 from polyprep.settings.names import Precision, Processor

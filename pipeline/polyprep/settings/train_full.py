@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from polyprep.limits import MAX_THREADS
+from polyprep.core.limits import MAX_THREADS
 from polyprep.settings.base import option
 from polyprep.settings.fitting import FitSettings
 from polyprep.settings.inputs import InputSettings

@@ -16,8 +16,8 @@ import google_crc32c
 import numpy as np
 from numpy.typing import NDArray
 
-from polyprep.errors import DamagedStoreError
-from polyprep.files import Location
+from polyprep.core.errors import DamagedStoreError
+from polyprep.core.files import Location
 
 METADATA = "zarr.json"
 TEXT = "string"

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
-from polyprep.labels import LabelInfo
+from polyprep.inputs.labels import LabelInfo
 from polyprep.settings.names import Precision
 from polyprep.store.grids import Grid
 

@@ -17,9 +17,9 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
-from polyprep.errors import InputError
-from polyprep.files import Location, is_running
-from polyprep.locks import LockedError, locked
+from polyprep.core.errors import InputError
+from polyprep.core.files import Location, is_running
+from polyprep.core.locks import LockedError, locked
 
 WORK = "work"
 LOCK, LEASE = "lock", "lease.json"

@@ -4,8 +4,8 @@ import json
 from dataclasses import dataclass, fields
 from typing import Any, TypeVar
 
-from polyprep.errors import DamagedStoreError, InputError
-from polyprep.files import Location, fingerprint
+from polyprep.core.errors import DamagedStoreError, InputError
+from polyprep.core.files import Location, fingerprint
 from polyprep.store.arrays import METADATA
 from polyprep.store.contents import (
     SPECTRAL,

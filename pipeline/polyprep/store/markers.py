@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
-from polyprep.errors import DamagedStoreError
-from polyprep.files import PARTIAL, Location
+from polyprep.core.errors import DamagedStoreError
+from polyprep.core.files import PARTIAL, Location
 from polyprep.store.arrays import (
     METADATA,
     Receipt,

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from polyprep.files import Location
+from polyprep.core.files import Location
 from polyprep.store.arrays import StoredArray
 from polyprep.store.markers import Markers
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from polyprep.files import fingerprint
+from polyprep.core.files import fingerprint
 from polyprep.store.contents import REVERSE, Contents
 from polyprep.store.grids import Grid, graph_grid
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from polyprep.bases import coordinates, find_basis
-from polyprep.bases.favard import FAVARD
-from polyprep.errors import InputError
+from polyprep.core.errors import InputError
+from polyprep.nn.bases import coordinates, find_basis
+from polyprep.nn.bases.favard import FAVARD
 
 Floats = NDArray[np.float64]
 # A spectral view's tables. In half precision it also has what rounding added to γ and √β.

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from polyprep.errors import DamagedStoreError, InputError
-from polyprep.files import Location
+from polyprep.core.errors import DamagedStoreError, InputError
+from polyprep.core.files import Location
+from polyprep.inputs.transforms import column_scaling, transform_rows
 from polyprep.settings.inputs import listed
 from polyprep.store.arrays import StoredArray
 from polyprep.store.blueprint import make_blueprint
@@ -21,7 +22,6 @@ from polyprep.store.matrices import GraphArrays
 from polyprep.store.polynomials import Floats
 from polyprep.store.stages import StoredStages
 from polyprep.store.views import Rows, SpectralView, View, read_rows
-from polyprep.transforms import column_scaling, transform_rows
 
 
 def open_store(path: str | os.PathLike[str]) -> "Store":

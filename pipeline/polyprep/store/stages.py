@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from polyprep.files import Location
+from polyprep.core.files import Location
 from polyprep.store.arrays import StoredArray
 from polyprep.store.contents import NODES, Contents
 from polyprep.store.markers import Markers

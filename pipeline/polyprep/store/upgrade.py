@@ -8,8 +8,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from polyprep.errors import InputError
-from polyprep.files import Location
+from polyprep.core.errors import InputError
+from polyprep.core.files import Location
 from polyprep.store.arrays import even_chunk
 from polyprep.store.markers import COMPLETE, Markers
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from polyprep.bases import find_basis
-from polyprep.errors import InputError
+from polyprep.core.errors import InputError
+from polyprep.nn.bases import find_basis
 from polyprep.store.arrays import StoredArray
 from polyprep.store.contents import LABELS, SPECTRAL
 from polyprep.store.polynomials import COEFFICIENTS, ROUNDINGS, Floats, Polynomials

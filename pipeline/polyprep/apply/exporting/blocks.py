@@ -1,0 +1,261 @@
+"""What an export holds for each row: a basis's terms, filtered features, path views, or a run's
+hidden layer."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import psutil
+from numpy.typing import NDArray
+
+from polyprep.apply.exporting import fixed
+from polyprep.core.errors import InputError
+from polyprep.core.events import Notice, Progress
+from polyprep.models.learning.splits import Rows
+from polyprep.nn.bases import find_basis
+from polyprep.runs.filters import Filter, personalised_pagerank
+from polyprep.runs.reader import RunFolder, open_run
+from polyprep.settings.base import flag_name
+from polyprep.settings.export import ExportSettings
+from polyprep.settings.predict import AppliedRunSettings
+from polyprep.store.contents import REVERSE
+from polyprep.store.reader import Store
+from polyprep.store.views import SpectralView, View
+
+_BASIS_PARAMETERS = "a", "b", "gamma", "sqrt_beta"
+_POOR_FIT = 0.01
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportPart:
+    """Some terms of some channels. `read` takes ascending rows."""
+
+    description: str
+    channels: list[str]  # their names, which tell apart those of different signals
+    given_names: tuple[str, ...] | None = None  # the channels' names in the store
+    lists: list[str]  # for each term, its column in a table that is not flat
+    endings: list[str]  # for each term, what follows a channel's name in a flat one
+    has_term_axis: bool = True
+    read: Callable[[Rows], NDArray[np.float32]]
+    read_bytes: int  # for each row, as float32
+    chunk_rows: int
+    resident_bytes: int = 0  # what a model and its library take
+    fitting_error: float | None = None
+
+
+def choose_blocks(store: Store, settings: ExportSettings, progress: Progress) -> list[ExportPart]:
+    _refuse_unused(settings)
+    if settings.run is not None:
+        run = open_run(settings.run)
+        seed = run.best_seed() if settings.seed is None else settings.seed
+        if seed not in (seeds := run.record.seeds):
+            raise InputError(
+                f"{settings.run} has no seed {seed}. It has: {', '.join(map(str, seeds))}."
+            )
+        if settings.hidden_layer:
+            return [_hidden_layer(store, run, seed, settings, progress)]
+        weights = run.weights(store)[seeds.index(seed)]
+        view = store.spectral_view(next(each.name for each in run.record.views if each.is_spectral))
+        return [_weighted(store, view, f"the filter of {run.path.name}, seed {seed}", weights)]
+    everything = settings.flat and not _given(settings, "filter", "response")
+    names = (
+        store.match_views(settings.views) if everything or settings.views else [store.view().name]
+    )
+    views = list(map(store.view, names))
+    if _given(settings, "basis", "order", "filter", "response") and not any(
+        v.is_spectral for v in views
+    ):
+        store.spectral_view(names[0])  # refuses, and says why
+    if store.contents.splits > 1 and any(view.uses_labels for view in views):
+        text = "The label views hold the training labels of split 0, and so suit no other split."
+        progress(Notice(text, warning=True))
+    return [
+        _spectral(store, view, settings, progress)
+        if isinstance(view, SpectralView)
+        else _path(store, view)
+        for view in views
+    ]
+
+
+def _spectral(
+    store: Store, view: SpectralView, settings: ExportSettings, progress: Progress
+) -> ExportPart:
+    order = view.order if settings.order is None else settings.order
+    if settings.response is not None:
+        if not callable(settings.response):
+            raise InputError("response must be a Python function of λ.")
+        return _interpolated(store, view, "the given response", settings.response, order, progress)
+    if settings.filter == "heat":
+        time = 1.0 if settings.time is None else settings.time
+        name = f"the heat kernel with t = {time:g}"
+        return _interpolated(store, view, name, lambda at: math.exp(-time * at), order, progress)
+    if settings.filter == "ppr":
+        teleport = 0.1 if settings.teleport is None else settings.teleport
+        name = f"personalised PageRank with teleport {teleport:g}"
+        return _fixed(store, view, name, personalised_pagerank(order, teleport))
+    if settings.filter == "sgc":
+        _require_self_loops(store)
+        return _fixed(store, view, "SGC", fixed.sgc(order))
+    return _terms(store, view, settings, order)
+
+
+def _terms(store: Store, view: SpectralView, settings: ExportSettings, order: int) -> ExportPart:
+    # Powers are what people mean by hops, and unlike OptBasis they mean the same in every store.
+    as_powers = settings.flat and find_basis(view.basis).adaptive
+    basis = settings.basis or ("monomial" if as_powers else view.basis)
+    parameters = _given(settings, *_BASIS_PARAMETERS)
+    view.change_of_basis(basis, order, **parameters)  # refuses before anything is written
+    return ExportPart(
+        description=f"the {basis} terms 0 to {order}",
+        channels=_channel_names(store, view),
+        given_names=view.channel_names,
+        lists=[f"{_type_prefix(store, view)}term_{k}" for k in range(order + 1)],
+        endings=[f"_hop{k}" for k in range(order + 1)],
+        read=lambda rows: view.read(basis, order, rows, **parameters),
+        read_bytes=4 * (order + 1) * view.channels,
+        chunk_rows=view.chunk_rows,
+    )
+
+
+def _path(store: Store, view: View) -> ExportPart:
+    """Column names are kept to words, since LightGBM and SQL refuse or trip over `:` and `~`."""
+    steps = [step.replace(REVERSE, "rev_") for step in view.steps]
+    operator = "mean" if view.uses_labels else view.operator
+    return ExportPart(
+        description=f"the view {view.name}",
+        channels=_channel_names(store, view),
+        given_names=view.channel_names,
+        lists=[view.name],
+        endings=["_".join(["", operator, *steps]) if steps else ""],
+        read=lambda rows: view.read(rows=rows),
+        read_bytes=4 * view.channels,
+        chunk_rows=view.chunk_rows,
+    )
+
+
+def _hidden_layer(
+    store: Store, run: RunFolder, seed: int, settings: ExportSettings, progress: Progress
+) -> ExportPart:
+    from polyprep.apply.prediction.applied import STEP_BYTES, AppliedRun
+
+    chosen = AppliedRunSettings(store=store.path, seed=seed, memory=settings.memory)
+    applied = AppliedRun(run.path, chosen, progress)
+    predictor, step = applied.predictor, applied.step_rows()
+
+    def read(rows: Rows) -> NDArray[np.float32]:
+        values, starts = predictor.read(rows), range(0, len(rows), step)
+        parts = ({key: each[at : at + step] for key, each in values.items()} for at in starts)
+        return np.concatenate([predictor.hidden(part, seed) for part in parts])
+
+    width = read(np.arange(1)).shape[1]
+    if store.rows < store.nodes:
+        text = (
+            f"{store.path} keeps {store.rows:,} of {store.nodes:,} nodes, and --features needs all."
+        )
+        progress(Notice(f"{text} For a second round, precompute with --nodes all.", warning=True))
+    return ExportPart(
+        description=f"the hidden layer of {run.path.name}, seed {seed}",
+        channels=[f"hidden_{unit}" for unit in range(width)],
+        lists=["hidden"],
+        endings=[""],
+        has_term_axis=False,
+        read=read,
+        read_bytes=predictor.stored_row_bytes + 4 * width,
+        chunk_rows=store.chunk_rows,
+        resident_bytes=psutil.Process().memory_info().rss + 2 * STEP_BYTES,
+    )
+
+
+def _interpolated(
+    store: Store,
+    view: SpectralView,
+    name: str,
+    response: fixed.Response,
+    order: int,
+    progress: Progress,
+) -> ExportPart:
+    found, error, largest = fixed.interpolate(response, order)
+    if error > _POOR_FIT * largest:
+        problem = f"A polynomial of order {order} misses {name} by up to {error:.2g}."
+        progress(Notice(f"{problem} A higher order, or a smoother response, fits better.", True))
+    return replace(_fixed(store, view, name, found), fitting_error=error)
+
+
+def _fixed(store: Store, view: SpectralView, name: str, found: Filter) -> ExportPart:
+    shared = Filter(found.basis, found.alpha.repeat(view.channels, axis=1))
+    return _weighted(
+        store, view, f"{name}, at order {found.order}", shared.weights(store, view.name)
+    )
+
+
+def _weighted(
+    store: Store, view: SpectralView, name: str, weights: NDArray[np.float64]
+) -> ExportPart:
+    def read(rows: Rows) -> NDArray[np.float32]:
+        stored = view.read_stored(rows, len(weights) - 1)
+        return np.asarray(np.einsum("nkc,kc->nc", stored, weights), np.float32)
+
+    return ExportPart(
+        description=f"the features after {name}",
+        channels=_channel_names(store, view),
+        given_names=view.channel_names,
+        lists=[f"{_type_prefix(store, view)}features"],
+        endings=["_filtered"],
+        has_term_axis=False,
+        read=read,
+        read_bytes=4 * weights.size,
+        chunk_rows=view.chunk_rows,
+    )
+
+
+def _channel_names(store: Store, view: View) -> list[str]:
+    kind, prefix = view.signal_kind, _type_prefix(store, view)
+    if kind == "features":
+        return [
+            prefix + name for name in view.channel_names or (f"x{c}" for c in range(view.channels))
+        ]
+    names = view.channel_names or map(str, range(view.channels))
+    plain = (name.replace(REVERSE, "rev_").replace(":", "_") for name in names)
+    return [prefix + (f"{kind}_{name}" if kind == "sketch" else name) for name in plain]
+
+
+def _type_prefix(store: Store, view: View) -> str:
+    return "" if view.node_type == store.contents.target else f"{view.node_type}_"
+
+
+def _require_self_loops(store: Store) -> None:
+    if not store.self_loops:
+        raise InputError(
+            f"SGC propagates over a graph with self loops, and {store.path} was made without "
+            "them. Precompute with --self-loops, or take powers of this graph with "
+            "--basis monomial."
+        )
+
+
+def _refuse_unused(settings: ExportSettings) -> None:
+    """A flag that would be ignored probably means that the user wanted another output."""
+    if len(chosen := _given(settings, "basis", "filter", "run", "response")) > 1:
+        raise InputError(
+            f"{' and '.join(map(flag_name, chosen))} each choose what to write. Give one."
+        )
+    needs = {
+        "teleport": (settings.filter == "ppr", "with --filter ppr"),
+        "time": (settings.filter == "heat", "with --filter heat"),
+        "seed": (settings.run is not None, "with --run"),
+        "hidden_layer": (settings.run is not None, "with --run"),
+        "views": (settings.run is None, "without --run, which has its own views"),
+        "order": (settings.run is None, "without --run, which has its own order"),
+        **dict.fromkeys(_BASIS_PARAMETERS, (set(chosen) <= {"basis"}, "with --basis")),
+    }
+    for name in _given(settings, *needs):
+        if not needs[name][0]:
+            raise InputError(f"{flag_name(name)} applies only {needs[name][1]}.")
+
+
+def _given(settings: ExportSettings, *names: str) -> dict[str, Any]:
+    values = {name: getattr(settings, name) for name in names}
+    return {
+        name: value for name, value in values.items() if value is not None and value is not False
+    }

@@ -1,0 +1,120 @@
+"""A table of results, kept in memory or streamed to a CSV or Parquet file."""
+
+import re
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from dataclasses import dataclass, field
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+from pyarrow import compute, csv, parquet
+
+from polyprep.core.errors import InputError
+from polyprep.core.events import Notice, Progress
+from polyprep.core.outputs import output_path, replacing
+from polyprep.inputs.labels import ROLES
+
+TABLE_FORMATS = ".csv", ".parquet"
+_FORMULA = r"^(\s*[=+\-@]|[\t\r\n])"
+_NUMBER = r"^[+-]?\d+(\.\d+)?$"
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """`table` is a pyarrow Table when no `out` was given, and None when the rows went to a file."""
+
+    out: str | None
+    rows: int
+    columns: list[str]
+    table: Any = field(default=None, repr=False)
+
+    def to_pandas(self) -> Any:
+        if self.table is None:
+            raise InputError(f"The rows are in {self.out}. Leave `out` out to keep them.")
+        return self.table.to_pandas()
+
+
+def id_column(ids: NDArray[Any]) -> Any:
+    return pa.array(ids, pa.string() if ids.dtype == object else None)
+
+
+def split_column(roles: NDArray[np.integer]) -> Any:
+    """`train`, `valid` or `test`, and null for a node that is in none."""
+    return pa.array([None, *ROLES], pa.string()).take(roles)
+
+
+def table_path(out: str | None) -> Path | None:
+    """Where `--out` says to write, if that is a file that a table can go to."""
+    if out is None:
+        return None
+    if (path := output_path(out)).suffix.lower() not in TABLE_FORMATS:
+        raise InputError(f"--out {path} must end in {' or '.join(TABLE_FORMATS)}.")
+    return path
+
+
+def collect(
+    tables: Generator[Any, None, None], path: Path | None, progress: Progress
+) -> Predictions:
+    """Stream `tables` to `path`, or without one, join them in memory."""
+    with closing(tables):
+        if path is not None:
+            return write_tables(path, tables, progress)
+        table = pa.concat_tables(tables)
+    return Predictions(None, len(table), table.column_names, table)
+
+
+def write_tables(
+    path: Path, tables: Iterator[Any], progress: Progress, **parquet_options: Any
+) -> Predictions:
+    """Write the tables one at a time, and replace `path` only when all are written."""
+    with replacing(path) as partial:
+        first, rows = next(tables), 0
+        if path.suffix.lower() == ".csv":
+            writer = _SpreadsheetWriter(str(partial), first.schema)
+        else:
+            writer = parquet.ParquetWriter(partial, first.schema, **parquet_options)
+        with closing(writer):
+            for table in chain([first], tables):
+                writer.write_table(table)
+                rows += len(table)
+    if marked := getattr(writer, "marked", 0):
+        progress(
+            Notice(
+                f"{marked:,} ids or labels in {path} got a leading ' so that a spreadsheet does "
+                "not run them as formulas. A .parquet file holds them unchanged.",
+                warning=True,
+            )
+        )
+    return Predictions(str(path), rows, first.column_names)
+
+
+class _SpreadsheetWriter:
+    """CSV in which text stays text."""
+
+    def __init__(self, path: str, schema: Any) -> None:
+        self.marked = 0
+        self._writer = csv.CSVWriter(path, self._safe(schema.empty_table()).schema)
+
+    def write_table(self, table: Any) -> None:
+        self._writer.write_table(self._safe(table))
+
+    def close(self) -> None:
+        self._writer.close()
+
+    def _safe(self, table: Any) -> Any:
+        names = [f"'{name}" if re.match(_FORMULA, name) else name for name in table.column_names]
+        return pa.table(list(map(self._safe_column, table.columns)), names=names)
+
+    def _safe_column(self, column: Any) -> Any:
+        if column.type == pa.bool_():
+            return compute.if_else(column, "True", "False")  # as the score columns spell them
+        if column.type != pa.string():
+            return column
+        matches = (compute.match_substring_regex(column, text) for text in (_FORMULA, _NUMBER))
+        risky = compute.and_not(*matches)
+        self.marked += compute.sum(risky, min_count=0).as_py()
+        return compute.if_else(risky, compute.binary_join_element_wise("'", column, ""), column)

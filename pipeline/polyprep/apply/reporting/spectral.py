@@ -1,0 +1,154 @@
+"""The sections over λ: what the filters do, and where the features' energy lies."""
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from polyprep.apply.reporting.charts import COLOURS, colour, figure, new_chart, side_by_side
+from polyprep.apply.reporting.markup import Html, joined, note
+from polyprep.apply.reporting.spectrum import quadrature, smoothed_density
+from polyprep.nn.bases import find_basis
+from polyprep.runs.reader import RunFolder
+from polyprep.store.polynomials import Floats, Polynomials
+
+_EIGENVALUES = np.linspace(0, 2, 161)
+_FAINT_LINES = 40
+_ENOUGH_NODES = 6
+
+
+def filter_responses(run: RunFolder) -> Html:
+    best, seeds = run.best_seed(), run.record.seeds
+    if run.filter(best) is None:
+        return note(_why_no_filter(run))
+    # The next layer can flip any channel's sign, so signs would cancel in a summary.
+    medians = np.transpose([np.median(abs(_responses(run, seed)), axis=1) for seed in seeds])
+    responses, names = _responses(run, best), _channel_names(run)
+    by_channel, by_seed = _over_spectrum("h(λ)"), _over_spectrum("median |h(λ)|")
+    _draw_lines(by_seed, medians)
+    reach = _reach(run)
+    _frame(by_seed, medians, reach)
+    if responses.shape[1] <= len(COLOURS):
+        _draw_lines(by_channel, responses)
+        _frame(by_channel, responses, reach)
+        legend = names if len(names) == responses.shape[1] else []
+    else:
+        _frame(by_channel, _draw_crowd(by_channel, responses), reach)
+        legend = ["median and middle 80% of the channels; a sample of them in grey"]
+    return joined(
+        [
+            note(
+                "h(λ) is the factor by which a filter multiplies the part of a channel that lies "
+                "at eigenvalue λ of the Laplacian. Weight near 0 smooths over neighbours, and "
+                "weight near 2 brings out differences from them. Where the features have no "
+                "energy (shaded, if that is known), a curve has no effect and may take any value."
+            ),
+            side_by_side(
+                figure(by_channel, f"Each channel's filter, seed {best}", legend),
+                figure(
+                    by_seed, "Size of the response, by seed", [f"seed {seed}" for seed in seeds]
+                ),
+            ),
+        ]
+    )
+
+
+def spectral_density(run: RunFolder) -> Html:
+    if (stored := _tridiagonal(run)) is None:
+        return note("This needs a run of `train` on an OptBasis view, at an order of at least 1.")
+    nodes, weights = quadrature(stored.gamma, stored.sqrt_beta)
+    density, below = _over_spectrum("density"), _over_spectrum("share of energy up to λ")
+    smooth = smoothed_density(nodes, weights, _EIGENVALUES)
+    density.fill_between(_EIGENVALUES, smooth, color=colour(0), alpha=0.2)
+    density.plot(_EIGENVALUES, smooth, color=colour(0))
+    density.set_ylim(bottom=0)
+    shares = np.array([(weights * (nodes <= at)).sum(1) for at in _EIGENVALUES])
+    few = len(nodes) <= len(COLOURS)
+    (_draw_lines if few else _draw_crowd)(below, shares)
+    below.set_ylim(0, 1.02)
+    names = [n for n, size in zip(_channel_names(run), stored.sqrt_beta[0], strict=True) if size]
+    legend = names if few else ["median and middle 80% of the channels"]
+    about = (
+        f"Gauss quadrature with {stored.order} nodes for each of the {len(nodes):,} non-zero "
+        f"channels. The mean λ is {(nodes * weights).sum(1).mean():.3f}: a channel that neighbours "
+        "share lies near 0, noise near 1, and one that alternates between neighbours near 2."
+    )
+    charts = (
+        figure(density, "Mean over the channels, smoothed"),
+        figure(below, "Each channel", legend),
+    )
+    return joined([note(about), side_by_side(*charts)])
+
+
+def _tridiagonal(run: RunFolder) -> Polynomials | None:
+    if (stored := run.polynomials()) is None or not find_basis(stored.basis).adaptive:
+        return None
+    return stored if stored.order and stored.sqrt_beta[0].any() else None
+
+
+def _reach(run: RunFolder) -> float:
+    """The λ above which the features have next to no energy."""
+    # Fewer nodes than this stop well short of the spectrum's end.
+    if (stored := _tridiagonal(run)) is None or stored.order < _ENOUGH_NODES:
+        return 2
+    nodes, weights = quadrature(stored.gamma, stored.sqrt_beta)
+    return float(np.median(np.where(weights > 0, nodes, 0).max(axis=1))) + 1 / stored.order**2
+
+
+def _responses(run: RunFolder, seed: int) -> Floats:
+    found = run.filter(seed)
+    assert found is not None
+    responses = found.response(_EIGENVALUES)
+    used = responses.any(axis=0)
+    # An all-zero channel has no filter, and would drag the median of many towards 0.
+    return responses[:, used] if used.size > len(COLOURS) and used.any() else responses
+
+
+def _why_no_filter(run: RunFolder) -> str:
+    settings = run.record.settings
+    if run.record.store is not None:
+        if run.polynomials() is None:
+            return "The run reads no spectral view, and so has no filter."
+        if run.record.model != "mlp":
+            return f"--model {run.record.model} learns no one filter."
+        return f"The {settings['head']} head mixes the terms in its layers, and has no one filter."
+    if settings["model"] == "optbasis":
+        return "This model's polynomials depend on its hidden signal, so they are not saved."
+    return f"The {settings['model']} model has no polynomial filter of its own to draw."
+
+
+def _channel_names(run: RunFolder) -> list[str]:
+    for view in run.record.views:
+        if view.is_spectral:
+            return view.channel_names or [f"channel {i}" for i in range(view.channels)]
+    return []
+
+
+def _over_spectrum(y_label: str) -> Axes:
+    axes = new_chart("eigenvalue λ", y_label)
+    axes.set_xlim(0, 2)
+    return axes
+
+
+def _draw_lines(axes: Axes, curves: Floats) -> None:
+    for index, curve in enumerate(curves.T):
+        axes.plot(_EIGENVALUES, curve, color=colour(index), linewidth=1.4)
+
+
+def _draw_crowd(axes: Axes, curves: Floats) -> Floats:
+    """Returns the lines of the band."""
+    sample = curves[:, :: -(-curves.shape[1] // _FAINT_LINES)]
+    axes.plot(_EIGENVALUES, sample, color="grey", alpha=0.2, linewidth=0.6, zorder=1)
+    low, middle, high = band = np.quantile(curves, [0.1, 0.5, 0.9], axis=1)
+    axes.fill_between(_EIGENVALUES, low, high, color=colour(0), alpha=0.25, linewidth=0)
+    axes.plot(_EIGENVALUES, middle, color=colour(0), linewidth=2)
+    return band.T
+
+
+def _frame(axes: Axes, curves: Floats, reach: float) -> None:
+    """A polynomial soars beyond the graph's own eigenvalues, and would flatten all the rest."""
+    values = curves[: np.searchsorted(_EIGENVALUES, reach, "right")]
+    axes.axvspan(min(reach, 2), 2, color="grey", alpha=0.12, linewidth=0)
+    first, last = np.quantile(values, [0.2, 0.8])
+    room = 3 * max(last - first, abs(first), abs(last)) or np.inf
+    low, high = max(values.min(), first - room), min(values.max(), last + room)
+    margin = 0.08 * (high - low) or 0.5
+    axes.set_ylim(min(low, 0) - margin, high + margin)

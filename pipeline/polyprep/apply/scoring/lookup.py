@@ -1,0 +1,206 @@
+"""The lookup: what scoring by id needs beside a store, built on first use and then shared.
+
+Each table's folder is named by the fingerprints of what it was made from. A store that has
+changed therefore never meets a table of its earlier contents.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from polyprep.apply.prediction.applied import AppliedRun
+from polyprep.apply.scoring.index import IdIndex
+from polyprep.apply.scoring.pages import PageFiles
+from polyprep.apply.scoring.rows import RowTable
+from polyprep.core.errors import InputError
+from polyprep.core.events import Advance, Progress
+from polyprep.core.files import PARTIAL, Location, fingerprint
+from polyprep.core.locks import locked
+from polyprep.core.outputs import require_disk
+from polyprep.models.learning.inputs import Input
+from polyprep.models.learning.memory import spare_bytes
+from polyprep.store.contents import NODES
+from polyprep.store.lease import WORK
+from polyprep.store.views import View
+
+if TYPE_CHECKING:
+    from polyprep.engine.remaking import Remake
+
+FOLDER = "lookup"
+_WORKING_BYTES = 160 * 2**20  # what the index's passes take, or one file of rows
+_MOST_READ_BYTES = 2**30
+_LAYOUT = 1  # changes with the tables' layout, so that no release reads another's
+_WAY_OUT = "Give `lookup` another folder."
+Source = Callable[[slice], NDArray[Any]]
+Table = TypeVar("Table", IdIndex, RowTable)
+
+
+class Lookup:
+    """Ask for tables, and then call `build` before reading any.
+
+    A table of the target type has the store's rows, and one of another type has all its nodes.
+    """
+
+    def __init__(self, applied: AppliedRun, folder: str | None, progress: Progress) -> None:
+        self._store, self._resources, self._progress = applied.store, applied.resources, progress
+        self._root = applied.home / FOLDER if folder is None else Location.of(folder)
+        self._in_store = applied.store.root / FOLDER if folder is None else None
+        self._tables: dict[Location, Any] = {}
+        self._remakes: dict[Location, Remake] = {}
+        self._remade: dict[Location, View] = {}
+
+    def index(self, node_type: str) -> IdIndex:
+        owner = self._store.contents.stage_for(NODES, node_type)
+        place = partial(self._place, [owner], ("ids", node_type))
+        return self._shared(IdIndex(place, self._store, node_type))
+
+    def view(self, view: View, terms: int) -> RowTable:
+        """A stored view, as models read it."""
+        source, target = Input(view, terms), self._store.contents.target
+        like = np.empty(source.row_shape, source.dtype)
+        return self.table([view.stage], (view.fingerprint, terms), target, like, _reader(source))
+
+    def vectors(self, view: View, terms: int, node_type: str) -> RowTable:
+        """A spectral view at the nodes of any type."""
+        if node_type == self._store.contents.target:
+            return self.view(view, terms)
+        from polyprep.engine.remaking import Remake
+
+        return self.remade([view.stage], Remake(view, node_type, terms=terms))
+
+    def remade(
+        self, owners: list[str], wanted: "Remake", after: Callable[[Any], Any] = np.asarray
+    ) -> RowTable:
+        """A view that the store lacks, which `build` makes from its graph."""
+
+        def source(rows: slice) -> NDArray[Any]:
+            return np.asarray(after(_reader(Input(self._remade[folder], wanted.terms))(rows)))
+
+        like = np.empty((wanted.terms, wanted.view.channels), Input(wanted.view, 1).dtype)
+        table = self.table(owners, (wanted.record.fingerprint,), wanted.node_type, like, source)
+        self._remakes.setdefault(folder := table.files.folder, wanted)
+        return table
+
+    def degrees(self, step: str | None, node_type: str) -> RowTable:
+        """The total weight that each node receives along `step`, or in the undirected graph."""
+        store, contents = self._store, self._store.contents
+        first = contents.node_types[node_type].first if step is None else 0
+
+        def source(rows: slice) -> NDArray[Any]:
+            graph, nodes = store.matrix(step), first + self.positions(rows, node_type)
+            if graph.degrees is not None:
+                return np.asarray(graph.degrees.read(nodes))
+            return np.asarray(graph.offsets.read(nodes + 1) - graph.offsets.read(nodes))
+
+        like = np.empty((), np.float32)
+        return self.table([contents.graph_stage(step)], "degrees", node_type, like, source)
+
+    def table(
+        self, owners: list[str], about: object, node_type: str, like: NDArray[Any], source: Source
+    ) -> RowTable:
+        """The rows of `source`, each shaped `like` this array.
+
+        It is out of date once any of the stages or signals `owners` changes, and `about` tells it
+        apart from their other tables.
+        """
+        store = self._store
+        is_target = node_type == store.contents.target
+        rows = store.rows if is_target else store.node_types[node_type].nodes
+        place = partial(self._place, owners, (about, node_type))
+        return self._shared(RowTable(place, rows, like, source))
+
+    def positions(self, rows: slice, node_type: str) -> NDArray[np.int64]:
+        """Where a table's `rows` are among the nodes of their type."""
+        if node_type == self._store.contents.target:
+            return np.asarray(self._store.array(NODES, "index").read(rows))
+        return np.arange(rows.start, rows.stop)
+
+    def build(self) -> None:
+        """Write what is missing. Other processes wait for it, and then find it done."""
+        if not self._missing():
+            return
+        try:
+            with self._lock():
+                self._tidy()
+                with self._remaking(missing := self._missing()):
+                    self._write(missing)
+        except OSError as error:
+            raise InputError(
+                f"Scoring by id needs a lookup, and {self._root} cannot be written "
+                f"({error.strerror or error}). {_WAY_OUT}"
+            ) from error
+
+    @contextmanager
+    def _remaking(self, folders: Iterable[Location]) -> Iterator[None]:
+        wanted = {folder: self._remakes[folder] for folder in folders if folder in self._remakes}
+        with ExitStack() as stack:
+            if wanted:
+                from polyprep.engine.remaking import remade_views
+
+                store, how = self._store, (self._root, self._resources, self._progress)
+                kept = None if store.rows == store.nodes else store.node_index
+                views = remade_views(store, list(wanted.values()), kept, *how)
+                self._remade = dict(zip(wanted, stack.enter_context(views), strict=True))
+            yield
+
+    def _write(self, missing: dict[Location, list[int]]) -> None:
+        work = [(self._tables[folder], files) for folder, files in missing.items()]
+        spare = spare_bytes(self._resources, _WORKING_BYTES, "") + _WORKING_BYTES
+        if self._root.is_local:
+            needed = sum(table.bytes * len(files) // table.files.count for table, files in work)
+            require_disk(Path(self._root.url), needed, "The lookup", _WAY_OUT)
+        total = sum(table.files.count for table in self._tables.values())
+        done = restored = total - sum(map(len, missing.values()))
+        self._progress(Advance(FOLDER, done, total, "files", restored=restored))
+        for table, files in work:
+            for _ in table.build(files, min(spare, _MOST_READ_BYTES)):
+                done += 1
+                self._progress(Advance(FOLDER, done, total, "files", restored=restored))
+
+    def _missing(self) -> dict[Location, list[int]]:
+        found = {folder: table.files.missing() for folder, table in self._tables.items()}
+        return {folder: files for folder, files in found.items() if files}
+
+    def _shared(self, table: Table) -> Table:
+        known: Table = self._tables.setdefault(table.files.folder, table)
+        return known
+
+    def _place(self, owners: list[str], about: object, count: int) -> PageFiles:
+        """A store that can no longer be written to still serves the tables that it has."""
+        states = self._states()
+        own = fingerprint(_LAYOUT, self._store.contents.kept, about)
+        name = "-".join([*(states.get(owner, states[NODES]) for owner in owners), own])
+        if self._in_store and not (stored := PageFiles(self._in_store / name, count)).missing():
+            return stored
+        return PageFiles(self._root / name, count)
+
+    def _states(self) -> dict[str, str]:
+        """The fingerprint of each signal and stage. They agree where they share a name."""
+        contents = self._store.contents
+        signals = {name: signal.fingerprint for name, signal in contents.signals.items()}
+        return signals | {stage: contents.fingerprint_of(stage) for stage in contents.paths}
+
+    def _lock(self) -> AbstractContextManager[object]:
+        if not self._root.is_local:
+            return nullcontext()  # two writers write the same bytes, each file all or nothing
+        Path(self._root.url).mkdir(parents=True, exist_ok=True)
+        return locked((self._root / "lock").url)
+
+    def _tidy(self) -> None:
+        """Outside the store, a table that is out of date may still serve another store."""
+        current = set(self._states().values())
+        for name in self._root.children() if self._root == self._in_store else ():
+            if name not in ("lock", WORK) and not current.issuperset(name.split("-")[:-1]):
+                (self._root / name).remove()
+        for folder in self._tables if self._root.is_local else ():
+            for file in Path((self._root / folder.name).url).rglob(f"*{PARTIAL}"):
+                file.unlink()
+
+
+def _reader(source: Input) -> Source:
+    return lambda rows: source.read(np.arange(rows.start, rows.stop))

@@ -1,0 +1,169 @@
+"""The edges from new nodes to known ones, as `score_new` is given them."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from polyprep.apply.scoring.index import IdIndex, as_list, is_single
+from polyprep.apply.scoring.rows import RowTable
+from polyprep.core.errors import InputError
+from polyprep.store.contents import Contents, PathStep
+from polyprep.store.polynomials import Floats
+from polyprep.store.reader import Store
+
+Edges = Any  # a CSR array of weights, as (new nodes, known nodes)
+_PIECE_VALUES = 2**21
+
+
+@dataclass(frozen=True)
+class Neighbors:
+    """Each matrix has a column for each of the `rows` of its neighbours' type."""
+
+    count: int  # of new nodes
+    rows: dict[str, NDArray[np.int64]]  # by node type
+    undirected: dict[str, Edges]  # by node type
+    by_step: dict[PathStep, Edges]  # the known nodes that send along each step to the target
+
+    def part(self, nodes: slice) -> "Neighbors":
+        """Those of some of the new nodes."""
+        used = {kind: np.unique(edges[nodes].indices) for kind, edges in self.undirected.items()}
+        return Neighbors(
+            len(range(self.count)[nodes]),
+            {kind: rows[used[kind]] for kind, rows in self.rows.items()},
+            {kind: edges[nodes][:, used[kind]] for kind, edges in self.undirected.items()},
+            {step: edges[nodes][:, used[step.sender]] for step, edges in self.by_step.items()},
+        )
+
+
+class Joining(NamedTuple):
+    """Some new nodes."""
+
+    features: Floats  # after the store's transform
+    ids: NDArray[Any] | None
+    neighbors: Neighbors
+
+
+def reweighted(edges: Edges, weights: Floats) -> Edges:
+    """The same edges, with `weights` in the order of `edges.data`."""
+    return sparse.csr_array((weights, edges.indices, edges.indptr), shape=edges.shape)
+
+
+def edge_nodes(edges: Edges) -> NDArray[np.int64]:
+    """Each edge's new node, in the order of `edges.data`."""
+    return np.repeat(np.arange(edges.shape[0]), np.diff(edges.indptr))
+
+
+def pieces(count: int, table: RowTable) -> Iterator[slice]:
+    """`count` rows of `table`, in pieces that are small enough to read: a hub has many."""
+    step = max(1, _PIECE_VALUES // math.prod(table.row_shape))
+    return (slice(start, start + step) for start in range(0, count, step))
+
+
+def summed(edges: Edges, rows: NDArray[np.int64], table: RowTable) -> Floats:
+    """`edges` times the table's `rows`."""
+    total, used = np.zeros((edges.shape[0], *table.row_shape)), np.unique(edges.indices)
+    for piece in (used[part] for part in pieces(len(used), table)):
+        values = table.read(rows[piece]).reshape(len(piece), -1).astype(float)
+        total += (edges[:, piece] @ values).reshape(total.shape)
+    return total
+
+
+def steps_to_target(contents: Contents) -> list[PathStep]:
+    return [step for step in contents.steps.values() if step.receiver == contents.target]
+
+
+def read_neighbors(
+    given: Any, store: Store, indexes: Mapping[str, IdIndex], needs_steps: bool
+) -> Neighbors:
+    """`given` has a list of ids for each new node, or such lists for each step of the graph.
+
+    A dict of ids and weights may stand for a list. `needs_steps` says that the run can tell the
+    steps apart.
+    """
+    lists = _by_step(given, store.contents, needs_steps)
+    if len(counts := {len(each) for each in lists.values()}) != 1:
+        raise InputError("Every step of `neighbors` needs one list of ids for each new node.")
+    found = Neighbors(counts.pop(), {}, {}, {})
+    for kind, index in indexes.items():
+        steps = [step for step in steps_to_target(store.contents) if step.sender == kind]
+        each = [_Listed.of(lists.get(step, []), step, store) for step in steps]
+        rows = [index.find(listed.ids)[1] for listed in each]
+        found.rows[kind] = known = np.unique(np.concatenate(rows))
+        ends = [
+            np.stack([listed.nodes, known.searchsorted(own)])
+            for listed, own in zip(each, rows, strict=True)
+        ]
+        merged = partial(_merged, shape=(found.count, len(known)), adds=store.duplicates == "sum")
+        weights = [listed.weights for listed in each]
+        found.by_step.update(zip(steps, map(merged, ends, weights), strict=True))
+        found.undirected[kind] = merged(np.hstack(ends), np.concatenate(weights))
+    return found
+
+
+class _Listed(NamedTuple):
+    """The edges along one step."""
+
+    nodes: NDArray[np.int64]
+    ids: list[Any]
+    weights: Floats
+
+    @classmethod
+    def of(cls, lists: list[Any], step: PathStep, store: Store) -> "_Listed":
+        ids = [list(known) if isinstance(known, Mapping) else as_list(known) for known in lists]
+        given = [
+            list(known.values()) if isinstance(known, Mapping) else [1] * len(names)
+            for known, names in zip(lists, ids, strict=True)
+        ]
+        weights = _checked(list(chain(*given)))
+        if not store.contents.is_weighted(step.name) and (weights != 1).any():
+            raise InputError(
+                f"{store.path} has no edge weights on {step.relation}. Give `neighbors` as lists "
+                "of ids."
+            )
+        return cls(np.repeat(np.arange(len(ids)), list(map(len, ids))), list(chain(*ids)), weights)
+
+
+def _merged(ends: NDArray[np.int64], weights: Floats, shape: tuple[int, int], adds: bool) -> Edges:
+    """Repeats count as they do in the store."""
+    distinct, which = np.unique(ends[0] * shape[1] + ends[1], return_inverse=True)
+    totals = np.zeros(len(distinct))
+    (np.add if adds else np.maximum).at(totals, which, weights)
+    places = np.divmod(distinct[totals > 0], max(shape[1], 1))
+    return sparse.csr_array((totals[totals > 0], places), shape=shape)
+
+
+def _by_step(given: Any, contents: Contents, needs_steps: bool) -> dict[PathStep, list[Any]]:
+    own = {step.name: step for step in steps_to_target(contents)}
+    if not isinstance(given, Mapping):
+        if len(own) > 1 and (needs_steps or len(contents.node_types) > 1):
+            raise InputError(
+                f"The run tells apart the steps {', '.join(own)}, so give `neighbors` as a dict, "
+                f"such as {{{next(iter(own))!r}: [[...], ...]}}. A relation's name lists the nodes "
+                "with an edge to a new node, and after ~ those that it has an edge to."
+            )
+        given = {next(iter(own)): given}
+    if unknown := [name for name in given if name not in own]:
+        raise InputError(
+            f"`neighbors` has the step {unknown[0]!r}, and the steps are {', '.join(own)}."
+        )
+    lists = {own[name]: as_list(each) for name, each in given.items()}
+    if any(map(is_single, chain(*lists.values()))):
+        raise InputError("`neighbors` needs a list of ids for each new node: [[a, b], [c]].")
+    return lists
+
+
+def _checked(weights: list[Any]) -> Floats:
+    try:
+        values = np.array(weights, float)
+    except (TypeError, ValueError):
+        values = np.array([np.nan])
+    if values.ndim != 1 or not (np.isfinite(values) & (values >= 0)).all():
+        raise InputError("The weights in `neighbors` must be numbers, and none negative.")
+    return values

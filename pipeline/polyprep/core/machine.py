@@ -1,0 +1,23 @@
+"""What a worker offers, and what its process takes before any work."""
+
+from dataclasses import dataclass
+
+from polyprep.core.sizes import MIB
+
+PROCESS_BYTES = 420 * MIB  # Python, the libraries, the compiler, and Dask's scheduler and worker
+_ENGINE_BYTES = 200 * MIB  # the part of that which only loads when a stage starts
+
+
+@dataclass(frozen=True)
+class Machine:
+    """One worker's memory and threads, and how many such workers there are."""
+
+    memory_bytes: int
+    threads: int
+    workers: int = 1
+    device_bytes: int = 0  # free on a worker's GPU, when the job uses one
+
+
+def process_bytes(resident_bytes: int) -> int:
+    """The memory of a worker's process that held `resident_bytes` before the stage began."""
+    return max(PROCESS_BYTES, resident_bytes + _ENGINE_BYTES)

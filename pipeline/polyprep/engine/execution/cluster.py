@@ -1,0 +1,195 @@
+"""The command's side of a stage: feeding its tasks to the workers, as fast as the plan allows."""
+
+import math
+import pickle
+import threading
+import time
+import uuid
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any, TypeVar
+
+import distributed
+
+from polyprep.core.errors import DamagedStoreError, InputError, PolyprepError
+from polyprep.core.events import Advance, Progress
+from polyprep.core.files import Location
+from polyprep.core.machine import Machine
+from polyprep.engine.execution.workers import Workers, connect, local_machine, reaching
+from polyprep.settings.resources import Resources
+from polyprep.store.lease import Lease, give_up
+from polyprep.store.tasks import LOWER_MEMORY, Phase, Stage, Task, execute
+
+Answer = TypeVar("Answer")
+_POLL_SECONDS = 0.2
+_STOP_SECONDS = 10
+
+
+class _ActivePhase:
+    """A phase under way, and its stage's later phases."""
+
+    def __init__(self, phase: Phase, later: Iterator[Phase]) -> None:
+        self.phase, self.later = phase, later
+        self.waiting, self.unfinished = deque(phase.tasks), len(phase.tasks)
+        self.done = phase.total - sum(task.size for task in phase.tasks)
+        self.keys: list[str] = []  # of the tasks handed out
+
+
+def _next_phase(phases: Iterator[Phase]) -> _ActivePhase | None:
+    return next((_ActivePhase(phase, phases) for phase in phases if phase.tasks), None)
+
+
+class Cluster:
+    """A Dask client, and what has been run through it."""
+
+    def __init__(self, client: Any, resources: Resources, lease: Lease, progress: Progress) -> None:
+        self._client, self._resources = client, resources
+        self._lease, self._progress = lease, progress
+        self._local = local_machine(resources) if resources.scheduler is None else None
+        self._workers = Workers(client, progress)
+        # The local worker never changes, and asking for it would delay every task.
+        self._local_threads = None if self._local is None else dict(client.nthreads())
+        self._running: dict[Any, tuple[_ActivePhase, Task, str]] = {}  # by future, with the worker
+        self._finished = threading.Event()
+        self._reported: dict[str, Sequence[int]] = {}  # each task's work done, and restored
+        self.made: Counter[str] = Counter()
+        self.seconds: dict[str, float] = defaultdict(float)
+        client.subscribe_topic(lease.token, lambda event: self._reported.update([event[1]]))
+
+    def machine(self) -> Machine:
+        """The smallest worker, and how many there are now."""
+        return self._local or self._workers.smallest(self._resources)
+
+    def shares(self, folder: Location) -> bool:
+        """Whether every worker sees the files that this process writes to `folder`."""
+        if self._local is not None:
+            return True
+        probe = folder / f"probe-{self._lease.token}"
+        probe.write(b"", durable=False)
+        try:
+            answers = self._workers.answers(Location.exists, probe)
+        finally:
+            probe.remove()
+        if missing := next((a for a in answers if isinstance(a, ImportError)), None):
+            raise InputError(f"Install this version of polyprep on the workers: {missing}")
+        return all(answer is True for answer in answers)
+
+    def ask(self, function: Callable[..., Answer], *arguments: Any) -> list[Answer]:
+        """What `function` returns on each worker. An error on any of them is raised here."""
+        if self._local is not None:
+            return [function(*arguments)]
+        return self._workers.ask(function, *arguments)
+
+    def everywhere(self, function: Callable[..., Any], *arguments: Any) -> None:
+        """Call `function` here, and on any other machine's workers."""
+        function(*arguments)
+        if self._local is None:
+            self._workers.call(function, *arguments)
+
+    def run(self, stages: Sequence[Stage], at_once: int) -> None:
+        """Finish the stages side by side, with at most `at_once` tasks on a worker."""
+        active = [state for stage in stages if (state := _next_phase(stage.phases()))]
+        try:
+            while active:
+                self._hand_out(active, at_once)
+                self._collect()
+                for state in active:
+                    self._show(state)
+                moved_on = (
+                    state if state.unfinished else _next_phase(state.later) for state in active
+                )
+                active = [state for state in moved_on if state]
+        except DamagedStoreError:
+            self._drain()  # the repair may hand out the running tasks' units again
+            raise
+
+    def _hand_out(self, active: list[_ActivePhase], at_once: int) -> None:
+        busy = Counter(worker for _, _, worker in self._running.values())
+        for worker in self._free_slots(busy, at_once):
+            if state := next((state for state in active if state.waiting), None):
+                task = state.waiting.popleft()
+                future = self._submit(state.phase, task, worker, at_once)
+                self._running[future] = state, task, worker
+                state.keys.append(future.key)
+
+    def _collect(self) -> None:
+        for future in self._wait():
+            state, task, _ = self._running.pop(future)
+            made, error = self._outcome(future)
+            self.made += made
+            if error is not None:
+                raise error
+            state.unfinished -= 1
+            state.done += task.size
+
+    def stop_tasks(self) -> None:
+        """Make the running tasks stop, and wait for them. No task can run afterwards."""
+        give_up(self._lease)
+        self._drain(_STOP_SECONDS)
+
+    def _drain(self, seconds: float = math.inf) -> None:
+        deadline = time.monotonic() + seconds
+        while self._running and time.monotonic() < deadline:
+            for future in self._wait():
+                del self._running[future]
+
+    def _free_slots(self, busy: Counter[str], at_once: int) -> list[str]:
+        """A worker's address for each task that it can take, the emptiest workers first."""
+        threads = self._local_threads or self._workers.threads()
+        return [w for n in range(at_once) for w in threads if busy[w] <= n < threads[w]]
+
+    def _submit(self, phase: Phase, task: Task, worker: str, at_once: int) -> Any:
+        key = f"{phase.stage}-{uuid.uuid4().hex}"
+        # As bytes, so that the scheduler does not load the kernels in order to pass the task on.
+        parcel = pickle.dumps((task, phase.stage, phase.markers, self._lease, at_once, key))
+        with reaching(self._client):
+            future = self._client.submit(
+                execute, parcel, key=key, workers=[worker], allow_other_workers=True
+            )
+        future.add_done_callback(lambda _: self._finished.set())
+        return future
+
+    def _wait(self) -> list[Any]:
+        started, running = time.perf_counter(), self._running
+        self._finished.wait(_POLL_SECONDS)
+        self._finished.clear()
+        for stage in {state.phase.stage for state, _, _ in running.values()}:
+            self.seconds[stage] += time.perf_counter() - started
+        return [future for future in running if future.done()]
+
+    def _outcome(self, future: Any) -> tuple[Counter[str], Exception | None]:
+        try:
+            with reaching(self._client):
+                made, failure = future.result()
+        except distributed.KilledWorker:
+            raise PolyprepError(
+                "Several workers died on the same task, most likely for lack of memory. "
+                + LOWER_MEMORY
+            ) from None
+        return made, failure
+
+    def _show(self, state: _ActivePhase) -> None:
+        phase, done = state.phase, state.done
+        if not state.keys:
+            return  # it is queued behind another stage, and would look stuck
+        for future, (owner, task, _) in self._running.items():
+            if owner is state:
+                done += min(self._reported.get(future.key, (0, 0))[0], max(task.size - 1, 0))
+        restored = sum(self._reported.get(key, (0, 0))[1] for key in state.keys)
+        self._progress(Advance(phase.title, done, phase.total, phase.measure, restored=restored))
+
+
+@contextmanager
+def open_cluster(resources: Resources, lease: Lease, progress: Progress) -> Iterator[Cluster]:
+    with ExitStack() as stack:
+        client = connect(resources, stack)
+        cluster = Cluster(client, resources, lease, progress)
+        try:
+            yield cluster
+        except BaseException:
+            cluster.stop_tasks()
+            raise
+        finally:
+            with suppress(OSError, distributed.client.ClosedClientError):
+                client.unsubscribe_topic(lease.token)

@@ -1,0 +1,124 @@
+"""A store's label views for other training labels than its own, such as another split's."""
+
+import hashlib
+import os
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+import psutil
+from numpy.typing import NDArray
+
+from polyprep.core.errors import InputError
+from polyprep.core.events import Advance, Progress
+from polyprep.core.files import Location, fingerprint
+from polyprep.core.machine import Machine
+from polyprep.core.sizes import memory_budget
+from polyprep.engine.plan import Needs, block_plan
+from polyprep.engine.view_choice import parse_view
+from polyprep.inputs.labels import LabelInfo
+from polyprep.settings.resources import LocalResources
+from polyprep.store.contents import LABELS, Contents
+from polyprep.store.reader import Store
+from polyprep.views.operators.labels import LabelStage, LabelWork
+from polyprep.views.operators.work import Site
+from polyprep.views.signals.labels import (
+    TrainingLabels,
+    label_channels,
+    label_record,
+    own_training_labels,
+)
+
+__all__ = ["label_channels", "require_label_views", "with_training_labels"]
+
+
+def with_training_labels(
+    store: Store,
+    rows: NDArray[np.int64],
+    labels: NDArray[Any],
+    info: LabelInfo,
+    folder: str | os.PathLike[str],
+    resources: LocalResources,
+    progress: Progress,
+) -> Store:
+    """`store`, with label views that are made from `labels` at its `rows`, and from no others.
+
+    That is `store` itself if they are its own training labels. Otherwise the views are made in this
+    process and kept under `folder`, where a later call finds them, whole or in part.
+    """
+    names, training = _label_views(store), _training(rows, labels, info)
+    if not names or _is_own(store, training):
+        return store
+    contents, root = _with_other_labels(store.contents, names, training), Location.of(folder)
+    views = [contents.views[name] for name in names]
+    other = Store(store.root, contents, {view.stage: root / view.fingerprint for view in views})
+    if not all(other.stages.is_finished(view.stage) for view in views):
+        _require_graph(store)
+        work = LabelWork(contents, tuple(names), training=training)
+        needs = Needs({}, [work], {}, psutil.Process().memory_info().rss)
+        plan = block_plan(needs, work, Machine(memory_budget(resources.memory), threads=1))
+        _make(LabelStage(work, Site(stages=other.stages, scratch=root), plan), progress)
+        (root / "blocks").remove()
+    return other
+
+
+def require_label_views(
+    store: Store, rows: NDArray[np.int64], labels: NDArray[Any], info: LabelInfo
+) -> None:
+    """Refuse now if `with_training_labels` would need a graph that the store no longer has."""
+    if not _is_own(store, _training(rows, labels, info)):
+        _require_graph(store)
+
+
+def _label_views(store: Store) -> list[str]:
+    return [name for name in store.views if store.view(name).uses_labels]
+
+
+def _training(rows: NDArray[np.int64], labels: NDArray[Any], info: LabelInfo) -> TrainingLabels:
+    order = np.argsort(rows)
+    return TrainingLabels(np.asarray(rows, np.int64)[order], labels[order], info)
+
+
+def _is_own(store: Store, training: TrainingLabels) -> bool:
+    return _digest(training) == _digest(own_training_labels(store.stages))
+
+
+def _require_graph(store: Store) -> None:
+    try:
+        for step in {step for name in _label_views(store) for step in store.view(name).steps}:
+            store.matrix(step)
+    except InputError as error:
+        raise InputError(
+            f"The label views must be made again for other training labels than the store's own. "
+            f"{error} Or leave them out with --views."
+        ) from None
+
+
+def _digest(training: TrainingLabels) -> str:
+    values = np.nan_to_num(np.ascontiguousarray(training.labels, np.float64), nan=np.inf)
+    digest = hashlib.sha256(training.rows.tobytes() + values.tobytes()).hexdigest()
+    return fingerprint(digest, label_channels(training.info))
+
+
+def _with_other_labels(contents: Contents, names: list[str], training: TrainingLabels) -> Contents:
+    stages = {contents.views[name].stage for name in names}
+    signal = label_record(contents, training.info, _digest(training))
+    other = replace(
+        contents,
+        labels=asdict(training.info),
+        signals=contents.signals | {contents.signal_name(LABELS, contents.target): signal},
+        paths={stage: path for stage, path in contents.paths.items() if stage not in stages},
+    )
+    for name in names:
+        other = LabelWork.declare(other, name, parse_view(other, name))
+    return replace(other, labels=contents.labels)
+
+
+def _make(stage: LabelStage, progress: Progress) -> None:
+    writers = stage.writers().values()
+    total = sum(len(writer.missing()) for writer in writers)
+    for done, unit in enumerate(stage.make(lambda groups: None), 1):
+        unit.markers.write(unit.marker)
+        progress(Advance("label views", done, total, "groups"))
+    for writer in writers:
+        writer.finish()

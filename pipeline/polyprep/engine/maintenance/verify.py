@@ -1,0 +1,113 @@
+"""`verify`: read every file of a store, check its mathematics, and mark what must be redone."""
+
+import os
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+
+from polyprep.core.errors import DamagedStoreError
+from polyprep.core.events import Advance, Progress, quiet
+from polyprep.core.files import Location
+from polyprep.engine.folders import GROUPS
+from polyprep.engine.maintenance.audit import audit
+from polyprep.store.arrays import METADATA, Receipt, checksum, is_group, read_checked
+from polyprep.store.contents import Contents, stage_kind
+from polyprep.store.lease import hold
+from polyprep.store.manifest import Manifest
+from polyprep.store.markers import COMPLETE, Markers
+from polyprep.store.reader import Store, unfinished
+
+_READERS = 4
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    ran: bool
+    detail: str  # what it covered, or why it could not run
+
+
+@dataclass(frozen=True)
+class StoreFault:
+    stage: str
+    unit: str
+    detail: str
+
+
+@dataclass(frozen=True)
+class VerifyResult:
+    store: str
+    ok: bool
+    checks: list[Check]
+    problems: list[StoreFault]
+    marked: bool  # whether the next precompute knows of the problems
+
+
+def verify(store: str | os.PathLike[str], *, progress: Progress = quiet) -> VerifyResult:
+    """Damaged units lose their markers, and nothing else, so that precompute redoes them."""
+    root = Location.of(store)
+    manifest = Manifest.read(root)
+    if (contents := manifest.current) is None:
+        raise unfinished(root)
+    stages = manifest.kept_stages(contents)
+    faults = [fault for stage in stages for fault in _file_faults(root, contents, stage, progress)]
+    kinds = dict.fromkeys(map(stage_kind, stages))
+    checks = [Check("checksums", True, f"every file of the {', '.join(kinds)} stages")]
+    if faults:
+        checks.append(Check("recurrence", False, "it needs whole files"))
+    for found in () if faults else audit(Store(root, contents), has_graph=not manifest.cleaned):
+        checks.append(Check(found.check, found.wrong is not None, found.detail))
+        detail = f"fails the {found.check} check"
+        faults += [StoreFault(stage, str(group), detail) for stage, group in found.wrong or ()]
+    marked = _mark(root, contents, faults)
+    for folder in (root / name for name in GROUPS):
+        # Any precompute writes these again, so they have no marker to lose.
+        if (folder / METADATA).exists() and not is_group(folder):
+            faults.append(StoreFault(folder.name, METADATA, f"{folder / METADATA} is damaged"))
+            marked = marked or os.access(root.url, os.W_OK) or not root.is_local
+    return VerifyResult(root.url, not faults, checks, faults, marked)
+
+
+def _file_faults(
+    root: Location, contents: Contents, stage: str, progress: Progress
+) -> Iterator[StoreFault]:
+    markers = Markers(root / contents.paths[stage])
+    complete = markers.read(COMPLETE)
+    units = sorted(markers.names() | {COMPLETE, *(complete.facts["units"] if complete else ())})
+    done = markers.folder / "done"  # no group in format 1
+    is_intact = is_group(markers.folder) and (is_group(done) or not (done / METADATA).exists())
+    if complete is not None and not is_intact:
+        yield StoreFault(stage, COMPLETE, f"{METADATA} is damaged or missing")
+    with ThreadPoolExecutor(_READERS) as pool:
+        for number, unit in enumerate(units):
+            progress(Advance(f"verify: {stage}", number, len(units), "units"))
+            if (marker := markers.read(unit)) is None:
+                yield StoreFault(stage, unit, "is not marked as done")
+                continue
+            faults = pool.map(partial(_fault, markers.folder), marker.files)
+            yield from (StoreFault(stage, unit, fault) for fault in faults if fault)
+    progress(Advance(f"verify: {stage}", len(units), len(units), "units"))
+
+
+def _fault(folder: Location, receipt: Receipt) -> str | None:
+    file = folder / receipt.name
+    if not file.exists():
+        return f"{receipt.name} is missing"
+    try:
+        data = file.read() if file.name == METADATA else read_checked(file)
+    except DamagedStoreError:
+        return f"{receipt.name} fails its checksum"
+    return None if checksum(data) == receipt.checksum else f"{receipt.name} is not what was written"
+
+
+def _mark(root: Location, contents: Contents, problems: list[StoreFault]) -> bool:
+    if not problems:
+        return False
+    try:
+        with hold(root):
+            for problem in problems:
+                Markers(root / contents.paths[problem.stage]).remove(problem.unit)
+    except OSError:  # a read-only store can still be verified
+        return False
+    return True

@@ -1,0 +1,182 @@
+"""`precompute`: from a request to a finished store."""
+
+import os
+import time
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from polyprep.core.errors import DamagedStoreError, InputError
+from polyprep.core.events import Notice, Progress, quiet
+from polyprep.engine.engine import Engine, InputNeededError
+from polyprep.engine.execution.cluster import open_cluster
+from polyprep.engine.execution.workers import describe_machine
+from polyprep.engine.folders import Folders, claim, is_blank
+from polyprep.engine.opening import open_job, plan_in_advance
+from polyprep.engine.plan import Plan, describe_plan
+from polyprep.engine.request import Job, Request
+from polyprep.engine.results import PrecomputeResult, result_of
+from polyprep.engine.stage_list import job_needs
+from polyprep.settings.precompute import PrecomputeSettings
+from polyprep.store.contents import Contents
+from polyprep.store.manifest import Manifest
+from polyprep.store.markers import COMPLETE
+from polyprep.store.stages import StoredStages
+from polyprep.views.backends.registry import require_device
+
+
+def precompute(
+    data: object = None,
+    /,
+    *,
+    config: str | os.PathLike[str] | None = None,
+    progress: Progress = quiet,
+    **options: Any,
+) -> PrecomputeResult:
+    """Compute views of a graph into a store, or carry on with one that was interrupted.
+
+    `options` are the command's flags, with underscores. `data` is short for `edges=data`, and
+    suits a PyG `Data` or `HeteroData`, which brings its own features, labels and splits.
+    """
+    started = time.perf_counter()
+    request = Request(PrecomputeSettings.load(config, **{"edges": data} | options))
+    settings = request.settings
+    if settings.scheduler is None:
+        require_device(settings.device)
+    folders = Folders(request.root, settings.scratch)
+    result = (_dry_run if settings.dry_run else _run)(request, folders, progress)
+    return replace(result, seconds=time.perf_counter() - started, dry_run=settings.dry_run)
+
+
+def _run(request: Request, folders: Folders, progress: Progress) -> PrecomputeResult:
+    settings, root = request.settings, request.root
+    with claim(root) as (lease, manifest):
+        request.meet(manifest)
+        if manifest.current is not None and _is_done(request, manifest, manifest.current):
+            if manifest.pending is None and manifest.work is not None:
+                _tidy(folders, manifest)
+            return result_of(root, manifest.current, {}, {}, None)
+        request.refuse_changes(manifest)
+        job = _without_input(request, manifest)
+        if job is None:
+            request.inputs.check(request.likeness.encodings if request.likeness else {})
+        with open_cluster(settings, lease, progress) as cluster:
+            engine = Engine(cluster, folders, settings, progress, settings.device)
+            outcome = None
+            with suppress(InputNeededError):
+                outcome = job and _make(request, engine, manifest, job)
+            contents, plan = outcome or _read_and_make(request, engine, manifest, lease.token)
+            return result_of(root, contents, cluster.made, cluster.seconds, plan)
+
+
+def _without_input(request: Request, manifest: Manifest) -> Job | None:
+    """The job, if the store has already copied all that it needs of the input."""
+    stored = manifest.latest
+    if stored is None or stored.kept is None or stored.request != request.described:
+        return None
+    job = request.extend(stored)
+    stages = StoredStages(request.root, job.contents)
+    return job if all(map(stages.is_finished, job.contents.copied_stages)) else None
+
+
+def _read_and_make(
+    request: Request, engine: Engine, manifest: Manifest, token: str
+) -> tuple[Contents, Plan]:
+    folders, progress = engine.folders, engine.progress
+    if request.inputs.download is not None:
+        plan_in_advance(request, manifest, folders, engine.machine(), progress)
+    staged, private = engine.shared / "input", folders.scratch / "reading"
+    try:
+        staged.remove()
+        job = open_job(request, manifest, staged / token, private, progress, dry_run=False)
+        return _make(request, engine, manifest, job)
+    finally:
+        with suppress(OSError):  # the next command removes what a lost connection leaves
+            staged.remove()
+
+
+def _make(request: Request, engine: Engine, before: Manifest, job: Job) -> tuple[Contents, Plan]:
+    """What the store held stays readable until the new contents are complete.
+
+    An earlier command's unfinished work is kept until the new inputs have proved good.
+    """
+    folders, root = engine.folders, request.root
+    stages = StoredStages(root, job.contents)
+    needs = job_needs(job, stages, engine.device)
+    plan = engine.plan(needs, job.contents)
+    engine.progress(Notice(describe_plan(needs, plan)))
+    if before.work != engine.shared.url:
+        folders.drop_temporary_files_at(before.work)
+    unread = [stage for stage in job.contents.copied_stages if not stages.is_finished(stage)]
+    during = replace(before, pending=job.contents, work=engine.shared.url)
+    during.write(root)
+
+    def after_ingest(measured: Contents) -> None:
+        if request.likeness is not None:
+            request.likeness.require_float16_range(measured)
+        if unread:
+            request.require_unchanged_inputs()
+        unread.clear()
+        folders.sweep(during)
+
+    try:
+        contents = engine.run(job, needs, after_ingest)
+    except InputError as error:
+        if unread and not isinstance(error, DamagedStoreError):
+            # What was read from a bad input is not trusted, and fixing it needs no --overwrite.
+            engine.cluster.stop_tasks()
+            before.write(root)
+            engine.discard(job, unread, before)
+        raise
+    if request.likeness is not None:
+        contents = _with_drift(request, contents, engine.progress)
+    after = replace(during, current=contents, pending=None, cleaned=False)
+    after.write(root)
+    engine.drop_temporary_files()
+    _tidy(folders, after)
+    return contents, plan
+
+
+def _with_drift(request: Request, contents: Contents, progress: Progress) -> Contents:
+    assert request.likeness is not None
+    notices = list(request.likeness.drift(contents))
+    for notice in notices:
+        if notice.warning:
+            progress(notice)
+    notes = dict.fromkeys([*contents.notes, *(notice.text for notice in notices)])
+    return replace(contents, notes=list(notes))
+
+
+def _tidy(folders: Folders, manifest: Manifest) -> None:
+    """`work` is cleared last, so that the next command finishes this if it is interrupted."""
+    folders.sweep(manifest)
+    folders.drop_temporary_files_at(manifest.work)
+    replace(manifest, work=None).write(folders.root)
+
+
+def _is_done(request: Request, manifest: Manifest, current: Contents) -> bool:
+    overwrite, pending = request.settings.overwrite, manifest.pending
+    if current.request != request.described or set(request.views(current)) - set(current.views):
+        return False
+    if pending is not None and (overwrite or pending.request == request.described):
+        return False
+    needed = current.paths if overwrite else manifest.kept_stages(current)
+    return all(map(StoredStages(request.root, current).is_finished, needed))
+
+
+def _dry_run(request: Request, folders: Folders, progress: Progress) -> PrecomputeResult:
+    settings, root = request.settings, request.root
+    manifest = Manifest() if is_blank(root) else Manifest.read(root)
+    request.meet(manifest)
+    request.refuse_changes(manifest)
+    device_bytes = None if settings.device == "cpu" else partial(require_device, settings.device)
+    machine = describe_machine(settings, progress, device_bytes)
+    job, plan = plan_in_advance(request, manifest, folders, machine, progress)
+    stages = StoredStages(root, job.contents)
+    left = {
+        stage: units - len(stages.markers(stage).names() - {COMPLETE})
+        for stage, units in job.contents.units.items()
+        if not stages.is_finished(stage)
+    }
+    return result_of(root, job.contents, left, {}, plan)

@@ -1,0 +1,89 @@
+"""What `precompute` returns."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from polyprep.core.files import Location
+from polyprep.engine.plan import Plan
+from polyprep.engine.stage_list import matrices
+from polyprep.store.contents import GRAPH, LABELS, REVERSE, SPECTRAL, Contents
+from polyprep.views.operators.path_views import step_title
+
+
+@dataclass(frozen=True)
+class StageResult:
+    name: str
+    units: int
+    reused: int
+    seconds: float  # views that were made together share their time equally
+
+
+@dataclass(frozen=True, kw_only=True)
+class PrecomputeResult:
+    """It can be passed wherever a store's path is wanted."""
+
+    store: str
+    nodes: int  # of all types
+    edges: int
+    entries: int  # after a dry run, an upper bound
+    channels: int  # of the default view, as is `order`
+    order: int
+    rows: int
+    seconds: float
+    stages: list[StageResult]
+    notes: list[str]
+    plan: Plan | None  # None when nothing was left to do
+    dry_run: bool = False
+    views: list[str] = field(default_factory=list)
+    precision: str = "single"
+    relations: dict[str, int] = field(default_factory=dict)  # each one's input edges
+    directed: bool = False  # whether any relation keeps its direction
+
+    def __fspath__(self) -> str:
+        return self.store
+
+
+def result_of(
+    root: Location,
+    contents: Contents,
+    made: Mapping[str, int],
+    seconds: Mapping[str, float],
+    plan: Plan | None,
+) -> PrecomputeResult:
+    seconds, units = dict(seconds), contents.units
+    paths = [v for v in contents.views.values() if v.operator != SPECTRAL and made.get(v.stage)]
+    for view in paths:
+        together = sum(other.signal == view.signal for other in paths)
+        seconds[view.stage] = seconds.get(step_title(view), 0.0) / together
+    stages = [
+        StageResult(s, units[s], max(units[s] - made.get(s, 0), 0), seconds.get(s, 0.0))
+        for s in contents.paths
+    ]
+    notes, default = list(contents.notes), contents.views[contents.default_view]
+    if contents.label_info is not None and not contents.splits:
+        notes.append("No splits were given, so training uses a seeded, stratified 60/20/20 split.")
+    if any(signal.kind == LABELS for signal in contents.signals.values()):
+        notes.append("The label views hold the first split's training labels, and no others.")
+    return PrecomputeResult(
+        store=root.url,
+        nodes=contents.nodes,
+        edges=contents.edges,
+        entries=_entries(contents),
+        channels=default.channels,
+        order=default.terms - 1,
+        rows=contents.rows,
+        seconds=0.0,
+        stages=stages,
+        notes=notes,
+        plan=plan,
+        views=list(contents.views),
+        precision=contents.precision,
+        relations={name: relation.edges for name, relation in contents.relations.items()},
+        directed=any(step.startswith(REVERSE) for step in contents.steps),
+    )
+
+
+def _entries(contents: Contents) -> int:
+    """Those of the undirected graph, or of all the matrices where no view needs that one."""
+    each = {stage: shape.entries for stage, shape in matrices(contents).items()} | contents.entries
+    return each.get(GRAPH, sum(each.values()))

@@ -1,0 +1,63 @@
+"""How to read one input file. Readers get this, and never the command's settings."""
+
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal
+
+from polyprep.inputs.streams import LONE_TYPE
+from polyprep.settings.columns import ColumnSettings
+from polyprep.settings.inputs import COLUMN_SETTINGS, TableSettings, listed, value_for
+
+
+@dataclass(frozen=True, kw_only=True)
+class TextFormat:
+    """How one text file is split into cells."""
+
+    separator: str | None = None
+    header: str = "auto"  # or yes or no
+    decimal: str = "auto"  # or point or comma
+    encoding: str = "utf-8"
+    named_columns: tuple[str, ...] = ()  # those that the user names, which mark a row as the header
+    part: str = ""  # what the file is to the command line, such as "edges"
+
+    def for_this_file(self, setting: str, example: str) -> str:
+        """For a message: how to give a setting to this file alone."""
+        return f" (for this file alone, as in --{setting} {self.part}={example})" * bool(self.part)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Description:
+    """How one file's text is read, and which of its columns play which part."""
+
+    text_format: TextFormat = field(default_factory=TextFormat)
+    id_column: str | None = None
+    unknown_ids: Literal["error", "drop"] = "error"
+    source_column: str | None = None
+    target_column: str | None = None
+    weight_column: str | None = None
+    edge_type_column: str | None = None
+    time_column: str | None = None
+    time_is_shared: bool = True  # it was given for all tables, so this one need not have it
+    end_types: tuple[str, str] = (LONE_TYPE, LONE_TYPE)  # the node types that its edges join
+    first_id: int | None = None
+    label_column: object = None
+    split_column: object = None
+    unlabeled: object = None
+    node_type: str = LONE_TYPE  # whose nodes a node table lists
+    feature_settings: ColumnSettings = field(default_factory=ColumnSettings)
+
+
+def describe(settings: TableSettings, part: str) -> Description:
+    """What the settings say of the file that is given as `part`, such as "edges"."""
+
+    def held(kind: Any) -> dict[str, Any]:
+        names = [each.name for each in fields(kind) if hasattr(settings, each.name)]
+        return {name: value_for(settings, name, part) for name in names}
+
+    values, features = held(Description), held(ColumnSettings)
+    flags = (value for name, value in (values | features).items() if name in COLUMN_SETTINGS)
+    named = tuple(name for flag in flags for name in listed(flag))
+    text_format = TextFormat(**held(TextFormat), named_columns=named, part=part)
+    values["time_is_shared"] = f"{part}=" not in (getattr(settings, "time_column", None) or "")
+    return Description(
+        **values, text_format=text_format, feature_settings=ColumnSettings(**features)
+    )

@@ -1,0 +1,67 @@
+"""A column of dates: how late each is, and where it falls in the year, the week and the day."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from polyprep.inputs.encoding.encoder import CellEncoder, Matrix
+from polyprep.inputs.tables.table import Cells
+from polyprep.inputs.tables.times import DAY, TimeReader, look_like_times
+
+_YEAR = 365.2425 * DAY
+_CYCLES = {"season": _YEAR, "weekday": 7 * DAY, "hour": DAY}
+_LARGEST_DAY_COUNT = 10**6  # Years and a spreadsheet's day numbers are all below this.
+
+
+@dataclass(kw_only=True)
+class DateEncoder(CellEncoder):
+    """A cell is parsed to epoch seconds. A missing date gets zeros, near each channel's mean."""
+
+    kind = "date"
+
+    origin: int | None = None  # the day of the mean, in epoch seconds
+    has_clock: bool = False  # whether any time is not midnight
+    first: Literal["day", "month"] | None = None  # in a date such as 01/02/2024
+
+    def __post_init__(self) -> None:
+        self._times = TimeReader(first=self.first)
+
+    def channel_names(self) -> list[str]:
+        waves = [f"{cycle}_{wave}" for cycle in self._cycles() for wave in ("sin", "cos")]
+        return [f"{self.name}:{part}" for part in ("years", *waves)]
+
+    def parse(self, cells: Cells) -> Matrix:
+        settles_spelling = self.origin is None and self._times.unit is None
+        seconds = self._times.read(cells)
+        known = seconds[~np.isnan(seconds)]
+        if known.any() and abs(known).max() < _LARGEST_DAY_COUNT and not look_like_times(cells):
+            at = int(np.nanargmax(abs(seconds)))
+            raise cells.error(
+                at,
+                f"{cells.shown(at)} is too small for epoch seconds. A year or a count of days is "
+                "a feature as it stands: leave the column out of --dates.",
+            )
+        if settles_spelling and self._times.may_lack_century(known):
+            at = int(np.nanargmax(seconds))
+            raise cells.error(
+                at,
+                f"{cells.shown(at)} is ambiguous: it could count from 1970, or be a date and a "
+                "clock whose year has only two digits. Write times like 2024-01-31T09:30.",
+            )
+        if self.origin is None:
+            self.has_clock |= bool((known % DAY).any())
+        return seconds[:, None]
+
+    def fit(self, means: Matrix) -> None:
+        self.origin, self.first = DAY * round(means[0] / DAY), self._times.first
+
+    def expand(self, parsed: Matrix) -> Matrix:
+        periods = [_CYCLES[cycle] for cycle in self._cycles()]
+        angles = [2 * np.pi * (parsed % period) / period for period in periods]
+        waves = [wave(angle) for angle in angles for wave in (np.sin, np.cos)]
+        years = (parsed - (self.origin or 0)) / _YEAR
+        return np.asarray(np.nan_to_num(np.hstack([years, *waves])))
+
+    def _cycles(self) -> list[str]:
+        return [cycle for cycle in _CYCLES if cycle != "hour" or self.has_clock]

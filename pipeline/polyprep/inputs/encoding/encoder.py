@@ -1,0 +1,81 @@
+"""What every kind of column offers, and the plainest kind: numbers.
+
+A column becomes channels in two steps. While the table is read, its cells become a few *parsed*
+values, such as a date's seconds. Once the whole column is known, those are *expanded* to channels.
+So a table is read once, and a category takes 8 bytes on disk however many channels it gets.
+"""
+
+import hashlib
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from polyprep.inputs.tables.table import Cells
+
+Matrix = NDArray[np.floating[Any]]
+
+
+@dataclass(kw_only=True)
+class Encoder(ABC):
+    """One column's encoding. Its fields are what a store records."""
+
+    kind: ClassVar[str]
+    needs_value: ClassVar[bool] = True  # if so, --missing decides about a blank
+
+    name: str
+    width: int = 1  # parsed values in a row
+    indicator: bool = False  # whether a last channel marks the rows with a missing value
+
+    @abstractmethod
+    def channel_names(self) -> list[str]:
+        """Without the indicator's."""
+
+    @abstractmethod
+    def fit(self, means: Matrix) -> None:
+        """Settle the channels, after the last row. `means` are those of the parsed values."""
+
+    @abstractmethod
+    def expand(self, parsed: Matrix) -> NDArray[Any]:
+        """(rows, channels) from (rows, width). NaN stands for a blank."""
+
+    def categories(self) -> list[str]:
+        """The values that have a channel of their own."""
+        return []
+
+    def notes(self) -> list[str]:
+        """What the summary should say about the rows that were read."""
+        return []
+
+
+class CellEncoder(Encoder):
+    """Parses its own cells. Columns of numbers do not: a wide table's are parsed all at once."""
+
+    @abstractmethod
+    def parse(self, cells: Cells) -> Matrix:
+        """(rows, width)."""
+
+
+@dataclass(kw_only=True)
+class NumberEncoder(Encoder):
+    """A number, a boolean, or a list of `width` numbers. Each is a channel as it stands."""
+
+    kind = "number"
+
+    means: list[float] = field(default_factory=list)
+
+    def channel_names(self) -> list[str]:
+        return [self.name] if self.width == 1 else [f"{self.name}_{at}" for at in range(self.width)]
+
+    def fit(self, means: Matrix) -> None:
+        self.means = means.tolist()
+
+    def expand(self, parsed: Matrix) -> Matrix:
+        return parsed
+
+
+def stable_hash(text: str) -> int:
+    """48 bits, which a float64 holds exactly. Stores depend on it, so it must never change."""
+    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=6).digest(), "little")

@@ -1,0 +1,105 @@
+"""Which columns of a table are features, and each one's encoder."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
+
+from polyprep.core.errors import InputError
+from polyprep.core.sizes import counted
+from polyprep.inputs.encoding.categories import CategoryEncoder
+from polyprep.inputs.encoding.dates import DateEncoder
+from polyprep.inputs.encoding.encoder import Encoder, NumberEncoder
+from polyprep.inputs.encoding.encoding import Encoding
+from polyprep.inputs.encoding.words import WordEncoder
+from polyprep.inputs.tables import columns
+from polyprep.inputs.tables.table import Table, shorten
+from polyprep.settings.columns import ColumnSettings
+
+_MASKS = tuple(f"{role}mask" for role in ("train", "val", "valid", "validation", "test"))
+_LIKE_MASK = re.compile(r"(?:is|in)?(train|val|test)(?:ing|id|idation)?(?:masks?|set|split)?\d*")
+_NEW_ENCODERS: dict[str, Callable[[str, ColumnSettings], Encoder]] = {
+    "categorical": lambda name, chosen: CategoryEncoder(name=name, limit=chosen.max_categories),
+    "dates": lambda name, _: DateEncoder(name=name),
+    "text": lambda name, chosen: WordEncoder(name=name, width=chosen.text_channels),
+}
+
+
+def flagged_columns(table: Table, settings: ColumnSettings) -> dict[int, str]:
+    """The columns that --categorical, --dates and --text list, each with that setting's name."""
+    flagged: dict[int, str] = {}
+    for setting in _NEW_ENCODERS:
+        for column in columns.chosen(table, getattr(settings, setting), f"--{setting}"):
+            if flagged.setdefault(column, setting) != setting:
+                raise InputError(
+                    f"Column {table.title(column)} of {table.name} is listed in both "
+                    f"--{flagged[column]} and --{setting}. Keep it in one of them."
+                )
+    return flagged
+
+
+def new_encoders(
+    table: Table, settings: ColumnSettings, barred: Collection[int]
+) -> dict[int, Encoder]:
+    """By column. One with a usual name for ids, labels or splits is a feature only if listed."""
+    flagged = flagged_columns(table, settings)
+    left_out = {*barred, *columns.chosen(table, settings.exclude_columns, "--exclude-columns")}
+    if settings.feature_columns is None:
+        usual = columns.usual(table, (*columns.IDS, *columns.LABELS, *columns.SPLITS, *_MASKS))
+        wanted = sorted({*columns.remaining(table, usual), *flagged})
+    else:
+        wanted = [*columns.chosen(table, settings.feature_columns, "--feature-columns"), *flagged]
+    return {
+        column: _NEW_ENCODERS[flagged[column]](table.label(column), settings)
+        if column in flagged
+        else NumberEncoder(name=table.label(column))
+        for column in wanted
+        if column not in left_out
+    }
+
+
+def selection_doubts(
+    table: Table, settings: ColumnSettings, features: Sequence[int], barred: Collection[int]
+) -> Iterator[str]:
+    """Warnings about columns that are features, or are not, perhaps against the user's wish."""
+    flagged = flagged_columns(table, settings)
+    for column in sorted(flagged.keys() & barred):
+        yield (
+            f"Column {table.title(column)} of {table.name} holds ids, labels or splits, so it is "
+            f"not a feature, though --{flagged[column]} lists it."
+        )
+    if settings.feature_columns is not None:
+        return
+    names = {column: columns.key(table.columns[column]) for column in features}
+    masks = {column: m[1] for column, name in names.items() if (m := _LIKE_MASK.fullmatch(name))}
+    if {"train"} < {*masks.values()}:
+        yield (
+            f"Columns {table.titles([*masks])} of {table.name} look like a split, and are read as "
+            "features. Name a split's masks with --split-column, or leave them out with "
+            "--exclude-columns. If they are features, list them in --feature-columns."
+        )
+    if "y" in names.values() and "x" not in names.values():
+        yield (
+            f"Column 'y' of {table.name} is read as a feature. If it is the label, name it with "
+            "--label-column, or the model will read off the answer."
+        )
+
+
+def recorded_encoders(table: Table, encoding: Encoding) -> dict[int, Encoder]:
+    """By column, for a table that must have the columns of `encoding`, in any order."""
+    by_name = defaultdict(list)
+    for column in range(len(table.columns)):
+        by_name[columns.key(table.label(column))].append(column)
+    found, absent = dict[int, Encoder](), []
+    for encoder in encoding.columns:
+        free = [at for at in by_name[columns.key(encoder.name)] if at not in found]
+        if free:
+            found[min(free, key=lambda at: table.label(at) != encoder.name)] = encoder
+        else:
+            absent.append(encoder.name)
+    if absent:
+        names = ", ".join(map(shorten, absent[:12])) + ", ..." * (len(absent) > 12)
+        raise InputError(
+            f"{table.name} lacks {counted(len(absent), 'column')} that the model was trained "
+            f"with: {names}. {columns.listing(table)}"
+        )
+    return found

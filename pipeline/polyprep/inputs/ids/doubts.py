@@ -1,0 +1,64 @@
+"""Ids that are probably slips. Where no node table lists the ids, any cell makes a node."""
+
+from collections.abc import Iterator
+from unicodedata import normalize
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from polyprep.inputs.ids.collector import KeyFile
+from polyprep.inputs.ids.index import NodeIndex
+from polyprep.inputs.tables.table import shorten
+
+_INTEGER = r"^-?\d+$"
+_SIGNS = {
+    "missing": r"(?i)^(n/a|<na>|nan|null|none|\\n|#n/a|#[a-z/0]+[!?])$|^NA$",
+    "rule": r"^:?(-{3,}|={3,}):?$",
+    "rounded": r"^-?\d(\.\d+)?[eE]\+\d+$",
+    "grouped": r"^\d{1,3}([,.'\pZ]\d{3})+$",
+    "decomposed": r"\pM",
+}
+_FEW_SHARE = 0.01
+_SAMPLE_IDS = 1000
+
+
+def id_doubts(keys: KeyFile, index: NodeIndex, files: str) -> Iterator[str]:
+    """At most one warning, about the text ids that `files` name."""
+    if keys.dtype != "str":
+        return
+    integers, examples = _survey(keys)
+    others, is_few = examples["other"], keys.count - integers <= max(1, _FEW_SHARE * keys.count)
+    if found := examples["missing"]:
+        problem = "If it stands for a missing id, remove those rows: they all meet at that node."
+    elif found := examples["rule"]:
+        problem = "If its row only underlines the header, remove it."
+    elif found := examples["rounded"]:
+        problem = "A spreadsheet may have rounded it. Export the ids with all their digits."
+    elif integers and (found := examples["grouped"] or others * is_few):
+        problem = "Other ids are plain whole numbers. If it is a slip, correct or remove its rows."
+    elif found := [name for name in examples["decomposed"] if _has_twin(name, index)]:
+        problem = "Another differs only in how its accents are encoded. Save all files alike."
+    else:
+        return
+    yield f"{shorten(found[0])} in {files} is taken as a node's id. {problem}"
+
+
+def _survey(keys: KeyFile) -> tuple[int, dict[str, list[str]]]:
+    """How many ids are integers, and the first of the others that show each sign."""
+    integers, examples = 0, {sign: list[str]() for sign in (*_SIGNS, "other")}
+    any_sign = "|".join(f"({pattern})" for pattern in _SIGNS.values())
+    for batch in keys.batches():
+        ids = batch.array()
+        others = ids.filter(pc.invert(pc.match_substring_regex(ids, _INTEGER)))
+        integers += len(ids) - len(others)
+        examples["other"] = examples["other"] or others[:1].to_pylist()
+        marked = others.filter(pc.match_substring_regex(others, any_sign))
+        for sign, pattern in _SIGNS.items():
+            found = marked.filter(pc.match_substring_regex(marked, pattern))
+            examples[sign] += found[: _SAMPLE_IDS - len(examples[sign])].to_pylist()
+    return integers, examples
+
+
+def _has_twin(name: str, index: NodeIndex) -> bool:
+    place, twin_place = index.find(pa.array([name, normalize("NFC", name)], pa.string()))
+    return bool(twin_place not in (-1, place))

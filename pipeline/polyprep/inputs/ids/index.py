@@ -1,0 +1,112 @@
+"""Finds the position of the node that an id names."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from functools import cached_property
+from unicodedata import normalize
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from polyprep.inputs.ids.collector import KeyFile
+from polyprep.inputs.ids.keys import Keys, as_integers, as_text
+
+Positions = NDArray[np.int64]
+
+
+class IdLookup(ABC):
+    """Serves one pass over a table."""
+
+    needs_preview = False  # if so, `preview` must first see all that `find` will, in that order
+
+    def preview(self, ids: pa.Array) -> None:  # noqa: B027
+        """Note ids that will be asked for."""
+
+    @abstractmethod
+    def find(self, ids: pa.Array) -> Positions:
+        """Each id's position, or -1."""
+
+
+class NodeIndex(IdLookup):
+    """The ids of one node type. Positions from `count` on are nodes that --until left out."""
+
+    count: int
+    origin: str  # for messages: where the ids come from, or what they are
+    is_text = False
+    may_count_from_one = False  # the ids are row numbers, and nothing says that the first is 0
+
+    def lookup(self) -> IdLookup:
+        return self
+
+    def has(self, text: str) -> bool:
+        return bool(self.find(pa.array([text], pa.string()))[0] >= 0)
+
+
+class PositionIndex(NodeIndex):
+    """A node's id is its position, counted from `first`."""
+
+    def __init__(self, count: int, name: str, first: int | None) -> None:
+        self.count, self._first, self.may_count_from_one = count, first or 0, first is None
+        self.origin = f"The nodes of {name} are {self._first} to {self._first + count - 1:,}."
+
+    def find(self, ids: pa.Array) -> Positions:
+        positions = as_integers(ids, pa.int64()).fill_null(-1).to_numpy() - self._first
+        return np.where((positions >= 0) & (positions < self.count), positions, -1)
+
+
+class KeyedIndex(NodeIndex):
+    """Ids of the user's own."""
+
+    repeat: tuple[int, int] | None = None  # the first two positions with one id
+
+    def __init__(self, keys: KeyFile, count: int, origin: str) -> None:
+        self._file, self.count, self.origin = keys, count, origin
+        self.is_text, self.left_out = keys.dtype == "str", keys.count - count
+
+    @cached_property
+    def is_permutation(self) -> bool:
+        """Whether the ids could be taken for positions."""
+        batches = (keys.values() for keys in self._file.batches())
+        return not self.is_text and all(
+            ids.min() >= 0 and ids.max() < self._file.count for ids in batches
+        )
+
+    def as_keys(self, ids: pa.Array) -> pa.Array:
+        """In the type of the nodes' ids, or null."""
+        dtype = self._file.dtype
+        return as_text(ids) if self.is_text else as_integers(ids, pa.type_for_alias(dtype))
+
+
+class HashedIndex(KeyedIndex):
+    """Holds every id in memory, once."""
+
+    def __init__(self, keys: KeyFile, count: int, origin: str) -> None:
+        from polyprep.inputs.ids.hashing import HashTable
+
+        super().__init__(keys, count, origin)
+        self._table, self.repeat = HashTable.of(keys.read(0, keys.count))
+
+    def find(self, ids: pa.Array) -> Positions:
+        keys = self.as_keys(ids)
+        positions = self._exact(keys)
+        if self.is_text and (absent := np.flatnonzero(positions < 0)).size:
+            for spelling in other_spellings(keys.take(absent)):
+                positions[absent] = np.maximum(positions[absent], self._exact(spelling))
+        return positions
+
+    def _exact(self, ids: pa.Array) -> Positions:
+        positions = self._table.find(Keys.of(ids))
+        if ids.null_count:
+            positions[ids.is_null().to_numpy(zero_copy_only=False)] = -1
+        return positions
+
+
+def other_spellings(text: pa.Array) -> Iterator[pa.Array]:
+    """`12.0` for `12`, and accents that are joined to their letters or apart from them."""
+    yield as_text(as_integers(text, pa.int64()))
+    if not pc.all(pc.string_is_ascii(text), min_count=0).as_py():
+        ids = text.fill_null("").to_pylist()
+        yield pa.array([normalize("NFC", name) for name in ids], pa.string())
+        yield pa.array([normalize("NFD", name) for name in ids], pa.string())

@@ -1,0 +1,45 @@
+"""From settings to the input that they name. Each kind of reader loads only when it is used."""
+
+from dataclasses import replace
+
+from polyprep.core.errors import InputError
+from polyprep.inputs.streams import Inputs
+from polyprep.inputs.user.unused_settings import refuse_unused
+from polyprep.settings.inputs import InputSettings
+
+
+def locate(settings: InputSettings, nodes: object = None) -> Inputs:
+    """Find the input without reading it. `nodes` is the file or the ids that --nodes gives."""
+    given = [name for name in ("dataset", "graph", "edges") if getattr(settings, name) is not None]
+    if len(given) > 1:
+        raise InputError(f"--{given[0]} and --{given[1]} each name a graph. Give one of them.")
+    if settings.dataset is None:
+        from polyprep.inputs.user.graph import locate_user_graph
+
+        return locate_user_graph(settings, nodes)
+    inputs = _named(settings.dataset, settings.data_dir)
+    replaced = (
+        settings.features,
+        settings.labels,
+        settings.splits,
+        settings.time_column,
+        settings.until,
+    )
+    if any(part is not None for part in (*replaced, settings.first_id, nodes)):
+        from polyprep.inputs.user.graph import replace_parts
+
+        inputs = replace_parts(inputs, settings, nodes)
+    else:
+        refuse_unused(settings, {})
+    # The published transform suits the published features only.
+    return inputs if settings.features is None else replace(inputs, transform="none")
+
+
+def _named(name: str, data_dir: str | None) -> Inputs:
+    if name.startswith("generated"):
+        from polyprep.inputs.named.generator import locate_generated
+
+        return locate_generated(name)
+    from polyprep.inputs.named.catalog import find_dataset
+
+    return find_dataset(name).locate(data_dir)

@@ -1,0 +1,51 @@
+"""The heterophilous graphs of Platonov et al. 2023: one npz file each."""
+
+from functools import partial
+
+from polyprep.inputs.arrays.labels import label_stream
+from polyprep.inputs.arrays.npy import open_npz
+from polyprep.inputs.arrays.streams import edge_stream, feature_stream, split_arrays, split_source
+from polyprep.inputs.named.dataset import GITHUB, Dataset, GraphSize
+from polyprep.inputs.named.raw import RawFile, RawFiles, RawFolder
+from polyprep.inputs.streams import Source, Workspace
+from polyprep.settings.names import Metric
+
+_REPOSITORY = (
+    f"{GITHUB}/yandex-research/heterophilous-graphs/a431395582e929d88271309716bea4fe24ce6318"
+)
+
+
+def _read(metric: Metric, folder: RawFolder, _: Workspace) -> Source:
+    file = folder / folder.raw.files[0].path
+    edges, features, labels = open_npz(file, "edges", "node_features", "node_labels").values()
+    nodes = features.shape[0]
+    return Source.plain(
+        nodes=nodes,
+        edges=edge_stream(edges),
+        features=feature_stream(features),
+        labels=label_stream(labels, nodes, metric=metric),
+        splits=split_source(split_arrays(file), nodes, str(file)),
+    )
+
+
+def _dataset(name: str, size: GraphSize, metric: Metric) -> Dataset:
+    raw = RawFiles((name,), (RawFile(f"{name}.npz", f"{_REPOSITORY}/data/{name}.npz"),))
+    return Dataset(
+        name=name,
+        family="heterophilous",
+        size=size,
+        raw=raw,
+        read=partial(_read, metric),
+        keeps_direction=False,
+    )
+
+
+DATASETS = [
+    _dataset("chameleon_filtered", GraphSize(890, 8_854, 2_325), "accuracy"),
+    _dataset("squirrel_filtered", GraphSize(2_223, 46_998, 2_089), "accuracy"),
+    _dataset("roman_empire", GraphSize(22_662, 32_927, 300), "accuracy"),
+    _dataset("amazon_ratings", GraphSize(24_492, 93_050, 300), "accuracy"),
+    _dataset("minesweeper", GraphSize(10_000, 39_402, 7), "roc-auc"),
+    _dataset("tolokers", GraphSize(11_758, 519_000, 10), "roc-auc"),
+    _dataset("questions", GraphSize(48_921, 153_540, 301), "roc-auc"),
+]

@@ -1,0 +1,201 @@
+"""The large non-homophilous graphs of LINKX (Lim et al. 2021)."""
+
+import zlib
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+from urllib.parse import quote
+
+import numpy as np
+from numpy.typing import NDArray
+
+from polyprep.core.files import Location
+from polyprep.inputs.arrays.extents import DamagedFileError, Extent
+from polyprep.inputs.arrays.labels import label_stream
+from polyprep.inputs.arrays.npy import read_header
+from polyprep.inputs.arrays.pickles import load_pickle
+from polyprep.inputs.arrays.streams import edge_stream, feature_stream
+from polyprep.inputs.formats.tensors import open_tensor
+from polyprep.inputs.labels import ROLES
+from polyprep.inputs.named.dataset import GITHUB, Dataset, GraphSize, small_source
+from polyprep.inputs.named.number_csv import open_csv
+from polyprep.inputs.named.raw import RawFile, RawFiles, RawFolder, name_key
+from polyprep.inputs.streams import Source, Split, Workspace
+from polyprep.settings.names import Metric
+
+_DATA = f"{GITHUB}/CUAI/Non-Homophily-Large-Scale/82f8f05c5c3ec16bd5b505cc7ad62ab5e09051e6/data"
+_ALL_SCHOOLS = "https://archive.org/details/oxford-2005-facebook-matrix"
+_PROFILE = ("status", "gender", "major", "minor", "house", "year", "high_school")
+
+
+def _read_school(folder: RawFolder, workspace: Workspace) -> Source:
+    matrices = _load_mat(folder)
+    profile = dict(zip(_PROFILE, matrices["local_info"].astype(np.int64).T, strict=True))
+    labels = profile.pop("gender") - 1
+    pairs = [(field, value) for field in profile for value in np.unique(profile[field])]
+    return small_source(
+        folder,
+        workspace,
+        edges=np.stack(matrices["A"].nonzero()),
+        features=np.stack([profile[field] == value for field, value in pairs], axis=1),
+        channel_names=[f"{field}={value}" for field, value in pairs],
+        labels=labels,
+        splits=_read_splits(folder),
+    )
+
+
+def _read_matrices(metric: Metric, folder: RawFolder, workspace: Workspace) -> Source:
+    matrices = _load_mat(folder)
+    return small_source(
+        folder,
+        workspace,
+        edges=matrices["edge_index"],
+        features=matrices["node_feat"].astype(np.float32, copy=False),
+        labels=matrices["label"].reshape(-1),
+        splits=_read_splits(folder),
+        metric=metric,
+    )
+
+
+def _read_twitch_gamer(folder: RawFolder, workspace: Workspace) -> Source:
+    from pyarrow import csv
+
+    with (folder / "twitch-gamer_feat.csv").open() as file:
+        table = csv.read_csv(file).sort_by("numeric_id")
+    names = [name for name in table.column_names if name not in ("numeric_id", "mature")]
+    features = np.stack([_numbers(table[name]) for name in names], axis=1, dtype=np.float64)
+    spread = features.std(axis=0)
+    return small_source(
+        folder,
+        workspace,
+        edges=open_csv(folder / "twitch-gamer_edges.csv", np.int64, header_lines=1).read().T,
+        features=((features - features.mean(axis=0)) / np.where(spread, spread, 1)).astype(
+            np.float32
+        ),
+        channel_names=names,
+        labels=table["mature"].to_numpy(),
+        splits=_read_splits(folder),
+    )
+
+
+def _numbers(column: Any) -> NDArray[Any]:
+    """A date as the number YYYYMMDD, and text as a code in order of first appearance."""
+    import pyarrow as pa
+    from pyarrow import compute
+
+    if pa.types.is_date(column.type):
+        column = compute.replace_substring(column.cast(pa.string()), "-", "").cast(pa.int64())
+    elif pa.types.is_string(column.type):
+        column = column.combine_chunks().dictionary_encode().indices
+    return np.array(column)
+
+
+def _read_wiki(folder: RawFolder, _: Workspace) -> Source:
+    edges, features, labels = (open_tensor(folder / file.path) for file in folder.raw.files)
+    return Source.plain(
+        nodes=features.shape[0],
+        edges=edge_stream(edges),
+        features=feature_stream(features),
+        labels=label_stream(labels, features.shape[0], metric="accuracy"),
+    )
+
+
+def _load_mat(folder: RawFolder) -> dict[str, Any]:
+    from scipy.io import loadmat, matlab
+
+    location = folder / folder.raw.files[0].path
+    with location.open() as file:
+        try:
+            return dict(loadmat(file))
+        except (OSError, TypeError, NotImplementedError, zlib.error, matlab.MatReadError) as error:
+            raise DamagedFileError(location, error) from error
+
+
+def _read_splits(folder: RawFolder) -> list[Split]:
+    last = folder.raw.files[-1]
+    if not last.optional or folder.absent():
+        return []
+    return [
+        Split(*(np.asarray(ids[role]) for role in ROLES)) for ids in _pickled(folder / last.path)
+    ]
+
+
+def _pickled(location: Location) -> Any:
+    with location.open() as file:
+        file.seek(read_header(Extent.whole(location))[-1])
+        return load_pickle(file, location)
+
+
+def _hosted(path: str, optional: bool = False) -> RawFile:
+    return RawFile(path.rpartition("/")[2], f"{_DATA}/{quote(path)}", optional=optional)
+
+
+def _splits(name: str) -> RawFile:
+    return _hosted(f"splits/{name}-splits.npy", optional=True)
+
+
+def _on_drive(path: str, key: str, optional: bool = False) -> RawFile:
+    return RawFile(path, f"https://drive.google.com/file/d/{key}", by_hand=True, optional=optional)
+
+
+def _dataset(
+    name: str,
+    size: GraphSize | None,
+    read: Callable[[RawFolder, Workspace], Source],
+    *files: RawFile,
+) -> Dataset:
+    raw = RawFiles((name,), files)
+    if read is _read_school:
+        raw = RawFiles((name, f"fb100-{name}"), files, other_folders=("facebook100",))
+    mutual = read in (_read_school, _read_twitch_gamer)
+    return Dataset(
+        name=name, family="LINKX", size=size, raw=raw, read=read, keeps_direction=not mutual
+    )
+
+
+def _school(name: str, size: GraphSize, *splits: RawFile) -> Dataset:
+    return _dataset(name_key(name), size, _read_school, _hosted(f"facebook100/{name}.mat"), *splits)
+
+
+def other_school(name: str) -> Dataset:
+    """One of the Facebook100 schools that LINKX does not host."""
+    return _dataset(name, None, _read_school, RawFile(f"{name}.mat", _ALL_SCHOOLS, by_hand=True))
+
+
+DATASETS = [
+    _school("Reed98", GraphSize(962, 18_812, 745)),
+    _school("Amherst41", GraphSize(2_235, 90_954, 1_193)),
+    _school("Johns Hopkins55", GraphSize(5_180, 186_586, 2_406)),
+    _school("Cornell5", GraphSize(18_660, 790_777, 4_735)),
+    _school("Penn94", GraphSize(41_554, 1_362_229, 4_814), _splits("fb100-Penn94")),
+    _dataset(
+        "genius",
+        GraphSize(421_961, 984_979, 12),
+        partial(_read_matrices, "roc-auc"),
+        _hosted("genius.mat"),
+        _splits("genius"),
+    ),
+    _dataset(
+        "twitch-gamer",
+        GraphSize(168_114, 6_797_557, 7),
+        _read_twitch_gamer,
+        _on_drive("twitch-gamer_edges.csv", "1XLETC6dG3lVl7kDmytEJ52hvDMVdxnZ0"),
+        _on_drive("twitch-gamer_feat.csv", "1fA9VIIEI8N0L27MSQfcBzJgRQLvSbrvR"),
+        _splits("twitch-gamer"),
+    ),
+    _dataset(
+        "pokec",
+        GraphSize(1_632_803, 30_622_564, 65),
+        partial(_read_matrices, "accuracy"),
+        _on_drive("pokec.mat", "1dNs5E7BrWJbgcHeQ_zuy5Ozp2tRCWG0y"),
+        _on_drive("pokec-splits.npy", "1ZhpAiyTNc0cE_hhgyiqxnkKREHK7MK-_", optional=True),
+    ),
+    _dataset(
+        "wiki",
+        GraphSize(1_925_342, 303_434_860, 600),
+        _read_wiki,
+        _on_drive("wiki_edges2M.pt", "14X7FlkjrlUgmnsYtPwdh-gGuFla4yb5u"),
+        _on_drive("wiki_features2M.pt", "1ySNspxbK-snNoAZM7oxiWGvOnTRdSyEK"),
+        _on_drive("wiki_views2M.pt", "1p5DlVHrnFgYm3VsNIzahSsvCD424AyvP"),
+    ),
+]

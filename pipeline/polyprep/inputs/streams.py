@@ -1,0 +1,247 @@
+"""What the stages see of any input: streams of edges, feature rows and node attributes.
+
+A stream travels to the workers, so it is a small picklable object that holds paths and numbers,
+never data. Its `fingerprint` changes whenever what it yields could change, and not when its file
+is only moved.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from polyprep.core.errors import InputError
+from polyprep.core.events import Progress
+from polyprep.core.files import Location
+from polyprep.inputs.labels import LabelInfo
+from polyprep.settings.precompute import Transform
+
+# No batch is larger than this, and a stream holds no more than a few batches at once.
+BATCH_BYTES = 16 * 2**20
+LONE_TYPE, LONE_RELATION = "node", "edges"  # the names in a graph that has only one of each
+# By node type, an earlier `FeatureStream.encoding` to follow in place of fitting a new one.
+Encodings = dict[str, dict[str, Any]]
+
+
+class NoLabelsError(InputError):
+    """A label column in which every cell is blank."""
+
+
+class EdgeBatch(NamedTuple):
+    """Edges as the input has them, in any integer type. The graph stage checks their range."""
+
+    sources: NDArray[np.integer[Any]]
+    targets: NDArray[np.integer[Any]]
+    weights: NDArray[np.float32] | None = None
+
+
+class Split(NamedTuple):
+    """Node positions. The nodes stage checks their range, and that they do not overlap."""
+
+    train: NDArray[np.int64]
+    valid: NDArray[np.int64]
+    test: NDArray[np.int64]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stream:
+    name: str  # the file, for messages
+    fingerprint: str
+    seekable: bool = True  # if not, reaching `start` costs as much as reading up to it
+
+
+@dataclass(frozen=True, kw_only=True)
+class EdgeStream(Stream, ABC):
+    count: int
+    weighted: bool = False
+
+    @abstractmethod
+    def batches(self, start: int, stop: int) -> Iterator[EdgeBatch]:
+        """Edges `start` to `stop`, in order."""
+
+    def check_weights(self, weights: NDArray[np.float32], first: int) -> None:
+        """Refuse a bad weight among those of the edges from `first` on."""
+        if len(bad := np.flatnonzero(~np.isfinite(weights) | (weights < 0))):
+            raise InputError(
+                f"{self.name} has the weight {weights[bad[0]]} in edge {first + bad[0]:,}. "
+                "Weights must be finite and not negative."
+            )
+
+
+@dataclass(frozen=True, kw_only=True)
+class FeatureStream(Stream, ABC):
+    channels: int
+    dtype: str  # float16, float32 or float64
+    channel_names: tuple[str, ...] | None = None
+    scratch_bytes: int = 0  # what `batches` needs in its scratch folder
+    encoding: dict[str, Any] | None = None  # as JSON, how a table's columns became channels
+
+    @abstractmethod
+    def batches(self, start: int, stop: int, scratch: Path) -> Iterator[NDArray[Any]]:
+        """Rows `start` to `stop` as (rows, channels). The features stage refuses NaN in them."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelStream(Stream, ABC):
+    info: LabelInfo
+    dtype: str = "float32"  # or float64, for targets that float32 would round
+
+    @abstractmethod
+    def batches(self, start: int, stop: int) -> Iterator[NDArray[Any]]:
+        """The labels of nodes `start` to `stop` as (rows, columns), coded as `info` says."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class IdStream(Stream, ABC):
+    dtype: str  # int64, uint64 or str
+
+    @abstractmethod
+    def batches(self, start: int, stop: int) -> Iterator[NDArray[Any]]:
+        """The user's own ids of nodes `start` to `stop`; strings come as an object array."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TimeStream(Stream, ABC):
+    @abstractmethod
+    def batches(self, start: int, stop: int) -> Iterator[NDArray[np.float64]]:
+        """When nodes `start` to `stop` appeared, as (rows,) seconds since 1970. NaN is unknown."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class SplitSource(Stream, ABC):
+    count: int
+
+    @abstractmethod
+    def read(self, index: int) -> Split:
+        """Split number `index`. Number 0 is the data set's main one."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Selection(Stream, ABC):
+    """The nodes that `--nodes FILE` names."""
+
+    @abstractmethod
+    def read(self) -> NDArray[np.int64]:
+        """Their positions, ascending and distinct."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class NodeType:
+    """One kind of node. Its nodes are the positions 0 to `count` - 1, in its features' order."""
+
+    name: str = LONE_TYPE
+    count: int
+    features: FeatureStream | None = None
+    ids: IdStream | None = None  # None when a node's id is its position
+
+
+@dataclass(frozen=True, kw_only=True)
+class Relation:
+    """One kind of edge. Each end is a position among the nodes of that end's type."""
+
+    name: str = LONE_RELATION
+    edges: EdgeStream
+    source: str = LONE_TYPE
+    target: str = LONE_TYPE
+    # Whether the input itself says so. --directed, or ends of two types, also keep the direction.
+    directed: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Source:
+    """An opened input. Labels, splits, times and the selection belong to the first of `types`."""
+
+    types: tuple[NodeType, ...]
+    relations: tuple[Relation, ...]
+    labels: LabelStream | None = None
+    splits: SplitSource | None = None
+    selection: Selection | None = None
+    times: TimeStream | None = None
+    notes: tuple[str, ...] = ()  # for the summary: the columns used, what was dropped or filled
+
+    @classmethod
+    def plain(
+        cls,
+        *,
+        nodes: int,
+        edges: EdgeStream,
+        features: FeatureStream | None,
+        ids: IdStream | None = None,
+        **rest: Any,
+    ) -> "Source":
+        """A graph with one kind of node and one kind of edge."""
+        types = (NodeType(count=nodes, features=features, ids=ids),)
+        return cls(types=types, relations=(Relation(edges=edges),), **rest)
+
+    @property
+    def target(self) -> NodeType:
+        """The type whose nodes are labelled, kept and scored."""
+        return self.types[0]
+
+    @property
+    def nodes(self) -> int:
+        return self.target.count
+
+    @property
+    def ids(self) -> IdStream | None:
+        return self.target.ids
+
+    @property
+    def features(self) -> FeatureStream:
+        """The target's features, for code that needs a plain graph."""
+        if self.target.features is None:
+            raise InputError("This needs --features: an array or a table with a row for each node.")
+        return self.target.features
+
+    @property
+    def edges(self) -> EdgeStream:
+        """The only relation's edges, for code that needs a plain graph."""
+        if len(self.relations) > 1 or len(self.types) > 1:
+            raise InputError("This needs a graph with one kind of node and one kind of edge.")
+        return self.relations[0].edges
+
+    def with_features(self, features: FeatureStream) -> "Source":
+        return replace(self, types=(replace(self.target, features=features), *self.types[1:]))
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """Where an input that cannot be streamed as it is may be converted. The caller deletes both."""
+
+    shared: Location  # workers can read it; it may be a URL, so write each file front to back
+    scratch: Path  # local and private
+    memory_bytes: int  # for the whole process
+    progress: Progress
+    dry_run: bool = False  # only the shapes are wanted, so no large download may start
+    encodings: Encodings = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Download:
+    """The further disk that opening a large named set will take, by its published sizes.
+
+    Until it is there, opening the set for a dry run gives a source of those sizes.
+    """
+
+    folder: Path
+    peak_bytes: int  # while its archive is unpacked, which is before the job writes anything
+    kept_bytes: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Inputs:
+    """An input that has been found but not read, which is enough to tell whether it changed."""
+
+    name: str  # the default store is stores/<name>.zarr
+    identity: dict[str, str]  # from what the user would call each part ("--edges") to its state
+    open: Callable[[Workspace], Source] = field(repr=False)
+    dataset: str | None = None  # the canonical name, for a named data set
+    transform: Transform = "none"  # the data set's published convention
+    download: Download | None = None
+    keeps_direction: bool = True  # False if its files do not say which way an edge points
+    # Refuses what a look at the files' first lines shows to be wrong. It is cheap.
+    check: Callable[[Encodings], None] = field(default=lambda _: None, repr=False)

@@ -1,0 +1,99 @@
+"""What the distinct values of a label column stand for."""
+
+import math
+import re
+import shlex
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from decimal import Decimal
+from typing import Any
+from unicodedata import normalize
+
+from polyprep.core.errors import InputError
+from polyprep.inputs.arrays.labels import FEW_CLASSES, are_quantities
+from polyprep.inputs.tables.columns import key
+from polyprep.inputs.tables.numbers import MISSING
+from polyprep.inputs.tables.table import Table, shorten
+
+# `01` is a code, not a number, and so is a run of digits too long to be exact.
+_WHOLE = re.compile(r"([-+]?(0|[1-9]\d{0,17}))(\.0*)?", re.ASCII)
+_NUMBER = re.compile(r"(?ai)[-+]?(((0|[1-9]\d{0,17})(\.\d*)?|\.\d+)(e[-+]?\d+)?|inf)")
+_AMOUNT = re.compile(r"-?[$€£¥] ?-?\d[\d.,]*|-?\d[\d.,]*\s?[%$€£¥]")
+_NO_LABEL = ("unknown", "unlabeled", "unlabelled", "missing", "undefined", "?")
+_SWAPPED_MARKS = str.maketrans(".,", ",.")
+
+
+def label_meanings(values: list[Any], table: Table) -> list[Any]:
+    """For each value a class, a quantity, or None for no label."""
+    if not any(isinstance(value, str) for value in values):
+        plain = [_whole_if_possible(value) for value in values]
+        # Codes too long for 64 bits become text, as they are in a text file.
+        are_codes = all(isinstance(v, Decimal) and v == int(v) for v in values)
+        return list(map(str, plain)) if are_codes and any(abs(v) >= 2**63 for v in plain) else plain
+    if not all(isinstance(value, str) for value in values):
+        raise InputError(f"Some parts of {table.name} hold labels as text, and others as numbers.")
+    present = [value for value in values if value.lower() not in MISSING]
+    marks = _SWAPPED_MARKS if table.decimal == "comma" else {}
+    if table.is_text and all(_NUMBER.fullmatch(value.translate(marks)) for value in present):
+        numbers = {value: _number(value.translate(marks)) for value in present}
+        return [numbers.get(value) for value in values]
+    if table.is_text and {value.lower() for value in present} <= {"true", "false"}:
+        spelled = {value.lower(): _in_case_of(present[0], value) for value in present}
+        return [spelled.get(value.lower()) for value in values]
+    return [normalize("NFC", value) if value.strip() else None for value in values]
+
+
+def look_like_quantities(classes: Sequence[Any], labelled: int) -> bool:
+    """Text counts if it is mostly numbers that seldom repeat: one bad cell must not retype it."""
+    if not any(isinstance(value, str) for value in classes):
+        has_fractions = any(isinstance(value, float) for value in classes)
+        return has_fractions or are_quantities(len(classes), labelled)
+    numbers = [value for value in classes if _NUMBER.fullmatch(value.replace(",", ".", 1))]
+    if 2 * len(numbers) <= len(classes) or 2 * len(classes) <= labelled:
+        return False
+    return not all(map(_WHOLE.fullmatch, numbers)) or are_quantities(len(classes), labelled)
+
+
+def word_doubts(words: Sequence[str], where: str) -> Iterator[str]:
+    """Warnings about classes that may be slips. They are kept, since they may not be."""
+    odd = [word for word in words if word.lower() in MISSING or key(word) in _NO_LABEL]
+    not_numbers = [word for word in words if not (word.isdigit() or _NUMBER.fullmatch(word))]
+    if 2 * len(not_numbers) < len(words):
+        odd = odd or not_numbers
+    for value in odd[:1]:
+        advice = f"If it means that there is no label, pass --unlabeled={shlex.quote(value)}."
+        yield f"{shorten(value)} {where} is taken as a class. {advice}"
+    if len(words) > FEW_CLASSES and all(map(_AMOUNT.fullmatch, words)):
+        yield (
+            f"The {len(words):,} values {where}, such as {shorten(words[0])}, are taken as "
+            "classes. If they are amounts, save them as plain numbers."
+        )
+    yield from lookalikes(words, where, "classes")
+
+
+def lookalikes(words: Iterable[str], where: str, plural: str) -> Iterator[str]:
+    """A warning if two of `words` differ only in letter case, spaces or a closing full stop."""
+    alike = defaultdict(list)
+    for word in words:
+        # `A-` is a grade beside `A`, and `-1` a number beside `1`.
+        plain = re.sub(r"\s|(?<=[^\W\d])[_-](?=\w)", "", normalize("NFKC", word).casefold())
+        alike[plain.rstrip(".") or word].append(shorten(word))
+    for first, second, *_ in [group for group in alike.values() if len(group) > 1][:1]:
+        yield f"{first} and {second} {where} are taken as different {plural}."
+
+
+def _number(text: str) -> Any:
+    whole = _WHOLE.fullmatch(text)
+    return int(whole[1]) if whole else _whole_if_possible(float(text))
+
+
+def _whole_if_possible(value: Any) -> Any:
+    if isinstance(value, Decimal):
+        return int(value) if value == int(value) else float(value)
+    if not isinstance(value, float):
+        return value
+    return None if math.isnan(value) else int(value) if value.is_integer() else value
+
+
+def _in_case_of(model: str, word: str) -> str:
+    return word.upper() if model.isupper() else word.lower() if model.islower() else word.title()

@@ -1,0 +1,197 @@
+"""Which columns of an edge table hold the two ends, the weight, the type and the time."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from polyprep.core.errors import InputError
+from polyprep.inputs.description import Description
+from polyprep.inputs.tables import columns
+from polyprep.inputs.tables.numbers import are_numbers
+from polyprep.inputs.tables.table import Cells, Table
+from polyprep.inputs.tables.times import look_like_times
+from polyprep.inputs.tables.unknown_ids import TWO_TYPES, names_two_types
+
+_TIME_NAME = re.compile(
+    r"(^|_)((date)?time(stamp|step)?|date|ts|year|month|day)(_(ms|s|sec|utc|step))?$"
+    r"|(creat|updat)ed_?(at|on)|ed_(at|on)$"
+)
+_EPOCH_SECONDS = 6e8, 2.2e9  # 1989 to 2039
+_WIDEST_LIST = 16  # No edge list has more columns of numbers without names.
+_FEW_EDGES = 4
+_CHOOSE = "Choose them with --source-column and --target-column."
+
+
+@dataclass(frozen=True)
+class EdgeColumns:
+    ends: tuple[int, int]
+    weight: int | None
+    type: int | None
+    time: int | None
+
+    @property
+    def others(self) -> list[int]:
+        return [column for column in (self.weight, self.type, self.time) if column is not None]
+
+
+def edge_columns(table: Table, description: Description) -> EdgeColumns:
+    weight = columns.flagged(table, description.weight_column, "weights", "--weight-column")
+    kind = columns.flagged(table, description.edge_type_column, "types", "--edge-type-column")
+    time = columns.time_column(table, description)
+    others = [column for column in (weight, kind, time) if column is not None]
+    ends = _ends(table, description, others)
+    if ends[0] == ends[1] or {*ends} & {*others}:
+        raise InputError(
+            f"An edge's ends need separate columns of {table.name}, apart from its weight, type "
+            "and time."
+        )
+    return EdgeColumns(ends, weight, kind, time)
+
+
+def refuse_bipartite(table: Table) -> None:
+    """For a table whose two ends are to be one type of node."""
+    if table.is_bipartite:
+        raise InputError(
+            f"{table.name} says that it is bipartite: each column has ids of its own. To keep "
+            f"them apart, {TWO_TYPES}."
+        )
+
+
+def edge_doubts(table: Table, chosen: EdgeColumns, is_one_type: bool) -> list[str]:
+    """Warnings about the columns, from their names and first rows."""
+    doubts, unused = [], columns.remaining(table, [*chosen.ends, *chosen.others])
+    if is_one_type and names_two_types(table, chosen.ends):
+        doubts.append(
+            f"Columns {table.titles(chosen.ends)} of {table.name} are read as one kind of node, "
+            f"so equal ids are one node. If they are two kinds, {TWO_TYPES}."
+        )
+    if len(table.columns) > _WIDEST_LIST // 4 and (shape := _other_shape(table)):
+        doubts.append(f"Only two columns of {table.name} are read as edges. {shape}")
+    if chosen.time is None and unused:
+        dated = [cells.column for cells in columns.first_cells(table, unused) if _are_times(cells)]
+        doubts += [
+            f"Column {table.title(column)} of {table.name} looks like a time, and is not used. "
+            "Edges from after a label was known make the scores too good: leave them out with "
+            f"--time-column {table.label(column)} --until WHEN."
+            for column in dated[:1]
+        ]
+    return doubts
+
+
+def count_line_doubts(table: Table, edges: int, nodes: int) -> list[str]:
+    """A warning if the first of the `edges` rows gives the numbers of nodes and of edges."""
+    if table.has_header or not table.is_text or len(table.columns) > 3 or edges < _FEW_EDGES:
+        return []
+    top = [
+        cells.values[0].as_py() for cells in columns.first_cells(table, range(len(table.columns)))
+    ]
+    # As an edge, that row may have added a node for each of its two numbers.
+    if top[-1] != str(edges - 1) or top[0] not in (str(nodes - added) for added in range(3)):
+        return []
+    return [
+        f"The first row of {table.name}, {' '.join(top)!r}, is read as an edge. If it counts the "
+        "nodes and the edges, pass --header yes."
+    ]
+
+
+def _are_times(cells: Cells) -> bool:
+    words = _words(cells.table.columns[cells.column])
+    if _TIME_NAME.search(words) or look_like_times(cells):
+        return True
+    if words.endswith("id") or not (numbers := _numbers(cells)).size:
+        return False
+    low, high = _EPOCH_SECONDS
+    return any(low * unit < numbers.min() and numbers.max() < high * unit for unit in (1, 1000))
+
+
+def _numbers(cells: Cells) -> np.typing.NDArray[np.float64]:
+    try:
+        return np.asarray(cells.values.drop_null().cast(pa.float64(), safe=False))
+    except pa.ArrowException:
+        return np.empty(0)
+
+
+def _ends(table: Table, description: Description, taken: list[int]) -> tuple[int, int]:
+    flags = (
+        columns.flagged(table, description.source_column, "sources", "--source-column"),
+        columns.flagged(table, description.target_column, "targets", "--target-column"),
+    )
+    source, target = ([] if column is None else [column] for column in flags)
+    kinds = list(map(columns.key, description.end_types))
+    by_type = [(kinds[0] + end, kinds[1] + end) for end in ("", "id") if kinds[0] != kinds[1]]
+    pairs: set[tuple[int, ...]] = set()
+    for names in columns.ENDS, by_type:
+        pairs = pairs or {
+            (first, second)
+            for source_name, target_name in names
+            for first in source or _named(table, source_name)
+            for second in target or _named(table, target_name)
+        }
+    others = columns.remaining(table, [*source, *target, *taken])
+    if not pairs and len(source + target + others) == 2:
+        is_turned = len(others) == 2 and _is_turned([table.columns[at] for at in others], kinds)
+        pairs = {(*source, *others[:: -1 if is_turned else 1], *target)}
+    if len(pairs) != 1:
+        raise InputError(
+            f"Cannot tell which columns of {table.name} hold an edge's two ends. {_way_out(table)}"
+        )
+    ((first, second),) = pairs
+    return first, second
+
+
+def _is_turned(names: list[str], kinds: list[str]) -> bool:
+    """Whether the names put the target first: `payee,payer`, or `sku,user_id` from a user."""
+    left, right = map(columns.key, names)
+    source, target = ({kind + end for end in ("", "s", "id", "ids")} for kind in kinds)
+    ahead, behind = left in source or right in target, left in target or right in source
+    if ahead != behind:
+        return behind
+    first, second = (set(_words(name).split("_")) for name in names)
+    sources, targets = columns.SOURCE_WORDS, columns.TARGET_WORDS
+    return bool(first & targets and second & sources and not first & sources)
+
+
+def _words(name: str) -> str:
+    """`paidOn:date` gives `paid_on`."""
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|\W+", "_", name.partition(":")[0]).lower().strip("_")
+
+
+def _named(table: Table, name: str) -> list[int]:
+    """With or without a type after it, as in `user_id:token`."""
+    bare = [columns.key(title.partition(":")[0]) for title in table.columns]
+    return columns.usual(table, [name]) or [at for at, key in enumerate(bare) if key == name]
+
+
+def _way_out(table: Table) -> str:
+    advice, shape = f"{columns.listing(table)} {_CHOOSE}", _other_shape(table)
+    if len(table.columns) == 1:
+        return f"{advice} If it has more columns, pass --separator."
+    if shape and len(table.columns) <= _WIDEST_LIST // 4:
+        return f"{shape} If each row is an edge: {advice}"
+    return shape or advice
+
+
+def _other_shape(table: Table) -> str:
+    """Advice if the table is a matrix, or has an edge in each column."""
+    width = len(table.columns)
+    if width < 3 or not (batch := columns.first_cells(table, range(min(width, _WIDEST_LIST)))):
+        return ""
+    rows, names = len(batch[0]), [name for name in table.columns if name]
+    firsts = [str(value) for value in batch[0].values[:width].to_pylist()]
+    repeats_rows = table.has_header and list(table.columns[1 : rows + 1]) == firsts[: width - 1]
+    has_names = names and not are_numbers(pa.array(names, pa.string())).all() and not repeats_rows
+    if has_names or not all(_numbers(cells).size for cells in batch[1:]):
+        return ""
+    if rows <= 2 and not repeats_rows:
+        return (
+            "It looks like a (2, E) matrix, with an edge in each column. Transpose it, or save it "
+            "as npy."
+        )
+    if abs(rows - width) <= 1 or width > _WIDEST_LIST:
+        return (
+            "It looks like an adjacency matrix. Save it with scipy.sparse.save_npz, or as a table "
+            "with a row for each edge."
+        )
+    return ""

@@ -1,0 +1,160 @@
+"""A folder of parts, as Spark, Hive and Dask write a table."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from urllib.parse import unquote
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from polyprep.core.errors import InputError
+from polyprep.core.files import Location
+from polyprep.inputs.arrays.streams import SPLIT_KEY
+from polyprep.inputs.description import TextFormat
+from polyprep.inputs.formats.compression import split_name
+from polyprep.inputs.tables.columns import key
+from polyprep.inputs.tables.json_lines import JsonTable
+from polyprep.inputs.tables.part_files import part_files
+from polyprep.inputs.tables.table import EmptyFileError, Table
+
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+_PARTITION_TYPES = {
+    r"0|-?[1-9][0-9]{0,17}": pa.int64(),
+    r"-?(0|[1-9][0-9]{0,14})\.[0-9]*[1-9]|-?(0|[1-9][0-9]{0,14})(\.0)?": pa.float64(),
+    r"true|false|True|False": pa.bool_(),
+}
+OpenPart = Callable[[Location, str, TextFormat], Table]
+
+
+class FolderTable(Table):
+    """Parts are read in the order of their names. A subfolder `split=train` adds that column.
+
+    So do lists of ids that are named train, valid and test, as in OGB's folder of splits.
+    """
+
+    def __init__(
+        self, source: Location, name: str, text_format: TextFormat, open_part: OpenPart
+    ) -> None:
+        """`source` is a folder or a wildcard."""
+        self.name = name
+        folder, paths = part_files(source, name)
+        open_parts = partial(_open_parts, folder, paths, name if folder == source else str(folder))
+        parts = open_parts(text_format, open_part)
+        headed = [part for part in parts.values() if part.has_header]
+        are_guesses = bool(headed) and all(part.is_header_guessed for part in headed)
+        headers = {tuple(map(key, part.columns)) for part in parts.values()}
+        doubts = []
+        if are_guesses and len({tuple(sorted(names)) for names in headers}) > 1:
+            # Spark writes no header by default, so first rows that differ may well be data.
+            doubts.append(
+                f"The files of {name} start with different rows, which are read as data, such as "
+                f"{headed[-1].titles()} in {headed[-1].name}. If they are headers, give them the "
+                "same names, and move out any file that is no part. If they are data, pass "
+                "--header no."
+            )
+            parts = open_parts(replace(text_format, header="no"), open_part)
+        elif are_guesses and len(headers) > 1:
+            doubts.append(
+                f"The files of {name} start with {headed[0].titles()} in different orders, and "
+                "their columns are matched by those names. If they are names, pass --header yes. "
+                "If they are data, pass --header no."
+            )
+        if not parts:
+            raise InputError(f"The folder {name} holds no Parquet or text files with rows.")
+        self._parts, self._constants = list(parts.values()), _constants(parts)
+        first = self._parts[0]
+        if all(isinstance(part, JsonTable) for part in self._parts):
+            # Spark leaves out a key whose value is null, so a part may lack it altogether.
+            keys = tuple(dict.fromkeys(name for part in self._parts for name in part.columns))
+            for part in self._parts:
+                part.columns = keys
+        self.columns = (*first.columns, *self._constants[0])
+        self.has_header, self.is_text, self.notes = first.has_header, first.is_text, first.notes
+        self.index_column, self.warnings = first.index_column, (*first.warnings, *doubts)
+        has_commas = any(part.decimal == "comma" for part in self._parts)
+        self.decimal = "comma" if has_commas else first.decimal
+        self._places = [
+            self._matched(part, (*part.columns, *constants))
+            for part, constants in zip(self._parts, self._constants, strict=True)
+        ]
+        counts = [part.row_count() for part in self._parts]
+        self._rows = None if None in counts else sum(count or 0 for count in counts)
+
+    def row_count(self) -> int | None:
+        return self._rows
+
+    def place(self, row: int) -> str:
+        return self._parts[row >> 40].place(row % 2**40)
+
+    def read(self, columns: Sequence[int]) -> Iterator[tuple[NDArray[np.int64], list[pa.Array]]]:
+        for number, part in enumerate(self._parts):
+            places = [self._places[number][column] for column in columns]
+            in_part = [column for column in places if column < len(part.columns)] or [0]
+            constants = dict(enumerate(self._constants[number].values(), len(part.columns)))
+            for rows, arrays in part.read(in_part):
+                values = dict(zip(in_part, arrays, strict=True))
+                values |= {at: pa.repeat(value, len(rows)) for at, value in constants.items()}
+                # The high bits of a row's number say which part it is in, for `place`.
+                yield rows + (number << 40), [values[column] for column in places]
+
+    def _matched(self, part: Table, columns: tuple[str, ...]) -> Sequence[int]:
+        """Where each of the table's columns stands among a part's `columns`."""
+        own, wanted = list(map(key, columns)), list(map(key, self.columns))
+        places = {name: at for at, name in enumerate(own)}
+        if part.is_text == self.is_text:
+            if own == wanted:
+                return range(len(own))
+            if sorted(places) == sorted(wanted) and len(places) == len(own):
+                return [places[name] for name in wanted]
+        raise InputError(
+            f"The folder {self.name} is not one table: {part.name} has the columns "
+            f"{part.titles()}, and {self._parts[0].name} has {self._parts[0].titles()}. Give them "
+            "the same names, or name one file, or move the others out."
+            + " If their first rows are data, pass --header no."
+            * (part.is_text and self.is_text)
+        )
+
+
+def _open_parts(
+    folder: Location, paths: list[str], name: str, text_format: TextFormat, open_part: OpenPart
+) -> dict[str, Table]:
+    parts = {}
+    for path in paths:
+        with suppress(EmptyFileError):
+            parts[path] = open_part(folder / path, f"{name}/{path}", text_format)
+    return parts
+
+
+def _constants(parts: dict[str, Table]) -> list[dict[str, pa.Scalar]]:
+    """For each part, the columns that its path adds, with their values."""
+    stems = [split_name(path.rpartition("/")[2])[0] for path in parts]
+    are_lists = all(len(part.columns) == 1 for part in parts.values())
+    if are_lists and all(map(SPLIT_KEY.fullmatch, stems)) and not any("mask" in s for s in stems):
+        return [{"split": pa.scalar(SPLIT_KEY.sub(r"\1", stem))} for stem in stems]
+    partitions = list(map(_partition, parts))
+    is_text = next(iter(parts.values())).is_text
+    kinds = {
+        name: pa.string() if is_text else _kind([values.get(name) for values in partitions])
+        for name in {name for values in partitions for name in values}
+    }
+    return [
+        {name: pa.scalar(value, pa.string()).cast(kinds[name]) for name, value in values.items()}
+        for values in partitions
+    ]
+
+
+def _partition(path: str) -> dict[str, str | None]:
+    pairs = (unquote(name).split("=", 1) for name in path.split("/")[:-1] if "=" in name)
+    return {name: None if value == _HIVE_NULL else value for name, value in pairs}
+
+
+def _kind(values: list[str | None]) -> pa.DataType:
+    """A folder's name is text, but `label=1` stands for the number that the column held."""
+    for pattern, kind in _PARTITION_TYPES.items():
+        if all(value is None or re.fullmatch(pattern, value) for value in values):
+            return kind
+    return pa.string()

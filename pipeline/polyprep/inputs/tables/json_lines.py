@@ -1,0 +1,107 @@
+"""JSON lines, one object for each row, parsed by Arrow a block at a time."""
+
+import io
+import json
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, suppress
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.json
+from numpy.typing import NDArray
+
+from polyprep.core.errors import InputError
+from polyprep.core.files import Location
+from polyprep.inputs.formats.compression import open_plain
+from polyprep.inputs.tables.lists import is_spark_vector
+from polyprep.inputs.tables.table import EmptyFileError, Table, shorten
+from polyprep.inputs.tables.typed import columns_of_rows
+
+_BLOCK_BYTES = 4 * 2**20
+_ONE_EACH = (
+    "Each line must be one object, as pandas writes with to_json(orient='records', lines=True). "
+    "Save it so, or as CSV or Parquet."
+)
+
+
+class JsonTable(Table):
+    """The first block names the columns. A nested object's fields become columns such as `a.b`.
+
+    Each block is typed by itself. Arrow's own stream holds all to the first block's types, and so
+    fails on a fraction that follows whole numbers.
+    """
+
+    def __init__(self, file: Location, name: str) -> None:
+        self.name, self._file = name, file
+        with closing(self._blocks()) as blocks:
+            if (first := next(blocks, None)) is None:
+                raise EmptyFileError(f"{name} is empty.")
+        self.columns = tuple(first)
+
+    def read(self, columns: Sequence[int]) -> Iterator[tuple[NDArray[np.int64], list[pa.Array]]]:
+        first = 1
+        for block in self._blocks():
+            blank = pa.nulls(max(map(len, block.values()), default=0), pa.string())
+            for key in block.keys() - set(self.columns):
+                if block[key].null_count < len(blank):
+                    raise InputError(
+                        f"{self.name} has the key {key!r} after row {first - 1:,}, and not in its "
+                        "first rows. Add it to the first row, as null, or save it as Parquet."
+                    )
+            arrays = [block.get(self.columns[column], blank) for column in columns]
+            yield np.arange(first, first := first + len(blank)), arrays
+
+    def _blocks(self) -> Generator[dict[str, pa.Array], None, None]:
+        try:
+            with open_plain(self._file) as stream:
+                lines, line = io.BufferedReader(stream), 1
+                while text := lines.read(_BLOCK_BYTES) + lines.readline(_BLOCK_BYTES):
+                    if text.strip():
+                        yield dict(_flattened(self._parse(text, line)))
+                    line += text.count(b"\n")
+        except OSError as error:
+            raise InputError(f"Cannot read {self.name}: {error}") from error
+
+    def _parse(self, text: bytes, line: int) -> dict[str, pa.Array]:
+        options = pyarrow.json.ReadOptions(use_threads=False, block_size=len(text) + 1)
+        try:
+            block = pyarrow.json.read_json(pa.BufferReader(text), options)
+            if (schema := pa.schema(map(_without_times, block.schema))) != block.schema:
+                parse = pyarrow.json.ParseOptions(explicit_schema=schema)
+                block = pyarrow.json.read_json(pa.BufferReader(text), options, parse)
+        except pa.ArrowInvalid:
+            # Arrow refuses Python's NaN and a column of mixed types, and names no line.
+            rows = [
+                self._row(row, at) for at, row in enumerate(text.splitlines(), line) if row.strip()
+            ]
+            return columns_of_rows(rows)
+        if line == len(block) == 1 and any(map(pa.types.is_nested, block.schema.types)):
+            raise InputError(f"{self.name} is a single JSON document. {_ONE_EACH}")
+        return {name: block[name].combine_chunks() for name in block.column_names}
+
+    def _row(self, text: bytes, line: int) -> dict[str, Any]:
+        with suppress(ValueError, RecursionError):
+            if isinstance(row := json.loads(text), dict):
+                return row
+        shown = shorten(text.decode(errors="replace"))
+        raise InputError(f"{self.name}, line {line:,} is not a JSON object: {shown}. {_ONE_EACH}")
+
+
+def _without_times(field: pa.Field) -> pa.Field:
+    """Arrow takes text such as 2024-01-31 for a time, which would respell a label or an id."""
+    if pa.types.is_struct(field.type):
+        return field.with_type(pa.struct(list(map(_without_times, field.type))))
+    return field.with_type(pa.string()) if pa.types.is_timestamp(field.type) else field
+
+
+def _flattened(columns: dict[str, pa.Array]) -> Iterator[tuple[str, pa.Array]]:
+    for name, values in columns.items():
+        if pa.types.is_struct(values.type) and not is_spark_vector(values.type):
+            names = [f"{name}.{part.name}" for part in values.type]
+            yield from _flattened(dict(zip(names, values.flatten(), strict=True)))
+        elif values.null_count == len(values):
+            yield name, pa.nulls(len(values), pa.string())  # Text fits any other block's type.
+        else:
+            yield name, pc.utf8_trim_whitespace(values) if values.type == pa.string() else values

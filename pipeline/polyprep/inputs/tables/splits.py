@@ -1,0 +1,103 @@
+"""A split table, and a table that lists nodes."""
+
+import re
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from polyprep.core.errors import InputError
+from polyprep.inputs.arrays.staging import stage
+from polyprep.inputs.arrays.streams import split_source
+from polyprep.inputs.description import Description
+from polyprep.inputs.labels import ROLES, TEST, TRAIN, UNUSED, VALID
+from polyprep.inputs.streams import SplitSource, Workspace
+from polyprep.inputs.tables import columns
+from polyprep.inputs.tables.join import Join
+from polyprep.inputs.tables.numbers import MISSING, read_numbers
+from polyprep.inputs.tables.table import Cells, Table
+
+_MASK_NAME = re.compile(r"^(is|in)|(masks?|set|split)?\d*$")
+_MASK_RULE = "If the column is not a split's mask, list it in --exclude-columns."
+_WORDS = {
+    **dict.fromkeys(("train", "training"), TRAIN),
+    **dict.fromkeys(("val", "valid", "validation", "validate", "dev"), VALID),
+    **dict.fromkeys(("test", "testing"), TEST),
+    **dict.fromkeys((*MISSING, "unused", "unlabeled", "unlabelled"), UNUSED),
+}
+
+
+def usual_split_columns(table: Table) -> list[int]:
+    """One named `split`, or else masks such as `train_mask`."""
+    masks = [at for at, name in enumerate(table.columns) if columns.key(name).endswith("mask")]
+    return columns.usual(table, columns.SPLITS) or list(_masks(table, masks))
+
+
+def split_columns(table: Table, description: Description) -> list[int]:
+    if description.split_column is not None:
+        return columns.chosen(table, description.split_column, "--split-column")
+    others = columns.remaining(table, [columns.id_column(table, description)], unnamed_too=True)
+    named = columns.usual(table, columns.SPLITS) or columns.usual(table, ("set", "subset"))
+    if not named and (masks := usual_split_columns(table) or list(_masks(table, others))):
+        return masks
+    return [columns.single(table, named or others, "splits", "--split-column")]
+
+
+def _masks(table: Table, candidates: list[int]) -> dict[int, int]:
+    """The role of each column that is named like `train_mask` or `is_test`, if one is train."""
+    names = {at: _MASK_NAME.sub("", columns.key(table.columns[at])) for at in candidates}
+    roles = {at: _WORDS[name] for at, name in names.items() if _WORDS.get(name, UNUSED) != UNUSED}
+    return roles if TRAIN in roles.values() else {}
+
+
+def read_splits(
+    join: Join, description: Description, workspace: Workspace
+) -> tuple[SplitSource, list[str]]:
+    table, nodes = join.table, join.index.count
+    chosen = split_columns(table, description)
+    mask_roles = _masks(table, chosen)
+    are_masks = len(mask_roles) == len(chosen)
+    roles = np.full((1 if are_masks else len(chosen), nodes), UNUSED, np.int8)
+    for positions, batch in join.nodes(columns.id_column(table, description), chosen):
+        roles[:, positions] = _masked(batch, mask_roles) if are_masks else list(map(_roles, batch))
+    if not roles.any():
+        raise InputError(f"Column {table.titles(chosen)} of {table.name} puts no node in a split.")
+    masks = [stage(roles == role, table.name, workspace) for role in ROLES.values()]
+    sizes = ", ".join(f"{(roles[0] == role).sum():,} {name}" for name, role in ROLES.items())
+    note = f"Splits: {table.titles(chosen)} of {table.name}; {sizes}."
+    return split_source(masks, nodes, table.name), [note, *join.notes]
+
+
+def read_positions(join: Join, description: Description) -> NDArray[np.int64]:
+    """The nodes that a table lists, ascending and distinct."""
+    listed = np.zeros(join.index.count, bool)
+    for (positions,), _ in join.batches([columns.id_column(join.table, description)], []):
+        listed[positions] = True
+    return np.flatnonzero(listed)
+
+
+def _masked(batch: list[Cells], mask_roles: dict[int, int]) -> NDArray[np.int8]:
+    roles = np.full(len(batch[0]), UNUSED, np.int8)
+    for cells in batch:
+        flags = np.nan_to_num(read_numbers(cells, _MASK_RULE))
+        for at in np.flatnonzero(~np.isin(flags, (0, 1)).all(axis=1) | (flags.shape[1] != 1))[:1]:
+            raise cells.error(at, f"{cells.shown(at)} is neither true nor false. {_MASK_RULE}")
+        for at in np.flatnonzero((flags[:, 0] == 1) & (roles != UNUSED))[:1]:
+            raise cells.error(at, "the node is in two masks. It can have only one role in a split.")
+        roles[flags[:, 0] == 1] = mask_roles[cells.column]
+    return roles
+
+
+def _roles(cells: Cells) -> NDArray[np.int8]:
+    if pa.types.is_nested(cells.values.type):
+        raise cells.error(0, f"a split is a word, and these are of type {cells.values.type}.")
+    encoded = cells.values.cast(pa.string()).fill_null("").dictionary_encode()
+    words = [_WORDS.get(columns.key(word), -1) for word in encoded.dictionary.to_pylist()]
+    roles = np.array(words, np.int8)[encoded.indices.to_numpy()]
+    for at in np.flatnonzero(roles < 0)[:1]:
+        raise cells.error(
+            at,
+            f"{cells.shown(at)} is not a split. Write train, valid or test, or leave the cell "
+            "blank. If another column holds the splits, name it with --split-column.",
+        )
+    return np.asarray(roles)

@@ -1,0 +1,116 @@
+"""What the readers of edges, features, labels and splits see of any table."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from polyprep.core.errors import InputError
+from polyprep.core.events import Advance, Progress
+
+
+class EmptyFileError(InputError):
+    """A text file with no rows, which in a folder of parts is no fault."""
+
+
+@dataclass(frozen=True)
+class Cells:
+    """A run of one column's cells. Blank cells are null."""
+
+    values: pa.Array
+    table: "Table"
+    column: int
+    rows: NDArray[np.int64]  # as the user counts them: in a text file, the line
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def part(self, rows: slice | NDArray[np.bool_]) -> "Cells":
+        values = self.values[rows] if isinstance(rows, slice) else self.values.filter(rows)
+        return replace(self, values=values, rows=self.rows[rows])
+
+    def place(self, index: int) -> str:
+        return f"{self.table.place(int(self.rows[index]))}, column {self.table.title(self.column)}"
+
+    def shown(self, index: int) -> str:
+        return shorten(self.values[int(index)].as_py())
+
+    def error(self, index: int, problem: str) -> InputError:
+        return InputError(f"{self.place(index)}: {problem}")
+
+
+class Table(ABC):
+    """Named columns that can be read in batches, any number of times."""
+
+    name: str
+    columns: tuple[str, ...]  # "" where a column has no name
+    has_header = True
+    is_header_guessed = False  # its names could as well be a row of ids
+    is_text = False  # if so, every value is a string, whatever it stands for
+    decimal = "auto"  # or comma, or point where the user has said so
+    index_column: int | None = None  # a data frame's index
+    notes: tuple[str, ...] = ()  # what was assumed about the layout
+    warnings: tuple[str, ...] = ()  # the assumptions that are in doubt
+    is_bipartite = False  # the file says that its two id columns count two kinds of node
+    blank_rows = 0  # how many rows the last `batches` left out
+
+    @abstractmethod
+    def read(self, columns: Sequence[int]) -> Iterator[tuple[NDArray[np.int64], list[pa.Array]]]:
+        """Row numbers and the values of `columns`, which are distinct, in batches."""
+
+    def row_count(self) -> int | None:
+        """How many rows there are, if that is known without reading them."""
+        return None
+
+    def batches(
+        self, columns: Sequence[int], progress: Progress
+    ) -> Generator[list[Cells], None, None]:
+        """The cells of `columns`, without the rows that are blank in all of them."""
+        distinct, done, task = list(dict.fromkeys(columns)), 0, f"reading {self.name}"
+        self.blank_rows = 0
+        for rows, arrays in self.read(distinct):
+            done += len(rows)
+            if all(array.null_count for array in arrays):
+                filled = np.logical_or.reduce([is_filled(array) for array in arrays])
+                self.blank_rows += int((~filled).sum())
+                rows, arrays = rows[filled], [array.filter(filled) for array in arrays]
+            if len(rows):
+                values = dict(zip(distinct, arrays, strict=True))
+                yield [Cells(values[column], self, column, rows) for column in columns]
+            progress(Advance(task, done, self.row_count(), "rows"))
+        progress(Advance(task, done, done, "rows"))
+
+    def place(self, row: int) -> str:
+        return f"{self.name}, {'line' if self.is_text else 'row'} {row:,}"
+
+    def label(self, column: int) -> str:
+        """What a flag calls a column: its name, or else its number from 1."""
+        return self.columns[column] or str(column + 1)
+
+    def title(self, column: int) -> str:
+        return shorten(self.columns[column] or column + 1)
+
+    def titles(self, columns: Sequence[int] | None = None) -> str:
+        """`columns`, or all of them, for a message."""
+        listed = range(len(self.columns)) if columns is None else columns
+        more = f" and {len(listed) - 12:,} more" if len(listed) > 12 else ""
+        return ", ".join(map(self.title, listed[:12])) + more
+
+
+def is_filled(values: pa.Array) -> NDArray[np.bool_]:
+    return np.asarray(values.is_valid().to_numpy(zero_copy_only=False))
+
+
+def natural_order(name: str) -> list[str | int]:
+    """A key for sorting that puts part.10 after part.9."""
+    pieces = re.split(r"(\d{1,30})", name)
+    return [int(piece) if at % 2 else piece for at, piece in enumerate(pieces)]
+
+
+def shorten(value: object) -> str:
+    text = repr(value)
+    return text if len(text) <= 80 else f"{text[:77]}..."

@@ -1,0 +1,184 @@
+"""One part of the user's input, as a file or a Python object, before its values have been read."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from polyprep.core.errors import InputError
+from polyprep.core.files import Location, fingerprint
+from polyprep.inputs.arrays.npy import BinaryArray
+from polyprep.inputs.arrays.staging import stage
+from polyprep.inputs.description import Description, describe
+from polyprep.inputs.formats import member_names, wildcards
+from polyprep.inputs.formats.members import Member, Members, WholeMember, is_sparse, load
+from polyprep.inputs.formats.opening import open_members
+from polyprep.inputs.streams import Workspace
+from polyprep.inputs.user import objects
+from polyprep.settings.inputs import TableSettings
+
+Form = Literal["array", "arrays", "sparse", "table"]
+
+
+@dataclass(frozen=True, eq=False)
+class Argument:
+    name: str  # for messages
+    form: Form
+    data: Any  # a Location, or else an ndarray, a dict of them, a sparse matrix or a table
+    description: Description = field(default_factory=Description)
+    # For a file of arrays: all that it holds, the members that play this part, and the one that
+    # the user named, as in graph.npz:adj.
+    contents: Members = field(default_factory=dict)
+    members: Members = field(default_factory=dict)
+    key: str = ""
+
+    @classmethod
+    def of(cls, value: Any, keyword: str, settings: TableSettings) -> "Argument":
+        """`keyword` is the part that it plays, such as "edges"."""
+        return cls.described(value, keyword, describe(settings, keyword))
+
+    @classmethod
+    def described(cls, value: Any, keyword: str, description: Description) -> "Argument":
+        if isinstance(value, str | os.PathLike):
+            return _file_argument(os.fspath(value), keyword, description)
+        name = f"the {keyword} argument"
+        if hasattr(value, "adjacency") and hasattr(value, "nodes"):
+            raise InputError("Give a networkx graph as networkx.to_pandas_edgelist(graph).")
+        if objects.is_table(value):
+            return cls(name, "table", value, description)
+        if (matrix := objects.as_sparse(value)) is not None:
+            return cls(name, "sparse", matrix, description)
+        if isinstance(value, Mapping):
+            arrays = {str(key): objects.as_array(array, name) for key, array in value.items()}
+            return cls(name, "arrays", arrays, description)
+        return cls(name, "array", objects.as_array(value, name), description)
+
+    @property
+    def is_file(self) -> bool:
+        return isinstance(self.data, Location)
+
+    @property
+    def member(self) -> Member:
+        """The one array or matrix of a file."""
+        return next(iter(self.members.values()))
+
+    def is_same(self, other: "Argument") -> bool:
+        if self.is_file and other.is_file:
+            return (self.data, self.key) == (other.data, other.key)
+        return self.data is other.data
+
+    def identity(self) -> str:
+        if not self.is_file:
+            return objects.digest(self.data, self.name)
+        if wildcards.is_pattern(self.data):
+            folder, paths = wildcards.matches(self.data)
+            return fingerprint([(path, (folder / path).identity()) for path in paths])
+        state: str = self.data.identity()
+        return fingerprint(state, self.key) if self.key else state
+
+    def array(self, workspace: Workspace) -> BinaryArray:
+        """The array where workers can stream it."""
+        return _streamed(self.member if self.is_file else self.data, self.name, workspace)
+
+    def arrays(self, workspace: Workspace) -> dict[str, BinaryArray]:
+        named = self.members if self.is_file else self.data
+        return {key: _streamed(a, f"{self.name} ({key})", workspace) for key, a in named.items()}
+
+    def values(self, workspace: Workspace) -> NDArray[Any]:
+        """The array in memory."""
+        return np.asarray(load(self.member, workspace) if self.is_file else self.data)
+
+    def holds_text(self) -> bool:
+        dtype = getattr(self.member if self.is_file else self.data, "dtype", None)
+        return dtype is not None and dtype.kind in "USO"
+
+    def require(self, forms: tuple[Form, ...], rule: str) -> None:
+        if self.form not in forms:
+            what = {"array": "one array", "sparse": "a sparse matrix", "table": "a table"}
+            named = self.members if self.is_file else self.data
+            held = what.get(self.form) or f"several arrays ({', '.join(named)})"
+            raise InputError(f"{self.name} holds {held}. {rule}")
+
+
+def whole_graph(edges: Argument) -> tuple[dict[str, Argument], list[str]]:
+    """The other parts that the file of `edges` holds, and the names of its unused members.
+
+    The parts are features, labels, splits and weights. A file whose member the user named has none.
+    """
+    if edges.key or len(edges.contents) < 2:
+        return {}, []
+    name = edges.name.removesuffix(f":{next(iter(edges.members))}")
+    others = {
+        part: _choosing(
+            replace(edges, name=name), part, member_names.choose(part, edges.contents, name)
+        )
+        for part in member_names.held_parts(edges.contents, edges.data.name)
+    }
+    if (weights := edges.description.weight_column) in edges.contents:
+        others["weights"] = _choosing(replace(edges, name=name), "weights", [weights])
+    used = {key for argument in (edges, *others.values()) for key in argument.members}
+    return others, [key for key in edges.contents if key not in used]
+
+
+def _file_argument(path: str, part: str, description: Description) -> Argument:
+    if not path:
+        raise InputError(f"--{part} is empty. Give it a file.")
+    file, key = _find(path, part)
+    name = path.removesuffix(f":{key}") if file.is_local else str(file)
+    table = Argument(name, "table", file, description)
+    features = description.feature_settings if part == "features" else None
+    contents = None if wildcards.is_pattern(file) else open_members(file, name, features)
+    if key and key not in (contents or {}):
+        held = (
+            f"It has: {', '.join(contents)}."
+            if contents and any(contents)
+            else "Its contents have no names."
+        )
+        raise InputError(f"{name} has no array {key!r}. {held}")
+    if contents is None:
+        return table
+    keys = [key] if key else member_names.choose(part, contents, name)
+    return _choosing(replace(table, contents=contents, key=key), part, keys)
+
+
+def _find(path: str, part: str) -> tuple[Location, str]:
+    """The file, folder or wildcard, and the member that follows a colon."""
+    file = Location.of(path)
+    if file.exists():
+        return file, ""
+    if wildcards.is_pattern(file):
+        folder, paths = wildcards.matches(file)
+        if paths:
+            is_lone = len(paths) == 1 and "=" not in paths[0]  # split=train/ adds a column
+            return folder / paths[0] if is_lone else file, ""
+        raise InputError(f"--{part} {file if not file.is_local else path} matches no file.")
+    start, _, key = path.rpartition(":")
+    if start and key.isidentifier() and Location.of(start).exists():
+        return Location.of(start), key
+    raise InputError(f"--{part} {path if file.is_local else file} does not exist.")
+
+
+def _choosing(argument: Argument, part: str, keys: list[str]) -> Argument:
+    members = {key: member_names.suited_to(part, argument.contents[key]) for key in keys}
+    if len(keys) != 1:
+        return replace(argument, form="arrays", members=members)
+    (member,), name = members.values(), argument.name
+    if len(argument.contents) > 1:
+        name = f"{name}:{keys[0]}"
+    elif isinstance(member, WholeMember):
+        name = member.name
+    form: Form = "sparse" if is_sparse(member) else "array"
+    return replace(argument, name=name, form=form, members=members)
+
+
+def _streamed(member: Member | NDArray[Any], name: str, workspace: Workspace) -> BinaryArray:
+    if isinstance(member, np.ndarray):
+        return stage(member, name, workspace)
+    if isinstance(member, BinaryArray):
+        return member
+    if is_sparse(member):
+        raise InputError(f"{name} is a sparse matrix. Save it as a dense array.")
+    return stage(load(member, workspace), name, workspace)

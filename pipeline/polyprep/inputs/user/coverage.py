@@ -1,0 +1,47 @@
+"""Nodes that no edge names, where that is a sign that the files' ids do not match."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from polyprep.inputs.labels import is_labeled
+from polyprep.inputs.streams import Relation, Source
+from polyprep.inputs.user.nodes import KnownNodes
+
+
+def doubts(
+    source: Source, nodes: Mapping[str, KnownNodes], tables: Sequence[Relation]
+) -> Iterator[str]:
+    """`tables` are the relations that were read from tables."""
+    for name, known in nodes.items():
+        files = [edges for edges in tables if name in (edges.source, edges.target)]
+        if (
+            known.first_id is None
+            and files
+            and not any((ends == 0).any() for ends in _ends(files, name))
+        ):
+            yield (
+                f"{files[0].edges.name} never names node 0 of {known.origin}. If its ids count "
+                "from 1, pass --first-id 1. If they count from 0, say so with --first-id 0."
+            )
+    if source.labels is not None and not nodes[source.target.name].has_rows:
+        alone = np.concatenate(
+            [is_labeled(batch) for batch in source.labels.batches(0, source.nodes)]
+        )
+        labelled = int(alone.sum())
+        for ends in _ends(source.relations, source.target.name):
+            alone[ends] = False
+        if 2 * alone.sum() > labelled:
+            yield (
+                f"{alone.sum():,} of the {labelled:,} labelled nodes have no edge, and so nothing "
+                f"to learn from. Check that {source.labels.name} spells its ids as the edges do."
+            )
+
+
+def _ends(relations: Sequence[Relation], node_type: str) -> Iterator[NDArray[np.integer]]:
+    for relation in relations:
+        types, edges = (relation.source, relation.target), relation.edges
+        for batch in edges.batches(0, edges.count) if node_type in types else ():
+            pairs = zip((batch.sources, batch.targets), types, strict=True)
+            yield from (ends for ends, name in pairs if name == node_type)

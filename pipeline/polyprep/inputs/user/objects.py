@@ -1,0 +1,106 @@
+"""Python objects in place of files. None of their libraries is imported to recognise them."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from polyprep.core.errors import InputError
+from polyprep.core.files import fingerprint
+from polyprep.settings.inputs import InputSettings
+
+AnyInputs = TypeVar("AnyInputs", bound=InputSettings)
+_HASHED_VALUES = 2**20
+
+
+def is_table(value: Any) -> bool:
+    """A pandas frame or series, or anything that offers an Arrow table."""
+    is_arrow = hasattr(value, "__arrow_c_stream__") or hasattr(value, "__arrow_c_array__")
+    return hasattr(value, "iloc") or (is_arrow and hasattr(value, "schema"))
+
+
+def as_sparse(value: Any) -> Any:
+    """A scipy matrix for a sparse scipy or torch one, and otherwise None."""
+    if hasattr(value, "tocsr"):
+        return value
+    if "sparse" not in str(getattr(value, "layout", "")):
+        return None
+    import scipy.sparse
+
+    entries = value.to_sparse_coo().coalesce()
+    values, places = (as_array(part, "") for part in (entries.values(), entries.indices()))
+    return scipy.sparse.coo_array((values, tuple(places)), shape=tuple(value.shape))
+
+
+def as_array(value: Any, name: str) -> NDArray[Any]:
+    """Numbers or text. Among Python objects, None becomes NaN or the empty string."""
+    if hasattr(value, "detach"):
+        tensor = value.detach().cpu()
+        return np.asarray((tensor.float() if "bfloat" in str(tensor.dtype) else tensor).numpy())
+    try:
+        items = sorted(value) if isinstance(value, set | frozenset) else value
+        array = np.asarray(items)
+        if array.ndim == 0:
+            raise TypeError(f"it is of type {type(value).__name__}")
+        if array.dtype.kind == "f" and isinstance(value, list | tuple | set | frozenset):
+            # Beside small integers, numpy rounds those past 2^63.
+            array = np.asarray(items, object)
+        return _from_objects(array) if array.dtype.hasobject else array
+    except (TypeError, ValueError) as error:
+        raise InputError(f"Cannot use {name} as a path, an array or a table: {error}") from error
+
+
+def _from_objects(array: NDArray[Any]) -> NDArray[Any]:
+    items = array.reshape(-1).tolist()
+    if any(isinstance(item, str) for item in items):
+        items = ["" if item is None or item != item else str(item) for item in items]
+    if items and all(type(item) is int and 0 <= item < 2**64 for item in items):
+        return np.array(items, np.uint64 if max(items) >= 2**63 else np.int64).reshape(array.shape)
+    plain = np.array([np.nan if item is None else item for item in items])
+    if plain.dtype.hasobject or plain.ndim > 1:
+        raise TypeError("its values are neither numbers nor text")
+    return plain.reshape(array.shape)
+
+
+def unpack(settings: AnyInputs) -> AnyInputs:
+    """Settings in which each part stands alone."""
+    if isinstance(settings.edges, list) and [*map(type, settings.edges[:3])] == [tuple, tuple]:
+        # Two pairs would otherwise pass for a row of sources and a row of targets.
+        pairs = as_array(settings.edges, "the edges argument")
+        settings = replace(settings, edges=pairs.T if pairs.shape == (2, 2) else pairs)
+    for part, flag in ("labels", "label_column"), ("splits", "split_column"):
+        series, frame = getattr(settings, part), settings.features
+        if _is_column_of(series, frame):
+            name = part.removesuffix("s") if series.name is None else str(series.name)
+            changes = {part: frame.rename(columns=str).assign(**{name: series}), flag: name}  # type: ignore[attr-defined]
+            settings = replace(settings, **changes)
+    return settings
+
+
+def _is_column_of(series: Any, frame: Any) -> bool:
+    """As in `labels=nodes["churn"]`, where the ids are in another column, not the index."""
+    if not (hasattr(series, "iloc") and hasattr(frame, "iloc")):
+        return False
+    return bool(series.ndim == 1 < frame.ndim and series.index.equals(frame.index))
+
+
+def digest(value: Any, name: str) -> str:
+    """Changes when the contents of an array, a dict of them, a sparse matrix or a table do."""
+    if isinstance(value, np.ndarray):
+        contents = hashlib.sha256()
+        flags: Any = ["external_loop", "buffered", "zerosize_ok"]
+        for piece in np.nditer(value, flags, order="C", buffersize=_HASHED_VALUES):
+            contents.update(np.asarray(piece).tobytes())
+        return fingerprint(contents.hexdigest(), value.shape, value.dtype.str)
+    if isinstance(value, Mapping):
+        return fingerprint({key: digest(part, name) for key, part in value.items()})
+    if is_table(value):
+        from polyprep.inputs.tables.opening import object_table
+
+        return object_table(value, name).digest()
+    entries = value.tocoo(copy=False)
+    parts = (*entries.coords, entries.data)
+    return fingerprint(entries.shape, [digest(part, name) for part in parts])

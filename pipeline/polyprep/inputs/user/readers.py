@@ -1,0 +1,178 @@
+"""Reads the labels, splits, times and chosen nodes of one node type, in any of their forms.
+
+The table readers are imported where they are used, so that arrays alone never load pyarrow.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from polyprep.core.errors import InputError
+from polyprep.core.events import Notice
+from polyprep.inputs.arrays.labels import label_stream
+from polyprep.inputs.arrays.npy import BinaryArray, FileArray
+from polyprep.inputs.arrays.staging import stage
+from polyprep.inputs.arrays.streams import split_parts, split_source
+from polyprep.inputs.description import Description
+from polyprep.inputs.label_summary import summarize_labels
+from polyprep.inputs.labels import ROLES
+from polyprep.inputs.streams import LabelStream, Selection, SplitSource, Workspace
+from polyprep.inputs.user.argument import Argument
+from polyprep.inputs.user.nodes import KnownNodes
+from polyprep.settings.inputs import listed
+
+if TYPE_CHECKING:
+    from polyprep.inputs.tables.join import Join
+    from polyprep.inputs.tables.table import Table
+
+
+@dataclass(frozen=True, kw_only=True)
+class StagedSelection(Selection):
+    positions: FileArray
+
+    def read(self) -> NDArray[np.int64]:
+        return self.positions.read()
+
+
+class PartReader:
+    def __init__(self, nodes: KnownNodes, workspace: Workspace) -> None:
+        self._nodes, self._workspace = nodes, workspace
+        self.notes: list[str] = []
+
+    def labels(self, given: Argument) -> LabelStream:
+        given.require(("array", "table"), "Labels are one array or a table.")
+        stream, where, notes = (
+            self._array_labels(given) if given.form == "array" else self._table_labels(given)
+        )
+        summary, doubts = summarize_labels(stream, self._nodes.count, where)
+        self.notes += [summary, *notes]
+        for doubt in doubts:
+            self._workspace.progress(Notice(doubt, warning=True))
+        return stream
+
+    def splits(self, given: Argument) -> SplitSource:
+        given.require(("arrays", "table"), "Splits are train, valid and test arrays, or a table.")
+        if given.form == "arrays":
+            arrays = split_parts(given.arrays(self._workspace), given.name, self._empty(given.name))
+            parts = [self._split_part(part, given.description) for part in arrays]
+            return split_source(parts, self._nodes.count, given.name)
+        from polyprep.inputs.tables.splits import read_splits
+
+        splits, notes = read_splits(self.node_join(given), given.description, self._workspace)
+        self.notes += notes
+        return splits
+
+    def split_files(self, files: Mapping[str, Argument]) -> SplitSource:
+        """From a file for each role: an array of ids or a mask, or a table of ids."""
+        name, parts = ", ".join(given.name for given in files.values()), list[FileArray]()
+        for role in ROLES:
+            if (given := files.get(role)) is None:
+                parts.append(self._empty(name))
+                continue
+            given.require(("array", "table"), f"The {role} nodes are one array or a list of ids.")
+            if given.form == "array":
+                parts.append(self._split_part(given.array(self._workspace), given.description))
+            else:
+                parts.append(stage(self._positions(given), given.name, self._workspace))
+        return split_source(parts, self._nodes.count, name)
+
+    def selection(self, given: Argument) -> Selection:
+        given.require(("array", "table"), "--nodes takes labeled, all, or a list of ids.")
+        if given.form == "array" or getattr(given.data, "ndim", 2) == 1:
+            given = replace(given, form="array", data=given.values(self._workspace))
+        positions = stage(self._positions(given), given.name, self._workspace)
+        if not positions.shape[0]:
+            raise InputError(f"{given.name} names no nodes.")
+        state = positions.fingerprint
+        return StagedSelection(name=given.name, fingerprint=state, positions=positions)
+
+    def node_join(self, given: Argument) -> "Join":
+        """For a table with a row for each node, which needs no ids if they are row numbers."""
+        from polyprep.inputs.tables.numbered import with_ids
+
+        table, nodes = self._table(given), self._nodes
+        numbered = with_ids(table, replace(given.description, first_id=nodes.first_id), nodes.count)
+        if numbered is not table and nodes.own_ids is not None:
+            raise InputError(
+                f"{given.name} has no id column, and the nodes of {nodes.origin} have ids. Add "
+                "that column, or name it with --id-column."
+            )
+        return self._join(numbered, given.description)
+
+    def _array_labels(self, given: Argument) -> tuple[LabelStream, str, list[str]]:
+        self._require_clear_row_order(given.name)
+        unlabeled = listed(given.description.unlabeled)
+        stream = label_stream(given.array(self._workspace), self._nodes.count, unlabeled=unlabeled)
+        signed = f"{given.name} holds only -1 and 1, so -1 is taken as a class."
+        return stream, given.name, [signed] * stream.signed
+
+    def _table_labels(self, given: Argument) -> tuple[LabelStream, str, list[str]]:
+        from polyprep.inputs.tables.labels import read_labels
+
+        join = self.node_join(given)
+        stream, columns = read_labels(join, given.description, self._workspace)
+        return stream, f"{join.table.titles(columns)} of {given.name}", join.notes
+
+    def _table(self, given: Argument) -> "Table":
+        from polyprep.inputs.tables.opening import open_table
+
+        text_format = given.description.text_format
+        return open_table(given.data, given.name, text_format, self._nodes.index.has)
+
+    def _join(self, table: "Table", description: Description) -> "Join":
+        from polyprep.inputs.tables.join import Join
+
+        self.notes += table.notes
+        for doubt in table.warnings:
+            self._workspace.progress(Notice(doubt, warning=True))
+        return Join(table, self._nodes.index, description, self._workspace.progress)
+
+    def _empty(self, name: str) -> BinaryArray:
+        return stage(np.empty(0, np.int64), name, self._workspace)
+
+    def _split_part(self, part: FileArray, description: Description) -> FileArray:
+        if part.dtype.kind == "b":
+            self._require_clear_row_order(part.name)
+        elif part.dtype.kind in "US" or self._nodes.numbers_are_ids:
+            values = part.read()
+            # Distinct ids of three or more nodes cannot all be 0 or 1.
+            if len(values) == self._nodes.count > 2 and np.isin(values, (0, 1)).all():
+                self._require_clear_row_order(part.name)
+                return part
+            positions = self._positions(Argument(part.name, "array", values, description))
+            return stage(positions, part.name, self._workspace)
+        elif self._nodes.own_ids is not None:
+            self.notes += self._nodes.follow_rows(part.name)
+        return part
+
+    def _positions(self, given: Argument) -> NDArray[np.int64]:
+        """Of the nodes in a table, an array of ids or a mask."""
+        from polyprep.inputs.tables.splits import read_positions
+
+        description = given.description
+        if given.form == "array":
+            if given.data.size != max(given.data.shape):
+                raise InputError(f"{given.name} has shape {given.data.shape}, not a list of ids.")
+            is_mask = given.data.dtype == bool and given.data.size == self._nodes.count
+            if is_mask:
+                self._require_clear_row_order(given.name)
+            if is_mask or not given.data.size:
+                return np.flatnonzero(given.data)
+            given, description = replace(given, data=given.data.reshape(-1)), Description()
+        join = self._join(self._table(given), given.description)
+        positions = read_positions(join, description)
+        self.notes += join.notes
+        return positions
+
+    def _require_clear_row_order(self, name: str) -> None:
+        nodes = self._nodes
+        if nodes.are_shuffled:
+            raise InputError(
+                f"{name} has a value for each node, and the ids of {nodes.origin} are 0 to "
+                f"{nodes.count - 1:,} out of order, so it could follow the rows or the ids. Give "
+                "it as a table with an id column, or sort the nodes by id."
+            )
+        self.notes += nodes.follow_rows(name)

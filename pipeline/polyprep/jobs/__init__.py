@@ -1,1 +1,0 @@
-"""From a request to a finished store: what to make, the plan, and the list of stages."""

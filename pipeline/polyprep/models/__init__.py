@@ -1,0 +1,1 @@
+"""Training on a store: `train` and `tune`, the kinds of model, and what those share."""

@@ -1,0 +1,31 @@
+"""Weighing candidates by their scores on the validation rows."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import nnls
+
+from polyprep.inputs.labels import LabelInfo
+from polyprep.models.learning.metrics import Matrix
+
+_LEAST_WEIGHT = 0.02  # a candidate with less is not worth running for every prediction
+Floats = NDArray[np.float64]
+
+
+def errors(truth: Matrix, scores: Matrix, info: LabelInfo) -> Floats:
+    """How far each score is from the truth, as one vector. Blank cells count as no error."""
+    wanted = truth == np.arange(len(info.classes)) if info.classes else truth
+    return np.asarray(np.nan_to_num(scores.astype(float) - wanted)).ravel()
+
+
+def weigh(each: list[Floats]) -> Floats:
+    """Weights that are not negative and sum to 1, for the least squared sum of these `errors`.
+
+    For probabilities that is the Brier score, which one confident mistake cannot dominate.
+    """
+    columns = np.stack(each, axis=1)
+    columns /= np.linalg.norm(columns, axis=0).min() or 1
+    # The least |Ew|² + (Σw - 1)² lies on the same ray as the least |Ew|² with Σw = 1.
+    matrix = np.vstack([np.linalg.qr(columns, mode="r"), np.ones(len(each))])
+    weights = nnls(matrix, np.eye(len(matrix))[-1])[0]
+    weights[weights < _LEAST_WEIGHT * weights.sum()] = 0
+    return np.asarray(weights / weights.sum())

@@ -1,0 +1,35 @@
+"""Where a model trains, and torch's global state while it does."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from polyprep.core.errors import InputError
+from polyprep.settings.fitting import Device
+
+
+def choose_device(name: Device) -> torch.device:
+    available = torch.cuda.is_available()
+    if name == "cuda" and not available:
+        raise InputError("--device cuda was asked for, and torch sees no GPU. Use --device cpu.")
+    return torch.device("cuda" if available and name != "cpu" else "cpu")
+
+
+@contextmanager
+def borrow_torch(
+    device: torch.device, threads: int | None = None, way_out: str = "Use --device cpu."
+) -> Iterator[None]:
+    """Use `threads`, and afterwards give the caller back its own thread count and random state.
+
+    `way_out` is the advice for when a GPU's memory runs out.
+    """
+    before = torch.get_num_threads()
+    torch.set_num_threads(threads or before)
+    try:
+        with torch.random.fork_rng([device] if device.type == "cuda" else []):
+            yield
+    except torch.OutOfMemoryError as error:
+        raise InputError(f"The GPU ran out of memory. {way_out}") from error
+    finally:
+        torch.set_num_threads(before)

@@ -1,0 +1,55 @@
+"""What is measured when a model has been trained, and what is kept of its split."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from polyprep.inputs.drawn_splits import id_keys
+from polyprep.inputs.labels import ROLES
+from polyprep.inputs.streams import Split
+from polyprep.models.learning.metrics import Matrix, Scorer
+from polyprep.runs.figures import PARTS
+
+
+class Evaluation(NamedTuple):
+    summary: dict[str, Any]  # for the seed's result.json
+    arrays: dict[str, NDArray[Any]]  # for its evaluation.safetensors
+
+
+def evaluate(
+    scorer: Scorer,
+    labels: Matrix,
+    split: Split,
+    valid_scores: Matrix,
+    test_scores: Matrix | None,
+    ids: NDArray[Any] | None = None,
+) -> Evaluation:
+    """Measure one trained model. `ids` are the user's ids of the rows of `labels`."""
+    parts = {"valid": (labels[split.valid], valid_scores)}
+    if test_scores is not None and len(split.test):
+        parts["test"] = labels[split.test], test_scores
+    measured = {part: scorer.every_metric(*pair) for part, pair in parts.items()}
+    metrics = {
+        name: {part: measured.get(part, {}).get(name) for part in PARTS}
+        for name in measured["valid"]
+    }
+    is_binary = scorer.info.task == "binary"
+    summary = {
+        "test": metrics[scorer.metric]["test"],
+        "classes": scorer.by_class(*parts.get("test", parts["valid"])),
+        "metrics": metrics,
+        "positive": scorer.positive if is_binary else None,
+    }
+    arrays = {} if ids is None else _split_arrays(ids, split)
+    for part, (truth, scores) in parts.items() if is_binary else ():
+        arrays[f"{part}_actual"] = truth[:, 0] == scorer.positive
+        arrays[f"{part}_scores"] = scores[:, scorer.positive].astype(np.float32)
+    return Evaluation(summary, arrays | {"valid_rows": split.valid})
+
+
+def _split_arrays(ids: NDArray[Any], split: Split) -> dict[str, NDArray[Any]]:
+    keys = id_keys(ids[np.concatenate(split)])
+    roles = np.repeat(list(ROLES.values()), [len(part) for part in split]).astype(np.int8)
+    order = np.argsort(keys)
+    return {"keys": keys[order], "roles": roles[order]}

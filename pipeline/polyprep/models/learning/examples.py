@@ -1,0 +1,170 @@
+"""The labelled rows of a store: what a run learns from."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from polyprep.core.errors import InputError
+from polyprep.core.events import Progress
+from polyprep.core.files import fingerprint
+from polyprep.inputs.labels import LabelInfo, is_labeled
+from polyprep.inputs.named.catalog import canonical_name
+from polyprep.inputs.streams import Split
+from polyprep.inputs.user.argument import Argument
+from polyprep.inputs.user.replacements import read_labels, read_splits
+from polyprep.inputs.user.unused_settings import refuse_unused
+from polyprep.models.learning.inputs import Input
+from polyprep.models.learning.metrics import Matrix
+from polyprep.models.learning.splits import Rows, choose_split
+from polyprep.models.learning.tasks import as_task
+from polyprep.runs.checksums import Arrays
+from polyprep.runs.records import TrainedView
+from polyprep.runs.saving import digest
+from polyprep.settings.train import TrainSettings
+from polyprep.store.polynomials import Polynomials
+from polyprep.store.reader import Store, open_store
+
+_STORES = Path("stores")
+_LABEL_VALUES = 2**22
+
+
+@dataclass(frozen=True)
+class SeedData:
+    """One seed's split, and a store whose label views hold that split's training labels alone."""
+
+    seed: int
+    split: Split
+    store: Store
+    taught: Arrays | None = None  # the store rows and labels that those views were made of
+
+    def inputs(self, views: list[TrainedView]) -> dict[str, Input]:
+        return {view.name: Input(self.store.view(view.name), view.terms) for view in views}
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Everything else in training numbers its rows by their place in `rows`."""
+
+    store: Store
+    rows: Rows
+    labels: Matrix
+    info: LabelInfo
+    roles: NDArray[np.int8] | None
+    times: NDArray[np.float64] | None  # only for --split time
+
+    @classmethod
+    def load(cls, store: Store, settings: TrainSettings, progress: Progress) -> "Examples":
+        files = {part: getattr(settings, part) for part in ("labels", "splits")}
+        given = {
+            part: Argument.of(file, part, settings)
+            for part, file in files.items()
+            if file is not None
+        }
+        refuse_unused(settings, given, store.contents.request)
+        if settings.labels is None:
+            rows, labels, info = stored_labels(store)
+        else:
+            labels, info = read_labels(store, settings, progress)
+            rows = np.flatnonzero(is_labeled(labels))
+            labels = labels[rows]
+        if not len(rows):
+            raise InputError(f"None of the {store.rows:,} rows of {store.path} has a label.")
+        if settings.splits is None:
+            roles = store.splits_of(rows)
+        else:
+            roles = read_splits(store, settings, progress)[rows]
+        labels, info = as_task(labels, info, settings.task)
+        times = store.times if settings.split == "time" else None
+        return cls(store, rows, labels, info, roles, None if times is None else times[rows])
+
+    def split(self, settings: TrainSettings, seed: int) -> Split:
+        return choose_split(settings, seed, self.labels, self.info, self.roles, self.times)
+
+    def views(self, names: list[str], order: int | None) -> list[TrainedView]:
+        """These views as a model of these labels reads them, the spectral ones up to `order`."""
+        return [self._view(name, order) for name in names]
+
+    def polynomials(self, views: list[TrainedView]) -> dict[str, Polynomials]:
+        """Of the spectral ones among `views`."""
+        return {
+            view.name: self.store.spectral_view(view.name).polynomials.up_to(view.terms - 1)
+            for view in views
+            if view.is_spectral
+        }
+
+    def fingerprints(self, views: list[TrainedView]) -> dict[str, str]:
+        marks = [view.fingerprint for view in views]
+        return {
+            "the store": marks[0] if len(marks) == 1 else fingerprint(*marks),
+            "the labels": fingerprint(digest(self.rows), digest(self.labels), asdict(self.info)),
+            "the splits": digest(self.roles if self.times is None else self.times),
+        }
+
+    def _view(self, name: str, order: int | None) -> TrainedView:
+        view = self.store.view(name)
+        terms, names = view.terms, view.channel_names
+        if view.is_spectral and order is not None:
+            terms = self.store.spectral_view(name).polynomials.up_to(order).order + 1
+        if view.uses_labels:
+            from polyprep.engine.label_views import label_channels
+
+            names = tuple(label_channels(self.info))
+        return TrainedView(
+            name=name,
+            terms=terms,
+            channels=view.channels if names is None else len(names),
+            channel_names=None if names is None else list(names),
+            is_spectral=view.is_spectral,
+            signal_kind=view.signal_kind,
+            fingerprint=view.fingerprint,
+        )
+
+
+def find_store(settings: TrainSettings) -> Store:
+    """--store, or the store in stores/ for --dataset, or the only one there."""
+    name = None if settings.dataset is None else _store_name(settings.dataset)
+    if settings.store is not None:
+        store = open_store(settings.store)
+        if name is not None and (store.dataset is None or store.name != name):
+            raise InputError(
+                f"--store {settings.store} does not hold --dataset {settings.dataset}. Give one of "
+                "them, counting any in the config."
+            )
+        return store
+    found = sorted(_STORES.glob("*.zarr"))
+    if name is not None:
+        found = [path for path in found if path.stem == name]
+    if len(found) > 1:
+        choices = ", ".join(map(str, found))
+        raise InputError(f"There are {len(found)} stores. Choose one with --store: {choices}.")
+    if not found:
+        dataset = f" --dataset {settings.dataset}" if settings.dataset else ""
+        raise InputError(
+            f"There is no such store in {_STORES.resolve()}. Run `polyprep precompute{dataset}` "
+            "first, or give --store."
+        )
+    return open_store(found[0])
+
+
+def own_features(store: Store, names: list[str]) -> list[str]:
+    """The view among `names`, if any, whose first term is the labelled nodes' own features."""
+    views = map(store.view, names)
+    return [v.name for v in views if v.is_spectral and v.node_type == store.contents.target][:1]
+
+
+def _store_name(dataset: str) -> str:
+    return "generated" if dataset.partition(":")[0] == "generated" else canonical_name(dataset)
+
+
+def stored_labels(store: Store) -> tuple[Rows, Matrix, LabelInfo]:
+    if store.label_info is None:
+        raise InputError(f"{store.path} has no labels. Give them with --labels FILE.")
+    rows, labels, step = [], [], max(1, _LABEL_VALUES // len(store.label_info.columns))
+    for start in range(0, store.rows, step):
+        piece = np.asarray(store.labels_of(slice(start, start + step)))
+        known = np.flatnonzero(is_labeled(piece))
+        rows.append(known + start)
+        labels.append(piece[known])
+    return np.concatenate(rows), np.concatenate(labels), store.label_info

@@ -1,0 +1,72 @@
+"""Reading the views of a model, a bounded span of rows at a time."""
+
+from bisect import bisect_left
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from polyprep.core.sizes import MIB
+from polyprep.models.learning.splits import Rows
+from polyprep.store.views import SpectralView, View
+
+Values = dict[str, NDArray[Any]]  # some rows of each input, as (rows, terms, channels)
+NARROW_CHANNELS = 32  # up to here, each channel of a view is likely to count
+SPAN_BYTES = 64 * MIB  # the least that is read from a store at once; two are held
+
+
+@dataclass(frozen=True)
+class Input:
+    """The first `terms` of a view. A spectral view is read as stored, any other as its values."""
+
+    view: View
+    terms: int
+
+    @property
+    def name(self) -> str:
+        return self.view.name
+
+    @property
+    def dtype(self) -> str:
+        return self.view.dtype if self.view.is_spectral else "float32"
+
+    @property
+    def row_shape(self) -> tuple[int, int]:
+        return self.terms, self.view.channels
+
+    @property
+    def row_bytes(self) -> int:
+        return self.terms * self.view.channels * np.dtype(self.dtype).itemsize
+
+    def read(self, rows: Rows) -> NDArray[Any]:
+        """Ascending `rows`. Adjacent ones are read as a slice, which takes one copy fewer."""
+        adjacent = rows[-1] - rows[0] == len(rows) - 1
+        wanted = slice(rows[0], rows[-1] + 1) if adjacent else rows
+        if isinstance(self.view, SpectralView):
+            return self.view.read_stored(wanted, self.terms - 1)
+        return self.view.read(rows=wanted)
+
+    def read_spans(self, rows: Rows, most_bytes: int) -> Iterator[tuple[slice, NDArray[Any]]]:
+        """Ascending `rows` in pieces: each one's place in `rows`, and its values."""
+        for span in spans(rows, self.view.chunk_rows, max(1, most_bytes // self.row_bytes)):
+            yield span, self.read(rows[span])
+
+
+def spans(rows: Rows | range, chunk_rows: int, most: int) -> Iterator[slice]:
+    """Ascending `rows` in pieces of up to `most`, cut where chunks end.
+
+    Each piece reads its whole chunk, so `most` should be as large as memory allows.
+    """
+    start = 0
+    while start < len(rows):
+        chunk_end = (rows[start] // chunk_rows + 1) * chunk_rows
+        stop = min(bisect_left(rows, chunk_end), start + most)
+        yield slice(start, stop)
+        start = stop
+
+
+def span_bytes(spare: int) -> int:
+    """How much to read at once, with `spare` bytes of memory to spare."""
+    return SPAN_BYTES + spare // 4

@@ -1,0 +1,172 @@
+"""Scores, as the data set or the user defines them.
+
+`truth` is coded as `LabelInfo` says. `scores` is (rows, classes) probabilities for binary and
+multiclass tasks, (rows, columns) probabilities for multilabel, and the values for regression.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from polyprep.core.errors import InputError
+from polyprep.inputs.labels import LabelInfo, positive_class
+from polyprep.inputs.streams import Split
+from polyprep.models.learning.ogb_offline import import_ogb
+from polyprep.settings.names import Metric, Task
+
+Matrix = NDArray[np.floating]
+
+# The first is the default. A ranking metric gives a constant answer no credit on rare positives.
+_METRICS: dict[Task, tuple[Metric, ...]] = {
+    "binary": ("roc-auc", "average-precision", "accuracy", "f1"),
+    "multiclass": ("accuracy", "f1", "roc-auc", "average-precision"),
+    "multilabel": ("roc-auc", "average-precision", "accuracy", "f1"),
+    "regression": ("rmse",),
+}
+_RANKING = "roc-auc", "average-precision"
+_BY_CLASS = "precision", "recall", "f1"
+_MOST_RANKED = 2**24  # scores that are sorted for a metric that nobody asked for
+
+
+@dataclass(frozen=True)
+class Scorer:
+    info: LabelInfo
+    metric: Metric
+    positive: int = 1  # the class that a binary task's F1 and average precision are about
+
+    @classmethod
+    def of(cls, labels: Matrix, info: LabelInfo, metric: Metric | None) -> "Scorer":
+        """The scorer for `--metric`, which defaults to the data set's and then the task's."""
+        offered = _METRICS[info.task]
+        metric = metric or info.metric or offered[0]
+        if metric not in offered:
+            raise InputError(
+                f"--metric {metric} does not fit a {info.task} task. "
+                f"Choose from {', '.join(offered)}, or change --task."
+            )
+        if info.task != "binary":
+            return cls(info, metric)
+        zeros, ones = int((labels == 0).sum()), int((labels == 1).sum())
+        return cls(info, metric, positive_class(info, zeros, ones))
+
+    @property
+    def higher_is_better(self) -> bool:
+        return self.metric != "rmse"
+
+    def check(self, labels: Matrix, split: Split) -> None:
+        """Refuse, before training, a split on which the metric is not defined."""
+        for name, rows in ("validation", split.valid), ("test", split.test):
+            if self.metric in _RANKING and len(rows) and not varies(labels[rows]):
+                raise InputError(
+                    f"All {len(rows):,} {name} rows have the same label, so {self.metric} is not "
+                    "defined. Choose another --split, --seed or --metric."
+                )
+
+    def score(self, truth: Matrix, scores: Matrix) -> float:
+        """The metric. Over several classes or columns it is their unweighted mean."""
+        return self._measure(truth, scores) or 0.0
+
+    def every_metric(self, truth: Matrix, scores: Matrix) -> dict[str, float | None]:
+        """The chosen metric, and then the others that fit the task. An undefined one is None."""
+        found: dict[str, float | None] = {self.metric: self.score(truth, scores)}
+        affordable = self.info.task == "binary" or scores.size <= _MOST_RANKED
+        for metric in _METRICS[self.info.task]:
+            if metric not in found and (affordable or metric not in _RANKING):
+                found[metric] = replace(self, metric=metric)._measure(truth, scores)
+        if self.info.task == "regression":
+            found["mae"] = float(np.nanmean(np.abs(truth.astype(float) - scores)))
+        return found
+
+    def by_class(self, truth: Matrix, scores: Matrix) -> list[dict[str, Any]]:
+        """One row of figures for each class or label column. An undefined figure is None."""
+        if self.info.task == "regression":
+            return [
+                {"label": name, "rows": int(np.isfinite(y).sum()), "rmse": _rmse(y, guess)}
+                for name, y, guess in zip(self.info.columns, truth.T, scores.T, strict=True)
+                if np.isfinite(y).any()
+            ]
+        names = self.info.classes or self.info.columns
+        return [
+            {"label": name, "rows": int(rows)}
+            | {key: _defined(x) for key, x in zip(_BY_CLASS, figures, strict=True)}
+            for name, (*figures, rows) in zip(names, self._class_table(truth, scores), strict=True)
+        ]
+
+    def _measure(self, truth: Matrix, scores: Matrix) -> float | None:
+        if self.info.evaluator and self.metric == self.info.metric:
+            return self._score_with_ogb(truth, scores)
+        if self.metric == "rmse":
+            return _rmse(truth, scores)
+        if self.metric == "accuracy":
+            return float((self._decide(scores) == truth)[~np.isnan(truth)].mean())
+        chosen = [self.positive] if self.info.task == "binary" else range(scores.shape[1])
+        if self.metric == "f1":
+            values = self._class_table(truth, scores)[chosen, _BY_CLASS.index("f1")]
+        else:
+            values = np.array([self._ranked(*self._column(truth, scores, at)) for at in chosen])
+        return None if np.isnan(values).all() else float(np.nanmean(values))
+
+    def _decide(self, scores: Matrix) -> NDArray[Any]:
+        return np.asarray(scores.argmax(1)[:, None] if self.info.classes else scores > 0.5)
+
+    def _column(self, truth: Matrix, scores: Matrix, at: int) -> tuple[NDArray[np.bool_], Matrix]:
+        """One class against the rest: whether each labelled row is in it, and its score."""
+        if self.info.classes:
+            return truth[:, 0] == at, scores[:, at]
+        known = ~np.isnan(truth[:, at])
+        return truth[known, at] == 1, scores[known, at]
+
+    def _class_table(self, truth: Matrix, scores: Matrix) -> NDArray[np.float64]:
+        """Precision, recall, F1 and the number of rows, as (classes, 4). NaN is undefined."""
+        count = scores.shape[1]
+        if self.info.classes:
+            return _precision_recall(truth[:, 0].astype(int), scores.argmax(1), range(count))
+        columns = (self._column(truth, scores, at) for at in range(count))
+        return np.vstack([_precision_recall(actual, x > 0.5, [True]) for actual, x in columns])
+
+    def _ranked(self, actual: NDArray[np.bool_], scores: Matrix) -> float:
+        from sklearn.metrics import average_precision_score, roc_auc_score
+
+        function = roc_auc_score if self.metric == "roc-auc" else average_precision_score
+        return float(function(actual, scores)) if actual.any() and not actual.all() else np.nan
+
+    def _score_with_ogb(self, truth: Matrix, scores: Matrix) -> float:
+        answer = self._decide(scores) if self.metric == "accuracy" else scores[:, -truth.shape[1] :]
+        (value,) = (
+            _evaluator(self.info.evaluator).eval({"y_true": truth, "y_pred": answer}).values()
+        )
+        return float(value)
+
+
+def varies(labels: Matrix) -> bool:
+    """Whether any column holds two different labels."""
+    return bool((np.fmin.reduce(labels) < np.fmax.reduce(labels)).any())
+
+
+@cache
+def _evaluator(name: str) -> Any:
+    return import_ogb("ogb.nodeproppred").Evaluator(name)
+
+
+def _defined(value: float) -> float | None:
+    return None if np.isnan(value) else float(value)
+
+
+def _rmse(truth: Matrix, values: Matrix) -> float:
+    """Over the cells that have a target, which is why it is not scikit-learn's."""
+    return float(np.sqrt(np.nanmean(np.square(truth.astype(float) - values))))
+
+
+def _precision_recall(
+    actual: NDArray[Any], said: NDArray[Any], classes: Sequence[int]
+) -> NDArray[np.float64]:
+    from sklearn.metrics import precision_recall_fscore_support
+
+    if not len(actual):
+        return np.array([[np.nan, np.nan, np.nan, 0]])
+    found = precision_recall_fscore_support(actual, said, labels=classes, zero_division=np.nan)
+    return np.transpose(found)

@@ -1,0 +1,90 @@
+"""The loss of each task, and how a model's outputs become scores."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from polyprep.core.errors import InputError
+from polyprep.inputs.labels import LabelInfo
+from polyprep.settings.fitting import ClassWeight
+from polyprep.settings.names import Task
+
+
+def check_class_weight(task: Task, class_weight: ClassWeight) -> None:
+    if task == "regression" and class_weight != "none":
+        raise InputError("--class-weight needs classes, and the task is regression.")
+
+
+class Objective(nn.Module):
+    """Its buffers come from the training labels, and are saved with the model."""
+
+    offset: Tensor
+    scale: Tensor
+    weight: Tensor
+
+    def __init__(self, info: LabelInfo) -> None:
+        super().__init__()
+        self.task, self.has_classes = info.task, bool(info.classes)
+        self.outputs = len(info.classes or info.columns)
+        # A target may be a timestamp, whose last digits float32 would lose.
+        dtype = torch.float64 if self.task == "regression" else torch.float32
+        self.register_buffer("offset", torch.zeros(self.outputs, dtype=dtype))
+        self.register_buffer("scale", torch.ones(self.outputs))
+        self.register_buffer("weight", torch.ones(self.outputs))
+
+    def fit(self, labels: Tensor, class_weight: ClassWeight) -> "Objective":
+        """Start from the training labels' base rates or mean, so that rare classes and large
+        targets do not take the first epochs to find."""
+        if self.task == "regression":
+            mean = labels.double().nanmean(0)
+            spread = (labels - mean).square().nanmean(0).sqrt()
+            self.offset.copy_(mean.nan_to_num().to(labels.dtype))
+            self.scale.copy_(spread.where(spread > 0, 1))
+            return self
+        if self.has_classes:
+            counts = labels[:, 0].long().bincount(minlength=self.outputs).clamp(min=1)
+            odds = counts / counts.float().mean()
+        else:
+            odds = (labels == 1).sum(0).clamp(min=1) / (labels == 0).sum(0).clamp(min=1)
+        if class_weight == "balanced":
+            self.weight.copy_(1 / odds)
+        else:
+            self.offset.copy_(odds.log())
+        return self
+
+    def loss(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        """The mean loss of (rows, outputs) against labelled rows."""
+        outputs = outputs.float()
+        if self.has_classes:
+            # torch's mean divides by the batch's own weights, which undoes them whenever a batch
+            # holds none of the rare class.
+            logits, classes = outputs + self.offset, labels[:, 0].long()
+            total = functional.cross_entropy(logits, classes, self.weight, reduction="sum")
+            return total / len(labels)
+        known, labels = ~labels.isnan(), labels.nan_to_num()
+        if self.task == "regression":
+            each = (outputs - self.standardized(labels)).square()
+        else:
+            each = functional.binary_cross_entropy_with_logits(
+                outputs + self.offset, labels.float(), pos_weight=self.weight, reduction="none"
+            )
+        return (each * known).sum() / known.sum()
+
+    def squared_error(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        """Of the scores, summed. Unlike the loss, it is not ruled by a few confident mistakes."""
+        if self.task == "regression":
+            return (outputs - self.standardized(labels)).square().nansum()
+        if self.has_classes:
+            labels = (labels == torch.arange(self.outputs, device=labels.device)).float()
+        return (self.scores(outputs) - labels).square().nansum()
+
+    def standardized(self, targets: Tensor) -> Tensor:
+        """Regression targets on the scale of a model's outputs."""
+        return ((targets - self.offset.to(targets.dtype)) / self.scale).float()
+
+    def scores(self, outputs: Tensor) -> Tensor:
+        """Probabilities, or for regression the values in the labels' own units, in float64."""
+        values = outputs.float() * self.scale + self.offset
+        if self.task == "regression":
+            return values
+        return values.softmax(1) if self.has_classes else values.sigmoid()

@@ -1,0 +1,91 @@
+"""Which labelled rows a run trains on, stops by, and is tested on."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from polyprep.core.errors import InputError
+from polyprep.inputs.drawn_splits import TRAIN_SHARE, VALID_SHARE, by_class, cut, stratified_split
+from polyprep.inputs.labels import ROLES, LabelInfo, is_labeled
+from polyprep.inputs.streams import Split
+from polyprep.settings.fitting import ProtocolSettings
+
+Rows = NDArray[np.int64]
+
+
+def choose_split(
+    settings: ProtocolSettings,
+    seed: int,
+    labels: NDArray[np.floating],
+    info: LabelInfo,
+    given: NDArray[np.int8] | None,
+    times: NDArray[np.float64] | None = None,
+) -> Split:
+    """The ascending rows of `labels` in each part, for the run with `seed`.
+
+    `given` holds the data's own splits as (rows, splits) roles. Successive seeds take them in turn.
+    """
+    labeled = is_labeled(labels)
+    if settings.split == "default" and given is not None:
+        roles = given[:, seed % given.shape[1]]
+        parts = [np.flatnonzero(labeled & (roles == role)) for role in ROLES.values()]
+    elif settings.split == "time":
+        parts = _by_time(labeled, times)
+    else:
+        parts = _draw(settings, seed, np.flatnonzero(labeled), labels, info)
+    split = Split(*map(np.sort, parts))
+    if not (len(split.train) and len(split.valid)):
+        raise InputError(
+            f"The {settings.split} split has {len(split.train):,} training and "
+            f"{len(split.valid):,} validation rows out of {labeled.sum():,} with labels, and "
+            "training needs both. Give other --labels or --splits, or try --split random."
+        )
+    return split
+
+
+def _draw(
+    settings: ProtocolSettings, seed: int, rows: Rows, labels: NDArray[np.floating], info: LabelInfo
+) -> list[Rows]:
+    if settings.split == "default":  # it stands in for a published split, so all runs share it
+        return stratified_split(labels, info, settings.seed)
+    rng = np.random.default_rng(seed)
+    rows = rng.permutation(rows)
+    if settings.split == "random":
+        return cut(rows)
+    if not info.classes:
+        raise InputError(
+            f"--split balanced needs classes, and the task is {info.task}. Use --split random."
+        )
+    return _balanced(rows, by_class(rows, labels), rng)
+
+
+def _by_time(labeled: NDArray[np.bool_], times: NDArray[np.float64] | None) -> list[Rows]:
+    """The earliest rows train and the latest test. Rows of one moment stay together, so each cut
+    is at the change of time that is nearest to its share. Rows with no time are left out."""
+    if times is None:
+        raise InputError(
+            "--split time needs each node's time. Make a store with `polyprep precompute "
+            "--time-column`, and use `polyprep train` on it."
+        )
+    rows = np.flatnonzero(labeled & ~np.isnan(times))
+    rows = rows[np.argsort(times[rows], kind="stable")]
+    changes = np.flatnonzero(np.diff(times[rows])) + 1
+    if len(changes) < 2:
+        raise InputError(
+            f"--split time needs at least 3 different times, and the {labeled.sum():,} labelled "
+            f"rows have {len(np.unique(times[rows]))}. Check --time-column, or use --split random."
+        )
+
+    def nearest(cuts: Rows, share: float) -> int:
+        return int(cuts[np.abs(cuts - share * len(rows)).argmin()])
+
+    train = nearest(changes[:-1], TRAIN_SHARE)
+    return np.split(rows, [train, nearest(changes[changes > train], TRAIN_SHARE + VALID_SHARE)])
+
+
+def _balanced(rows: Rows, classes: list[Rows], rng: np.random.Generator) -> list[Rows]:
+    """The same number of training rows from each class, or all of a smaller class."""
+    each = round(TRAIN_SHARE * len(rows) / len(classes))
+    train = np.concatenate([members[:each] for members in classes])
+    # Shuffled again: what is left of a small class lies at the end of `rows`.
+    rest = rng.permutation(rows[~np.isin(rows, train)])
+    return [train, *np.split(rest, [round(VALID_SHARE * len(rows))])]

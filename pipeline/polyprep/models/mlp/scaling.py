@@ -1,0 +1,70 @@
+"""Bringing columns to like sizes, so that one learning rate suits them all.
+
+Dense columns are standardised. Sparse and 0/1 columns are not, since that would blow up the rare
+words of a bag of words: they share one factor, which makes their usual nonzero entry 1.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from polyprep.core.sizes import MIB
+from polyprep.models.learning.inputs import Input
+from polyprep.models.learning.splits import Rows
+from polyprep.store.polynomials import Floats
+from polyprep.store.views import SpectralView
+
+_SAMPLE_BYTES = 64 * MIB
+_SAMPLE_PLACES = 4
+_UNLIKE = 10  # a sparse column this many times larger or smaller than the rest has its own factor
+_LEAST_SPREAD = 1e-3  # of a column's size: below this, float16 holds only rounding
+ROW_LENGTH = 4  # that each of several views is brought to
+
+
+class Scaling(NamedTuple):
+    size: Floats  # (channels,) what a column's terms are divided by
+    spread: Floats  # (channels,) the same for the centred column itself
+    means: Floats  # (hops, channels) of the stored vectors; 0 in columns that are not centred
+    length: float  # the root mean square of a row's length, in the first term once it is scaled
+
+    def levelled(self) -> "Scaling":
+        """With rows of one typical length, so that a wide view does not drown the narrow ones."""
+        factor = self.length / min(ROW_LENGTH, len(self.size) ** 0.5) or 1
+        return Scaling(self.size * factor, self.spread * factor, self.means, self.length / factor)
+
+
+def measure_scaling(source: Input, rows: Rows) -> Scaling:
+    """From a sample of `rows` that depends on nothing but their number, and from a spectral view's
+    exact norms."""
+    count = max(1, _SAMPLE_BYTES // (_SAMPLE_PLACES * 4 * source.terms * source.view.channels))
+    means, first = np.zeros(source.row_shape), []
+    for place in np.array_split(rows, min(_SAMPLE_PLACES, len(rows))):
+        vectors = source.read(place[:count])
+        means += vectors.sum(0, dtype=float)
+        first.append(vectors[:, 0].copy())
+    sample = np.concatenate(first)
+    squares, deviation = (
+        np.einsum("nc,nc->c", sample, sample, dtype=float) / len(sample),
+        sample.std(0, dtype=float),
+    )
+    # `unit` turns what was read into true values.
+    if isinstance(source.view, SpectralView):
+        unit = root_mean_square = source.view.polynomials.sizes[0]
+    else:
+        unit, root_mean_square = np.ones(len(squares)), np.sqrt(squares)
+    density = np.maximum(np.count_nonzero(sample, axis=0), 1) / len(sample)
+    two_valued = ((sample == 0) | np.isclose(sample, sample.max(0), rtol=1e-5, atol=0)).all(0)
+    dense = (density > 0.5) & ~two_valued
+    entry = _like_sizes(root_mean_square / np.sqrt(density), ~dense & (root_mean_square > 0))
+    spread = np.maximum(unit * deviation, _LEAST_SPREAD * root_mean_square)
+    size = np.where(dense, root_mean_square, entry)
+    spread = np.where(dense, spread, size)
+    lengths = unit * np.where(dense, deviation, np.sqrt(squares)) / spread
+    return Scaling(size, spread, means / len(sample) * dense, float(np.linalg.norm(lengths)))
+
+
+def _like_sizes(entry: Floats, sparse: NDArray[np.bool_]) -> Floats:
+    usual = np.quantile(entry[sparse], 0.5, method="lower") if sparse.any() else 1.0
+    unlike = sparse & ((entry > usual * _UNLIKE) | (entry < usual / _UNLIKE))
+    return np.where(unlike, entry, usual)

@@ -1,0 +1,114 @@
+"""From settings to a request that is checked and ready to train on."""
+
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from polyprep.core.errors import InputError
+from polyprep.core.events import Notice, Progress
+from polyprep.core.files import fingerprint
+from polyprep.inputs.labels import LabelInfo
+from polyprep.inputs.streams import Split
+from polyprep.models.kinds import KINDS
+from polyprep.models.learning.devices import choose_device
+from polyprep.models.learning.examples import Examples, SeedData, find_store, own_features
+from polyprep.models.learning.kinds import Trainer, TrainingData
+from polyprep.models.learning.memory import Headroom
+from polyprep.models.learning.protocol import settle_protocol
+from polyprep.runs.checksums import Arrays
+from polyprep.runs.saving import digest
+from polyprep.settings.base import flag_name
+from polyprep.settings.resources import LocalResources
+from polyprep.settings.train import TrainSettings
+from polyprep.store.reader import Store
+
+
+class Setup:
+    """Refuses whatever can be known to fail before any vector is read."""
+
+    def __init__(self, settings: TrainSettings, progress: Progress) -> None:
+        self.settings, self.progress = settings, progress
+        device, self.store = choose_device(settings.device), find_store(settings)
+        self.views = _choose_views(self.store, settings)
+        self.examples = examples = Examples.load(self.store, settings, progress)
+        facts = examples.labels, examples.info, examples.roles
+        self.scorer, self.seeds, sizes = settle_protocol(
+            self.store.name, settings, *facts, progress, examples.times
+        )
+        if device.type == "cuda":
+            torch.cuda.mem_get_info(device)  # starts CUDA, whose context counts against --memory
+        headroom = Headroom.measure(settings)
+        self.data = TrainingData(examples, self.scorer, sizes, device, headroom, progress)
+        self.trainer = self.trainer_with()
+        self._warn_of_unused()
+
+    def trainer_with(self, data: TrainingData | None = None, **changes: Any) -> Trainer:
+        settings = replace(self.settings, **changes)
+        return KINDS[settings.model](data or self.data, settings, self.views)
+
+    def seed_data(self, seed: int, cache: Path) -> SeedData:
+        """Label views that the store does not have for this seed are made in `cache`."""
+        split, store = self.examples.split(self.settings, seed), self.store
+        if (taught := self._taught(split)) is None:
+            return SeedData(seed, split, store)
+        store = taught_store(store, taught, self.examples.info, cache, self.settings, self.progress)
+        return SeedData(seed, split, store, taught)
+
+    def require_label_views(self) -> None:
+        """Refuse if any seed needs label views that cannot be made."""
+        from polyprep.engine.label_views import require_label_views
+
+        for seed in self.seeds:
+            if taught := self._taught(self.examples.split(self.settings, seed)):
+                require_label_views(
+                    self.store, taught["rows"], taught["labels"], self.examples.info
+                )
+
+    def _taught(self, split: Split) -> Arrays | None:
+        """What the label views are made of, if the model reads any."""
+        if not any(view.uses_labels for view in self.trainer.views):
+            return None
+        return {
+            "rows": self.examples.rows[split.train],
+            "labels": self.examples.labels[split.train],
+        }
+
+    def _warn_of_unused(self) -> None:
+        of_any = {f.name for kind in KINDS.values() for r in kind.recipes for f in fields(r)}
+        heeded = {f.name for recipe in self.trainer.recipes for f in fields(recipe)}
+        unused = [name for name in of_any - heeded if getattr(self.settings, name) is not None]
+        if unused:
+            flags = ", ".join(sorted(map(flag_name, unused)))
+            self.progress(Notice(f"--model {self.settings.model} has no use for {flags}.", True))
+
+
+def taught_store(
+    store: Store,
+    taught: Arrays,
+    info: LabelInfo,
+    cache: Path,
+    resources: LocalResources,
+    progress: Progress,
+) -> Store:
+    """`store` with label views of the `taught` rows and labels alone, which are kept in `cache`."""
+    from polyprep.engine.label_views import with_training_labels
+
+    rows, labels = taught["rows"], taught["labels"]
+    folder = cache / fingerprint(digest(rows), digest(labels))
+    return with_training_labels(store, rows, labels, info, folder, resources, progress)
+
+
+def _choose_views(store: Store, settings: TrainSettings) -> list[str]:
+    """The spectral ones first. Order 0 means no graph, so by default it leaves only the first."""
+    names = store.match_views(settings.views)
+    names.sort(key=lambda name: not store.view(name).is_spectral)
+    if settings.order != 0 or settings.views is not None:
+        return names
+    if not (own := own_features(store, names)):
+        raise InputError(
+            f"--order 0 trains on the nodes' own features, and {store.path} has none. Leave it "
+            "out, or choose the views with --views."
+        )
+    return own

@@ -1,0 +1,166 @@
+"""`polyprep tune`: a search on validation scores that ends in a config. It scores no test row."""
+
+import json
+import os
+import tempfile
+from contextlib import closing
+from dataclasses import dataclass, fields, replace
+from importlib.util import find_spec
+from pathlib import Path
+from statistics import mean
+from typing import Any
+
+from polyprep.core.errors import InputError, PolyprepError
+from polyprep.core.events import Advance, Notice, Progress, quiet
+from polyprep.core.files import Location, fingerprint
+from polyprep.core.outputs import output_path
+from polyprep.models.learning.examples import SeedData
+from polyprep.models.learning.memory import scratch_folder
+from polyprep.models.learning.stopping import DivergedError
+from polyprep.models.setup import Setup
+from polyprep.nn.bases import find_basis
+from polyprep.runs.checksums import write_json
+from polyprep.runs.saving import recorded_settings
+from polyprep.settings.inputs import PART_SETTINGS, LabelSettings, listed
+from polyprep.settings.names import Metric
+from polyprep.settings.tune import TuneSettings
+
+Trial = dict[str, Any]  # its settings, and its mean validation score or None if it diverged
+
+
+@dataclass(frozen=True)
+class TuneResult:
+    config: str
+    metric: Metric
+    valid: float
+    trials: int
+    settings: dict[str, Any]
+
+
+def tune(
+    *, config: str | os.PathLike[str] | None = None, progress: Progress = quiet, **options: Any
+) -> TuneResult:
+    """Search for settings of `train`, and write the best to `out`.
+
+    `options` are the flags of `polyprep tune`. Finished trials are kept beside `out`, so the same
+    call carries on, and a larger `trials` extends the search.
+    """
+    if find_spec("optuna") is None:
+        raise InputError("tune needs Optuna. Install it with: pip install optuna")
+    from polyprep.models.search import largest_trials, next_trial
+
+    settings = TuneSettings.load(config, **options)
+    setup = Setup(settings, progress)
+    out = output_path(settings.out or f"{setup.store.name}-tuned.toml")
+    log, ranges = out.with_suffix(".trials.json"), setup.trainer.search_space()
+    space = {name: values for name, values in ranges.items() if getattr(settings, name) is None}
+    if out.suffix.lower() != ".toml":
+        raise InputError(f"--out {out} must end in .toml.")
+    if not space:
+        raise InputError("Every setting that tune searches was given. Leave some open.")
+    identity = _identity(setup)
+    trials = _earlier_trials(out, log, identity, settings.overwrite)
+    for largest in largest_trials(space):
+        setup.trainer_with(**largest)  # refuses now what would not fit later
+    scratch = scratch_folder(settings, setup.store)
+    scratch.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix="polyprep-", dir=scratch) as cache:
+        seeds = [_without_test(setup.seed_data(seed, Path(cache))) for seed in setup.seeds]
+        while len(trials) < settings.trials:
+            best = f"best {_best(setup, trials)['valid']:.4g}" if _scored(trials) else ""
+            progress(Advance("tune", len(trials), settings.trials, "trials", best))
+            chosen = next_trial(setup, space, [(t["settings"], _merit(setup, t)) for t in trials])
+            trials.append({"settings": chosen, "valid": _score(setup, seeds, chosen)})
+            write_json(log, {"search": identity, "trials": trials})
+    progress(Advance("tune", len(trials), len(trials), "trials"))
+    return _write_config(out, setup, trials)
+
+
+def _without_test(seed: SeedData) -> SeedData:
+    return replace(seed, split=seed.split._replace(test=seed.split.test[:0]))
+
+
+def _identity(setup: Setup) -> str:
+    settings, trainer = setup.settings, setup.trainer
+    given = {f.name: getattr(settings, f.name) for r in trainer.recipes for f in fields(r)}
+    fixed = recorded_settings(settings, given)
+    return fingerprint(fixed, setup.seeds, setup.examples.fingerprints(trainer.views))
+
+
+def _earlier_trials(out: Path, log: Path, identity: str, overwrite: bool) -> list[Trial]:
+    try:
+        found = json.loads(log.read_bytes())
+        if found["search"] == identity:
+            return list(found["trials"])
+    except (FileNotFoundError, ValueError, KeyError, TypeError):
+        pass
+    for path in out, log:
+        if path.exists() and not overwrite:
+            raise InputError(
+                f"{path} exists, and is not from a search with this store and these settings. "
+                "Choose another --out, or add --overwrite."
+            )
+    return []
+
+
+def _score(setup: Setup, seeds: list[SeedData], chosen: dict[str, Any]) -> float | None:
+    trainer = setup.trainer_with(replace(setup.data, progress=quiet), **chosen)
+    try:
+        with closing(trainer):
+            return mean(trainer.fit(seed, None, "trial").valid for seed in seeds)
+    except DivergedError:
+        setup.progress(Notice("A trial diverged, and counts as the worst."))
+        return None
+
+
+def _merit(setup: Setup, trial: Trial) -> float:
+    if trial["valid"] is None:
+        return float("-inf")
+    return float(trial["valid"] if setup.scorer.higher_is_better else -trial["valid"])
+
+
+def _scored(trials: list[Trial]) -> bool:
+    return any(trial["valid"] is not None for trial in trials)
+
+
+def _best(setup: Setup, trials: list[Trial]) -> Trial:
+    return max(trials, key=lambda trial: _merit(setup, trial))
+
+
+def _write_config(out: Path, setup: Setup, trials: list[Trial]) -> TuneResult:
+    if not _scored(trials):
+        raise PolyprepError(f"All {len(trials)} trials diverged. Give a lower --learning-rate.")
+    best, store, metric = _best(setup, trials), setup.store, setup.scorer.metric
+    recipe = setup.trainer_with(**best["settings"]).recipe
+    data = (
+        "store",
+        "dataset",
+        "model",
+        "views",
+        *(setting.name for setting in fields(LabelSettings)),
+    )
+    # With another seed, training would be tested on rows that the search validated on.
+    protocol = "split", "seed", "task", "metric", "class_weight"
+    given = {name: getattr(setup.settings, name) for name in (*data, *protocol)}
+    for name in "views", *PART_SETTINGS["labels"], *PART_SETTINGS["splits"]:
+        given[name] = ",".join(listed(given[name])) or None
+    changed = {
+        name: value
+        for name, value in given.items()
+        if isinstance(value, str | int) and value != getattr(TuneSettings, name)
+    }
+    text = (
+        f"# Chosen by `polyprep tune` from {len(trials)} trials.\n"
+        f"# Validation {metric} {best['valid']:.4f}, averaged over --runs {len(setup.seeds)}.\n"
+    )
+    if store.dataset is not None and find_basis(store.basis).adaptive and len(store.views) == 1:
+        made_with = "dataset", "order", "dtype", "self_loops", "transform"
+        text += _toml("precompute", {name: getattr(store, name) for name in made_with})
+    Location.of(out).write((text + _toml("train", changed | recipe)).encode())
+    return TuneResult(str(out), metric, best["valid"], len(trials), recipe)
+
+
+def _toml(table: str, values: dict[str, Any]) -> str:
+    """JSON's strings, numbers and booleans are also TOML's."""
+    lines = (f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in values.items())
+    return f"\n[{table}]\n{''.join(lines)}"

@@ -1,0 +1,74 @@
+"""The settings that the user left open: the published ones, or else common ones."""
+
+from dataclasses import asdict, dataclass, fields
+from typing import Any
+
+from polyprep.models.learning.adam import GROUPS
+from polyprep.paper.fullgraph.published import JACOBI, TUNED
+from polyprep.settings.names import ModelName
+from polyprep.settings.precompute import Transform
+from polyprep.settings.train_full import TrainFullSettings
+
+
+@dataclass(frozen=True, kw_only=True)
+class FullGraphRecipe:
+    model: ModelName
+    transform: Transform
+    order: int = 10
+    hidden: int = 64
+    epochs: int = 2000
+    patience: int = 300
+    input_dropout: float = 0.5
+    dropout: float = 0.5
+    learning_rate: float = 0.01
+    weight_decay: float = 5e-4
+    filter_learning_rate: float = 0.01
+    filter_weight_decay: float = 0.0
+    favard_learning_rate: float = 0.01
+    favard_weight_decay: float = 0.0
+    jacobi: dict[str, float] | None = None  # JacobiConv's a, b and bound. It has no flag
+
+    def recorded(self) -> dict[str, Any]:
+        """The values that shape this model, for its run's record."""
+        return {name: value for name, value in asdict(self).items() if value is not None}
+
+
+UNTUNED_JACOBI = {"a": 1.0, "b": 1.0, "bound": 1.0}
+_BY_MODEL: dict[str, dict[str, Any]] = {
+    "chebnet": {"order": 2},
+    "jacobiconv": {"jacobi": UNTUNED_JACOBI},
+    "sage-lstm": {"hidden": 32},
+}
+# Rows that sum to 1 are small and need large weights, which decay would prevent.
+_ROW_NORMALIZED: dict[str, Any] = {"learning_rate": 0.05, "weight_decay": 0.0}
+
+
+def choose_recipe(
+    settings: TrainFullSettings, dataset: str | None, transform: Transform
+) -> FullGraphRecipe:
+    """`transform` is the data set's own convention."""
+    given = {field.name: getattr(settings, field.name, None) for field in fields(FullGraphRecipe)}
+    given = {name: value for name, value in given.items() if value is not None}
+    chosen: dict[str, Any] = (
+        {"transform": transform} | _published(settings.model, dataset or "") | given
+    )
+    by_input = _ROW_NORMALIZED if chosen["transform"] == "row-normalize" else {}
+    by_model = _BY_MODEL.get(settings.model, {})
+    return FullGraphRecipe(**by_input | by_model | chosen)
+
+
+def _published(model: str, dataset: str) -> dict[str, Any]:
+    tuned = TUNED.get((model, dataset))
+    if tuned is None:
+        return {}
+    found: dict[str, Any] = {
+        "order": tuned.order,
+        "input_dropout": tuned.input_dropout,
+        "dropout": tuned.dropout,
+    }
+    for group, rate, decay in zip(GROUPS, tuned.learning_rates, tuned.weight_decays, strict=False):
+        found |= {f"{group}learning_rate": rate, f"{group}weight_decay": decay}
+    if model == "jacobiconv":
+        found["jacobi"] = dict(zip(UNTUNED_JACOBI, JACOBI[dataset], strict=True))
+        found["transform"] = "row-normalize"  # its authors do so on every set
+    return found

@@ -1,0 +1,143 @@
+"""`reproduce regression`: how fast, and how well, each basis learns a known filter."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from polyprep.core.events import Advance, Progress, quiet
+from polyprep.core.files import Location
+from polyprep.inputs.named.images import filter_images
+from polyprep.models.learning.devices import borrow_torch
+from polyprep.nn import PolynomialFilter
+from polyprep.nn.bases import coordinates, find_basis
+from polyprep.nn.bases.optbasis import lanczos
+from polyprep.nn.shifts import ShiftBuilder
+from polyprep.nn.sparse import FusedSpace
+from polyprep.paper.fullgraph.published import REGRESSION_MSE, Figure
+from polyprep.paper.reproduction.curves import draw_curves
+from polyprep.paper.reproduction.image_signals import Samples, make_samples
+from polyprep.settings.reproduce import RegressionSettings
+
+ORDER, STEPS, TOLERANCE = 10, 500, 1e-4
+_RATES = {"alpha": 0.01, "gamma": 0.05, "sqrt_beta": 0.05}
+_DECAY = 5e-4
+
+
+@dataclass(frozen=True)
+class RegressionResult:
+    """Each mapping goes from a basis's name to a figure over the samples."""
+
+    samples: int
+    mse: dict[str, float]
+    deviation: dict[str, float]
+    steps: dict[str, float]
+    published: dict[str, Figure]
+    closed_form_mse: float
+    closed_form_deviation: float
+    plot: str
+
+
+@dataclass(frozen=True)
+class Projected:
+    """The task in each channel's orthonormal OptBasis, which holds every filter of degree K.
+
+    With h_k = ⟨v_k, y⟩, a filter of coordinates c has the squared error ‖c - h‖² + ‖y‖² - ‖h‖².
+    So a training step is exactly the step on the graph, and does not touch the graph.
+    """
+
+    gamma: Tensor
+    sqrt_beta: Tensor
+    h: Tensor
+    residual: Tensor
+    pixels: int
+
+    @classmethod
+    def of(cls, samples: Samples, self_loops: bool = True) -> "Projected":
+        """The targets' operator has self loops; two of the published runs left them out."""
+        x, y = samples.signals, samples.targets
+        space = FusedSpace(ShiftBuilder(self_loops=self_loops)(samples.edges, None, len(x), x))
+        vectors, gamma, sqrt_beta = lanczos(space, x, ORDER)
+        h = torch.stack([space.dot(vector, y) for vector in vectors])
+        residual = (space.dot(y, y) - h.square().sum(0)).clamp(0)
+        diagonal = torch.stack([*gamma, torch.zeros_like(residual)])
+        return cls(diagonal, torch.stack(sqrt_beta), h, residual, len(x))
+
+    def errors(self, c: Tensor) -> Tensor:
+        """Each sample's mean squared error, over its pixels and three channels."""
+        squared = (c * (self.sqrt_beta > 0) - self.h).square().sum(0) + self.residual
+        return squared.view(-1, 3).mean(1) / self.pixels
+
+    def errors_of(self, layer: PolynomialFilter) -> Tensor:
+        alpha, parameters = layer.polynomial()
+        if layer.adaptive:
+            return self.errors(alpha * self.sqrt_beta[0])  # so that it too starts at x
+        terms = coordinates(layer.basis, self.gamma, self.sqrt_beta, ORDER, **parameters)
+        return self.errors((alpha[:, None] * terms).sum(0))
+
+
+def reproduce_regression(
+    *, config: str | os.PathLike[str] | None = None, progress: Progress = quiet, **options: Any
+) -> RegressionResult:
+    """Learn 60 three-channel image filters in five bases, and draw the convergence curves."""
+    settings = RegressionSettings.load(config, **options)
+    plot, curves = Location.of(settings.out) / "regression.png", {}
+    images = filter_images(settings.data_dir, progress)
+    with borrow_torch(torch.device("cpu"), settings.threads):
+        task = Projected.of(make_samples(images))
+        for done, basis in enumerate(REGRESSION_MSE):
+            progress(Advance("regression", done, len(REGRESSION_MSE), "bases", basis))
+            curves[basis] = learn(starting_filter(basis, task.h.shape[1]), task.errors_of)
+    progress(Advance("regression", len(curves), len(curves), "bases"))
+    best = task.errors(task.h).numpy()
+    plot.write(draw_curves(curves, best))
+    final = {basis: curve[-1] for basis, curve in curves.items()}
+    steps = {basis: float(count_steps(curve).mean()) for basis, curve in curves.items()}
+    return RegressionResult(
+        samples=len(best),
+        mse={name: float(errors.mean()) for name, errors in final.items()},
+        deviation={name: float(errors.std()) for name, errors in final.items()},
+        steps=steps,
+        published=dict(REGRESSION_MSE),
+        closed_form_mse=float(best.mean()),
+        closed_form_deviation=float(best.std()),
+        plot=str(plot),
+    )
+
+
+def starting_filter(basis: Any, channels: int) -> PolynomialFilter:
+    nonnegative = find_basis(basis).sums_to_one
+    layer = PolynomialFilter(channels, ORDER, basis, nonnegative=nonnegative, self_loops=True)
+    return layer.double()
+
+
+def learn(
+    layer: PolynomialFilter, errors_of: Callable[[PolynomialFilter], Tensor], steps: int = STEPS
+) -> NDArray[np.float64]:
+    """The errors as (steps, samples). A sample's error stays put once it has converged.
+
+    Adam treats each parameter alone, so training the samples together changes none of them.
+    """
+    groups = [{"params": [p], "lr": _RATES[name]} for name, p in layer.named_parameters()]
+    optimizer = torch.optim.Adam(groups, weight_decay=_DECAY)
+    curve: list[Any] = []
+    stopped: Any = False
+    while len(curve) < steps and not np.all(stopped):
+        errors = errors_of(layer)
+        now, before = errors.detach().numpy(), curve[-1] if curve else np.inf
+        curve.append(np.where(stopped, before, now))
+        stopped |= abs(now - before) < TOLERANCE
+        optimizer.zero_grad()
+        errors.sum().backward()
+        optimizer.step()
+    return np.stack(curve)
+
+
+def count_steps(curve: NDArray[np.float64]) -> NDArray[np.int64]:
+    """How many errors each sample's training computed before it stopped."""
+    return np.asarray(np.minimum((abs(np.diff(curve, axis=0)) >= TOLERANCE).sum(0) + 2, len(curve)))

@@ -1,1 +1,0 @@
-"""The `train` and `tune` commands, over any kind of model."""

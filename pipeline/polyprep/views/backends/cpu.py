@@ -1,0 +1,193 @@
+"""The CPU back end: a matrix's chunks stream past the compiled kernels, on all threads.
+
+Each chunk finishes the rows that start in it, except the last, which may run on into later chunks.
+The parts of that row are joined afterwards, in order.
+"""
+
+import threading
+from collections.abc import Callable
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from polyprep.settings.names import Precision
+from polyprep.views.backends.interface import Backend, Block, spans
+from polyprep.views.backends.matrix import Chunk, Matrix, Rows
+from polyprep.views.backends.plan import BlockPlan
+from polyprep.views.backends.tiling import FasterWay, multiply_in_rows
+from polyprep.views.kernels import lanczos
+from polyprep.views.kernels.lanczos import Floats, Numbers, Sums
+from polyprep.views.kernels.simd import bits, lanes_of, new_block
+
+
+class _Swept(NamedTuple):
+    """What a pass over a matrix leaves to be finished."""
+
+    results: list[Any]  # of each chunk's finished rows
+    rows: Rows  # the chunks' last rows
+    totals: Sums  # and their neighbours' sums or maxima
+
+
+class CpuBackend(Backend):
+    def __init__(
+        self, precision: Precision, plan: BlockPlan, advance: Callable[[int], None]
+    ) -> None:
+        super().__init__(precision, plan, advance)
+        self._cores, self._direction = threading.Semaphore(plan.threads), -1
+        self._ways: dict[Matrix, FasterWay] = {}
+
+    def _allocate(self, rows: int, width: int, dtype: np.dtype[Any]) -> Block:
+        return new_block(rows, width, dtype)
+
+    def _clear(self, blocks: list[Block]) -> None:
+        parts = [block[span].view(np.uint8) for block in blocks for span in spans(len(block))]
+        self.map(lambda part: part.fill(0), parts)
+
+    def read(self, block: Block, rows: slice, columns: slice) -> Numbers:
+        return np.asarray(block[rows, columns])
+
+    def write(self, block: Block, rows: slice, columns: slice, values: Numbers) -> None:
+        block[rows, columns] = values
+
+    def put(
+        self,
+        block: Block,
+        x: Numbers,
+        first_row: int,
+        first_column: int,
+        offset: Sums,
+        scale: Sums,
+        degrees: Numbers | None = None,
+    ) -> None:
+        put_rows(block[first_row:], first_column, x, offset, scale, degrees)
+
+    def take(
+        self,
+        block: Block,
+        rows: slice | Rows,
+        columns: slice,
+        scale: Numbers | None = None,
+        degrees: Numbers | None = None,
+    ) -> Floats:
+        return take_rows(block, rows, columns, scale, degrees)
+
+    def rescale(self, block: Block, factors: Sums) -> None:
+        lanczos.rescale(bits(block), factors, lanes_of(block))
+
+    def mean(self, matrix: Matrix, source: Block, out: Block, rows: Rows | None = None) -> None:
+        u, lanes = bits(source), lanes_of(source)
+
+        def finish(c: Chunk) -> None:
+            target = bits(out[c.first_row : c.last_row])
+            lanczos.mean_rows(target, c.neighbors, c.weights, c.head, c.counts, c.degrees, u, lanes)
+
+        _, last, totals = self._sweep(matrix, rows, u, finish, np.add)
+        degrees = matrix.degrees[last if rows is None else rows[last]].astype(np.float32)
+        out[last] = totals.astype(np.float32) / np.where(degrees > 0, degrees, 1)[:, None]
+
+    def maximum(self, matrix: Matrix, source: Block, out: Block, rows: Rows | None = None) -> None:
+        u, lanes = bits(source), lanes_of(source)
+
+        def finish(c: Chunk) -> None:
+            target = bits(out[c.first_row : c.last_row])
+            lanczos.maximum_rows(target, c.neighbors, c.head, c.counts, u, lanes)
+
+        _, last, largest = self._sweep(matrix, rows, u, finish, np.maximum)
+        out[last] = np.where(largest > -np.inf, largest, 0)
+
+    def multiply(self, graph: Matrix, blocks: tuple[Block, Block, Block], factors: Floats) -> Sums:
+        u, before, w = map(bits, blocks)
+        rest, way = ((u, before, w), factors, lanes_of(u)), multiply_in_rows
+        if self._plan.tries_tiles:
+            if graph not in self._ways:
+                self._ways[graph] = FasterWay(graph, self._plan.threads)
+            way = self._ways[graph].multiply
+        shares, last, totals = self._sweep(graph, None, u, lambda c: way(c, graph, *rest), np.add)
+        return reduce(np.add, shares, lanczos.finish_rows(last, totals, graph.degrees, *rest))
+
+    def subtract(self, graph: Matrix, w: Block, u: Block, amount: Sums) -> Sums:
+        amounts = amount.astype(np.float32)
+        return self._sum_over_rows(graph, lanczos.subtract, bits(w), bits(u), amounts)
+
+    def inner(self, graph: Matrix, w: Block, u: Block) -> Sums:
+        return self._sum_over_rows(graph, lanczos.inner, bits(w), bits(u))
+
+    def _sum_over_rows(self, graph: Matrix, kernel: Callable[..., Sums], *arrays: Numbers) -> Sums:
+        def share(span: slice) -> Sums:
+            with self._cores:
+                return kernel(*arrays, graph.degrees, span.start, span.stop, lanes_of(arrays[0]))
+
+        # np.sum would add in another order when there is only one channel.
+        return reduce(np.add, self.map(share, spans(graph.rows)))
+
+    def _sweep(
+        self,
+        matrix: Matrix,
+        rows: Rows | None,
+        u: Numbers,
+        finish: Callable[[Chunk], Any],
+        join: np.ufunc,
+    ) -> _Swept:
+        """Call `finish` on every chunk, and gather each chunk's last row with `join`."""
+        lanes = lanes_of(u)
+
+        def gather(chunk: Chunk, start: int, stop: int) -> Sums:
+            out = np.empty(len(lanes))
+            if join is np.add:
+                lanczos.sum_entries(out, chunk.neighbors, chunk.weights, start, stop, u, lanes)
+            else:
+                lanczos.largest_entry(out, chunk.neighbors, start, stop, u, lanes)
+            return out
+
+        def visit(number: int) -> tuple[Sums, tuple[Any, int, Sums] | None]:
+            chunk, own = matrix.chunk(number, rows), None
+            tail = chunk.head + int(chunk.counts[:-1].sum(dtype=np.int64))
+            with self._cores:
+                head = gather(chunk, 0, chunk.head)
+                if len(chunk.counts):
+                    own = finish(chunk), chunk.last_row, gather(chunk, tail, len(chunk.neighbors))
+            self._advance(matrix.size(number) * len(lanes))
+            return head, own
+
+        # Each pass starts where the last ended, with the chunks that the page cache still has.
+        self._direction = direction = -self._direction
+        results, last, totals = [], [], list[Sums]()
+        for head, own in self.map(visit, range(matrix.chunks)[::direction])[::direction]:
+            if totals:
+                totals[-1] = join(totals[-1], head)
+            if own is not None:
+                results.append(own[0])
+                last.append(own[1])
+                totals.append(own[2])
+        return _Swept(results, np.array(last, np.int64), np.reshape(totals, (-1, len(lanes))))
+
+
+def put_rows(
+    block: Numbers, first: int, x: Numbers, offset: Sums, scale: Sums, degrees: Numbers | None
+) -> None:
+    """`Backend.put`, for an array on the host and from its first row."""
+    if len(x) > len(block) or first + x.shape[1] > block.shape[1]:
+        raise IndexError(f"{x.shape} values from column {first} do not fit in {block.shape}.")
+    degrees = np.ones(len(x), np.uint32) if degrees is None else degrees
+    lanczos.put_signal(bits(block), first, signal_bits(x), offset, scale, degrees)
+
+
+def signal_bits(x: Numbers) -> Numbers:
+    """A signal's values as the kernels take them."""
+    return bits(np.require(x, None if x.dtype.kind == "f" else np.float64, ["C", "W"]))
+
+
+def take_rows(
+    block: Numbers,
+    rows: slice | Rows,
+    columns: slice,
+    scale: Numbers | None,
+    degrees: Numbers | None,
+) -> Floats:
+    """`Backend.take`, for an array on the host."""
+    places = np.arange(*rows.indices(len(block))) if isinstance(rows, slice) else rows
+    first, stop, _ = columns.indices(block.shape[1])
+    scale = np.ones(stop - first, np.float32) if scale is None else scale.astype(np.float32)
+    degrees = np.ones(len(places), np.uint32) if degrees is None else degrees
+    return lanczos.take_signal(bits(block), places, first, scale, degrees)

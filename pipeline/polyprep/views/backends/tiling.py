@@ -1,0 +1,89 @@
+"""Multiplying a giant block a tile of rows at a time, where this machine gains by it."""
+
+import time
+from collections.abc import Iterator
+from queue import SimpleQueue
+from statistics import median
+from typing import Any
+
+import numpy as np
+
+from polyprep.store.arrays import even_chunk
+from polyprep.views.backends.matrix import Chunk, Matrix
+from polyprep.views.backends.plan import TILE_SUM_BYTES
+from polyprep.views.kernels import lanczos, radix, tiles
+from polyprep.views.kernels.lanczos import Floats, Numbers, Sums
+from polyprep.views.kernels.simd import lanes_of, new_block
+
+_TRIALS = 15  # chunks that are timed each way
+
+
+def multiply_in_rows(chunk: Chunk, graph: Matrix, *rest: Any) -> Sums:
+    """Finish a chunk's rows but its last. `rest` is `multiply_rows`'s blocks, factors and lanes."""
+    sums, rows = np.zeros((3, len(rest[-1]))), (chunk.first_row, chunk.last_row)
+    entries = chunk.neighbors, chunk.weights, chunk.head
+    lanczos.multiply_rows(sums, *entries, rows, None, graph.counts, graph.degrees, *rest)
+    return sums
+
+
+class Tile:
+    """One thread's room for ordering a chunk's entries, and for their sums."""
+
+    def __init__(self, entries: int, weighted: bool) -> None:
+        self._keys = list(np.empty((2, entries), np.uint64))
+        self._weights = list(np.empty((2, entries), np.float32)) if weighted else [None, None]
+        self._sums = new_block(TILE_SUM_BYTES // 4, 1).ravel()
+
+    def multiply(self, chunk: Chunk, graph: Matrix, *rest: Any) -> Sums:
+        """As `multiply_in_rows`, and with the same bits."""
+        (u, _, _), _, lanes = rest
+        sums, entry = np.zeros((3, len(lanes))), chunk.head
+        for rows in _even_ranges(chunk.first_row, chunk.last_row, len(self._sums) // len(lanes)):
+            counts, entries = graph.counts[slice(*rows)], (chunk.neighbors, chunk.weights, entry)
+            summed = self._sum_short_rows(chunk, entry, counts, u)
+            lanczos.multiply_rows(sums, *entries, rows, summed, graph.counts, graph.degrees, *rest)
+            entry += int(counts.sum(dtype=np.int64))
+        return sums
+
+    def _sum_short_rows(self, chunk: Chunk, entry: int, counts: Numbers, u: Numbers) -> Floats:
+        (keys, spare), (weights, spare_weights) = self._keys, self._weights
+        own = chunk.neighbors[entry:], None if chunk.weights is None else chunk.weights[entry:]
+        keys = keys[: tiles.list_entries(keys, weights, *own, counts, lanczos.RUN)]
+        radix.order_by_column(keys, weights, spare, spare_weights, len(u))
+        out = self._sums[: len(counts) * u.shape[1]].reshape(len(counts), -1)
+        tiles.sum_in_order(out, keys, weights, u, lanes_of(u))
+        return out
+
+
+class FasterWay:
+    """Times rows and tiles on the first chunks, and then keeps to the faster.
+
+    The size from which tiles win depends on the processor and on its pages, and no result does.
+    """
+
+    def __init__(self, graph: Matrix, threads: int) -> None:
+        self._tiles: SimpleQueue[Tile] = SimpleQueue()
+        for _ in range(threads):
+            self._tiles.put(Tile(graph.chunk_entries, graph.weighted))
+        self._seconds: dict[bool, list[float]] = {False: [], True: []}
+
+    def multiply(self, chunk: Chunk, graph: Matrix, *rest: Any) -> Sums:
+        seconds, tile = self._seconds, self._tiles.get()
+        on_trial = min(map(len, seconds.values())) < _TRIALS
+        if on_trial:
+            tiled = len(seconds[True]) < len(seconds[False])
+        else:
+            tiled = median(seconds[True]) < median(seconds[False])
+        try:
+            started = time.perf_counter()
+            sums = (tile.multiply if tiled else multiply_in_rows)(chunk, graph, *rest)
+        finally:
+            self._tiles.put(tile)
+        if on_trial:
+            seconds[tiled].append(time.perf_counter() - started)
+        return sums
+
+
+def _even_ranges(start: int, stop: int, most: int) -> Iterator[tuple[int, int]]:
+    size = even_chunk(stop - start, most)
+    return ((first, min(first + size, stop)) for first in range(start, stop, size))

@@ -1,0 +1,1 @@
+"""The compiled loops of the operators, for the CPU and the GPU."""

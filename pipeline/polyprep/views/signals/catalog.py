@@ -1,0 +1,14 @@
+"""The kinds of signal, by name. A new one is a module in this folder, and an entry here."""
+
+from polyprep.store.stages import StoredStages
+from polyprep.views.signals import degree, features, labels, sketch
+from polyprep.views.signals.signal import Signal
+
+SIGNALS = {kind.name: kind for kind in (features.KIND, degree.KIND, sketch.KIND, labels.KIND)}
+
+
+def open_signal(stages: StoredStages, name: str) -> Signal:
+    record = stages.contents.signals[name]
+    opener = SIGNALS[record.kind].open
+    assert opener is not None
+    return opener(stages, record)

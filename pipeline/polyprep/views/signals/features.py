@@ -1,0 +1,111 @@
+"""The signal `features`: a node type's own columns, transformed."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from polyprep.inputs.named.generator import GeneratedFeatures, GeneratedGraph
+from polyprep.inputs.transforms import Floats, column_scaling
+from polyprep.store.arrays import StoredArray
+from polyprep.store.contents import FEATURES, SPECTRAL, Contents, SignalRecord
+from polyprep.store.grids import feature_units, features_grid, group_channels
+from polyprep.store.stages import StoredStages
+from polyprep.views.kernels import ingest
+from polyprep.views.signals.signal import Signal, SignalKind
+
+
+class _Copied(Signal):
+    """Read from the store's copy."""
+
+    @cached_property
+    def _values(self) -> StoredArray:
+        return self._array("values")
+
+    @cached_property
+    def _statistics(self) -> Floats:
+        return np.asarray(self._array("statistics").read())
+
+    @cached_property
+    def _packing(self) -> Floats:
+        return np.asarray(self._array("packing").read())
+
+    @property
+    def span_rows(self) -> int:
+        return self._values.chunks[0]
+
+    def raw(self, rows: slice, channels: slice) -> NDArray[Any]:
+        (chunk, top), (group, left) = map(divmod, (rows.start, channels.start), self._values.chunks)
+        values = self._values.read_chunk((chunk, group), self._values.chunk_buffer())
+        values = values[top : top + rows.stop - rows.start]
+        values = values[:, left : left + channels.stop - channels.start]
+        values = np.require(values, requirements=["C", "W"])
+        if not self.record.packed:
+            return values
+        out = np.empty(values.shape, self.record.dtype)
+        offset, step = np.ascontiguousarray(self._packing[chunk, :, channels])
+        ingest.unpack_half(out, values.view(np.uint16), offset, step)
+        return out
+
+    def raw_rows(self, nodes: NDArray[np.int64]) -> NDArray[Any]:
+        values = np.asarray(self._values.read(nodes))
+        if not self.record.packed:
+            return values
+        offset, step = self._packing[nodes // self.span_rows].swapaxes(0, 1)
+        return np.asarray(offset + step * values, self.record.dtype)
+
+    def transform(self, channels: slice) -> Floats:
+        if self.record.scaling is not None:
+            return np.array([row[channels] for row in self.record.scaling])
+        return column_scaling(self.record.transform, self._statistics[:, channels])
+
+    def sizes(self, channels: slice) -> Floats:
+        (mean, deviation), (offset, scale) = self._statistics[:, channels], self.transform(channels)
+        return np.asarray(np.hypot(mean - offset, deviation) * scale)
+
+    def _array(self, name: str) -> StoredArray:
+        stage = self.stages.contents.stage_for(FEATURES, self.record.node_type)
+        return self.stages.array(stage, name)
+
+
+class _Generated(Signal):
+    """Made from a seed when they are needed."""
+
+    @cached_property
+    def _features(self) -> GeneratedFeatures:
+        return GeneratedGraph.parse(str(self.record.generated)).features()
+
+    def raw(self, rows: slice, channels: slice) -> NDArray[Any]:
+        return self._features.block(rows, channels)
+
+    def raw_rows(self, nodes: NDArray[np.int64]) -> NDArray[Any]:
+        channels = slice(0, self.record.channels)
+        return np.concatenate([self.raw(slice(n, n + 1), channels) for n in nodes.tolist()])
+
+
+def _declare(contents: Contents, node_type: str) -> Contents:
+    """The record comes from the input. Its copy is made only once a view needs it."""
+    record = contents.signals[contents.signal_name(FEATURES, node_type)]
+    nodes = contents.node_types[node_type].nodes
+    grid = features_grid(nodes, record.channels, group_channels(contents.nodes, record.channels))
+    units = 0 if record.generated else feature_units(grid, nodes)
+    return contents.with_stage(
+        contents.stage_for(FEATURES, node_type), record.fingerprint, grid, units
+    )
+
+
+def _open(stages: StoredStages, record: SignalRecord) -> Signal:
+    return (_Generated if record.generated else _Copied)(stages, record)
+
+
+KIND = SignalKind(
+    name=FEATURES,
+    declare=_declare,
+    open=_open,
+    exists=lambda contents, node_type: (
+        contents.signal_name(FEATURES, node_type) in contents.signals
+    ),
+    alone=SPECTRAL,
+    has_maximum=True,
+)

@@ -1,0 +1,91 @@
+"""The signal `labels`: what the training rows of one split are labelled with.
+
+It is sparse, so it has an operator of its own, which also keeps a node's label from itself.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from polyprep.core.files import fingerprint
+from polyprep.inputs.drawn_splits import stratified_split
+from polyprep.inputs.labels import TRAIN, LabelInfo, is_labeled
+from polyprep.store.contents import LABELS, NODES, Contents, SignalRecord
+from polyprep.store.stages import StoredStages
+from polyprep.views.signals.signal import SignalKind
+
+
+class TrainingLabels(NamedTuple):
+    rows: NDArray[np.int64]  # of the store, ascending
+    labels: NDArray[Any]  # (rows, columns), coded as `info` says
+    info: LabelInfo
+
+    def cells(self, names: list[str], channels: slice) -> tuple[Any, Any, Any]:
+        """The values that are not zero, by row: each one's place in `rows`, channel and value.
+
+        `names` are the signal's channels. Those of `channels` are given, counted from its start.
+        """
+        place = {name: at - channels.start for at, name in enumerate(names)}
+        own = np.array([place.get(name, -1) for name in label_channels(self.info)])
+        own[own >= channels.stop - channels.start] = -1
+        if self.info.classes:
+            found = own[self.labels[:, 0].astype(np.int64)]
+            rows = np.flatnonzero(found >= 0)
+            return rows, found[rows], np.ones(len(rows))
+        wanted = np.flatnonzero(own >= 0)
+        if self.info.task == "regression":
+            targets = self.labels[:, wanted // 2]
+            values = np.where(wanted % 2, ~np.isnan(targets), np.nan_to_num(targets))
+        else:
+            values = np.nan_to_num(self.labels[:, wanted])
+        rows, columns = np.nonzero(values)
+        return rows, own[wanted][columns], values[rows, columns]
+
+
+def label_channels(info: LabelInfo) -> list[str]:
+    """One for each class or yes/no column. A target has two: its mean, and the share known."""
+    if info.classes:
+        return [f"{info.columns[0]}={name}" for name in info.classes]
+    if info.task == "regression":
+        return [name for column in info.columns for name in (column, f"{column}:known")]
+    return list(info.columns)
+
+
+def own_training_labels(stages: StoredStages) -> TrainingLabels:
+    """Those of the store's first split, or of the one that training draws when it has none."""
+    info, labels = stages.contents.label_info, stages.array(NODES, "labels").read()
+    assert info is not None
+    if stages.contents.splits:
+        roles = stages.array(NODES, "splits").read(width=1)[:, 0]
+        rows = np.flatnonzero((roles == TRAIN) & is_labeled(labels))
+    else:
+        rows = stratified_split(labels, info, seed=0)[0]
+    return TrainingLabels(rows, labels[rows], info)
+
+
+def label_record(contents: Contents, info: LabelInfo, state: str) -> SignalRecord:
+    """`state` is a fingerprint of the training labels."""
+    names = label_channels(info)
+    return SignalRecord(
+        kind=LABELS,
+        node_type=contents.target,
+        channels=len(names),
+        channel_names=names,
+        fingerprint=fingerprint(LABELS, state),
+    )
+
+
+def _declare(contents: Contents, node_type: str) -> Contents:
+    assert contents.label_info is not None
+    state = contents.fingerprint_of(NODES)
+    return contents.with_signal(label_record(contents, contents.label_info, state))
+
+
+KIND = SignalKind(
+    name=LABELS,
+    declare=_declare,
+    open=None,
+    exists=lambda contents, node_type: node_type == contents.target and bool(contents.labels),
+    along_paths=LABELS,
+)

@@ -1,0 +1,76 @@
+"""What a signal is, and how a kind of signal declares itself."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from polyprep.inputs.transforms import Floats
+from polyprep.store.contents import Contents, SignalRecord
+from polyprep.store.grids import SPAN_ROWS
+from polyprep.store.stages import StoredStages
+
+
+class SignalRows(Protocol):
+    """As much of a `Signal` as it takes to fill a block."""
+
+    @property
+    def spans(self) -> list[slice]: ...
+
+    def raw(self, rows: slice, channels: slice) -> NDArray[Any]: ...
+
+    def transform(self, channels: slice) -> Floats: ...
+
+
+@dataclass(frozen=True)
+class Signal(ABC):
+    """x = (raw - offset)·scale, for each node of one type. It travels to the workers."""
+
+    stages: StoredStages
+    record: SignalRecord
+
+    @property
+    def nodes(self) -> int:
+        return self.stages.contents.node_types[self.record.node_type].nodes
+
+    @property
+    def span_rows(self) -> int:
+        return SPAN_ROWS // 8
+
+    @property
+    def spans(self) -> list[slice]:
+        """The ranges of rows in which it is best read."""
+        size = self.span_rows
+        return [slice(at, min(at + size, self.nodes)) for at in range(0, self.nodes, size)]
+
+    @abstractmethod
+    def raw(self, rows: slice, channels: slice) -> NDArray[Any]:
+        """Rows within one of `spans`, for channels within one group."""
+
+    @abstractmethod
+    def raw_rows(self, nodes: NDArray[np.int64]) -> NDArray[Any]:
+        """Every channel of a few nodes."""
+
+    def transform(self, channels: slice) -> Floats:
+        """The offset and the scale."""
+        return np.repeat([[0.0], [1.0]], channels.stop - channels.start, axis=1)
+
+    def sizes(self, channels: slice) -> Floats:
+        """Roughly each channel's root mean square, which keeps half precision in range."""
+        return np.ones(channels.stop - channels.start)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SignalKind:
+    name: str
+    # Adds a node type's signal, and the stages that it reads, unless they are there already.
+    declare: Callable[[Contents, str], Contents]
+    open: Callable[[StoredStages, SignalRecord], Signal] | None  # None if its operator reads it
+    exists: Callable[[Contents, str], bool] = lambda contents, node_type: True
+    alone: str | None = None  # the operator of its view with no steps, if it has one
+    along_paths: str = "mean"
+    has_maximum: bool = False  # whether the neighbours' maximum is worth having
+    node_bytes: int = 0  # the memory that it holds for each node while it is read

@@ -1,0 +1,120 @@
+"""The whole precompute with --device cuda, against float64 mathematics."""
+
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+import polyprep
+from graph_reference import bits, gram_schmidt, operator, powers, worst_vector_error
+from interruptions import resume, stop_after_hop
+from path_reference import along, step_matrix
+from polyprep.engine.opening import needs_for
+from polyprep.views.backends.plan import device_memory_needed
+from servers import dask_cluster
+
+pytestmark = pytest.mark.usefixtures("cuda")
+NODES, ORDER, ERRORS = 100, 3, {"single": 1e-5, "half": 2e-3}
+RNG = np.random.default_rng(0)
+# Node 40 is a hub whose row crosses from one slab to the next, and the last ten are isolated.
+EDGES = np.c_[RNG.integers(0, 90, (2, 150)), [np.full(90, 40), np.arange(90)]]
+WEIGHTS = RNG.uniform(0.2, 3, EDGES.shape[1]).astype(np.float32)
+X = RNG.standard_normal((NODES, 4), np.float32) * np.float32([1, 1e9, 1e-9, 0])
+
+
+def job(folder, precision, weighted=True, **more):
+    columns = {"source": EDGES[0], "target": EDGES[1]} | ({"w": WEIGHTS} if weighted else {})
+    given = {"edges": pa.table(columns), "features": X, "weight_column": "w" if weighted else None}
+    return (
+        given | {"order": ORDER, "precision": precision, "device": "cuda", "store": folder} | more
+    )
+
+
+def assert_right(result, weighted=True):
+    p = operator(EDGES, NODES, weights=WEIGHTS if weighted else None)
+    found, expected = polyprep.open_store(result).read(), gram_schmidt(p, X, ORDER)[0]
+    assert worst_vector_error(found, expected) < ERRORS[result.precision]
+    assert polyprep.verify(result).ok
+
+
+@pytest.mark.parametrize(("precision", "weighted"), [("single", False), ("half", True)])
+def test_a_held_graph_and_a_streamed_one_that_resumes_give_the_same_bits(
+    tmp_path, monkeypatch, cuda, precision, weighted
+):
+    held = polyprep.precompute(**job(tmp_path / "held", precision, weighted))
+    assert held.plan.device_holds_graph
+    assert_right(held, weighted)
+
+    options = job(tmp_path / "streamed", precision, weighted)
+    demand = replace(needs_for(**options).work[0].demand(0), device="cuda")
+    room = device_memory_needed(demand, 4)
+    monkeypatch.setattr(cuda, "free_bytes", lambda: room)
+    monkeypatch.setattr("polyprep.views.backends.plan._HELD_GRAPH_GAIN", 1)
+    stop_after_hop(2, **options)
+    streamed = resume(**options)
+    assert not streamed.plan.device_holds_graph
+    assert bits(streamed) == bits(held)
+
+
+@pytest.mark.parametrize(("first", "second"), [("cpu", "cuda"), ("cuda", "cpu")])
+def test_a_job_begun_on_one_device_finishes_on_the_other(tmp_path, first, second):
+    stop_after_hop(2 if first == "cpu" else 1, **job(tmp_path, "half", device=first))
+    assert_right(resume(**job(tmp_path, "half", device=second)))
+
+
+@pytest.mark.parametrize(("precision", "weighted"), [("single", True), ("half", False)])
+def test_paths_at_some_nodes(tmp_path, precision, weighted):
+    views, kept = ["features/~edges/edges", "features/edges:max"], [0, 7, 40, 41, 89, 99]
+    options = job(tmp_path, precision, weighted, directed=True, views=views, nodes=kept)
+    store, weights = polyprep.open_store(polyprep.precompute(**options)), WEIGHTS
+    matrices = {
+        step: step_matrix(pairs.T.tolist(), (NODES, NODES), weights if weighted else None)
+        for step, pairs in {"edges": EDGES, "~edges": EDGES[::-1]}.items()
+    }
+    for view in views:
+        errors = abs(store.read(view=view)[:, 0] - along(view, {"features": X}, matrices)[kept])
+        assert (errors <= ERRORS[precision] * abs(X).max(axis=0)).all()
+
+
+@pytest.fixture
+def real_card(cuda, monkeypatch):
+    if cuda.INTERPRETED:
+        pytest.skip("too large for the interpreter")
+    monkeypatch.undo()
+
+
+@pytest.mark.parametrize(("precision", "error"), [("single", 1e-4), ("half", 1e-2)])
+def test_a_hub_of_degree_one_million(tmp_path, real_card, precision, error):
+    nodes = 1_000_001
+    edges = np.c_[RNG.integers(0, nodes, (2, 1_200_000)), [np.full(nodes, 7), np.arange(nodes)]]
+    x = np.stack([np.ones(nodes), np.arange(nodes) == 5, RNG.normal(size=nodes)], 1, dtype="f4")
+    options = {"order": 10, "precision": precision, "device": "cuda", "store": tmp_path}
+    store = polyprep.open_store(polyprep.precompute(edges=edges, features=x, **options))
+    errors = np.linalg.norm(store.read("monomial") - powers(operator(edges, nodes), x, 10), axis=0)
+    assert (errors < error * np.linalg.norm(x, axis=0)).all()
+
+
+def test_each_worker_takes_blocks_and_the_bits_stay(tmp_path, real_card):
+    options = {"dataset": "generated:nodes=3e5,channels=64,labeled=0.01", "device": "cuda"}
+    alone = polyprep.precompute(**options, store=tmp_path / "alone")
+    with dask_cluster(tmp_path, workers=2, memory="4GiB") as cluster:
+        shared = polyprep.precompute(**options, store=tmp_path / "s", scheduler=cluster.address)
+    assert (alone.plan.blocks, shared.plan.blocks) == (1, 2)
+    assert bits(shared) == bits(alone)
+
+
+def test_the_cards_memory_stays_within_the_plan(tmp_path, real_card, cuda, monkeypatch):
+    import torch
+
+    name = "generated:nodes=4e6,channels=32,labeled=0.01"
+    options, results = {"dataset": name, "order": 3, "precision": "half", "device": "cuda"}, []
+    for room in 4 * 2**30, 1130 * 2**20:
+        monkeypatch.setattr(cuda, "free_bytes", lambda room=room: room)
+        torch.cuda.empty_cache()
+        torch.cuda.reset_peak_memory_stats()
+        before = torch.cuda.memory_reserved()
+        results.append(result := polyprep.precompute(**options, store=tmp_path / str(room)))
+        assert torch.cuda.max_memory_reserved() - before <= result.plan.peak_device_bytes <= room
+    assert [result.plan.device_holds_graph for result in results] == [True, False]
+    assert bits(results[0]) == bits(results[1])
