@@ -67,5 +67,8 @@ def test_help_shows_the_settings_as_keywords():
 
 
 def test_the_benchmarks_find_what_they_import():
-    scripts = sorted((Path(__file__).parents[1] / "benchmarks").glob("*.py"))
-    assert all(importlib.import_module(script.stem).__doc__ for script in scripts)
+    root = Path(__file__).parents[1]
+    for script in sorted(root.glob("benchmarks/**/*.py")):
+        assert importlib.import_module(
+            ".".join(script.relative_to(root).with_suffix("").parts)
+        ).__doc__

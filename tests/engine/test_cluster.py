@@ -13,8 +13,8 @@ import fsspec
 import pytest
 
 import polyprep
+from benchmarks.measuring import POLYPREP
 from graph_reference import as_flags, bits, interrupt_at, random_input, redone, save_input
-from measuring import POLYPREP
 from polyprep.core.events import quiet
 from polyprep.core.files import Location, fingerprint, format_1_identities
 from polyprep.engine.execution.cluster import open_cluster

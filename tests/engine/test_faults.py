@@ -14,8 +14,8 @@ import psutil
 import pytest
 
 import polyprep
+from benchmarks.measuring import POLYPREP
 from graph_reference import as_flags, bits, random_input, redone, save_input
-from measuring import POLYPREP
 from polyprep.views.spectral.checkpoints import worth_saving
 from servers import dask_cluster, wait_until
 

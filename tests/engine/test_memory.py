@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import polyprep
+from benchmarks.measuring import POLYPREP, measure
 from graph_reference import as_flags, save_input
-from measuring import POLYPREP, measure
 
 CAP = 800 * 2**20
 

@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 from torch.utils.data import DataLoader
 
 import polyprep
+from benchmarks.measuring import POLYPREP, measure
 from graph_reference import powers
-from measuring import POLYPREP, measure
 from polyprep.core.events import quiet
 from polyprep.core.sizes import MIB
 from polyprep.inputs.streams import Split

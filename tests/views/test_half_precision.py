@@ -11,13 +11,13 @@ import pytest
 from distributed import Client, LocalCluster
 
 import polyprep
+from benchmarks.precompute.rounding import chebyshev_errors, hub_graph
 from graph_reference import bits, operator, powers, precomputed, random_input, save_input
 from interruptions import resume, stop_after_hop
 from polyprep.engine.opening import needs_for
 from polyprep.inputs.in_memory import load_graph
 from polyprep.settings.inputs import InputSettings
 from polyprep.views.backends.plan import memory_needed
-from rounding import chebyshev_errors, hub_graph
 
 
 @pytest.mark.parametrize("name", ["cora", "chameleon", "minesweeper"])

@@ -1,6 +1,7 @@
 """The three-term recurrence on a block of channels, in place.
 
-This is the `optbasis` and `favard` rules of `polyprep.nn.bases`, arranged to hold two vectors and to
+This is the `optbasis` and `favard` rules of `polyprep.nn.bases`, arranged to hold two vectors and
+to
 pass over them twice a hop. Vectors are left unnormalised: `scales` holds their inverse lengths.
 
 In half precision every vector is held times a power of two, the largest that cannot overflow

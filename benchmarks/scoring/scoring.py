@@ -1,6 +1,6 @@
 """`score` by id beside `predict(nodes=...)`, on a generated store under a memory cap.
 
-    python benchmarks/scoring.py --nodes 5000000 --memory 1GiB
+    python -m benchmarks.scoring.scoring --nodes 5000000 --memory 1GiB
 
 The store has text ids, 16 channels and order 3, so that making it takes little of the time.
 Scoring runs in a process of its own, whose peak memory includes building the lookup.
@@ -18,7 +18,7 @@ import psutil
 import pyarrow as pa
 from pyarrow import compute, parquet
 
-from measuring import GIB, machine, measure
+from benchmarks.measuring import GIB, machine, measure
 
 CHANNELS, ORDER, LABELLED = 16, 3, 20_000
 

@@ -1,6 +1,6 @@
 """One multiply of 128 channels on a GPU, beside torch's sparse multiply and a plain copy.
 
-python benchmarks/gpu_kernel.py [--nodes 11105996]
+python -m benchmarks.precompute.gpu_kernel [--nodes 11105996]
 
 With TRITON_INTERPRET=1 it runs on the CPU, which proves only that it runs.
 """
@@ -12,8 +12,7 @@ import warnings
 import numpy as np
 import torch
 
-import fixtures
-import measuring
+from benchmarks import fixtures, measuring
 from polyprep.store.matrices import GraphArrays
 
 CHANNELS = 128

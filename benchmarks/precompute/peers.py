@@ -1,6 +1,7 @@
 """The whole job beside its peers: each a process, from files on disk to K=10 saved rows.
 
-python benchmarks/peers.py [--nodes 1000000] [--repeats 3] [--device cuda] [--plot FILE.png]
+python -m benchmarks.precompute.peers [--nodes 1000000] [--repeats 3] [--device cuda] [--plot
+FILE.png]
 
 The contenders take turns, and all run equally often. GraphBLAS needs
 `pip install python-graphblas`; `--peers pyg torch` leaves it out.
@@ -19,9 +20,9 @@ from statistics import median
 import numpy as np
 
 import polyprep
-from ceiling import bare_seconds
-from fixtures import save_graph
-from measuring import GIB, POLYPREP, Measured, machine, measure, stage_seconds
+from benchmarks.fixtures import save_graph
+from benchmarks.measuring import GIB, POLYPREP, Measured, machine, measure, stage_seconds
+from benchmarks.precompute.ceiling import bare_seconds
 
 PRECISIONS = {"half": "polyprep, half", "single": "polyprep, single"}
 PEERS = {"graphblas": "GraphBLAS powers", "torch": "Lanczos in torch", "pyg": "PyG SIGN"}

@@ -1,6 +1,6 @@
 """What `score_new` costs in accuracy, beside a new precompute.
 
-    python benchmarks/new_nodes.py cora pubmed minesweeper [--signals all]
+    python -m benchmarks.scoring.new_nodes cora pubmed minesweeper [--signals all]
 
 A tenth of the nodes are left out of the store and of training. They are then scored by
 `score_new`, which knows only their edges to the other nodes, and by `predict` on a store of the

@@ -1,6 +1,6 @@
 """The basis stage in both precisions under one memory cap, beside a bare float32 gather.
 
-python benchmarks/precision.py [--scale 0.1]
+python -m benchmarks.precompute.precision [--scale 0.1]
 
 The graph is generated, as a fraction of ogbn-papers100M's shape. The cap is that fraction of 15GiB,
 which holds one cache line of each vector: 32 channels in half precision, and 16 in single.
@@ -10,9 +10,9 @@ import argparse
 import json
 import tempfile
 
-from ceiling import bare_seconds
-from fixtures import papers100m, scaled_memory
-from measuring import GIB, POLYPREP, machine, measure, stage_seconds
+from benchmarks.fixtures import papers100m, scaled_memory
+from benchmarks.measuring import GIB, POLYPREP, machine, measure, stage_seconds
+from benchmarks.precompute.ceiling import bare_seconds
 
 
 def main() -> None:

@@ -1,6 +1,6 @@
 """Everything that needs a GPU, from generated data, in under ten minutes.
 
-python benchmarks/gpu.py [tests] [kernel] [job] [training] [--rehearse]
+python -m benchmarks.precompute.gpu [tests] [kernel] [job] [training] [--rehearse]
 
 It needs the development dependencies, about 40 GB of GPU memory and 20 GB of disk. --rehearse runs
 the same scripts on the CPU at a tiny size, in Triton's interpreter, where times mean nothing.
@@ -13,17 +13,21 @@ import sys
 import time
 from pathlib import Path
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 # For each part: its command, and its flags on a GPU and in a rehearsal.
 PARTS = {
     "tests": ("-m pytest -q -k cuda", "--numprocesses 8 --dist worksteal", "tests/views"),
-    "kernel": ("benchmarks/gpu_kernel.py", "", "--nodes 40"),
+    "kernel": ("-m benchmarks.precompute.gpu_kernel", "", "--nodes 40"),
     "job": (
-        "benchmarks/peers.py --device cuda --peers pyg",
+        "-m benchmarks.precompute.peers --device cuda --peers pyg",
         "--nodes 4000000",
         "--nodes 300 --order 1 --repeats 1",
     ),
-    "training": ("benchmarks/training.py", "--device cuda", "--device cpu --nodes 2000 --epochs 1"),
+    "training": (
+        "-m benchmarks.models.training",
+        "--device cuda",
+        "--device cpu --nodes 2000 --epochs 1",
+    ),
 }
 
 

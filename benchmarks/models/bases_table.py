@@ -23,7 +23,7 @@ SPLITS = {
     "minesweeper": "default",
 }
 MODELS = {"no graph": {"order": 0}} | {name: {"basis": name} for name in BASES}
-CONFIGS = Path(__file__).parent.parent / "configs"
+CONFIGS = Path(__file__).parents[2] / "configs"
 
 
 def interval(result):

@@ -1,6 +1,6 @@
 """Joins an edge table to a node table on generated string ids, beside a pandas merge.
 
-    python benchmarks/id_join.py [--nodes 20000000] [--edges 20000000] [--memory 1GiB]
+    python -m benchmarks.inputs.id_join [--nodes 20000000] [--edges 20000000] [--memory 1GiB]
         [--only polyprep|pandas|precompute]
 
 Each contender is a whole process that goes from two CSV files to node positions on disk. The last
@@ -16,7 +16,7 @@ from pathlib import Path
 
 import numpy as np
 
-from measuring import GIB, POLYPREP, machine, measure
+from benchmarks.measuring import GIB, POLYPREP, machine, measure
 
 ROWS = 1_000_000
 DIGITS = np.frombuffer(b"0123456789abcdef", np.uint8)
@@ -98,7 +98,16 @@ def run_one(name, folder, memory):
 def compare(folder, options):
     answer, results = generate(folder, options.nodes, options.edges), {}
     for name in [name for name in JOINS if name in options.only]:
-        command = [sys.executable, __file__, "--memory", options.memory, "--run", name, folder]
+        command = [
+            sys.executable,
+            "-m",
+            __spec__.name,
+            "--memory",
+            options.memory,
+            "--run",
+            name,
+            folder,
+        ]
         results[f"{name} join"] = result = measure(command)
         if result.output.strip() != answer:
             sys.exit(f"The {name} join gave wrong positions.")

@@ -1,6 +1,6 @@
 """The main table of docs/results/accuracy.md: two commands and no tuning, on public data sets.
 
-    python benchmarks/accuracy.py [SET ...] [--splits N] [--models default,half,mlp,blend]
+    python -m benchmarks.models.accuracy [SET ...] [--splits N] [--models default,half,mlp,blend]
 
 `default` is precompute and train with no further flags, and `half` adds --precision half. `mlp`
 and `blend` train on a store made with --signals all. Stores and scores are kept under --work, so
@@ -17,8 +17,8 @@ from pathlib import Path
 from statistics import mean, median, stdev
 
 import polyprep
-from accuracy_sets import SETS
-from measuring import machine
+from benchmarks.measuring import machine
+from benchmarks.models.accuracy_sets import SETS
 
 STORES = {"default": {}, "half": {"precision": "half"}, "all": {"signals": "all"}}
 # Each column's store and --model.

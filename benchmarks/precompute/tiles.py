@@ -1,6 +1,6 @@
 """A giant graph's multiply, row by row and in tiles, without the giant graph.
 
-python benchmarks/tiles.py [--nodes 111059956] [--width 32]
+python -m benchmarks.precompute.tiles [--nodes 111059956] [--width 32]
 
 A sample of rows is multiplied by a full-size block of float16 channels, on all cores, by the real
 kernels. The time for tiles includes ordering their entries. The full size takes 8 GB of memory.
@@ -17,7 +17,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from measuring import machine
+from benchmarks.measuring import machine
 from polyprep.views.backends.matrix import Chunk
 from polyprep.views.backends.tiling import Tile, multiply_in_rows
 from polyprep.views.kernels.simd import bits, new_block

@@ -1,6 +1,6 @@
 """Path views of a generated graph of users, items and shops: beside scipy and torch, and killed.
 
-python benchmarks/typed_graph.py [--nodes 5000000] [--memory 2GiB]
+python -m benchmarks.views.typed_graph [--nodes 5000000] [--memory 2GiB]
 """
 
 import argparse
@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 import polyprep
-from measuring import GIB, POLYPREP, Measured, machine, measure
+from benchmarks.measuring import GIB, POLYPREP, Measured, machine, measure
 
 CHANNELS, EDGES_A_NODE, LABELLED = 64, 14, 0.1
 MEANS = "*.features/*s"  # every relation's name ends in s, and no maximum's does

@@ -1,6 +1,7 @@
 """A generated graph of ogbn-papers100M's shape, through the real commands, with a kill -9.
 
-python benchmarks/full_scale.py [--scale 1.0] [--precision half] [--memory 8.5GiB] [--folder .]
+python -m benchmarks.precompute.full_scale [--scale 1.0] [--precision half] [--memory 8.5GiB]
+[--folder .]
 
 It precomputes, is killed in the basis stage, resumes, checks v_1 and v_2 against the generator,
 times a bare gather of the same work, and trains for two epochs. The inputs are never saved.
@@ -18,11 +19,11 @@ from contextlib import suppress
 from pathlib import Path
 
 import polyprep
-import source_check
-from ceiling import bare_seconds
-from fixtures import papers100m, scaled_memory
-from journal import Journal
-from measuring import GIB, POLYPREP, machine
+from benchmarks.fixtures import papers100m, scaled_memory
+from benchmarks.measuring import GIB, POLYPREP, machine
+from benchmarks.precompute import source_check
+from benchmarks.precompute.ceiling import bare_seconds
+from benchmarks.precompute.journal import Journal
 
 ORDER = 10
 # Hop 8 of 10, in the fourth of eight groups: late enough in a block to follow any checkpoint.

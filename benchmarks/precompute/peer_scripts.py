@@ -1,6 +1,6 @@
 """The usual ways to do the job, each run by peers.py as a process of its own.
 
-python benchmarks/peer_scripts.py pyg|torch|graphblas FOLDER ORDER cpu|cuda
+python -m benchmarks.precompute.peer_scripts pyg|torch|graphblas FOLDER ORDER cpu|cuda
 """
 
 import sys

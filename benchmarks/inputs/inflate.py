@@ -1,6 +1,6 @@
 """Reading a deflated npz in papers100M's layout: polyprep's streams beside np.load and bare ISA-L.
 
-    python benchmarks/inflate.py [--gigabytes 3] [--folder DIR]
+    python -m benchmarks.inputs.inflate [--gigabytes 3] [--folder DIR]
 
 The fixture is generated, at two sizes so that the rates show whether time is linear. It needs
 about two thirds of its size on disk, and np.load needs as much in memory.

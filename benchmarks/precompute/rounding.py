@@ -1,6 +1,6 @@
 """What half precision costs: the error of T_k(P)x for k ≤ 10, as a share of ‖x‖.
 
-python benchmarks/rounding.py [--data-dir DIR]
+python -m benchmarks.precompute.rounding [--data-dir DIR]
 """
 
 import argparse
@@ -11,7 +11,7 @@ import numpy as np
 import scipy.sparse as sp
 
 import polyprep
-from peer_scripts import normalized
+from benchmarks.precompute.peer_scripts import normalized
 from polyprep.core.events import quiet
 from polyprep.inputs.in_memory import load_graph
 from polyprep.settings.inputs import InputSettings

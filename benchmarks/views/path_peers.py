@@ -1,6 +1,6 @@
 """The path views of typed_graph.py, as one would make them in memory with scipy or torch.
 
-python benchmarks/path_peers.py scipy|torch FOLDER VIEW...
+python -m benchmarks.views.path_peers scipy|torch FOLDER VIEW...
 
 Like polyprep, it shares prefixes and takes a last step for the kept rows alone. It prints the
 seconds that the views took once the matrices were built.

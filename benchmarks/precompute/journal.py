@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 
-from measuring import GIB, Measured, measure
+from benchmarks.measuring import GIB, Measured, measure
 from polyprep.core.files import Location
 
 _LOG_SECONDS, _LOOK_SECONDS = 2.0, 0.25

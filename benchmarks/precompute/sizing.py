@@ -1,6 +1,6 @@
 """Projections of the basis stage on clusters: the planner, and this machine's gather rate.
 
-python benchmarks/sizing.py [--cores 16] [--memory 64GiB]
+python -m benchmarks.precompute.sizing [--cores 16] [--memory 64GiB]
 
 Measuring the rate takes 8 GB of memory.
 """
@@ -9,13 +9,13 @@ import argparse
 import math
 import tempfile
 
-from measuring import machine
+from benchmarks.measuring import machine
+from benchmarks.precompute.tiles import rates
 from polyprep.core.machine import Machine
 from polyprep.core.sizes import format_size, memory_budget
 from polyprep.engine.opening import needs_for
 from polyprep.engine.plan import make_plan
 from polyprep.views.kernels.simd import CACHE_LINE_BYTES
-from tiles import rates
 
 GRAPHS = {"papers100M": {}, "MAG240M": {"paths": 0}, "igb-full": {}}
 

@@ -1,6 +1,6 @@
 """Times training epochs beside TensorDataset + DataLoader, on rows of papers100M's shape.
 
-    python benchmarks/training.py [--nodes 130000] [--epochs 3] [--device auto] [--threads N]
+    python -m benchmarks.models.training [--nodes 130000] [--epochs 3] [--device auto] [--threads N]
 
 The graph is generated, with 128 channels, K=10 and 172 classes. Each figure is the median epoch,
 and the loops take turns. The streamed copy is dropped from the page cache before each epoch.

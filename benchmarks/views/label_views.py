@@ -1,6 +1,6 @@
 """The label views beside the features' basis, on a generated part of papers100M's shape.
 
-python benchmarks/label_views.py [--scale 0.1] [--precision half]
+python -m benchmarks.views.label_views [--scale 0.1] [--precision half]
 """
 
 import argparse
@@ -8,7 +8,7 @@ import json
 import tempfile
 from pathlib import Path
 
-from measuring import GIB, POLYPREP, machine, measure
+from benchmarks.measuring import GIB, POLYPREP, machine, measure
 
 NODES, EDGES, LABELLED, CLASSES = 111_059_956, 1_615_685_872, 1_546_782, 172
 
