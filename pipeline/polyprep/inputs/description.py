@@ -16,6 +16,8 @@ class TextFormat:
     header: str = "auto"  # or yes or no
     decimal: str = "auto"  # or point or comma
     encoding: str = "utf-8"
+    date_format: str | None = None
+    escape: str | None = None
     named_columns: tuple[str, ...] = ()  # those that the user names, which mark a row as the header
     part: str = ""  # what the file is to the command line, such as "edges"
 

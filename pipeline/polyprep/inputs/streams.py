@@ -23,8 +23,14 @@ from polyprep.settings.precompute import Transform
 # No batch is larger than this, and a stream holds no more than a few batches at once.
 BATCH_BYTES = 16 * 2**20
 LONE_TYPE, LONE_RELATION = "node", "edges"  # the names in a graph that has only one of each
-# By node type, an earlier `FeatureStream.encoding` to follow in place of fitting a new one.
+# Earlier encodings to follow in place of fitting new ones: a node type's under its name, a
+# relation's under `events_key`, and a row table's under ROWS_KEY.
 Encodings = dict[str, dict[str, Any]]
+ROWS_KEY = ":rows"
+
+
+def events_key(relation: str) -> str:
+    return f":events:{relation}"
 
 
 class NoLabelsError(InputError):
@@ -37,6 +43,15 @@ class EdgeBatch(NamedTuple):
     sources: NDArray[np.integer[Any]]
     targets: NDArray[np.integer[Any]]
     weights: NDArray[np.float32] | None = None
+
+
+class EventBatch(NamedTuple):
+    """Edges with what their table says of each, in the input's order and with its repeats."""
+
+    sources: NDArray[np.integer[Any]]
+    targets: NDArray[np.integer[Any]]
+    times: NDArray[np.float64] | None  # seconds since 1970, or the user's own steps. Never NaN
+    values: NDArray[np.float32]  # (events, columns), and NaN for a blank
 
 
 class Split(NamedTuple):
@@ -70,6 +85,21 @@ class EdgeStream(Stream, ABC):
                 f"{self.name} has the weight {weights[bad[0]]} in edge {first + bad[0]:,}. "
                 "Weights must be finite and not negative."
             )
+
+
+@dataclass(frozen=True, kw_only=True)
+class EventStream(Stream, ABC):
+    """A relation's edges as events, which is what histories are made of."""
+
+    count: int
+    dated: bool
+    columns: tuple[str, ...] = ()  # such as "amount", or "status=late" for one category
+    flags: tuple[bool, ...] = ()  # for each column, whether it is a category or a boolean
+    encoding: dict[str, Any] | None = None  # as JSON, how the table's columns became those
+
+    @abstractmethod
+    def batches(self, start: int, stop: int) -> Iterator[EventBatch]:
+        """Events `start` to `stop`, in order."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -130,6 +160,27 @@ class Selection(Stream, ABC):
 
 
 @dataclass(frozen=True, kw_only=True)
+class RowTable(Stream, ABC):
+    """A label table whose rows are moments or events, and not nodes: it may name a node often.
+
+    The source's labels and splits then count these rows, in this order, in place of nodes.
+    """
+
+    count: int
+    ends: dict[str, str]  # from each id column to its node type. The first is of the target type
+    time_name: str | None  # the time column, or None if rows have no time
+    features: FeatureStream | None = None  # the table's own columns, with a row for each row
+
+    @abstractmethod
+    def nodes(self) -> NDArray[np.integer[Any]]:
+        """Each row's nodes, as (count, ends) positions."""
+
+    @abstractmethod
+    def times(self) -> NDArray[np.float64] | None:
+        """Each row's time, on the events' scale. Never NaN."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class NodeType:
     """One kind of node. Its nodes are the positions 0 to `count` - 1, in its features' order."""
 
@@ -149,6 +200,8 @@ class Relation:
     target: str = LONE_TYPE
     # Whether the input itself says so. --directed, or ends of two types, also keep the direction.
     directed: bool = False
+    events: EventStream | None = None  # None if the edges have neither a time nor a column
+    label_events: EventStream | None = None  # their own label column, if the labels are elsewhere
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -161,6 +214,11 @@ class Source:
     splits: SplitSource | None = None
     selection: Selection | None = None
     times: TimeStream | None = None
+    rows: RowTable | None = None
+    until: float | None = None  # the time that --until names, on the events' scale
+    inferred: dict[str, str] = field(
+        default_factory=dict
+    )  # what was worked out, such as a date order
     notes: tuple[str, ...] = ()  # for the summary: the columns used, what was dropped or filled
 
     @classmethod
@@ -217,7 +275,10 @@ class Workspace:
     memory_bytes: int  # for the whole process
     progress: Progress
     dry_run: bool = False  # only the shapes are wanted, so no large download may start
+    # What an earlier store fitted or worked out, to be followed for --like.
     encodings: Encodings = field(default_factory=dict)
+    inferred: dict[str, str] = field(default_factory=dict)
+    labels: LabelInfo | None = None
 
 
 @dataclass(frozen=True)

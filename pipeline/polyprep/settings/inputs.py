@@ -19,10 +19,28 @@ PART_SETTINGS = {
     "splits": ("split_column",),
 }
 FILE_PARTS = (*PART_SETTINGS, "nodes")
-PER_FILE = ("separator", "header", "decimal", "encoding", "id_column", "time_column")
+PER_FILE = (
+    "separator",
+    "header",
+    "decimal",
+    "encoding",
+    "date_format",
+    "escape",
+    "id_column",
+    "time_column",
+)
 COLUMN_SETTINGS = {"id_column", "time_column"}.union(*PART_SETTINGS.values()) - {"unlabeled"}
 # The settings that a section of a graph file can have.
-_ANY_SECTION = ("separator", "header", "decimal", "encoding", "unknown_ids", "time_column")
+_ANY_SECTION = (
+    "separator",
+    "header",
+    "decimal",
+    "encoding",
+    "date_format",
+    "escape",
+    "unknown_ids",
+    "time_column",
+)
 EDGE_KEYS = (*PART_SETTINGS["edges"], *_ANY_SECTION)
 NODE_KEYS = (
     *("id_column", "first_id", *PART_SETTINGS["labels"], *PART_SETTINGS["splits"], *_ANY_SECTION),
@@ -63,6 +81,12 @@ class TableSettings(Settings):
     )
     decimal: str = option("auto", "The decimal mark in text files.", metavar="auto|point|comma")
     encoding: str = option("utf-8", "The encoding of text files.", metavar="NAME")
+    date_format: str | None = option(
+        None, "How dates are written, such as %d/%m/%Y, where that is ambiguous.", metavar="FORMAT"
+    )
+    escape: str | None = option(
+        None, "The character before a quote inside a cell. Default: a second quote.", metavar="C"
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
