@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 
 import polyprep
+from polyprep.settings.base import alias_name, kinds
 from polyprep.settings.signatures import keyword_type, settings_of
 
 PACKAGE = Path(polyprep.__file__).parent
@@ -27,6 +28,13 @@ def stub_text() -> str:
             functions.append(ast.unparse(function))
         else:
             imports.add(f"from polyprep.{home} import {name} as {name}")
+    aliases = {
+        alias_name(kind)
+        for name in polyprep.__all__
+        for s in settings_of(name)
+        for kind in kinds(s)
+    }
+    imports |= {f"from polyprep.settings.base import {name}" for name in aliases if name}
     head = "# Written by `make stub`, from the settings and the functions themselves."
     return _tidied("\n".join([head, *sorted(imports), f"__all__ = {polyprep.__all__}", *functions]))
 

@@ -11,12 +11,14 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 import typer
 
 from polyprep.core.errors import InputError, NeedsFlagsError, PolyprepError
-from polyprep.settings.base import Settings, flag_name, kinds
+from polyprep.settings.base import Settings, alias_name, flag_name, kinds
 from polyprep.settings.inputs import PER_FILE, joined_per_file
+from polyprep_cli.help import grouped_help
 from polyprep_cli.terminal import Terminal
 
 app = typer.Typer(
     help="Precompute polynomial graph bases for graphs larger than memory, and train on them.",
+    epilog="Start with `polyprep demo`. Each command's --help has an example.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -51,11 +53,17 @@ def _show_version() -> None:
 
 
 def command(
-    name: str, settings: type[Settings] | None = None, parent: typer.Typer = app
+    name: str,
+    settings: type[Settings] | None = None,
+    parent: typer.Typer = app,
+    *,
+    common: str = "",
+    example: str = "",
 ) -> Callable[[Body], Body]:
     """Register `body(terminal, <its own typer parameters>, **options)` as a command.
 
     `options` holds `config` and the flags of `settings` that were typed, ready to pass on.
+    `--help` shows the `example` first, and then the settings that `common` names.
     """
 
     def register(body: Body) -> Body:
@@ -66,14 +74,17 @@ def command(
         _, *own = inspect.signature(body).parameters.values()
         parameters = [p for p in own if p.kind is not p.VAR_KEYWORD]
         if settings is not None:
-            parameters += [_flag(s) for s in _in_help_order(settings) if s.metadata["flag"]]
-            about = typer.Option(None, "--config", metavar="FILE", help="Settings, as TOML.")
+            parameters += [_flag(s) for s in fields(settings) if s.metadata["flag"]]
+            about = typer.Option(
+                None, "--config", metavar="FILE", help="Read any of these flags from a TOML file."
+            )
             parameters.append(_keyword("config", list[str] | None, about))
         about = typer.Option(False, "--json", help="Print the result as one JSON object.")
         parameters.append(_keyword("json", bool, about))
         run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         run.__annotations__ = {p.name: p.annotation for p in parameters}
-        parent.command(name, help=inspect.getdoc(body))(run)
+        layout = grouped_help(settings, common.split(), example)
+        parent.command(name, cls=layout, help=inspect.getdoc(body))(run)
         return body
 
     return register
@@ -133,26 +144,13 @@ def _only_input(name: str, values: list[str]) -> str:
 
 
 def _is_list(setting: Field[Any]) -> bool:
-    return any(mark in (setting.metadata["metavar"] or "") for mark in _LIST_METAVARS)
+    is_marked = any(mark in (setting.metadata["metavar"] or "") for mark in _LIST_METAVARS)
+    return is_marked or alias_name(kinds(setting)[0]) in ("Names", "Values")
 
 
 def _is_input(setting: Field[Any]) -> bool:
     is_file = "FILE" in (setting.metadata["metavar"] or "") and setting.name != "out"
     return is_file or setting.name == "dataset"
-
-
-def _in_help_order(settings: type[Settings]) -> list[Field[Any]]:
-    """What to read, then the command's own settings, then the machine's resources."""
-    from polyprep.settings.resources import Resources
-
-    first = ["dataset", "data_dir", "edges", "features", "labels", "splits", "store"]
-    last = {setting.name for setting in fields(Resources)}
-
-    def rank(setting: Field[Any]) -> tuple[bool, int]:
-        name = setting.name
-        return name in last, first.index(name) if name in first else len(first)
-
-    return sorted(fields(settings), key=rank)
 
 
 def _flag(setting: Field[Any]) -> inspect.Parameter:
@@ -165,6 +163,7 @@ def _flag(setting: Field[Any]) -> inspect.Parameter:
         name = f"{name}/--no-{name[2:]}"
     elif setting.default is not None:
         about += f" Default: {setting.default}."
+    metavar = metavar or {int: "N", float: "X"}.get(kind)
     parsed: Any = kind if kind in (bool, int, float) else str
     if _is_list(setting) or _is_input(setting) or setting.name in PER_FILE:
         parsed = list[str]

@@ -20,7 +20,7 @@ _STATES = {
 }
 
 
-@command("status")
+@command("status", example="polyprep status stores/cora.zarr")
 def status(terminal: Terminal, /, store: StorePath) -> None:
     """Show what a store holds, and what is left to do."""
     found = polyprep.status(store)
@@ -43,9 +43,12 @@ def status(terminal: Terminal, /, store: StorePath) -> None:
     terminal.result(found)
 
 
-@command("verify")
+@command("verify", example="polyprep verify stores/cora.zarr")
 def verify(terminal: Terminal, /, store: StorePath) -> None:
-    """Check a store's files and mathematics. Exits with 1 if anything is wrong."""
+    """Check a store's files and mathematics.
+
+    It exits with 1 if anything is wrong.
+    """
     result = polyprep.verify(store, progress=terminal.progress)
     terminal.table(
         ("check", "ran", "detail"),
@@ -65,7 +68,7 @@ def verify(terminal: Terminal, /, store: StorePath) -> None:
         raise typer.Exit(1)
 
 
-@command("clean")
+@command("clean", example="polyprep clean stores/cora.zarr")
 def clean(terminal: Terminal, /, store: StorePath) -> None:
     """Delete a finished store's graph and features. It still trains."""
     result = polyprep.clean(store)

@@ -1,13 +1,27 @@
-from typing import Any
+"""train, tune and train-full."""
+
+from typing import TYPE_CHECKING, Any
 
 import polyprep
 from polyprep.settings.train import TrainSettings
+from polyprep.settings.train_full import TrainFullSettings
+from polyprep.settings.tune import TuneSettings
 from polyprep_cli.registry import command
-from polyprep_cli.scores import show_scores
 from polyprep_cli.terminal import Terminal
 
+if TYPE_CHECKING:
+    from polyprep.runs.records import TrainResult
 
-@command("train", TrainSettings)
+
+@command(
+    "train",
+    TrainSettings,
+    common="store model metric split runs views order out",
+    example="""
+    polyprep train
+    polyprep train --store stores/shop.zarr --model blend --runs 3 --out runs/shop
+    """,
+)
 def train(terminal: Terminal, /, **options: Any) -> None:
     """Train a model on the views of a store.
 
@@ -24,4 +38,71 @@ def train(terminal: Terminal, /, **options: Any) -> None:
             "The weights were fitted on the validation rows, so the blend's validation score is "
             "optimistic. Judge it by its test score."
         )
-    show_scores(terminal, result)
+    _show_scores(terminal, result)
+
+
+@command(
+    "tune",
+    TuneSettings,
+    common="store model trials metric split out",
+    example="""
+    polyprep tune --store stores/shop.zarr --trials 40 --out best.toml
+    polyprep train --config best.toml
+    """,
+)
+def tune(terminal: Terminal, /, **options: Any) -> None:
+    """Search for the best settings of `train`.
+
+    It compares them on validation scores, and writes the best as a config.
+
+    For the MLP it searches basis, order, head, alpha, hidden, the dropouts, and the rates and
+    decays. For trees it searches order, tree-learning-rate, leaves, leaf-rows and column-share. Any
+    of these that you give is held fixed.
+    """
+    result = polyprep.tune(progress=terminal.progress, **options)
+    terminal.table(["setting", "value"], result.settings.items())
+    terminal.line(f"Best validation {result.metric} of {result.trials} trials: {result.valid:.4g}.")
+    terminal.line(f"Train with: polyprep train --config {result.config}")
+    terminal.result(result)
+
+
+@command(
+    "train-full",
+    TrainFullSettings,
+    common="dataset edges features labels model split runs out",
+    example="polyprep train-full --dataset chameleon --model favard --runs 5",
+)
+def train_full(terminal: Terminal, /, **options: Any) -> None:
+    """Train a full-graph GNN on a graph that fits in memory.
+
+    The models are FavardGNN, OptBasisGNN and their baselines. Settings that are left out take their
+    published values, where the data set has them.
+    """
+    _show_scores(terminal, polyprep.train_full(progress=terminal.progress, **options))
+
+
+def _show_scores(terminal: Terminal, result: "TrainResult") -> None:
+    rows: list[tuple[object, ...]] = [
+        (run.seed, _score(run.valid), _score(run.test), run.epochs) for run in result.runs
+    ]
+    if len(rows) > 1:
+        rows.append(("mean", _score(result.valid), _score(result.test), ""))
+    terminal.table(["seed", f"valid {result.metric}", f"test {result.metric}", "epochs"], rows)
+    if len(result.metrics) > 1:
+        others = [(name, *map(_score, x.values())) for name, x in result.metrics.items()]
+        terminal.line("")
+        terminal.table(["metric", "valid", "test"], others)
+    if result.positive is not None:
+        terminal.line(f"The positive class is {result.positive}. {_decision(result.threshold)}")
+    terminal.line(f"The run is in {result.run}.")
+    terminal.result(result)
+
+
+def _score(value: float | None) -> str:
+    return "none" if value is None else f"{value:#.4g}"
+
+
+def _decision(threshold: float | None) -> str:
+    if threshold is None:
+        return "No threshold meets the goal on validation: ask --threshold for less."
+    return f"Its threshold is {threshold:.4g}, which `predict --threshold auto` uses."

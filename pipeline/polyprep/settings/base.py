@@ -5,16 +5,36 @@ import math
 import numbers
 import os
 import tomllib
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import Field, dataclass, field, fields
+from datetime import date, timedelta
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Any, ClassVar, Literal, Self, Union, get_args, get_origin
+from typing import Annotated, Any, ClassVar, Literal, Protocol, Self, Union, get_args, get_origin
 
 from polyprep.core.errors import InputError
 
 SECTIONS: dict[str, type["Settings"]] = {}  # by the name of the command's config table
 _KIND_NAMES = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
+
+
+class ArrowStream(Protocol):
+    """A pyarrow Table, a polars frame, a DuckDB result: whatever exports an Arrow stream."""
+
+    def __arrow_c_stream__(self, *args: Any, **kwargs: Any) -> object: ...
+
+
+# Types of settings whose values are checked by the code that reads them. On the command line each
+# is text. Each alias carries its own name, which is what signatures show.
+# A path, or the data itself: an array, a frame, a sequence of ids, a graph object.
+Data = Annotated[str | os.PathLike[str] | Iterable[Any] | ArrowStream, "Data"]
+Names = Annotated[str | Iterable[str], "Names"]  # "a,b" or ["a", "b"]
+Values = Annotated[str | float | Iterable[str | float], "Values"]  # "-1,NA", -1 or [-1, "NA"]
+Numbers = Annotated[float | Iterable[Any], "Numbers"]  # one number, or an array of them
+Time = Annotated[str | float | date, "Time"]  # a date, or one of the data's own time steps
+Duration = Annotated[str | float | timedelta, "Duration"]
+Response = Annotated[Callable[[float], float], "Response"]  # a filter, as h(λ)
+Scheduler = Annotated[Any, "Scheduler"]  # an address, or a Dask Client, which is slow to import
 
 
 def option(
@@ -28,8 +48,8 @@ def option(
 ) -> Any:
     """Declare a setting. With `flag=False` it is offered in TOML and Python only.
 
-    Annotate it as bool, int, float, str, a Literal or a union of them, or as `object` for a
-    path that Python callers may replace with data. None means "not given".
+    Annotate it as bool, int, float, str, a Literal or a union of them, or as one of the aliases
+    above. None means "not given".
     """
     about = {"help": help, "minimum": minimum, "maximum": maximum, "metavar": metavar, "flag": flag}
     return field(default=default, metadata=about)
@@ -46,11 +66,21 @@ def kinds(setting: Field[Any]) -> list[Any]:
     return [kind for kind in every if kind is not NoneType]
 
 
+def alias_name(kind: Any) -> str | None:
+    """`Names` for the alias of that name, and None for a plain type."""
+    return get_args(kind)[1] if get_origin(kind) is Annotated else None
+
+
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """A command's settings. A subclass that sets `section` owns that table of a config file."""
+    """A command's settings.
+
+    A subclass that sets `section` owns that table of a config file. `--help` lists the settings
+    that a subclass declares under its `heading`.
+    """
 
     section: ClassVar[str] = ""
+    heading: ClassVar[str] = ""
 
     def __init_subclass__(cls) -> None:
         if "section" in vars(cls):
@@ -63,9 +93,14 @@ class Settings:
     @classmethod
     def load(cls, config: str | os.PathLike[str] | None = None, /, **given: Any) -> Self:
         """The defaults, then the TOML file `config`, then those of `given` that are not None."""
+        return cls(**cls.given(config, **given))
+
+    @classmethod
+    def given(cls, config: str | os.PathLike[str] | None = None, /, **given: Any) -> dict[str, Any]:
+        """Only the values that `config` and the call name, unchecked."""
         _refuse_unknown(given, _names(cls), "the call")
         values = _read_config(Path(config), cls) if config is not None else {}
-        return cls(**values | {name: value for name, value in given.items() if value is not None})
+        return values | {name: value for name, value in given.items() if value is not None}
 
 
 def _checked(setting: Field[Any], value: Any) -> Any:
@@ -89,6 +124,8 @@ def _checked(setting: Field[Any], value: Any) -> Any:
 
 
 def _is_a(value: Any, kind: Any) -> bool:
+    if alias_name(kind):
+        return True
     if get_origin(kind) is Literal:
         return isinstance(value, str) and value in get_args(kind)
     if kind is int:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from polyprep.settings.base import option
+from polyprep.settings.base import Data, option
 from polyprep.settings.fitting import Device
 from polyprep.settings.inputs import TableSettings
 from polyprep.settings.resources import LocalResources, Resources
@@ -10,6 +10,8 @@ from polyprep.settings.resources import LocalResources, Resources
 
 @dataclass(frozen=True, kw_only=True)
 class AppliedRunSettings(LocalResources):
+    heading = "The store and the model"
+
     store: str | None = option(
         None, "The store to score. Default: the one that the run was trained on.", metavar="PATH"
     )
@@ -21,6 +23,8 @@ class AppliedRunSettings(LocalResources):
 
 @dataclass(frozen=True, kw_only=True)
 class ScoreSettings(AppliedRunSettings):
+    heading = "Decisions and splits"
+
     threshold: str | float | None = option(
         None,
         "Predict a binary task's positive class from this score up. auto is the threshold that "
@@ -39,7 +43,7 @@ class PredictSettings(Resources, ScoreSettings, TableSettings):
     section = "predict"
 
     out: str | None = option(None, "The file to write: .csv or .parquet.", metavar="FILE")
-    nodes: object = option(
+    nodes: Data | None = option(
         None,
         "Every node, the labelled ones, or those that a file lists. Default: the stored rows.",
         metavar="all|labeled|FILE",
@@ -62,7 +66,7 @@ class ExplainSettings(AppliedRunSettings, TableSettings):
     section = "explain"
 
     out: str | None = option(None, "The file to write: .csv or .parquet.", metavar="FILE")
-    nodes: object = option(
+    nodes: Data | None = option(
         None, "The nodes that a file lists, the labelled ones, or all.", metavar="FILE|labeled|all"
     )
     top: int = option(

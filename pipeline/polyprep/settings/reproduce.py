@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from polyprep.core.limits import MAX_THREADS
-from polyprep.settings.base import option
+from polyprep.settings.base import Names, option
 from polyprep.settings.datasets import DatasetsSettings
 from polyprep.settings.fitting import Device
 
@@ -20,8 +20,8 @@ class _ReproduceSettings(DatasetsSettings):
 class ClassificationSettings(_ReproduceSettings):
     section = "reproduce-classification"
 
-    models: object = option("optbasis,favard", "Models, with commas, or all.", metavar="NAMES")
-    datasets: object = option(
+    models: Names = option("optbasis,favard", "Models, with commas, or all.", metavar="NAMES")
+    datasets: Names = option(
         "chameleon,squirrel,actor,citeseer,pubmed", "Data sets, with commas.", metavar="NAMES"
     )
     runs: int = option(5, "Runs for each figure.", minimum=1, maximum=PUBLISHED_RUNS)

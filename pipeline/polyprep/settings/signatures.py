@@ -4,9 +4,9 @@ import inspect
 from dataclasses import Field, fields
 from typing import Any, Literal, get_args, get_origin
 
-from polyprep.settings.base import SECTIONS, kinds
+from polyprep.settings.base import SECTIONS, alias_name, kinds
 
-_PATH_METAVARS = "DIR", "FILE", "PATH", "RUN"
+_PATH_METAVARS = "DIR", "FILE", "FILE.toml", "PATH", "RUN"
 
 
 def settings_of(function_name: str) -> list[Field[Any]]:
@@ -20,18 +20,16 @@ def keyword_type(setting: Field[Any]) -> str:
     names = [
         f"Literal[{', '.join(map(repr, get_args(kind)))}]"
         if get_origin(kind) is Literal
-        else kind.__name__
+        else alias_name(kind) or kind.__name__
         for kind in kinds(setting)
     ]
-    if "object" in names:
-        return "object"
-    paths = ["os.PathLike[str]"] if setting.metadata["metavar"] in _PATH_METAVARS else []
-    return " | ".join([*names, *paths, "None"])
+    is_path = names == ["str"] and setting.metadata["metavar"] in _PATH_METAVARS
+    return " | ".join([*names, *["os.PathLike[str]"] * is_path, "None"])
 
 
 def spell_out_options(function: Any) -> None:
-    """Show the settings in place of `**options`, to `help` and to notebooks."""
-    if settings := settings_of(function.__name__):
+    """Show the settings in place of `**options`, each with its help, to `help` and to notebooks."""
+    if (settings := settings_of(function.__name__)) and "__signature__" not in vars(function):
         signature = inspect.signature(function)
         own = {n: p for n, p in signature.parameters.items() if p.kind is not p.VAR_KEYWORD}
         keyword = inspect.Parameter.KEYWORD_ONLY
@@ -41,3 +39,5 @@ def spell_out_options(function: Any) -> None:
             if s.name not in own
         ]
         function.__signature__ = signature.replace(parameters=[*own.values(), *more])
+        lines = [f"    {s.name}: {s.metadata['help']}" for s in settings if s.name not in own]
+        function.__doc__ = "\n".join([inspect.getdoc(function) or "", "", "Keyword Args:", *lines])

@@ -13,6 +13,7 @@ from polyprep.settings.precompute import Transform
 @dataclass(frozen=True, kw_only=True)
 class TrainFullSettings(FitSettings, InputSettings):
     section = "train-full"
+    heading = "The graph in memory"
 
     model: ModelName = option("optbasis", "The model.")
     transform: Transform | None = option(

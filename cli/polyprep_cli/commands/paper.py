@@ -16,7 +16,13 @@ reproduce = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
 app.add_typer(reproduce, name="reproduce", help="Repeat a published experiment.")
 
 
-@command("classification", ClassificationSettings, reproduce)
+@command(
+    "classification",
+    ClassificationSettings,
+    reproduce,
+    common="datasets models runs out",
+    example="polyprep reproduce classification --datasets chameleon --runs 5",
+)
 def classification(terminal: Terminal, /, **options: Any) -> None:
     """Node classification, beside the published figures. Finished runs are kept."""
     result = polyprep.reproduce_classification(progress=terminal.progress, **options)
@@ -38,7 +44,13 @@ def classification(terminal: Terminal, /, **options: Any) -> None:
     terminal.result(result)
 
 
-@command("regression", RegressionSettings, reproduce)
+@command(
+    "regression",
+    RegressionSettings,
+    reproduce,
+    common="out",
+    example="polyprep reproduce regression",
+)
 def regression(terminal: Terminal, /, **options: Any) -> None:
     """Learn known image filters in five bases, and draw the convergence curves."""
     result = polyprep.reproduce_regression(progress=terminal.progress, **options)

@@ -1,0 +1,108 @@
+"""predict, explain, report and export."""
+
+from typing import Annotated, Any
+
+import typer
+
+import polyprep
+from polyprep.core.errors import InputError
+from polyprep.settings.export import ExportSettings
+from polyprep.settings.predict import ExplainSettings, PredictSettings
+from polyprep.settings.report import ReportSettings
+from polyprep_cli.registry import command
+from polyprep_cli.terminal import Terminal
+
+RunPath = Annotated[str, typer.Argument(metavar="RUN", help="The folder that `train` wrote.")]
+
+
+@command(
+    "predict",
+    PredictSettings,
+    common="out store nodes threshold",
+    example="""
+    polyprep predict runs/shop --out scores.csv
+    polyprep predict runs/shop --store next-week.zarr --threshold auto --out flags.csv
+    """,
+)
+def predict(
+    terminal: Terminal,
+    /,
+    run: RunPath,
+    **options: Any,
+) -> None:
+    """Write a run's predictions, with your own ids and labels.
+
+    --store scores another graph with the same columns. --nodes all also scores the nodes that the
+    store did not keep.
+    """
+    config = options.pop("config", None)
+    if PredictSettings.load(config, **options).out is None:
+        raise InputError("Name the file to write, as --out FILE.csv or --out FILE.parquet.")
+    result = polyprep.predict(run, config=config, progress=terminal.progress, **options)
+    terminal.line(f"Wrote {result.rows:,} predictions to {result.out}.")
+    terminal.result({"out": result.out, "rows": result.rows, "columns": result.columns})
+
+
+@command(
+    "explain",
+    ExplainSettings,
+    common="nodes out top label",
+    example="polyprep explain runs/shop --nodes ids.csv --top 5 --out why.csv",
+)
+def explain(
+    terminal: Terminal,
+    /,
+    run: RunPath,
+    **options: Any,
+) -> None:
+    """Write what moved each node's score most.
+
+    A node's contributions add up to its score less a baseline.
+    """
+    config = options.pop("config", None)
+    if ExplainSettings.load(config, **options).out is None:
+        raise InputError("Name the file to write, as --out FILE.csv or --out FILE.parquet.")
+    result = polyprep.explain(run, config=config, progress=terminal.progress, **options)
+    terminal.line(f"Wrote {result.rows:,} contributions to {result.out}.")
+    terminal.result({"out": result.out, "rows": result.rows, "columns": result.columns})
+
+
+@command("report", ReportSettings, common="out", example="polyprep report runs/shop")
+def report(
+    terminal: Terminal,
+    /,
+    run: RunPath,
+    **options: Any,
+) -> None:
+    """Write a run's results as one HTML page."""
+    result = polyprep.report(run, **options)
+    terminal.line(f"Wrote {result.out}")
+    terminal.result(result)
+
+
+@command(
+    "export",
+    ExportSettings,
+    common="out flat with_labels nodes views",
+    example="""
+    polyprep export stores/shop.zarr --flat --with-labels --out table.parquet
+    polyprep export stores/cora.zarr --basis monomial --order 3 --out sign.npy
+    """,
+)
+def export(
+    terminal: Terminal,
+    /,
+    store: Annotated[str, typer.Argument(metavar="STORE", help="The store to read.")],
+    **options: Any,
+) -> None:
+    """Write a store's values to Parquet, CSV, npy or Zarr.
+
+    --flat --with-labels gives a plain table for models of your own.
+    """
+    result = polyprep.export(store, progress=terminal.progress, **options)
+    terminal.line(f"Wrote {result.contents}: {' × '.join(f'{size:,}' for size in result.shape)}.")
+    if result.fitting_error is not None:
+        terminal.line(f"The polynomial is within {result.fitting_error:.2g} of the response.")
+    for file in result.files:
+        terminal.line(file)
+    terminal.result(result)

@@ -1,0 +1,47 @@
+"""datasets and demo."""
+
+from dataclasses import asdict
+from typing import Any
+
+import polyprep
+from polyprep.settings.datasets import DatasetsSettings
+from polyprep_cli.registry import command
+from polyprep_cli.terminal import Terminal
+
+
+@command(
+    "datasets", DatasetsSettings, common="data_dir", example="polyprep datasets --data-dir data"
+)
+def datasets(terminal: Terminal, /, **options: Any) -> None:
+    """List the named data sets and their sizes."""
+    listings = polyprep.datasets(**options)
+    terminal.table(
+        ["name", "family", "nodes", "edges", "channels", "on disk"],
+        [
+            [d.name, d.family, f"{d.nodes:,}", f"{d.edges:,}", f"{d.channels:,}", _state(d)]
+            for d in listings
+        ],
+    )
+    terminal.result({"datasets": [asdict(listing) for listing in listings]})
+
+
+def _state(listing: Any) -> str:
+    if listing.on_disk:
+        return "yes"
+    return "no" if listing.downloads else "no: fetch by hand"
+
+
+@command("demo", example="polyprep demo")
+def demo(terminal: Terminal, /) -> None:
+    """Precompute and train on a small graph, offline."""
+    result = polyprep.demo(progress=terminal.progress)
+    terminal.line(f"On the generated graph {result.dataset}:")
+    terminal.table(
+        ("model", "test accuracy"),
+        [
+            ("graph-free MLP", f"{result.without_graph:.1%}"),
+            (f"OptBasis, order {result.order}", f"{result.with_graph:.1%}"),
+        ],
+    )
+    terminal.line("Next: polyprep precompute --dataset cora, then polyprep train")
+    terminal.result(result)
