@@ -200,8 +200,10 @@ class Relation:
     target: str = LONE_TYPE
     # Whether the input itself says so. --directed, or ends of two types, also keep the direction.
     directed: bool = False
+    is_link: bool = False  # made by --links: it joins each row of a table to the values in it
     events: EventStream | None = None  # None if the edges have neither a time nor a column
-    label_events: EventStream | None = None  # their own label column, if the labels are elsewhere
+    # With --label-delay: the edges' own label column, if the labels are in another table.
+    label_events: EventStream | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -216,9 +218,8 @@ class Source:
     times: TimeStream | None = None
     rows: RowTable | None = None
     until: float | None = None  # the time that --until names, on the events' scale
-    inferred: dict[str, str] = field(
-        default_factory=dict
-    )  # what was worked out, such as a date order
+    # What was worked out from the files, such as a date order, for --like to follow.
+    inferred: dict[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()  # for the summary: the columns used, what was dropped or filled
 
     @classmethod
@@ -279,6 +280,8 @@ class Workspace:
     encodings: Encodings = field(default_factory=dict)
     inferred: dict[str, str] = field(default_factory=dict)
     labels: LabelInfo | None = None
+    # Whether a view needs the relations' events. Dated rows and --edge-columns imply it.
+    histories: bool = False
 
 
 @dataclass(frozen=True)

@@ -6,16 +6,20 @@ from dataclasses import dataclass, fields
 from typing import Any, Literal
 
 from polyprep.core.errors import InputError
-from polyprep.settings.base import Settings, option
+from polyprep.settings.base import Data, Names, Settings, Time, Values, option
 from polyprep.settings.columns import ColumnSettings
 from polyprep.settings.datasets import DatasetsSettings
+from polyprep.settings.events import EventSettings
 
 NODE_WORDS = {"labeled": "labeled", "labelled": "labeled", "all": "all"}
 # The settings that say how to read each part of the input.
 PART_SETTINGS = {
-    "edges": ("source_column", "target_column", "weight_column", "edge_type_column"),
+    "edges": (
+        *("source_column", "target_column", "weight_column", "edge_type_column"),
+        *("edge_columns", "time_from"),
+    ),
     "features": ("feature_columns", "exclude_columns", "categorical", "dates", "text"),
-    "labels": ("label_column", "unlabeled"),
+    "labels": ("label_column", "unlabeled", "row_ids", "row_columns"),
     "splits": ("split_column",),
 }
 FILE_PARTS = (*PART_SETTINGS, "nodes")
@@ -29,7 +33,10 @@ PER_FILE = (
     "id_column",
     "time_column",
 )
-COLUMN_SETTINGS = {"id_column", "time_column"}.union(*PART_SETTINGS.values()) - {"unlabeled"}
+# The settings whose values are names of columns.
+COLUMN_SETTINGS = {"id_column", "time_column", "links"}.union(*PART_SETTINGS.values())
+COLUMN_SETTINGS -= {"unlabeled", "time_from"}
+NONE = "none"  # as --time-column or --edge-columns
 # The settings that a section of a graph file can have.
 _ANY_SECTION = (
     "separator",
@@ -41,9 +48,16 @@ _ANY_SECTION = (
     "unknown_ids",
     "time_column",
 )
-EDGE_KEYS = (*PART_SETTINGS["edges"], *_ANY_SECTION)
+EDGE_KEYS = (
+    *PART_SETTINGS["edges"],
+    "categorical",
+    "max_categories",
+    "missing_values",
+    *_ANY_SECTION,
+)
 NODE_KEYS = (
-    *("id_column", "first_id", *PART_SETTINGS["labels"], *PART_SETTINGS["splits"], *_ANY_SECTION),
+    *("id_column", "first_id", "links", *PART_SETTINGS["labels"], *PART_SETTINGS["splits"]),
+    *_ANY_SECTION,
     *(setting.name for setting in fields(ColumnSettings)),
 )
 SECTION_KEYS = {*EDGE_KEYS, *NODE_KEYS}
@@ -63,6 +77,8 @@ def listed(flag: object) -> list[str]:
 @dataclass(frozen=True, kw_only=True)
 class TableSettings(Settings):
     """How to read any table that names nodes."""
+
+    heading = "Reading tables"
 
     id_column: str | None = option(None, "The node tables' id column, or none.", metavar="C")
     unknown_ids: Literal["error", "drop"] = option(
@@ -118,29 +134,33 @@ def value_for(settings: TableSettings, name: str, part: str) -> Any:
 class LabelSettings(TableSettings):
     """Labels and splits, which `train` can also replace."""
 
-    labels: object = option(None, "Labels: npy, or a table of ids and labels.", metavar="FILE")
-    splits: object = option(None, "Splits: npz, or a table of ids and splits.", metavar="FILE")
-    label_column: object = option(
+    heading = "Labels and splits"
+
+    labels: Data | None = option(None, "Labels: npy, or a table of ids and labels.", metavar="FILE")
+    splits: Data | None = option(None, "Splits: npz, or a table of ids and splits.", metavar="FILE")
+    label_column: Names | None = option(
         None, "The label column; several for several tasks.", metavar="C[,C]"
     )
-    split_column: object = option(
+    split_column: Names | None = option(
         None, "The split column; several for several splits.", metavar="C[,C]"
     )
-    unlabeled: object = option(
+    unlabeled: Values | None = option(
         None, "Label values that mean no label, as a blank does.", metavar="V[,V]"
     )
 
 
 @dataclass(frozen=True, kw_only=True)
-class InputSettings(ColumnSettings, DatasetsSettings, LabelSettings):
+class InputSettings(EventSettings, ColumnSettings, DatasetsSettings, LabelSettings):
     """A named data set, or the user's own files or objects."""
+
+    heading = "The graph"
 
     dataset: str | None = option(None, "A named data set: see `polyprep datasets`.", metavar="NAME")
     graph: str | None = option(
         None, "A TOML file that lists several node types and relations.", metavar="FILE.toml"
     )
-    edges: object = option(None, "Edges: npy, sparse npz, or a table.", metavar="FILE")
-    features: object = option(None, "Features: npy, sparse npz, or a table.", metavar="FILE")
+    edges: Data | None = option(None, "Edges: npy, sparse npz, or a table.", metavar="FILE")
+    features: Data | None = option(None, "Features: npy, sparse npz, or a table.", metavar="FILE")
     source_column: str | None = option(None, "The edge table's source column.", metavar="C")
     target_column: str | None = option(None, "The edge table's target column.", metavar="C")
     weight_column: str | None = option(None, "The edge table's weight column.", metavar="C")
@@ -148,10 +168,13 @@ class InputSettings(ColumnSettings, DatasetsSettings, LabelSettings):
         None, "The edge table's type column. Each value becomes a relation.", metavar="C"
     )
     time_column: str | None = option(
-        None, "The time column of the edges, and of the node tables that have it.", metavar="C"
+        None,
+        "The time column of every table that has it; in the labels, it gives dated rows. Where "
+        "the names differ: edges=C,labels=C. none says that a table has always been as it is.",
+        metavar="C",
     )
-    until: object = option(
-        None, "Keep only the edges and nodes from before this time.", metavar="WHEN"
+    until: Time | None = option(
+        None, "Keep only the edges, nodes and dated rows from before this time.", metavar="WHEN"
     )
     first_id: int | None = option(
         None,
