@@ -1,6 +1,8 @@
-"""Splits that are drawn from a seed, for data that comes without any."""
+"""Splits that are drawn from a seed, and the keys by which a run remembers each row's role."""
 
 import hashlib
+import re
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,9 @@ from numpy.typing import NDArray
 from polyprep.inputs.labels import LabelInfo, is_labeled
 
 Positions = NDArray[np.int64]
+Keys = NDArray[np.uint64]
 TRAIN_SHARE, VALID_SHARE = 0.6, 0.2
+_WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,19}")
 
 
 def stratified_split(labels: NDArray[Any], info: LabelInfo, seed: int) -> list[Positions]:
@@ -30,9 +34,41 @@ def cut(rows: Positions) -> list[Positions]:
     return np.split(rows, [train, max(valid, train + 1)])
 
 
-def id_keys(ids: NDArray[Any]) -> NDArray[np.uint64]:
-    """A number for each id, which names the same node in any store. Text is hashed."""
-    if ids.dtype.kind in "iu":
-        return ids.astype(np.uint64)
-    digests = (hashlib.blake2b(name.encode(), digest_size=8).digest() for name in ids.tolist())
-    return np.frombuffer(b"".join(digests), "<u8")
+def id_keys(*columns: NDArray[Any]) -> Keys:
+    """A number for each row, which names the same row in any store.
+
+    `columns` are the rows' ids, or for dated rows each of their ids and their times. The key of
+    one whole number is that number, whether it was read as an integer or as text.
+    """
+    keys, *others = map(_column_keys, columns)
+    for other in others:
+        keys = _mixed(keys) + other
+    return keys
+
+
+def hashed_keys(ids: Iterable[object]) -> Keys:
+    """The keys of ids as text, even if they spell whole numbers."""
+    digests = (hashlib.blake2b(str(name).encode(), digest_size=8).digest() for name in ids)
+    return np.frombuffer(b"".join(digests), "<u8").copy()
+
+
+def _column_keys(values: NDArray[Any]) -> Keys:
+    if values.dtype.kind == "M":
+        values = values.astype("datetime64[us]").astype(np.int64) / 1e6
+    if values.dtype.kind == "f":
+        return (values.astype(np.float64) + 0.0).view(np.uint64)
+    if values.dtype.kind in "iu":
+        return values.astype(np.uint64)
+    names = values.tolist()
+    keys = hashed_keys(names)
+    for at, name in enumerate(names):
+        if _WHOLE_NUMBER.fullmatch(name) and -(2**63) <= int(name) < 2**64:
+            keys[at] = int(name) % 2**64
+    return keys
+
+
+def _mixed(keys: Keys) -> Keys:
+    """The finaliser of SplitMix64, so that the keys of several columns do not collide."""
+    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
+        keys = (keys ^ keys >> np.uint64(shift)) * np.uint64(factor)
+    return keys ^ keys >> np.uint64(31)

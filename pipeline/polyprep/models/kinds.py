@@ -1,8 +1,26 @@
-"""The kinds of model, by the names that `--model` offers in `settings.names.ModelKind`."""
+"""The kinds of model that `--model` offers.
 
-from polyprep.models.blend.trainer import BlendTrainer
+To add one, write a folder here whose trainer.py sets `TRAINER` to a subclass of
+`learning.kinds.Trainer`, and add the folder's name to `settings.names.ModelKind`.
+"""
+
+from importlib import import_module
+from typing import get_args
+
+from polyprep.core.errors import InputError
 from polyprep.models.learning.kinds import Trainer
-from polyprep.models.mlp.trainer import MlpTrainer
-from polyprep.models.trees.trainer import TreesTrainer
+from polyprep.settings.names import ModelKind
 
-KINDS: dict[str, type[Trainer]] = {"mlp": MlpTrainer, "trees": TreesTrainer, "blend": BlendTrainer}
+
+def trainer_of(kind: str) -> type[Trainer]:
+    """The class that fits and loads models of this kind."""
+    if kind not in get_args(ModelKind):
+        raise InputError(f"The run holds a {kind} model, which this polyprep lacks. Upgrade it.")
+    trainer: type[Trainer] = import_module(f"polyprep.models.{kind}.trainer").TRAINER
+    return trainer
+
+
+def __getattr__(name: str) -> dict[str, type[Trainer]]:
+    if name != "KINDS":
+        raise AttributeError(name)
+    return {kind: trainer_of(kind) for kind in get_args(ModelKind)}

@@ -2,7 +2,7 @@
 
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import torch
 
@@ -11,7 +11,7 @@ from polyprep.core.events import Notice, Progress
 from polyprep.core.files import fingerprint
 from polyprep.inputs.labels import LabelInfo
 from polyprep.inputs.streams import Split
-from polyprep.models.kinds import KINDS
+from polyprep.models.kinds import trainer_of
 from polyprep.models.learning.devices import choose_device
 from polyprep.models.learning.examples import Examples, SeedData, find_store, own_features
 from polyprep.models.learning.kinds import Trainer, TrainingData
@@ -20,6 +20,7 @@ from polyprep.models.learning.protocol import settle_protocol
 from polyprep.runs.checksums import Arrays
 from polyprep.runs.saving import digest
 from polyprep.settings.base import flag_name
+from polyprep.settings.names import ModelKind
 from polyprep.settings.resources import LocalResources
 from polyprep.settings.train import TrainSettings
 from polyprep.store.reader import Store
@@ -46,7 +47,7 @@ class Setup:
 
     def trainer_with(self, data: TrainingData | None = None, **changes: Any) -> Trainer:
         settings = replace(self.settings, **changes)
-        return KINDS[settings.model](data or self.data, settings, self.views)
+        return trainer_of(settings.model)(data or self.data, settings, self.views)
 
     def seed_data(self, seed: int, cache: Path) -> SeedData:
         """Label views that the store does not have for this seed are made in `cache`."""
@@ -76,7 +77,8 @@ class Setup:
         }
 
     def _warn_of_unused(self) -> None:
-        of_any = {f.name for kind in KINDS.values() for r in kind.recipes for f in fields(r)}
+        kinds = map(trainer_of, get_args(ModelKind))
+        of_any = {f.name for kind in kinds for r in kind.recipes for f in fields(r)}
         heeded = {f.name for recipe in self.trainer.recipes for f in fields(recipe)}
         unused = [name for name in of_any - heeded if getattr(self.settings, name) is not None]
         if unused:

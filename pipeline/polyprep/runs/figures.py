@@ -4,6 +4,7 @@ Thresholds, figures at k and the report's curves are worked out when a run is re
 change without training again.
 """
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,11 +12,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from polyprep.inputs.labels import UNUSED, LabelInfo
+from polyprep.inputs.drawn_splits import Keys, hashed_keys, id_keys
+from polyprep.inputs.labels import TRAIN, UNUSED, LabelInfo
+from polyprep.runs.checksums import checksum
 from polyprep.runs.decisions import Goal, Ranking, parse_top_k, threshold_of_mean
 
 Figures = dict[str, dict[str, float | None]]  # by metric, and then by "valid" and "test"
 PARTS = "valid", "test"
+HIDDEN_LAYER_NAME = re.compile(r"hidden_[0-9a-f]{8}(?![0-9a-z])")
 
 
 @dataclass(frozen=True)
@@ -30,7 +34,21 @@ class SavedEvaluation:
             return None
         return Ranking(self.arrays[f"{part}_actual"], self.arrays[f"{part}_scores"])
 
-    def roles(self, keys: NDArray[np.uint64]) -> NDArray[np.int8]:
+    def roles_of(self, *columns: NDArray[Any]) -> NDArray[np.int8]:
+        """The role in this seed's split of the rows with these ids, and times if they are dated."""
+        roles = self.roles(id_keys(*columns))
+        # Runs of polyprep 0.1 hashed every text id, "7" too. Half of all hashes have the top bit.
+        if len(columns) == 1 and self.arrays["keys"][-1] >= 2**63:
+            unknown = np.flatnonzero(roles == UNUSED)
+            roles[unknown] = self.roles(hashed_keys(columns[0][unknown].tolist()))
+        return roles
+
+    @property
+    def hidden_layer_name(self) -> str:
+        """What an export calls this seed's hidden layer, which has learned its training labels."""
+        return hidden_layer_name(self.arrays["keys"][self.arrays["roles"] == TRAIN])
+
+    def roles(self, keys: Keys) -> NDArray[np.int8]:
         """The role in this seed's split of the nodes with these `id_keys`."""
         known = self.arrays["keys"]
         places = np.searchsorted(known, keys).clip(max=len(known) - 1)
@@ -39,6 +57,11 @@ class SavedEvaluation:
     def has_split_of(self, other: "SavedEvaluation") -> bool:
         names = {"keys", "roles", "valid_rows"} & set(self.arrays)
         return all(np.array_equal(self.arrays[name], other.arrays[name]) for name in names)
+
+
+def hidden_layer_name(training_keys: Keys) -> str:
+    """The name holds a digest of the training rows, so that a second round can check its own."""
+    return f"hidden_{checksum(np.sort(training_keys).tobytes())[:8]}"
 
 
 def pick_threshold(goal: Goal, seeds: Sequence[SavedEvaluation]) -> float | None:

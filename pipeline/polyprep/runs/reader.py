@@ -33,6 +33,7 @@ from polyprep.runs.records import (
     TrainResult,
 )
 from polyprep.runs.upgrade import upgraded
+from polyprep.settings.names import ERROR_METRICS
 from polyprep.store.polynomials import COEFFICIENTS, Floats, Polynomials
 
 if TYPE_CHECKING:
@@ -74,7 +75,7 @@ class RunFolder:
 
     def best_seed(self) -> int:
         """The one with the best validation score."""
-        best = min if self.record.metric == "rmse" else max
+        best = min if self.record.metric in ERROR_METRICS else max
         return best(self._seed_results(), key=lambda result: result.valid).seed
 
     def history(self, seed: int) -> list[Epoch]:

@@ -6,11 +6,11 @@ from typing import Literal
 from polyprep.core.limits import MAX_ORDER
 from polyprep.settings.base import Settings, option
 from polyprep.settings.decisions import DecisionSettings
+from polyprep.settings.names import Device as Device
 from polyprep.settings.names import Metric, Task
 
 SplitKind = Literal["default", "balanced", "random", "time"]
 ClassWeight = Literal["none", "balanced"]
-Device = Literal["auto", "cpu", "cuda"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,7 +25,10 @@ class ProtocolSettings(Settings):
     runs: int = option(1, "Models to train, each with its own seed.", minimum=1, maximum=1000)
     seed: int = option(0, "The first run's seed.", minimum=0, maximum=2**32)
     task: Task | None = option(None, "How to read the labels. Default: by their values.")
-    metric: Metric | None = option(None, "The score. Default: the data set's, or by task.")
+    metric: Metric | None = option(
+        None,
+        "The score; mae also changes the loss. Default: the data set's, or by task.",
+    )
     class_weight: ClassWeight = option("none", "With balanced, rare classes weigh as much as any.")
     device: Device = option("auto", "Where to train.")
 

@@ -11,23 +11,21 @@ from polyprep.core.errors import InputError
 from polyprep.core.events import Notice
 from polyprep.models.blend.candidates import NO_GRAPH, Candidate, choose_candidates
 from polyprep.models.blend.weights import errors, weigh
+from polyprep.models.kinds import trainer_of
 from polyprep.models.learning.examples import SeedData
 from polyprep.models.learning.kinds import Fitted, Model, ModelSource, Trainer, TrainingData
 from polyprep.models.learning.metrics import Matrix
 from polyprep.models.learning.objective import Objective
-from polyprep.models.mlp.trainer import MlpTrainer
-from polyprep.models.trees.trainer import TreesTrainer
 from polyprep.runs.checksums import FILES, DamagedRunError
 from polyprep.runs.models import CANDIDATES, ModelFolder, SavedModel
 from polyprep.settings.train import TrainSettings
 
-_MEMBERS: dict[str, type[Trainer]] = {"mlp": MlpTrainer, "trees": TreesTrainer}
 _SCORES = "scores.safetensors"  # a candidate's, for the validation and test rows
 _WEIGHED_VALUES = 2**20  # of each candidate: a few weights need no more
 
 
 class BlendTrainer(Trainer):
-    recipes = tuple(recipe for kind in _MEMBERS.values() for recipe in kind.recipes)
+    recipes = tuple(recipe for kind in ("mlp", "trees") for recipe in trainer_of(kind).recipes)
 
     def __init__(self, data: TrainingData, settings: TrainSettings, views: list[str]) -> None:
         super().__init__(data, settings, views)
@@ -35,19 +33,21 @@ class BlendTrainer(Trainer):
         given = {f.name: getattr(settings, f.name) for r in self.recipes for f in fields(r)}
         self.recipe = {name: value for name, value in given.items() if value is not None}
         self._trainers = [
-            (each, _MEMBERS[each.model](data, replace(settings, order=each.order), each.views))
+            (each, trainer_of(each.model)(data, replace(settings, order=each.order), each.views))
             for each in choose_candidates(data.examples.store, views, settings.order, data.sizes[0])
         ]
 
-    def fit(self, seed: SeedData, folder: ModelFolder | None, task: str) -> Fitted:
+    def fit(self, seed: SeedData, folder: ModelFolder | None, title: str) -> Fitted:
         assert folder is not None  # only `tune` has none
-        folders = [self._fit_candidate(*pair, seed, folder, task) for pair in self._trainers]
+        folders = [self._fit_candidate(*pair, seed, folder, title) for pair in self._trainers]
         truth, info = self.data.examples.labels[seed.split.valid], self.data.examples.info
         some = slice(
             None, None, -(-len(truth) * len(info.classes or info.columns) // _WEIGHED_VALUES)
         )
         found = [errors(truth[some], each.arrays(_SCORES)["valid"][some], info) for each in folders]
-        weighed = list(zip(weigh(found).tolist(), folders, strict=True))
+        weighed = list(
+            zip(weigh(found, self.data.scorer.metric == "mae").tolist(), folders, strict=True)
+        )
         members = [(weight, each) for weight, each in weighed if weight]
         candidates = [_summary(*pair) for pair in weighed]
         if candidates[0]["name"] != NO_GRAPH:
@@ -64,7 +64,7 @@ class BlendTrainer(Trainer):
             (each["weight"] * weight, model)
             for each in source.folder.outcome["candidates"]
             if each["weight"]
-            for weight, model in _MEMBERS[each["model"]].load(_member_source(source, each))
+            for weight, model in trainer_of(each["model"]).load(_member_source(source, each))
         ]
 
     def search_space(self) -> dict[str, Any]:
@@ -74,19 +74,19 @@ class BlendTrainer(Trainer):
         )
 
     def _fit_candidate(
-        self, candidate: Candidate, trainer: Trainer, seed: SeedData, blend: ModelFolder, task: str
+        self, candidate: Candidate, trainer: Trainer, seed: SeedData, blend: ModelFolder, title: str
     ) -> ModelFolder:
-        path, task = blend.path / CANDIDATES / candidate.name, f"{task}, {candidate.name}"
+        path, title = blend.path / CANDIDATES / candidate.name, f"{title}, {candidate.name}"
         if (folder := ModelFolder(path)).is_finished:
             try:
                 folder.check()
             except DamagedRunError:
-                self.data.progress(Notice(f"{path} is damaged, so {task} starts again.", True))
+                self.data.progress(Notice(f"{path} is damaged, so {title} starts again.", True))
             else:
-                self.data.progress(Notice(f"{task.capitalize()} is already trained."))
+                self.data.progress(Notice(f"{title.capitalize()} is already trained."))
                 return folder
         with closing(trainer):  # so that only one candidate's rows are held at a time
-            fitted = trainer.fit(seed, folder, task)
+            fitted = trainer.fit(seed, folder, title)
         scores = {"valid": fitted.valid_scores, "test": fitted.test_scores}
         about = {"name": candidate.name, "model": candidate.model, "views": candidate.views}
         folder.finish(
@@ -99,7 +99,7 @@ class BlendTrainer(Trainer):
     def _base_rates(self, seed: SeedData) -> dict[str, Any]:
         """With no features, all that a model can do without the graph is to give one answer."""
         examples, split = self.data.examples, seed.split
-        objective = Objective(examples.info)
+        objective = Objective(examples.info, self.data.scorer.metric)
         objective.fit(torch.from_numpy(examples.labels[split.train]), "none")
         scores = objective.scores(torch.zeros(len(split.valid), objective.outputs)).numpy()
         valid = self.data.scorer.score(examples.labels[split.valid], scores)
@@ -153,3 +153,6 @@ def _member_source(blend: ModelSource, candidate: dict[str, Any]) -> ModelSource
             if view.is_spectral
         },
     )
+
+
+TRAINER = BlendTrainer

@@ -8,6 +8,7 @@ from polyprep.inputs.labels import LabelInfo
 from polyprep.models.learning.metrics import Matrix
 
 _LEAST_WEIGHT = 0.02  # a candidate with less is not worth running for every prediction
+_REWEIGHTINGS = 20
 Floats = NDArray[np.float64]
 
 
@@ -17,15 +18,25 @@ def errors(truth: Matrix, scores: Matrix, info: LabelInfo) -> Floats:
     return np.asarray(np.nan_to_num(scores.astype(float) - wanted)).ravel()
 
 
-def weigh(each: list[Floats]) -> Floats:
+def weigh(each: list[Floats], absolute: bool = False) -> Floats:
     """Weights that are not negative and sum to 1, for the least squared sum of these `errors`.
 
-    For probabilities that is the Brier score, which one confident mistake cannot dominate.
+    For probabilities that is the Brier score, which one confident mistake cannot dominate. With
+    `absolute`, the sum of their sizes is made least instead, by reweighted least squares.
     """
     columns = np.stack(each, axis=1)
-    columns /= np.linalg.norm(columns, axis=0).min() or 1
+    weights = _least_squares(columns)
+    for _ in range(_REWEIGHTINGS * absolute):
+        misses = np.abs(columns @ weights)
+        floor = 0.01 * misses.mean() or 1
+        weights = _least_squares(columns / np.sqrt(misses.clip(min=floor))[:, None])
+    weights[weights < _LEAST_WEIGHT] = 0
+    return np.asarray(weights / weights.sum())
+
+
+def _least_squares(columns: Floats) -> Floats:
+    columns = columns / (np.linalg.norm(columns, axis=0).min() or 1)
     # The least |Ew|² + (Σw - 1)² lies on the same ray as the least |Ew|² with Σw = 1.
-    matrix = np.vstack([np.linalg.qr(columns, mode="r"), np.ones(len(each))])
+    matrix = np.vstack([np.linalg.qr(columns, mode="r"), np.ones(columns.shape[1])])
     weights = nnls(matrix, np.eye(len(matrix))[-1])[0]
-    weights[weights < _LEAST_WEIGHT * weights.sum()] = 0
     return np.asarray(weights / weights.sum())

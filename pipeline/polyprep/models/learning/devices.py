@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import torch
 
 from polyprep.core.errors import InputError
-from polyprep.settings.fitting import Device
+from polyprep.settings.names import Device
 
 
 def choose_device(name: Device) -> torch.device:

@@ -1,14 +1,14 @@
-"""What a kind of model has to provide: a `Trainer` that fits it, and a `Model` that scores.
-
-To add a kind, subclass both in a folder of its own, and register the trainer in training/kinds.py.
-"""
+"""What a kind of model has to provide: a `Trainer` that fits it, and a `Model` that scores."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar, NamedTuple, Self
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
+from torch import Tensor
 
 from polyprep.core.events import Advance, Progress
 from polyprep.inputs.labels import LabelInfo
@@ -20,7 +20,7 @@ from polyprep.models.learning.stopping import EarlyStopping
 from polyprep.runs.models import ModelFolder, SavedModel
 from polyprep.runs.records import TrainedView
 from polyprep.settings.train import TrainSettings
-from polyprep.store.polynomials import Polynomials
+from polyprep.store.polynomials import Floats, Polynomials
 
 
 @dataclass(frozen=True)
@@ -34,14 +34,14 @@ class TrainingData:
     headroom: Headroom
     progress: Progress
 
-    def report(self, task: str, stopping: EarlyStopping) -> None:
+    def report(self, title: str, stopping: EarlyStopping) -> None:
         """Say how far a model has come."""
         done, detail = len(stopping.history), ""
         if done:
             loss, best = stopping.history[-1].train_loss, stopping.best.valid
             detail = f"loss {loss:.3g}, best {self.scorer.metric} {best:.4g}"
         total = done if stopping.finished else stopping.epochs
-        self.progress(Advance(task, done, total, "epochs", detail))
+        self.progress(Advance(title, done, total, "epochs", detail))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,9 +85,14 @@ class ModelSource:
 
 class Model(ABC):
     """A trained model. It takes spectral views as the training store's vectors, and may be called
-    from many threads at once."""
+    from many threads at once.
+
+    `explain` needs one of two things of it: `differentiable`, or else `contributions`.
+    """
 
     views: list[TrainedView]
+    is_differentiable: ClassVar[bool] = False
+    has_hidden_layer: ClassVar[bool] = False
 
     @abstractmethod
     def score(self, values: Values) -> Matrix:
@@ -100,6 +105,25 @@ class Model(ABC):
     @abstractmethod
     def working_row_bytes(self) -> int:
         """About how much memory scoring takes for each row."""
+
+    def differentiable(self, values: Mapping[str, Tensor]) -> Tensor:
+        """If `is_differentiable`: `score` from float32 tensors, with a gradient for each."""
+        raise NotImplementedError
+
+    def contributions(self, values: Values) -> tuple[dict[str, Floats], Floats]:
+        """Otherwise: each view's (rows, margins, terms, channels), and a (rows, margins) bias.
+
+        They add up to the logits, the log-odds of the second of two classes, or the targets.
+        """
+        raise NotImplementedError
+
+    def hidden(self, values: Values) -> NDArray[np.float32]:
+        """If `has_hidden_layer`: what the last linear layer reads."""
+        raise NotImplementedError
+
+    def term_weights(self) -> Floats | None:
+        """The (terms, channels) weights on the first view's stored vectors, if it has such."""
+        return None
 
 
 class Trainer(ABC):
@@ -114,10 +138,10 @@ class Trainer(ABC):
         self.data, self.settings = data, settings
 
     @abstractmethod
-    def fit(self, seed: SeedData, folder: ModelFolder | None, task: str) -> Fitted:
+    def fit(self, seed: SeedData, folder: ModelFolder | None, title: str) -> Fitted:
         """Train one model. Work in progress may be kept in `folder`, and taken up from there.
 
-        `task` names the work in progress events.
+        `title` names the work in progress events.
         """
 
     @classmethod

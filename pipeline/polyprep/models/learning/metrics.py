@@ -16,7 +16,7 @@ from polyprep.core.errors import InputError
 from polyprep.inputs.labels import LabelInfo, positive_class
 from polyprep.inputs.streams import Split
 from polyprep.models.learning.ogb_offline import import_ogb
-from polyprep.settings.names import Metric, Task
+from polyprep.settings.names import ERROR_METRICS, Metric, Task
 
 Matrix = NDArray[np.floating]
 
@@ -25,7 +25,7 @@ _METRICS: dict[Task, tuple[Metric, ...]] = {
     "binary": ("roc-auc", "average-precision", "accuracy", "f1"),
     "multiclass": ("accuracy", "f1", "roc-auc", "average-precision"),
     "multilabel": ("roc-auc", "average-precision", "accuracy", "f1"),
-    "regression": ("rmse",),
+    "regression": ("rmse", "mae"),
 }
 _RANKING = "roc-auc", "average-precision"
 _BY_CLASS = "precision", "recall", "f1"
@@ -55,7 +55,7 @@ class Scorer:
 
     @property
     def higher_is_better(self) -> bool:
-        return self.metric != "rmse"
+        return self.metric not in ERROR_METRICS
 
     def check(self, labels: Matrix, split: Split) -> None:
         """Refuse, before training, a split on which the metric is not defined."""
@@ -77,15 +77,14 @@ class Scorer:
         for metric in _METRICS[self.info.task]:
             if metric not in found and (affordable or metric not in _RANKING):
                 found[metric] = replace(self, metric=metric)._measure(truth, scores)
-        if self.info.task == "regression":
-            found["mae"] = float(np.nanmean(np.abs(truth.astype(float) - scores)))
         return found
 
     def by_class(self, truth: Matrix, scores: Matrix) -> list[dict[str, Any]]:
         """One row of figures for each class or label column. An undefined figure is None."""
         if self.info.task == "regression":
             return [
-                {"label": name, "rows": int(np.isfinite(y).sum()), "rmse": _rmse(y, guess)}
+                {"label": name, "rows": int(np.isfinite(y).sum())}
+                | {"rmse": _rmse(y, guess), "mae": _mae(y, guess)}
                 for name, y, guess in zip(self.info.columns, truth.T, scores.T, strict=True)
                 if np.isfinite(y).any()
             ]
@@ -101,6 +100,8 @@ class Scorer:
             return self._score_with_ogb(truth, scores)
         if self.metric == "rmse":
             return _rmse(truth, scores)
+        if self.metric == "mae":
+            return _mae(truth, scores)
         if self.metric == "accuracy":
             return float((self._decide(scores) == truth)[~np.isnan(truth)].mean())
         chosen = [self.positive] if self.info.task == "binary" else range(scores.shape[1])
@@ -161,6 +162,10 @@ def _rmse(truth: Matrix, values: Matrix) -> float:
     return float(np.sqrt(np.nanmean(np.square(truth.astype(float) - values))))
 
 
+def _mae(truth: Matrix, values: Matrix) -> float:
+    return float(np.nanmean(np.abs(truth.astype(float) - values)))
+
+
 def _precision_recall(
     actual: NDArray[Any], said: NDArray[Any], classes: Sequence[int]
 ) -> NDArray[np.float64]:
@@ -168,5 +173,7 @@ def _precision_recall(
 
     if not len(actual):
         return np.array([[np.nan, np.nan, np.nan, 0]])
-    found = precision_recall_fscore_support(actual, said, labels=classes, zero_division=np.nan)
+    found = precision_recall_fscore_support(
+        actual, said, labels=classes, average=None, zero_division=np.nan
+    )
     return np.transpose(found)

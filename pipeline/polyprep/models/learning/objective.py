@@ -7,7 +7,7 @@ from torch.nn import functional
 from polyprep.core.errors import InputError
 from polyprep.inputs.labels import LabelInfo
 from polyprep.settings.fitting import ClassWeight
-from polyprep.settings.names import Task
+from polyprep.settings.names import Metric, Task
 
 
 def check_class_weight(task: Task, class_weight: ClassWeight) -> None:
@@ -22,8 +22,10 @@ class Objective(nn.Module):
     scale: Tensor
     weight: Tensor
 
-    def __init__(self, info: LabelInfo) -> None:
+    def __init__(self, info: LabelInfo, metric: Metric | None = None) -> None:
+        """With the `metric` mae, regression minimises the absolute error and not its square."""
         super().__init__()
+        self.is_absolute = metric == "mae"
         self.task, self.has_classes = info.task, bool(info.classes)
         self.outputs = len(info.classes or info.columns)
         # A target may be a timestamp, whose last digits float32 would lose.
@@ -36,9 +38,13 @@ class Objective(nn.Module):
         """Start from the training labels' base rates or mean, so that rare classes and large
         targets do not take the first epochs to find."""
         if self.task == "regression":
-            mean = labels.double().nanmean(0)
-            spread = (labels - mean).square().nanmean(0).sqrt()
-            self.offset.copy_(mean.nan_to_num().to(labels.dtype))
+            if self.is_absolute:
+                centre = labels.double().nanmedian(0).values
+                spread = (labels - centre).abs().nanmean(0)
+            else:
+                centre = labels.double().nanmean(0)
+                spread = (labels - centre).square().nanmean(0).sqrt()
+            self.offset.copy_(centre.nan_to_num().to(labels.dtype))
             self.scale.copy_(spread.where(spread > 0, 1))
             return self
         if self.has_classes:
@@ -63,17 +69,20 @@ class Objective(nn.Module):
             return total / len(labels)
         known, labels = ~labels.isnan(), labels.nan_to_num()
         if self.task == "regression":
-            each = (outputs - self.standardized(labels)).square()
+            each = self._misses(outputs, labels)
         else:
             each = functional.binary_cross_entropy_with_logits(
                 outputs + self.offset, labels.float(), pos_weight=self.weight, reduction="none"
             )
         return (each * known).sum() / known.sum()
 
-    def squared_error(self, outputs: Tensor, labels: Tensor) -> Tensor:
-        """Of the scores, summed. Unlike the loss, it is not ruled by a few confident mistakes."""
+    def error(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        """The summed squared error of the probabilities, or for regression the summed loss.
+
+        Unlike cross-entropy, it is not ruled by a few confident mistakes.
+        """
         if self.task == "regression":
-            return (outputs - self.standardized(labels)).square().nansum()
+            return self._misses(outputs, labels).nansum()
         if self.has_classes:
             labels = (labels == torch.arange(self.outputs, device=labels.device)).float()
         return (self.scores(outputs) - labels).square().nansum()
@@ -88,3 +97,7 @@ class Objective(nn.Module):
         if self.task == "regression":
             return values
         return values.softmax(1) if self.has_classes else values.sigmoid()
+
+    def _misses(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        differences = outputs - self.standardized(targets)
+        return differences.abs() if self.is_absolute else differences.square()

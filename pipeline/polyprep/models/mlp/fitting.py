@@ -11,6 +11,7 @@ from polyprep.models.learning.adam import make_optimizer
 from polyprep.models.learning.examples import SeedData
 from polyprep.models.learning.kinds import TrainingData
 from polyprep.models.learning.metrics import Matrix
+from polyprep.models.learning.objective import Objective
 from polyprep.models.learning.stopping import EarlyStopping, Learner, check_loss
 from polyprep.models.mlp.many_views import ManyViewNetwork
 from polyprep.models.mlp.network import Network
@@ -52,6 +53,7 @@ class MlpFit(Learner):
         self.stopping = EarlyStopping(recipe.epochs, recipe.patience, data.scorer.higher_is_better)
         for head, scaling in zip(network.heads, gathered.scalings, strict=True):
             head.rescale(scaling)
+        network.objective = Objective(data.examples.info, data.scorer.metric)
         network.objective.fit(labels[self.split.train], class_weight)
         network.to(data.device)
         self.labels, self.optimizer = labels.to(data.device), make_optimizer(network, recipe)
@@ -143,7 +145,7 @@ class MlpFit(Learner):
         """Take the choice of views that errs least, and return its loss and scores."""
         labels = self.labels[np.concatenate(list(map(self.sampler.rows, self._sample)))]
         each, objective = self._outputs_under(network.choices, network), network.objective
-        best = torch.stack([objective.squared_error(outputs, labels) for outputs in each]).argmin()
+        best = torch.stack([objective.error(outputs, labels) for outputs in each]).argmin()
         network.choice.copy_(network.choices[best])
         outputs = each[best]
         return float(objective.loss(outputs, labels)), objective.scores(outputs).numpy(force=True)

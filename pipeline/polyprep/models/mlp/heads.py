@@ -40,6 +40,10 @@ class Head(nn.Module):
     def constrain(self) -> None:
         """Bring the parameters back into range after a step."""
 
+    def weights(self) -> Tensor | None:
+        """The weights on the stored vectors, if the head has several terms to weigh."""
+        return None
+
     def filter(self) -> Filter | None:
         """The one polynomial that the head applies to each channel, if there is one."""
         return None

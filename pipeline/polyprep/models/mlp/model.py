@@ -14,9 +14,12 @@ from polyprep.models.mlp.defaults import MlpRecipe
 from polyprep.models.mlp.many_views import make_network
 from polyprep.runs.checksums import DamagedRunError
 from polyprep.runs.models import MODEL
+from polyprep.store.polynomials import Floats
 
 
 class Mlp(Model):
+    is_differentiable = has_hidden_layer = True
+
     def __init__(self, source: ModelSource) -> None:
         self.views, self.device = source.views, source.device
         recipe = MlpRecipe.of(source.recipe)
@@ -33,14 +36,16 @@ class Mlp(Model):
         return self._scores(self.network(*self._batch(values)))
 
     def hidden(self, values: Values) -> NDArray[np.float32]:
-        """What the last linear layer reads."""
         return self.network.embed(*self._batch(values)).numpy(force=True)
 
     def differentiable(self, values: Mapping[str, Tensor]) -> Tensor:
-        """`score` from float32 tensors, with a gradient for each."""
         tensors = [values[view.name].to(self.device) for view in self.views]
         index = torch.arange(len(tensors[0]), device=self.device)
         return self.network.objective.scores(self.network(tensors, index))
+
+    def term_weights(self) -> Floats | None:
+        weights = self.network.head.weights()
+        return None if weights is None else weights.double().numpy(force=True)
 
     @property
     def working_row_bytes(self) -> int:

@@ -46,19 +46,19 @@ class MlpTrainer(Trainer):
         self._gathered: Gathered | None = None
         self._place([Input(store.view(v.name), v.terms) for v in self.views], quiet).close()
 
-    def fit(self, seed: SeedData, folder: ModelFolder | None, task: str) -> Fitted:
+    def fit(self, seed: SeedData, folder: ModelFolder | None, title: str) -> Fitted:
         with borrow_torch(self.data.device, self.settings.threads, f"Try to {SMALLER_STEP}."):
             fit = self.start(seed)
             if folder is not None:
-                self._resume(fit, folder, task)
-            self.data.report(task, fit.stopping)
+                self._resume(fit, folder, title)
+            self.data.report(title, fit.stopping)
             due = 0.0
             for _ in fit.epochs():
                 if folder is not None and (started := time.monotonic()) >= due:
                     write_checkpoint(folder.path / CHECKPOINT, fit.state())
                     folder.write_history(fit.stopping.history)
                     due = started + (time.monotonic() - started) / _CHECKPOINT_SHARE
-                self.data.report(task, fit.stopping)
+                self.data.report(title, fit.stopping)
             return self._finish(fit)
 
     def start(self, seed: SeedData, rows: RowSource | None = None) -> MlpFit:
@@ -109,15 +109,15 @@ class MlpTrainer(Trainer):
         scratch = scratch_folder(self.settings, data.examples.store)
         return place_rows(wanted, data.device, data.headroom, scratch, batch_size, step_bytes)
 
-    def _resume(self, fit: MlpFit, folder: ModelFolder, task: str) -> None:
+    def _resume(self, fit: MlpFit, folder: ModelFolder, title: str) -> None:
         if not (checkpoint := folder.path / CHECKPOINT).exists():
             return
         try:
             fit.restore(read_checkpoint(checkpoint))
         except DamagedRunError:
-            self.data.progress(Notice(f"{checkpoint} is damaged, so {task} starts again.", True))
+            self.data.progress(Notice(f"{checkpoint} is damaged, so {title} starts again.", True))
         else:
-            self.data.progress(Notice(f"Resuming {task} after epoch {len(fit.stopping.history)}."))
+            self.data.progress(Notice(f"Resuming {title} after epoch {len(fit.stopping.history)}."))
 
     def _finish(self, fit: MlpFit) -> Fitted:
         """Test rows are scored once, with the model that validation chose."""
@@ -131,3 +131,6 @@ class MlpTrainer(Trainer):
         )
         test_scores = fit.evaluate(sampler.test)[1] if sampler.test else None
         return Fitted(saved, stopping.best.valid, fit.evaluate(sampler.valid)[1], test_scores)
+
+
+TRAINER = MlpTrainer

@@ -1,5 +1,6 @@
 """Growing trees, ten rounds to an epoch, on the same losses as the MLP."""
 
+import logging
 from typing import Any
 
 import lightgbm
@@ -13,6 +14,9 @@ from polyprep.models.learning.objective import Objective
 from polyprep.models.learning.stopping import EarlyStopping, Learner
 from polyprep.models.trees.model import as_outputs
 from polyprep.models.trees.recipe import ROUNDS_PER_EPOCH, TreesRecipe
+
+# Left alone, LightGBM prints warnings on standard output, whatever `verbose` says.
+lightgbm.register_logger(logging.getLogger("lightgbm"))
 
 
 class Boosting(Learner):
@@ -70,7 +74,9 @@ def _derivatives(objective: Objective, outputs: Tensor, labels: Tensor) -> tuple
     """Of `Objective.loss`, for each row and output."""
     known = ~labels.isnan()
     if objective.task == "regression":
-        return (outputs - objective.standardized(labels)).nan_to_num(), known.float()
+        misses = (outputs - objective.standardized(labels)).nan_to_num()
+        # The absolute error has no curvature, so it takes plain steps down its slope.
+        return misses.sign() if objective.is_absolute else misses, known.float()
     chances = objective.scores(outputs)
     if objective.has_classes:
         wanted = (labels == torch.arange(objective.outputs)).float()

@@ -18,7 +18,7 @@ _POWERS = 3  # x, Px and P²x
 _PIECE_VALUES = 2**21
 _NOISY_BITS = 10  # of float32's 23
 _CANCELLED = 1e-6  # a mean of signs that is smaller than this is what rounding left of 0
-Floats = NDArray[np.float32]
+Singles = NDArray[np.float32]
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class ViewColumns:
     def every(cls, view: TrainedView, polynomials: Polynomials | None) -> "ViewColumns":
         return cls(view, polynomials, np.arange(view.terms * view.channels))
 
-    def of(self, values: NDArray[Any]) -> Floats:
+    def of(self, values: NDArray[Any]) -> Singles:
         """(rows, chosen) from a view's (rows, terms, channels)."""
         term, channel = np.divmod(self.chosen, self.view.channels)
         columns = values[:, term, channel].astype(np.float32, copy=False)
@@ -53,7 +53,7 @@ class ViewColumns:
         return columns
 
     @cached_property
-    def _powers(self) -> Floats | None:
+    def _powers(self) -> Singles | None:
         if self.polynomials is None or not find_basis(self.polynomials.basis).adaptive:
             return None
         first = self.polynomials.up_to(min(self.view.terms, _POWERS) - 1)
@@ -62,7 +62,7 @@ class ViewColumns:
         return np.asarray(first.coordinates("monomial") / size, np.float32)
 
 
-def _drop_noise(sums: Floats) -> None:
+def _drop_noise(sums: Singles) -> None:
     """Round off the last bits, which depend on the order in which neighbours were added.
 
     A tree would otherwise put a threshold between two roundings of the same number, and the same
@@ -73,7 +73,7 @@ def _drop_noise(sums: Floats) -> None:
     bits &= 2**32 - (1 << _NOISY_BITS)
 
 
-def side_by_side(columns: list[ViewColumns], values: Values) -> Floats:
+def side_by_side(columns: list[ViewColumns], values: Values) -> Singles:
     return np.hstack([each.of(values[each.view.name]) for each in columns])
 
 
@@ -111,7 +111,7 @@ class Targets:
     labels: NDArray[np.floating]
     classes: int
 
-    def __getitem__(self, rows: slice) -> Floats:
+    def __getitem__(self, rows: slice) -> Singles:
         mean, spread = self._moments
         labels = self.labels[rows]
         values = labels == np.arange(self.classes) if self.classes else labels
@@ -149,7 +149,7 @@ def _merits(
 
 def pieces(
     columns: ViewColumns, source: Input, rows: Rows, span_bytes: int
-) -> Iterator[tuple[slice, Floats]]:
+) -> Iterator[tuple[slice, Singles]]:
     """The columns of ascending `rows`, in pieces that do not depend on `span_bytes`."""
     step = max(1, _PIECE_VALUES // (columns.view.terms * columns.view.channels))
     whole_steps = max(1, span_bytes // (step * source.row_bytes)) * step * source.row_bytes

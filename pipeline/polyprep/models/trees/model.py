@@ -1,6 +1,9 @@
 """Trained trees, which are saved as LightGBM's text."""
 
-from typing import Any
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any, TypeVar
 
 import lightgbm
 import numpy as np
@@ -16,9 +19,10 @@ from polyprep.models.learning.objective import Objective
 from polyprep.models.trees.columns import ViewColumns, side_by_side
 from polyprep.runs.checksums import pack_arrays
 from polyprep.runs.models import MODEL
+from polyprep.store.polynomials import Floats
 
 TREES = "trees.txt"
-Floats = NDArray[np.float64]
+T = TypeVar("T")
 
 
 def margin_count(info: LabelInfo) -> int:
@@ -36,7 +40,7 @@ class Trees(Model):
     def __init__(self, text: str, columns: list[ViewColumns], objective: Objective) -> None:
         self.text, self.columns, self.objective = text, columns, objective
         self.views = [each.view for each in columns]
-        self.booster = lightgbm.Booster(model_str=text)
+        self.booster = _in_a_new_thread(lambda: lightgbm.Booster(model_str=text))
 
     @classmethod
     def load(cls, source: ModelSource) -> "Trees":
@@ -64,10 +68,7 @@ class Trees(Model):
         return self.objective.scores(outputs).numpy()
 
     def contributions(self, values: Values) -> tuple[dict[str, Floats], Floats]:
-        """TreeSHAP: for each view (rows, margins, terms, channels), and a (rows, margins) bias.
-
-        They add up to the logits, the log-odds of the second of two classes, or the targets.
-        """
+        """By TreeSHAP."""
         columns = side_by_side(self.columns, values)
         found = self._predict(columns, pred_contrib=True)
         found = found.reshape(len(columns), -1, columns.shape[1] + 1)
@@ -94,8 +95,17 @@ class Trees(Model):
 
     def _predict(self, columns: NDArray[np.floating], **options: Any) -> Floats:
         threads = min(torch.get_num_threads(), len(columns))
-        found = self.booster.predict(columns, raw_score=True, num_threads=threads, **options)
-        return np.asarray(found)
+        work = partial(
+            self.booster.predict, columns, raw_score=True, num_threads=threads, **options
+        )
+        return np.asarray(work() if threads == 1 else _in_a_new_thread(work))
 
     def _by_view(self, values: NDArray[Any]) -> list[NDArray[Any]]:
         return np.split(values, np.cumsum([len(each.chosen) for each in self.columns])[:-1], -1)
+
+
+def _in_a_new_thread(work: Callable[[], T]) -> T:
+    """OpenMP keeps a team of workers for each thread that calls it. A forked process inherits the
+    team without its workers, and would wait for them for ever. A new thread has a new team."""
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(work).result()

@@ -8,7 +8,7 @@ from polyprep.settings.train import TrainSettings
 
 ROUNDS_PER_EPOCH = 10
 BINS = 63
-_BIN_ROWS = 10_000  # the sample that each column's bins are cut from
+_BIN_ROWS, _BIN_VALUES = 200_000, 2**24  # the most in the sample that bins are cut from
 # From the least number of training rows.
 _BY_TRAINING_ROWS: dict[int, dict[str, Any]] = {
     0: {"leaves": 7, "tree_learning_rate": 0.04},
@@ -41,7 +41,8 @@ class TreesRecipe(Recipe):
             "lambda_l2": 1.0,
             "extra_trees": True,  # random thresholds, since neighbouring hops are nearly alike
             "max_bin": BINS,
-            "bin_construct_sample_cnt": _BIN_ROWS,
+            "bin_construct_sample_cnt": 2 * _BIN_ROWS,  # all of `ColumnTable.bin_sample`
+            "enable_bundle": False,
             "feature_pre_filter": False,
             "force_col_wise": True,
             "deterministic": True,
@@ -52,8 +53,13 @@ class TreesRecipe(Recipe):
 
     def working_bytes(self, rows: int, columns: int, margins: int) -> int:
         """A byte for each value, the gradients, the leaves' histograms, and the bins' sample."""
-        histograms, sample = 16 * self.leaves * (BINS + 1), 24 * min(rows, _BIN_ROWS)
+        histograms, sample = 16 * self.leaves * (BINS + 1), 24 * min(rows, bin_rows(columns))
         return rows * (2 * columns + 64 * margins) + columns * (histograms + sample)
+
+
+def bin_rows(columns: int) -> int:
+    """How many rows the bins of this many columns are cut from."""
+    return min(_BIN_ROWS, max(10_000, _BIN_VALUES // columns))
 
 
 def choose_recipe(settings: TrainSettings, order: int | None, training_rows: int) -> TreesRecipe:

@@ -1,7 +1,7 @@
 """The chosen columns of some rows, in a file from which LightGBM bins them a batch at a time."""
 
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import lightgbm
@@ -10,7 +10,10 @@ from numpy.typing import NDArray
 
 from polyprep.models.learning.inputs import Input
 from polyprep.models.learning.splits import Rows
-from polyprep.models.trees.columns import Floats, ViewColumns, pieces
+from polyprep.models.trees.columns import Singles, ViewColumns, pieces
+from polyprep.models.trees.recipe import bin_rows
+
+_EXTREMES = 32
 
 
 class ColumnTable(lightgbm.Sequence):
@@ -27,7 +30,6 @@ class ColumnTable(lightgbm.Sequence):
         scratch.mkdir(parents=True, exist_ok=True)
         self._file = tempfile.TemporaryFile(dir=scratch)  # noqa: SIM115
         self._rows, self._widths = len(rows), [len(each.chosen) for each in columns]
-        self._batch: tuple[int, Floats] | None = None
         for each in columns:
             for _, values in pieces(each, inputs[each.view.name], rows, span_bytes):
                 self._file.write(np.ascontiguousarray(values).data)
@@ -36,19 +38,33 @@ class ColumnTable(lightgbm.Sequence):
         return self._rows
 
     def __getitem__(self, idx: int | slice | list[int]) -> NDArray[np.floating]:
-        if isinstance(idx, slice):
-            return self._read(*idx.indices(self._rows)[:2])
-        # LightGBM takes its sample a row at a time, in ascending order and in float64.
-        assert not isinstance(idx, list)
-        start = idx - idx % self.batch_size
-        if self._batch is None or self._batch[0] != start:
-            self._batch = start, self[start : start + self.batch_size]
-        return np.asarray(self._batch[1][idx - start], float)
+        assert isinstance(idx, slice)  # LightGBM asks for single rows only to cut bins
+        return self._read(*idx.indices(self._rows)[:2])
+
+    def batches(self) -> Iterator[Singles]:
+        for start in range(0, self._rows, self.batch_size):
+            yield self._read(start, min(start + self.batch_size, self._rows))
+
+    def bin_sample(self) -> Singles:
+        """The values that each column's bins are cut from.
+
+        That is all rows, or a sample of them and each column's least and greatest values. So a
+        flag that the sample misses still has a bin, however rare it is.
+        """
+        share = bin_rows(sum(self._widths)) / self._rows
+        if share >= 1:
+            return self._read(0, self._rows)
+        rng, sample, extremes = np.random.default_rng(0), [], self._read(0, 2 * _EXTREMES)
+        for batch in self.batches():
+            sample.append(batch[rng.random(len(batch)) < share])
+            ordered = np.sort(np.vstack([extremes, batch]), axis=0)
+            extremes = np.vstack([ordered[:_EXTREMES], ordered[-_EXTREMES:]])
+        return np.vstack([*sample, extremes])
 
     def close(self) -> None:
         self._file.close()
 
-    def _read(self, start: int, stop: int) -> Floats:
+    def _read(self, start: int, stop: int) -> Singles:
         parts, before = [], 0
         for width in self._widths:
             self._file.seek(4 * (before * self._rows + start * width))

@@ -44,7 +44,7 @@ class TreesTrainer(Trainer):
         way_out = f"Choose another --scratch, {way_out}."
         require_disk(self._scratch, 4 * rows * columns, "The trees' table of columns", way_out)
 
-    def fit(self, seed: SeedData, folder: ModelFolder | None, task: str) -> Fitted:
+    def fit(self, seed: SeedData, folder: ModelFolder | None, title: str) -> Fitted:
         import lightgbm
 
         from polyprep.models.trees.boosting import Boosting
@@ -58,17 +58,18 @@ class TreesTrainer(Trainer):
             closing(self._table(seed, columns, split.train)) as train,
             closing(self._table(seed, columns, split.valid)) as valid,
         ):
-            objective = Objective(examples.info)
+            objective = Objective(examples.info, self.data.scorer.metric)
             objective.fit(torch.from_numpy(labels), self.settings.class_weight)
             parameters = recipe.parameters(self._margins, seed.seed, torch.get_num_threads())
-            rows = lightgbm.Dataset(train, np.zeros(len(train)), params=parameters)
+            bins = lightgbm.Dataset(train.bin_sample(), params=parameters).construct()
+            rows = lightgbm.Dataset(train, np.zeros(len(train)), bins, params=parameters)
             booster = lightgbm.Booster(parameters, rows)
             held_out = rows.create_valid(valid, np.zeros(len(valid)), params=parameters)
             booster.add_valid(held_out, "valid")
             fit = Boosting(booster, recipe, objective, self.data.scorer, labels, valid_labels)
-            self.data.report(task, fit.stopping)
+            self.data.report(title, fit.stopping)
             for _ in fit.epochs():
-                self.data.report(task, fit.stopping)
+                self.data.report(title, fit.stopping)
             trees, test_scores = Trees(fit.text, columns, objective), None
             valid_scores = _scores(trees, valid)
             if len(split.test):
@@ -107,6 +108,7 @@ class TreesTrainer(Trainer):
 
 
 def _scores(trees: "Trees", table: "ColumnTable") -> Matrix:
-    step = table.batch_size
-    batches = (table[start : start + step] for start in range(0, len(table), step))
-    return np.concatenate(list(map(trees.score_columns, batches)))
+    return np.concatenate(list(map(trees.score_columns, table.batches())))
+
+
+TRAINER = TreesTrainer
