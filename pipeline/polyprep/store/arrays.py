@@ -12,8 +12,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-import google_crc32c
 import numpy as np
+from crc32c import crc32c
 from numpy.typing import NDArray
 
 from polyprep.core.errors import DamagedStoreError
@@ -36,7 +36,8 @@ class Receipt(NamedTuple):
 
 
 def checksum(data: bytes | NDArray[Any]) -> int:
-    return int(google_crc32c.value(np.frombuffer(data, np.uint8)))
+    """CRC-32C. This library releases the GIL for arrays, which google-crc32c does not."""
+    return crc32c(np.frombuffer(data, np.uint8).data)
 
 
 def damaged(file: Location, fault: str) -> DamagedStoreError:

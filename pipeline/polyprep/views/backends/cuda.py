@@ -11,6 +11,7 @@ import psutil
 import torch
 import triton
 
+from polyprep.core.devices import card_problem, first_line
 from polyprep.core.errors import InputError
 from polyprep.settings.names import Precision
 from polyprep.views.backends.cpu import put_rows, take_rows
@@ -27,18 +28,33 @@ INTERPRETED = bool(triton.knobs.runtime.interpret)
 TILE_BYTES = 2**14 if INTERPRETED else 2048
 WARPS, UNROLL = 4, 4  # on an H100, no other shape of eight tried was over 6% faster
 _UNFUSED = {"enable_fp_fusion": False}  # whether a product is fused might depend on the width
+_LEAST_CAPABILITY = (7, 0)  # on older cards, Triton's compiler can end the process
+
+
+def card() -> torch.device:
+    return torch.device("cpu" if INTERPRETED else f"cuda:{torch.cuda.current_device()}")
+
+
+def kernel_problem() -> str | None:
+    """Why the kernels cannot run here, or None once one of them has given the right result."""
+    if not INTERPRETED:
+        if problem := card_problem():
+            return problem
+        if torch.cuda.get_device_capability() < _LEAST_CAPABILITY:
+            return f"the {torch.cuda.get_device_name()} is too old for Triton"
+    try:
+        values = torch.zeros(32, device=card())
+        cuda.count_up[(1,)](values, len(values))
+        is_right = values.tolist() == list(range(len(values)))
+    except Exception as error:  # the C compiler, ptxas and the driver each raise their own
+        return f"Triton cannot run a kernel ({first_line(error)})"
+    return None if is_right else "a small Triton kernel gives a wrong result"
 
 
 def free_bytes() -> int:
-    """The memory that the GPU has for this process. Raises InputError if there is no GPU."""
+    """The memory that the GPU has for this process."""
     if INTERPRETED:
         return int(psutil.virtual_memory().available)
-    if not torch.cuda.is_available():
-        why = "finds no GPU" if torch.version.cuda else "was built without CUDA"
-        raise InputError(
-            f"--device cuda needs an NVIDIA GPU, and this torch ({torch.__version__}) {why}. "
-            "Leave --device out to use the CPU."
-        )
     torch.cuda.empty_cache()
     return int(torch.cuda.mem_get_info()[0])
 
@@ -48,7 +64,7 @@ class CudaBackend(Backend):
         self, precision: Precision, plan: BlockPlan, advance: Callable[[int], None]
     ) -> None:
         super().__init__(precision, plan, advance)
-        self._device = torch.device("cpu" if INTERPRETED else f"cuda:{torch.cuda.current_device()}")
+        self._device = card()
         self._reader = SlabReader(self, self._device, plan.device_holds_graph)
         self._degrees: dict[Matrix, torch.Tensor] = {}
         self._checked: set[tuple[Matrix, int, int]] = set()

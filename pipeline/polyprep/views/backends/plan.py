@@ -44,6 +44,10 @@ class Demand:
         giant = self.matrix_rows * width * self.value_bytes >= _LEAST_TILED_BYTES
         return giant and self.multiplies and self.device == "cpu"
 
+    def gathered_bytes(self, order: int) -> int:
+        """About how much all its passes read from neighbours' rows, which is what takes time."""
+        return self.entries * self.channels * self.value_bytes * (order if self.multiplies else 1)
+
     @property
     def entry_bytes(self) -> int:
         return 8 if self.weighted else 4

@@ -12,6 +12,13 @@ MULTIPLY, MEAN, MAXIMUM = (tl.constexpr(number) for number in range(3))
 
 
 @triton.jit
+def count_up(out: tl.tensor, COUNT: tl.constexpr) -> None:
+    """The least that shows whether Triton can compile and launch a kernel here."""
+    numbers = tl.arange(0, COUNT)
+    tl.store(out + numbers, numbers.to(tl.float32))
+
+
+@triton.jit
 def _place(nodes: tl.tensor, WIDTH: tl.constexpr) -> tl.tensor:
     """Where some nodes' rows lie in a block, as (nodes, WIDTH)."""
     rows = nodes.to(tl.uint32, bitcast=True).to(tl.int64)
