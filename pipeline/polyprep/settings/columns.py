@@ -4,26 +4,30 @@ from dataclasses import dataclass
 from typing import Literal
 
 from polyprep.core.limits import MAX_CHANNELS
-from polyprep.settings.base import Settings, option
+from polyprep.settings.base import Names, Settings, Values, option
 
 Missing = Literal["error", "zero", "mean", "indicator"]
 
 
 @dataclass(frozen=True, kw_only=True)
 class ColumnSettings(Settings):
-    feature_columns: object = option(
+    heading = "Feature columns"
+
+    feature_columns: Names | None = option(
         None, "The only columns to use as features; * matches anything.", metavar="C[,C]"
     )
-    exclude_columns: object = option(
+    exclude_columns: Names | None = option(
         None, "Columns to leave out of the features; * matches anything.", metavar="C[,C]"
     )
-    categorical: object = option(
+    categorical: Names | None = option(
         None, "Columns of categories, words or integers, to encode one-hot.", metavar="C[,C]"
     )
-    dates: object = option(
+    dates: Names | None = option(
         None, "Columns of dates or times, to encode as a trend and cycles.", metavar="C[,C]"
     )
-    text: object = option(None, "Columns of free text, to encode as hashed words.", metavar="C[,C]")
+    text: Names | None = option(
+        None, "Columns of free text, to encode as hashed words.", metavar="C[,C]"
+    )
     max_categories: int = option(
         32,
         "How many of a column's commonest categories get a channel each. The rest are hashed.",
@@ -36,7 +40,7 @@ class ColumnSettings(Settings):
     missing: Missing = option(
         "error", "For a missing number or date. indicator is the mean, and a channel that says so."
     )
-    missing_values: object = option(
+    missing_values: Values | None = option(
         None, "Feature values that mean missing, as a blank does.", metavar="V[,V]"
     )
     feature_width: int | None = option(

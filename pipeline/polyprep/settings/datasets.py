@@ -8,6 +8,7 @@ from polyprep.settings.base import Settings, option
 @dataclass(frozen=True, kw_only=True)
 class DatasetsSettings(Settings):
     section = "datasets"
+    heading = "The graph"
 
     data_dir: str | None = option(
         None, "Where named sets are kept. Default: $POLYPREP_DATA_DIR, or data.", metavar="DIR"

@@ -1,13 +1,13 @@
 """A column of dates: how late each is, and where it falls in the year, the week and the day."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any
 
 import numpy as np
 
 from polyprep.inputs.encoding.encoder import CellEncoder, Matrix
 from polyprep.inputs.tables.table import Cells
-from polyprep.inputs.tables.times import DAY, TimeReader, look_like_times
+from polyprep.inputs.tables.times import DAY, DateOrder, TimeReader, look_like_times
 
 _YEAR = 365.2425 * DAY
 _CYCLES = {"season": _YEAR, "weekday": 7 * DAY, "hour": DAY}
@@ -22,17 +22,21 @@ class DateEncoder(CellEncoder):
 
     origin: int | None = None  # the day of the mean, in epoch seconds
     has_clock: bool = False  # whether any time is not midnight
-    first: Literal["day", "month"] | None = None  # in a date such as 01/02/2024
+    first: DateOrder | None = None  # in a date such as 01/02/2024
+    format: str | None = None  # as --date-format gave it
 
     def __post_init__(self) -> None:
-        self._times = TimeReader(first=self.first)
+        self._times = TimeReader(self.first, self.format)
+
+    def to_json(self) -> dict[str, Any]:
+        """Without an absent format, since the record is part of the features' fingerprint."""
+        return {key: value for key, value in super().to_json().items() if key != "format" or value}
 
     def channel_names(self) -> list[str]:
         waves = [f"{cycle}_{wave}" for cycle in self._cycles() for wave in ("sin", "cos")]
         return [f"{self.name}:{part}" for part in ("years", *waves)]
 
     def parse(self, cells: Cells) -> Matrix:
-        settles_spelling = self.origin is None and self._times.unit is None
         seconds = self._times.read(cells)
         known = seconds[~np.isnan(seconds)]
         if known.any() and abs(known).max() < _LARGEST_DAY_COUNT and not look_like_times(cells):
@@ -42,19 +46,13 @@ class DateEncoder(CellEncoder):
                 f"{cells.shown(at)} is too small for epoch seconds. A year or a count of days is "
                 "a feature as it stands: leave the column out of --dates.",
             )
-        if settles_spelling and self._times.may_lack_century(known):
-            at = int(np.nanargmax(seconds))
-            raise cells.error(
-                at,
-                f"{cells.shown(at)} is ambiguous: it could count from 1970, or be a date and a "
-                "clock whose year has only two digits. Write times like 2024-01-31T09:30.",
-            )
         if self.origin is None:
+            self.format = cells.table.date_format
             self.has_clock |= bool((known % DAY).any())
         return seconds[:, None]
 
     def fit(self, means: Matrix) -> None:
-        self.origin, self.first = DAY * round(means[0] / DAY), self._times.first
+        self.origin, self.first = DAY * round(means[0] / DAY), self._times.order
 
     def expand(self, parsed: Matrix) -> Matrix:
         periods = [_CYCLES[cycle] for cycle in self._cycles()]

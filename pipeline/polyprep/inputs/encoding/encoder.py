@@ -7,7 +7,7 @@ So a table is read once, and a category takes 8 bytes on disk however many chann
 
 import hashlib
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any, ClassVar
 
 import numpy as np
@@ -40,6 +40,9 @@ class Encoder(ABC):
     @abstractmethod
     def expand(self, parsed: Matrix) -> NDArray[Any]:
         """(rows, channels) from (rows, width). NaN stands for a blank."""
+
+    def to_json(self) -> dict[str, Any]:
+        return {"kind": self.kind, **asdict(self)}
 
     def categories(self) -> list[str]:
         """The values that have a channel of their own."""

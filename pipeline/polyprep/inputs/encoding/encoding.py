@@ -1,6 +1,6 @@
 """A whole table's encoding, and its form as JSON."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -39,7 +39,7 @@ class Encoding:
 
     def to_json(self) -> dict[str, Any]:
         return {
-            "columns": [{"kind": column.kind, **asdict(column)} for column in self.columns],
+            "columns": [column.to_json() for column in self.columns],
             "missing": self.missing,
             "missing_values": list(self.missing_values),
         }

@@ -23,11 +23,15 @@ def open_table(
     data: object, name: str, text_format: TextFormat, is_node: IsNode = lambda _: False
 ) -> Table:
     """`is_node` helps to tell a header from a first row of ids."""
+    table: Table
     if not isinstance(data, Location):
-        return object_table(data, name)
-    if data.is_folder() or wildcards.is_pattern(data):
-        return FolderTable(data, name, text_format, partial(_open_file, is_node=is_node))
-    return _open_file(data, name, text_format, is_node)
+        table = object_table(data, name)
+    elif data.is_folder() or wildcards.is_pattern(data):
+        table = FolderTable(data, name, text_format, partial(_open_file, is_node=is_node))
+    else:
+        table = _open_file(data, name, text_format, is_node)
+    table.date_format = text_format.date_format
+    return table
 
 
 def _open_file(file: Location, name: str, text_format: TextFormat, is_node: IsNode) -> Table:

@@ -52,6 +52,7 @@ class Table(ABC):
     is_header_guessed = False  # its names could as well be a row of ids
     is_text = False  # if so, every value is a string, whatever it stands for
     decimal = "auto"  # or comma, or point where the user has said so
+    date_format: str | None = None  # as --date-format gives it
     index_column: int | None = None  # a data frame's index
     notes: tuple[str, ...] = ()  # what was assumed about the layout
     warnings: tuple[str, ...] = ()  # the assumptions that are in doubt
@@ -65,6 +66,11 @@ class Table(ABC):
     def row_count(self) -> int | None:
         """How many rows there are, if that is known without reading them."""
         return None
+
+    def scan(self, column: int) -> Generator[pa.Array, None, None]:
+        """All of a column's values, for a look ahead. It disturbs no reading that is under way."""
+        for _, (values,) in self.read([column]):
+            yield values
 
     def batches(
         self, columns: Sequence[int], progress: Progress

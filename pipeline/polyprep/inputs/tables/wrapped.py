@@ -1,5 +1,9 @@
 """A table that is read through another."""
 
+from collections.abc import Generator
+
+import pyarrow as pa
+
 from polyprep.inputs.tables.table import Table
 
 
@@ -11,6 +15,10 @@ class WrappedTable(Table):
         self.has_header, self.is_text, self.decimal = inner.has_header, inner.is_text, inner.decimal
         self.index_column, self.is_bipartite = inner.index_column, inner.is_bipartite
         self.notes, self.warnings = inner.notes, inner.warnings
+        self.date_format = inner.date_format
+
+    def scan(self, column: int) -> Generator[pa.Array, None, None]:
+        return self.inner.scan(column)
 
     def place(self, row: int) -> str:
         return self.inner.place(row)

@@ -1,0 +1,120 @@
+"""Dates and clocks that are written out, such as `31 Jan 2024 9:30 pm Europe/Berlin`.
+
+A column has few distinct days and zones, so the standard library reads each of them once.
+"""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import lru_cache, partial
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from polyprep.core.errors import InputError
+from polyprep.inputs.tables.table import is_filled
+
+Seconds = NDArray[np.float64]
+DateOrder = Literal["day", "month"]  # which comes first in 01/02/2024
+
+_PARTS = (
+    r"(?is)^(?P<date>.*?)(?:(?:t|[ ,:_]+|,? at )(?P<hour>[01]?\d|2[0-3]):(?P<minute>[0-5]\d)"
+    r"(?::(?P<second>[0-6]\d(?:[.,]\d+)?))?(?:\pZ?(?P<half>[ap])\.?m\b\.?)?"
+    r" ?(?P<zone>.*?)(?P<year> \d{4})?)?$"
+)
+_DATES = "%Y %m %d", "%d %b %Y", "%b %d %Y", "%Y %b %d", "%Y %m", "%b %Y"
+_YEAR_LAST = {"day": "%d %m %Y", "month": "%m %d %Y"}
+_NO_PART_OF_A_DATE = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)\b")
+_OFFSET = re.compile(r"(?i)(?:utc|gmt)?([-+])([01]?\d):?([0-5]\d)?(?: ?[\[(a-z].*)?")
+# Hours east of UTC. CST, IST and the like are left out, since each names several zones.
+_ZONES = {
+    **{"": 0, "Z": 0, "UTC": 0, "GMT": 0, "WET": 0, "WEST": 1, "BST": 1, "CET": 1, "CEST": 2},
+    **{"EET": 2, "EEST": 3, "MSK": 3, "HKT": 8, "SGT": 8, "JST": 9, "KST": 9, "AEST": 10},
+    **{"AEDT": 11, "NZST": 12, "NZDT": 13, "EDT": -4, "EST": -5, "MDT": -6, "MST": -7},
+    **{"PDT": -7, "PST": -8},
+}
+
+
+def from_text(text: pa.Array, order: DateOrder) -> Seconds:
+    """Seconds since 1970, with NaN for a cell that is no time."""
+    parts = pc.extract_regex(text.fill_null(""), _PARTS)
+    dates = pc.binary_join_element_wise(parts.field("date"), parts.field("year"), "")
+    hour, minute, second = (
+        np.asarray(
+            pc.utf8_lpad(pc.replace_substring(parts.field(name), ",", "."), 1, "0").cast("f8")
+        )
+        for name in ("hour", "minute", "second")
+    )
+    half = np.asarray(pc.utf8_lower(parts.field("half")))
+    hour = np.where((half == "") | (hour > 12), hour, hour % 12 + 12 * (half == "p"))
+    seconds = _each(dates, partial(_midnight, order=order)) + 60 * (60 * hour + minute) + second
+    zones = parts.field("zone").dictionary_encode()
+    for number, zone in enumerate(zones.dictionary.to_pylist()):
+        rows = (zones.indices.to_numpy() == number) & ~np.isnan(seconds)
+        seconds[rows] = _in_utc(seconds[rows], zone)
+    return seconds
+
+
+def from_format(text: pa.Array, date_format: str) -> Seconds:
+    """Seconds since 1970, with NaN for a cell that does not fit the `strptime` format."""
+    date_format = date_format.replace("%-", "%").replace("%F", "%Y-%m-%d").replace("%T", "%H:%M:%S")
+    try:
+        example = datetime(2001, 2, 3, tzinfo=UTC).strftime(date_format)
+        if datetime.strptime(example, date_format).year != 2001:
+            raise ValueError("it has no year")
+    except (ValueError, re.error) as error:
+        raise InputError(
+            f"Cannot use --date-format {date_format!r}: {error}. Write it as for strptime, such as "
+            "%d/%m/%Y or '%m/%d/%y %H:%M'."
+        ) from None
+    if example.isdigit() and "%f" not in date_format:  # As a number, 01022024 loses its zero.
+        text = pc.utf8_lpad(text, len(example), "0")
+    return _each(text.fill_null(""), partial(_moment, formats=[date_format]))
+
+
+def from_timestamps(timestamps: pa.Array) -> Seconds:
+    ticks = np.timedelta64(1, "s") // np.timedelta64(1, timestamps.type.unit)
+    whole, rest = np.divmod(timestamps.cast(pa.int64()).fill_null(0).to_numpy(), ticks)
+    return np.where(is_filled(timestamps), whole + rest / ticks, np.nan)
+
+
+def _each(text: pa.Array, read: Callable[[str], float]) -> Seconds:
+    encoded = text.dictionary_encode()
+    return np.array([*map(read, encoded.dictionary.to_pylist())])[encoded.indices.to_numpy()]
+
+
+@lru_cache(2**16)
+def _midnight(date: str, order: DateOrder) -> float:
+    date = _NO_PART_OF_A_DATE.sub("", date.lower())
+    if not re.fullmatch(r"[-/., \da-z]*", date) or re.fullmatch(r"\d+[.,]\d+", date):
+        return np.nan
+    words = [word[:3] if word.isalpha() else word for word in re.findall(r"\d+|[a-z]+", date)]
+    return _moment(" ".join(words), [_YEAR_LAST[order], *_DATES])
+
+
+def _moment(text: str, formats: list[str]) -> float:
+    for date_format in formats:
+        with suppress(ValueError):
+            moment = datetime.strptime(text, date_format)
+            return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    return np.nan
+
+
+def _in_utc(seconds: Seconds, zone: str) -> Seconds:
+    """An offset counts before a name beside it. NaN if the zone is unknown."""
+    if offset := _OFFSET.fullmatch(zone):
+        return seconds - int(f"{offset[1]}60") * (60 * int(offset[2]) + int(offset[3] or 0))
+    if (hours := _ZONES.get(zone.partition("[")[0].upper() or zone)) is not None:
+        return seconds - 3600 * hours
+    whole, fraction = np.divmod(seconds, 1)
+    with suppress(pa.ArrowInvalid):
+        local = pa.array(whole.astype(np.int64), pa.timestamp("s"))
+        placed = pc.assume_timezone(
+            local, zone.strip("[]"), ambiguous="earliest", nonexistent="latest"
+        )
+        return from_timestamps(placed) + fraction
+    return seconds * np.nan
