@@ -11,7 +11,15 @@ if TYPE_CHECKING:
     from polyprep.engine.results import PrecomputeResult
 
 
-@command("precompute", PrecomputeSettings)
+@command(
+    "precompute",
+    PrecomputeSettings,
+    common="dataset edges features labels splits time_column signals order like store memory",
+    example="""
+    polyprep precompute --dataset cora
+    polyprep precompute --edges edges.csv --features nodes.csv --labels nodes.csv
+    """,
+)
 def precompute(terminal: Terminal, /, **options: Any) -> None:
     """Compute views of a graph into a store. Run it again to resume, or to add views."""
     result = polyprep.precompute(progress=terminal.progress, **options)

@@ -16,12 +16,9 @@ from polyprep.store.contents import (
     FEATURES,
     NODES,
     Contents,
-    ManifestRecord,
-    NodeTypeRecord,
-    RelationRecord,
-    SignalRecord,
 )
 from polyprep.store.grids import nodes_grid
+from polyprep.store.records import ManifestRecord, NodeTypeRecord, RelationRecord, SignalRecord
 from polyprep.views.operators.catalog import is_known
 
 Kind = TypeVar("Kind", bound=ManifestRecord)
@@ -80,6 +77,8 @@ def describe(
         labels=asdict(source.labels.info) if source.labels else None,
         splits=source.splits.count if source.splits else 0,
         has_times=source.times is not None,
+        until=source.until,
+        inferred=source.inferred,
         **settings,
     )
     for kind in source.types:
@@ -129,7 +128,7 @@ def _features(
     is_generated = isinstance(stream, GeneratedFeatures) and transform == "none"
     dtype = "float32" if transform in ROW_WISE and stream.dtype == "float16" else stream.dtype
     packed = contents.precision == "half" and dtype != "float16" and not is_generated
-    # Format 1 hashed the first three alone, and its stages must keep their names.
+    # The later parts count only where they apply, so that existing stages keep their names.
     state = [stream.fingerprint, None if is_generated else dtype, transform == "row-normalize"]
     if packed or transform == "log" or node_type != contents.target:
         state += [packed, transform == "log", node_type]

@@ -6,22 +6,19 @@ from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
-import psutil
 from numpy.typing import NDArray
 
 from polyprep.core.errors import InputError
-from polyprep.core.events import Advance, Progress
+from polyprep.core.events import Progress
 from polyprep.core.files import Location, fingerprint
-from polyprep.core.machine import Machine
-from polyprep.core.sizes import memory_budget
-from polyprep.engine.plan import Needs, block_plan
+from polyprep.engine.job import Job
+from polyprep.engine.materialize import engine_at
 from polyprep.engine.view_choice import parse_view
 from polyprep.inputs.labels import LabelInfo
 from polyprep.settings.resources import LocalResources
 from polyprep.store.contents import LABELS, Contents
 from polyprep.store.reader import Store
-from polyprep.views.operators.labels import LabelStage, LabelWork
-from polyprep.views.operators.work import Site
+from polyprep.views.operators.labels import LabelWork
 from polyprep.views.signals.labels import (
     TrainingLabels,
     label_channels,
@@ -43,8 +40,8 @@ def with_training_labels(
 ) -> Store:
     """`store`, with label views that are made from `labels` at its `rows`, and from no others.
 
-    That is `store` itself if they are its own training labels. Otherwise the views are made in this
-    process and kept under `folder`, where a later call finds them, whole or in part.
+    That is `store` itself if they are its own training labels. Otherwise the views are made and
+    kept under `folder`, where a later call finds them, whole or in part.
     """
     names, training = _label_views(store), _training(rows, labels, info)
     if not names or _is_own(store, training):
@@ -54,11 +51,9 @@ def with_training_labels(
     other = Store(store.root, contents, {view.stage: root / view.fingerprint for view in views})
     if not all(other.stages.is_finished(view.stage) for view in views):
         _require_graph(store)
-        work = LabelWork(contents, tuple(names), training=training)
-        needs = Needs({}, [work], {}, psutil.Process().memory_info().rss)
-        plan = block_plan(needs, work, Machine(memory_budget(resources.memory), threads=1))
-        _make(LabelStage(work, Site(stages=other.stages, scratch=root), plan), progress)
-        (root / "blocks").remove()
+        with engine_at(root, resources, progress) as engine:
+            engine.materialize(Job(other.stages, training=training))
+            engine.drop_temporary_files()
     return other
 
 
@@ -112,13 +107,3 @@ def _with_other_labels(contents: Contents, names: list[str], training: TrainingL
     for name in names:
         other = LabelWork.declare(other, name, parse_view(other, name))
     return replace(other, labels=contents.labels)
-
-
-def _make(stage: LabelStage, progress: Progress) -> None:
-    writers = stage.writers().values()
-    total = sum(len(writer.missing()) for writer in writers)
-    for done, unit in enumerate(stage.make(lambda groups: None), 1):
-        unit.markers.write(unit.marker)
-        progress(Advance("label views", done, total, "groups"))
-    for writer in writers:
-        writer.finish()

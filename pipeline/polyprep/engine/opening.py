@@ -12,14 +12,14 @@ from polyprep.core.files import Location
 from polyprep.core.machine import Machine
 from polyprep.core.sizes import format_size, memory_budget
 from polyprep.engine.folders import Folders
+from polyprep.engine.job import Job
 from polyprep.engine.plan import Needs, Plan, describe_plan, make_plan
-from polyprep.engine.request import Job, Request
+from polyprep.engine.request import Request
 from polyprep.engine.stage_list import job_needs
 from polyprep.inputs.named.download import require_download_disk
 from polyprep.inputs.streams import Download, Workspace
 from polyprep.settings.precompute import PrecomputeSettings
 from polyprep.store.manifest import Manifest
-from polyprep.store.stages import StoredStages
 
 
 def open_job(
@@ -32,8 +32,7 @@ def open_job(
 ) -> Job:
     """An input that must be converted goes to `shared`, by way of `private`."""
     memory = memory_budget(request.settings.memory)
-    encodings = request.likeness.encodings if request.likeness else {}
-    workspace = Workspace(shared, Path(private.url), memory, progress, dry_run, encodings)
+    workspace = Workspace(shared, Path(private.url), memory, progress, dry_run)
     private.remove()
     workspace.scratch.mkdir(parents=True)
     try:
@@ -48,7 +47,7 @@ def plan_in_advance(
     """Plan the whole job, download included, without writing to the store or downloading."""
     settings, download = request.settings, request.inputs.download
     job = _outline(request, manifest, folders, progress)
-    needs = job_needs(job, StoredStages(request.root, job.contents), settings.device)
+    needs = job_needs(job, settings.device)
     plan = make_plan(needs, machine) if download is not None else None
     try:
         plan = _plan_on_disks(needs, machine, folders, job, download)
@@ -84,9 +83,9 @@ def _plan_on_disks(
 
 def needs_for(**options: Any) -> Needs:
     """What `precompute(**options)` would need for a new store, on whatever machine."""
-    request = Request(PrecomputeSettings.load(None, **options))
+    request = Request(PrecomputeSettings.given(None, **options))
     job = _outline(request, Manifest(), Folders(request.root, request.settings.scratch), quiet)
-    return job_needs(job, StoredStages(request.root, job.contents), request.settings.device)
+    return job_needs(job, request.settings.device)
 
 
 def _outline(request: Request, manifest: Manifest, folders: Folders, progress: Progress) -> Job:

@@ -9,21 +9,27 @@ from typing import Any
 
 from polyprep.core.errors import DamagedStoreError, InputError
 from polyprep.core.events import Notice, Progress, quiet
-from polyprep.engine.engine import Engine, InputNeededError
+from polyprep.engine.drift import drift, require_float16_range
 from polyprep.engine.execution.cluster import open_cluster
 from polyprep.engine.execution.workers import describe_machine
 from polyprep.engine.folders import Folders, claim, is_blank
+from polyprep.engine.job import Job
+from polyprep.engine.materialize import Engine
+from polyprep.engine.measuring import measured
 from polyprep.engine.opening import open_job, plan_in_advance
 from polyprep.engine.plan import Plan, describe_plan
-from polyprep.engine.request import Job, Request
+from polyprep.engine.request import Request
 from polyprep.engine.results import PrecomputeResult, result_of
-from polyprep.engine.stage_list import job_needs
 from polyprep.settings.precompute import PrecomputeSettings
 from polyprep.store.contents import Contents
 from polyprep.store.manifest import Manifest
 from polyprep.store.markers import COMPLETE
 from polyprep.store.stages import StoredStages
 from polyprep.views.backends.registry import require_device
+
+
+class _InputNeededError(Exception):
+    """A copied input turned out to be damaged, in a job that had not opened the input."""
 
 
 def precompute(
@@ -40,7 +46,7 @@ def precompute(
     suits a PyG `Data` or `HeteroData`, which brings its own features, labels and splits.
     """
     started = time.perf_counter()
-    request = Request(PrecomputeSettings.load(config, **{"edges": data} | options))
+    request = Request(PrecomputeSettings.given(config, **{"edges": data} | options))
     settings = request.settings
     if settings.scheduler is None:
         require_device(settings.device)
@@ -52,7 +58,7 @@ def precompute(
 def _run(request: Request, folders: Folders, progress: Progress) -> PrecomputeResult:
     settings, root = request.settings, request.root
     with claim(root) as (lease, manifest):
-        request.meet(manifest)
+        request.inherit_from_store(manifest)
         if manifest.current is not None and _is_done(request, manifest, manifest.current):
             if manifest.pending is None and manifest.work is not None:
                 _tidy(folders, manifest)
@@ -60,11 +66,11 @@ def _run(request: Request, folders: Folders, progress: Progress) -> PrecomputeRe
         request.refuse_changes(manifest)
         job = _without_input(request, manifest)
         if job is None:
-            request.inputs.check(request.likeness.encodings if request.likeness else {})
+            request.inputs.check(request.encodings)
         with open_cluster(settings, lease, progress) as cluster:
             engine = Engine(cluster, folders, settings, progress, settings.device)
             outcome = None
-            with suppress(InputNeededError):
+            with suppress(_InputNeededError):
                 outcome = job and _make(request, engine, manifest, job)
             contents, plan = outcome or _read_and_make(request, engine, manifest, lease.token)
             return result_of(root, contents, cluster.made, cluster.seconds, plan)
@@ -76,8 +82,11 @@ def _without_input(request: Request, manifest: Manifest) -> Job | None:
     if stored is None or stored.kept is None or stored.request != request.described:
         return None
     job = request.extend(stored)
-    stages = StoredStages(request.root, job.contents)
-    return job if all(map(stages.is_finished, job.contents.copied_stages)) else None
+    return None if _unread(job) else job
+
+
+def _unread(job: Job) -> list[str]:
+    return [stage for stage in job.contents.copied_stages if not job.stages.is_finished(stage)]
 
 
 def _read_and_make(
@@ -102,26 +111,28 @@ def _make(request: Request, engine: Engine, before: Manifest, job: Job) -> tuple
     An earlier command's unfinished work is kept until the new inputs have proved good.
     """
     folders, root = engine.folders, request.root
-    stages = StoredStages(root, job.contents)
-    needs = job_needs(job, stages, engine.device)
-    plan = engine.plan(needs, job.contents)
-    engine.progress(Notice(describe_plan(needs, plan)))
+    plan = engine.plan(job)
+    engine.progress(Notice(describe_plan(engine.needs(job), plan)))
     if before.work != engine.shared.url:
         folders.drop_temporary_files_at(before.work)
-    unread = [stage for stage in job.contents.copied_stages if not stages.is_finished(stage)]
+    unread = _unread(job)
     during = replace(before, pending=job.contents, work=engine.shared.url)
     during.write(root)
 
-    def after_ingest(measured: Contents) -> None:
-        if request.likeness is not None:
-            request.likeness.require_float16_range(measured)
+    def after_ingest() -> Contents:
+        if job.source is None and _unread(job):
+            raise _InputNeededError
+        contents = measured(job.stages, engine.progress)
+        if request.template is not None:
+            require_float16_range(request.template.blueprint, contents)
         if unread:
             request.require_unchanged_inputs()
         unread.clear()
         folders.sweep(during)
+        return contents
 
     try:
-        contents = engine.run(job, needs, after_ingest)
+        contents = engine.materialize(job, after_ingest)
     except InputError as error:
         if unread and not isinstance(error, DamagedStoreError):
             # What was read from a bad input is not trusted, and fixing it needs no --overwrite.
@@ -129,7 +140,7 @@ def _make(request: Request, engine: Engine, before: Manifest, job: Job) -> tuple
             before.write(root)
             engine.discard(job, unread, before)
         raise
-    if request.likeness is not None:
+    if request.template is not None:
         contents = _with_drift(request, contents, engine.progress)
     after = replace(during, current=contents, pending=None, cleaned=False)
     after.write(root)
@@ -139,8 +150,8 @@ def _make(request: Request, engine: Engine, before: Manifest, job: Job) -> tuple
 
 
 def _with_drift(request: Request, contents: Contents, progress: Progress) -> Contents:
-    assert request.likeness is not None
-    notices = list(request.likeness.drift(contents))
+    assert request.template is not None
+    notices = list(drift(request.template.blueprint, contents))
     for notice in notices:
         if notice.warning:
             progress(notice)
@@ -168,12 +179,12 @@ def _is_done(request: Request, manifest: Manifest, current: Contents) -> bool:
 def _dry_run(request: Request, folders: Folders, progress: Progress) -> PrecomputeResult:
     settings, root = request.settings, request.root
     manifest = Manifest() if is_blank(root) else Manifest.read(root)
-    request.meet(manifest)
+    request.inherit_from_store(manifest)
     request.refuse_changes(manifest)
     device_bytes = None if settings.device == "cpu" else partial(require_device, settings.device)
     machine = describe_machine(settings, progress, device_bytes)
     job, plan = plan_in_advance(request, manifest, folders, machine, progress)
-    stages = StoredStages(root, job.contents)
+    stages = job.stages
     left = {
         stage: units - len(stages.markers(stage).names() - {COMPLETE})
         for stage, units in job.contents.units.items()

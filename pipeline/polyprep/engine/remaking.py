@@ -10,37 +10,29 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
-import psutil
 from numpy.typing import NDArray
 
 from polyprep.core.errors import InputError
 from polyprep.core.events import Progress
 from polyprep.core.files import Location, fingerprint
-from polyprep.core.outputs import require_disk
-from polyprep.engine.engine import Engine
-from polyprep.engine.execution.cluster import open_cluster
-from polyprep.engine.folders import Folders, keep_only
-from polyprep.engine.plan import Needs
+from polyprep.engine.folders import keep_only
+from polyprep.engine.job import Job
+from polyprep.engine.materialize import engine_at
 from polyprep.nn.bases import find_basis
 from polyprep.settings.resources import Resources
 from polyprep.store.arrays import StoredArray
 from polyprep.store.contents import Contents, ViewRecord
 from polyprep.store.grids import SPAN_ROWS, view_grid
-from polyprep.store.lease import hold
 from polyprep.store.manifest import Manifest
 from polyprep.store.polynomials import Floats
 from polyprep.store.reader import Store
 from polyprep.store.stages import StoredStages
 from polyprep.store.views import SpectralView, View
-from polyprep.views.operators.catalog import work_for
-from polyprep.views.operators.labels import LabelWork
 from polyprep.views.operators.path_views import with_path_view
 from polyprep.views.operators.paths import MAX, MEAN
-from polyprep.views.operators.spectral import SpectralWork
-from polyprep.views.operators.work import ViewSpec, Work
+from polyprep.views.operators.work import ViewSpec
 from polyprep.views.signals.labels import TrainingLabels
 
 _FOLDER = "remade"
@@ -94,78 +86,49 @@ def remade_views(
     ends normally. After an error or a kill, the same call carries on.
     """
     _require_inputs(store, wanted, home)
-    folders, nodes = Folders(home, resources.scratch), _digest(positions)
+    nodes = _digest(positions)
     names = {each: fingerprint(each.record.fingerprint, nodes) for each in wanted}
-    with hold(home) as lease:
-        with open_cluster(resources, lease, progress) as cluster:
-            engine = Engine(cluster, folders, resources, progress)
-            keep_only(folder := engine.shared / _FOLDER, names.values())
-            places = {each: folder / name for each, name in names.items()}
-            groups = [_Group(each, positions, places) for each in _together(wanted)]
-            _require_room(groups, folder)
-            for group in groups:
-                group.make(engine, folder / "index")
-            cluster.everywhere(keep_only, folders.scratch, [_FOLDER])
-        made = {each: group.view(each) for group in groups for each in group.wanted}
+    with engine_at(home, resources, progress) as engine:
+        keep_only(folder := engine.shared / _FOLDER, names.values())
+        places = {each: folder / name for each, name in names.items()}
+        made = {}
+        for group in _together(wanted):
+            job = _job(group, positions, places, folder / "index")
+            engine.materialize(job)
+            made |= {each: type(each.view)(job.stages, each.name) for each in group}
+        engine.cluster.everywhere(keep_only, engine.folders.scratch, [_FOLDER])
         yield [made[each] for each in wanted]
         engine.shared.remove()
 
 
-@dataclass(frozen=True)
-class _StagesAt(StoredStages):
-    """A store's stages, as if it had kept other nodes."""
+def _job(
+    wanted: list[Remake], positions: Positions, places: dict[Remake, Location], index: Location
+) -> Job:
+    """The job for views that are made together, so that their paths share prefixes."""
+    first, view = wanted[0], wanted[0].view
+    kind = view.contents.node_types[first.node_type]
+    if first.node_type != view.contents.target:
+        positions = None
+    if view.is_spectral and kind.first:  # it counts the nodes of all types
+        positions = np.arange(kind.first, kind.first + kind.nodes)
+    stages = StoredStages(
+        view.root,
+        _holding(view.contents, wanted, kind.nodes if positions is None else len(positions)),
+        elsewhere={each.record.stage: places[each] for each in wanted},
+        other_nodes="all" if positions is None else _saved(positions, index),
+    )
+    given = {}
+    if isinstance(view, SpectralView) and (view.frozen or not find_basis(view.basis).adaptive):
+        given[view.name] = view.recurrence[:, : first.terms]
+    return Job(stages, recurrences=given, training=first.training, filters=first.filters)
 
-    kept: StoredArray | None = None
 
-    def index(self) -> StoredArray | None:
-        return self.kept
-
-
-class _Group:
-    """Views that are made together, so that their paths share prefixes."""
-
-    def __init__(
-        self, wanted: list[Remake], positions: Positions, places: dict[Remake, Location]
-    ) -> None:
-        self.wanted, self._first = wanted, (first := wanted[0])
-        contents = first.view.contents
-        kind = contents.node_types[first.node_type]
-        self._positions = positions if first.node_type == contents.target else None
-        if first.view.is_spectral and kind.first:  # it counts the nodes of all types
-            self._positions = np.arange(kind.first, kind.first + kind.nodes)
-        rows = kind.nodes if self._positions is None else len(self._positions)
-        elsewhere = {each.record.stage: places[each] for each in wanted}
-        self._stages = _StagesAt(first.view.root, _holding(contents, wanted, rows), elsewhere)
-        self.work = list(map(self._completed, self._work()))
-
-    def make(self, engine: Engine, index: Location) -> None:
-        stages, view = replace(self._stages, kept=self._write_index(index)), self._first.view
-        resident = psutil.Process().memory_info().rss if engine.resources.scheduler is None else 0
-        sizes = {name: work.stored_bytes(name) for work in self.work for name in work.names}
-        given = {}
-        if isinstance(view, SpectralView) and (view.frozen or not find_basis(view.basis).adaptive):
-            given[view.name] = view.recurrence[:, : self._first.terms]
-        engine.make_views(Needs({}, self.work, sizes, resident), stages, given, None)
-
-    def view(self, wanted: Remake) -> View:
-        return type(wanted.view)(self._stages, wanted.name)
-
-    def _work(self) -> list[Work]:
-        contents = self._stages.contents
-        return work_for(contents, contents.views, "cpu")
-
-    def _completed(self, work: Work) -> Work:
-        if isinstance(work, SpectralWork):
-            return replace(work, filters=self._first.filters)
-        return replace(work, training=self._first.training) if isinstance(work, LabelWork) else work
-
-    def _write_index(self, location: Location) -> StoredArray | None:
-        if (positions := self._positions) is None:
-            return None
-        index = StoredArray(location, positions.shape, (min(len(positions), SPAN_ROWS),), "int64")
-        for chunk in range(index.count()):
-            index.write_chunk((chunk,), positions[index.span(chunk)], durable=False)
-        return index
+def _saved(positions: NDArray[np.int64], location: Location) -> StoredArray:
+    """Tasks read the positions from a file, since large arguments make Dask slow."""
+    index = StoredArray(location, positions.shape, (min(len(positions), SPAN_ROWS),), "int64")
+    for chunk in range(index.count()):
+        index.write_chunk((chunk,), positions[index.span(chunk)], durable=False)
+    return index
 
 
 def _together(wanted: list[Remake]) -> Iterable[list[Remake]]:
@@ -201,13 +164,6 @@ def _require_inputs(store: Store, wanted: list[Remake], home: Location) -> None:
     for each in wanted:
         for step in [None] if each.view.is_spectral else each.view.steps or store.contents.steps:
             store.matrix(step)  # refuses a store that has been cleaned
-
-
-def _require_room(groups: list[_Group], folder: Location) -> None:
-    if folder.is_local:
-        every = (work.stored_bytes(name) for g in groups for work in g.work for name in work.names)
-        job, way_out = "Making the views at other nodes", "Point --scratch at a larger disk."
-        require_disk(Path(folder.url), sum(every) - folder.size(), job, way_out)
 
 
 def _digest(values: NDArray[np.generic] | None) -> str | None:

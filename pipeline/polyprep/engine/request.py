@@ -2,59 +2,63 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import fields, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from polyprep.core.errors import InputError
-from polyprep.core.files import Location, fingerprint, format_1_identities
+from polyprep.core.files import Location, fingerprint
 from polyprep.engine.describing import carry_over, check_source, describe
 from polyprep.engine.ingest.nodes import KeptNodes, survey_nodes
-from polyprep.engine.like import Likeness
+from polyprep.engine.job import Job
+from polyprep.engine.like import Template
+from polyprep.engine.upgrade import Locate, as_the_store_knows
 from polyprep.engine.view_choice import parse_view, requested_views, signal_kinds, with_views
 from polyprep.inputs.locate import locate
-from polyprep.inputs.streams import Inputs, Source, Workspace
+from polyprep.inputs.streams import Encodings, Source, Workspace
 from polyprep.inputs.transforms import Floats
 from polyprep.nn.bases import find_basis
 from polyprep.nn.bases.favard import checked_parameters
 from polyprep.runs import reader
 from polyprep.settings.base import flag_name
-from polyprep.settings.inputs import NODE_WORDS
+from polyprep.settings.columns import ColumnSettings
+from polyprep.settings.inputs import NODE_WORDS, PART_SETTINGS, InputSettings, listed
 from polyprep.settings.names import Precision
 from polyprep.settings.precompute import PrecomputeSettings, Transform
+from polyprep.store.blueprint import Setting
 from polyprep.store.contents import FEATURES, SPECTRAL, Contents
 from polyprep.store.manifest import Manifest
+from polyprep.store.stages import StoredStages
 from polyprep.views.operators.catalog import is_known
 
 _PLAIN_SETTINGS = "order", "basis", "self_loops", "duplicates", "reorthogonalize"
+# These name the input, or are recorded in the encodings that they lead to.
+_NOT_READING = {
+    *("dataset", "data_dir", "graph", "until", *PART_SETTINGS),
+    *(setting.name for setting in fields(ColumnSettings)),
+} - {"feature_width", "feature_dtype"}
 _HALF_ABOVE_NODES = 50_000_000
 
 
-@dataclass(frozen=True)
-class Job:
-    """What is to be made. It has no source when the store holds all that the input would give."""
-
-    contents: Contents
-    recurrences: dict[str, Floats] = field(default_factory=dict)  # given γ and √β, by view
-    source: Source | None = None
-    only_labeled: bool = False
-    largest_split: int = 0
-
-
 class Request:
-    """Making one reads none of the input."""
+    """The settings of one command, completed from its run and its store. It reads no input yet."""
 
-    def __init__(self, settings: PrecomputeSettings) -> None:
-        self.likeness = Likeness.of(settings.like) if settings.like else None
-        self.settings = settings = self.likeness.settings(settings) if self.likeness else settings
+    def __init__(self, given: dict[str, Any]) -> None:
+        like = given.get("like")
+        self.template = None if like is None else Template.of_run(like)
+        self.settings = settings = PrecomputeSettings(
+            **(self.template.settings(given) if self.template else given)
+        )
         signal_kinds(settings)
-        self._old_identities = False
+        selection = settings.nodes if self._nodes == "listed" else None
+        self._locate: Locate = partial(locate, settings, selection)
         self.inputs = self._locate()
         self.root = Location.of(settings.store or f"stores/{self.inputs.name}.zarr")
         self.transform: Transform = settings.transform or self.inputs.transform
-        self._favard = None if self.likeness else _favard_parameters(settings)
+        self._favard = None if self.template else _favard_parameters(settings)
         self._precision = settings.precision  # None until a store or the graph's size decides
         if settings.precision == "half" and settings.dtype == "float32":
             raise InputError("--precision half stores float16 vectors. Leave out --dtype float32.")
@@ -71,27 +75,23 @@ class Request:
         given |= {"--dtype": self._dtype, "--transform": self.transform, "--nodes": self._nodes}
         if self._favard is not None:
             given["Favard's γ and √β"] = fingerprint([np.asarray(p).tolist() for p in self._favard])
-        # Format 1 knew none of these, so they are left out at their defaults.
+        # These count only when set, so that a new setting does not make old stores look changed.
         later = {
             "--precision": self._precision == "half" and "half",
             "--directed": settings.directed,
-            "--like": self.likeness and self.likeness.fingerprint,
+            "--like": self.template and self.template.fingerprint,
         }
         given |= {name: value for name, value in later.items() if value}
         return {name: str(value).lower() for name, value in given.items()} | self.inputs.identity
 
-    def meet(self, manifest: Manifest) -> None:
+    def inherit_from_store(self, manifest: Manifest) -> None:
         """Take from a store what the user left open: a store carries on in its own precision."""
         if (latest := manifest.latest) is None:
             return
         is_same_set = latest.dataset == self.inputs.dataset and self.settings.dtype != "float32"
         if self._precision is None and is_same_set and latest.dataset is not None:
             self._precision = latest.precision
-        if not self.inputs.identity.items() <= latest.request.items():
-            with format_1_identities():
-                inputs = self._locate()
-            if inputs.identity.items() <= latest.request.items():
-                self.inputs, self._old_identities = inputs, True
+        self._locate, self.inputs = as_the_store_knows(self._locate, self.inputs, latest)
 
     def refuse_changes(self, manifest: Manifest) -> None:
         latest, wanted = manifest.latest, self.described
@@ -106,31 +106,41 @@ class Request:
             )
 
     def require_unchanged_inputs(self) -> None:
-        with self._identities():
-            identity = self._locate().identity
+        identity = self._locate().identity
         if identity != self.inputs.identity:
             raise InputError(
                 f"While the inputs were being read, {_changes(self.inputs.identity, identity)}. "
                 "Run the command again once they are complete."
             )
 
+    @property
+    def encodings(self) -> Encodings:
+        return self.template.blueprint.encodings if self.template else {}
+
     def views(self, contents: Contents) -> list[str]:
-        return self.likeness.views if self.likeness else requested_views(self.settings, contents)
+        if self.template:
+            return list(self.template.blueprint.views)
+        return requested_views(self.settings, contents)
 
     def extend(self, stored: Contents) -> Job:
         """The job that adds this request's views to contents that came from the same inputs."""
         recurrences = self._recurrences(stored)
-        return Job(with_views(stored, self.views(stored), recurrences), recurrences)
+        contents = with_views(stored, self.views(stored), recurrences)
+        return Job(StoredStages(self.root, contents), recurrences=recurrences)
 
     def open(self, workspace: Workspace, manifest: Manifest) -> Job:
         """Read what the input holds. The store's views are kept, as far as the graph allows."""
-        with self._identities():
+        template, only_labeled = self.template, self._nodes == "labeled"
+        if template is None:
             source = self.inputs.open(workspace)
-        source = self.likeness.conform(source) if self.likeness else source
+        else:
+            fitted = {"inferred": template.blueprint.inferred, "labels": template.labels}
+            workspace = replace(workspace, encodings=self.encodings, **fitted)
+            source = template.conform(self.inputs.open(workspace))
         check_source(source)
-        kept = survey_nodes(source, self._nodes == "labeled")
-        if self.likeness is not None:
-            self.likeness.require_labeled_rows(kept.labeled_left_out)
+        kept = survey_nodes(source, only_labeled)
+        if template is not None:
+            template.require_labeled_rows(kept.labeled_left_out)
         contents = self._describe(source, kept)
         held = [each for each in (manifest.current, manifest.pending) if each is not None]
         names = [name for each in held for name in self._still_possible(each, contents)]
@@ -138,7 +148,8 @@ class Request:
         contents = with_views(contents, names + self.views(contents), recurrences)
         for each in held:
             contents = carry_over(contents, each)
-        return Job(contents, recurrences, source, self._nodes == "labeled", kept.largest_split)
+        stages = StoredStages(self.root, contents)
+        return Job(stages, source, only_labeled, kept.largest_split, recurrences)
 
     def _describe(self, source: Source, kept: KeptNodes) -> Contents:
         settings, nodes = self.settings, sum(kind.count for kind in source.types)
@@ -153,6 +164,7 @@ class Request:
             name=self.inputs.name,
             dataset=self.inputs.dataset,
             request=self.described,
+            reading=self._reading,
             precision=self._precision,
             dtype=self._dtype,
             **{name: getattr(settings, name) for name in _PLAIN_SETTINGS},
@@ -162,17 +174,17 @@ class Request:
                 f"A named set of over {_HALF_ABOVE_NODES // 10**6}M nodes defaults to --precision "
                 "half. --precision single is more exact, and takes twice the time and disk."
             )
-        return self.likeness.with_signals(contents) if self.likeness else contents
+        return self.template.with_signals(contents) if self.template else contents
 
     def _still_possible(self, old: Contents, new: Contents) -> Iterator[str]:
-        for name in () if self.likeness else old.views:
+        for name in () if self.template else old.views:
             with suppress(InputError):
                 if is_known(old, name) and parse_view(new, name):
                     yield name
 
     def _recurrences(self, contents: Contents) -> dict[str, Floats]:
-        if self.likeness or self._favard is None:
-            return self.likeness.recurrences if self.likeness else {}
+        if self.template or self._favard is None:
+            return self.template.blueprint.recurrences if self.template else {}
         found = {}
         for name, signal in contents.signals.items():
             if signal.kind == FEATURES:
@@ -191,13 +203,18 @@ class Request:
             return "all" if self.settings.dataset is None else "labeled"
         return NODE_WORDS.get(nodes.lower(), "listed") if isinstance(nodes, str) else "listed"
 
-    def _locate(self) -> Inputs:
-        return locate(self.settings, self.settings.nodes if self._nodes == "listed" else None)
-
-    @contextmanager
-    def _identities(self) -> Iterator[None]:
-        with format_1_identities() if self._old_identities else nullcontext():
-            yield
+    @property
+    def _reading(self) -> dict[str, Setting]:
+        """The settings that a later store needs in order to read its input in the same way."""
+        reading: dict[str, Setting] = {
+            "transform": self.transform,
+            "directed": self.settings.directed,
+        }
+        for setting in fields(InputSettings):
+            value = getattr(self.settings, setting.name)
+            if setting.name not in _NOT_READING and value is not None and value != setting.default:
+                reading[setting.name] = value if isinstance(value, str | int) else listed(value)
+        return reading
 
 
 def _changes(before: dict[str, str], now: dict[str, str]) -> str:

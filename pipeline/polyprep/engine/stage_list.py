@@ -1,6 +1,7 @@
 """A job as lists of stages: those that copy its input, and what each stage will cost."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from polyprep.core.files import Location
 from polyprep.engine.ingest.costs import IngestCost
@@ -8,14 +9,16 @@ from polyprep.engine.ingest.features import FeatureStage, features_cost
 from polyprep.engine.ingest.graph import GraphStage, graph_cost
 from polyprep.engine.ingest.nodes import NodeStage, nodes_cost
 from polyprep.engine.ingest.sorting import Sort
+from polyprep.engine.job import Job
 from polyprep.engine.plan import Needs
-from polyprep.engine.request import Job
 from polyprep.settings.names import Processor
 from polyprep.store.contents import FEATURES, NODES, Contents, SignalRecord
 from polyprep.store.matrix_shape import MatrixShape
-from polyprep.store.stages import StoredStages
 from polyprep.store.tasks import Stage
 from polyprep.views.operators.catalog import work_for
+from polyprep.views.operators.labels import LabelWork
+from polyprep.views.operators.spectral import SpectralWork
+from polyprep.views.operators.work import Work
 
 
 def copied_features(contents: Contents) -> dict[str, SignalRecord]:
@@ -31,7 +34,24 @@ def matrices(contents: Contents) -> dict[str, MatrixShape]:
     return {s: MatrixShape.of(contents, step) for s, step in steps.items() if s in contents.paths}
 
 
-def job_needs(job: Job, stages: StoredStages, device: Processor) -> Needs:
+def job_needs(job: Job, device: Processor) -> Needs:
+    contents, is_finished = job.contents, job.stages.is_finished
+    own = [name for name, view in contents.views.items() if view.stage in job.own_stages]
+    every = work_for(contents, own, device)
+    left = [name for name in own if not is_finished(contents.views[name].stage)]
+    sizes = {name: work.stored_bytes(name) for work in every for name in work.names}
+    costs = {stage: cost for stage, cost in _ingest_costs(job).items() if stage in job.own_stages}
+    work = work_for(contents, left, device) or every
+    return Needs(costs, [_completed(each, job) for each in work], sizes)
+
+
+def _completed(work: Work, job: Job) -> Work:
+    if isinstance(work, SpectralWork):
+        return replace(work, filters=job.filters)
+    return replace(work, training=job.training) if isinstance(work, LabelWork) else work
+
+
+def _ingest_costs(job: Job) -> dict[str, IngestCost]:
     contents, costs = job.contents, dict[str, IngestCost]()
     streams = {kind.name: kind.features for kind in job.source.types} if job.source else {}
     for stage, shape in matrices(contents).items():
@@ -41,10 +61,7 @@ def job_needs(job: Job, stages: StoredStages, device: Processor) -> Needs:
         scratch = stream.scratch_bytes if stream else 0
         costs[stage] = features_cost(signal, nodes, contents.grids[stage], scratch)
     costs[NODES] = nodes_cost(contents, job.largest_split)
-    every = work_for(contents, contents.views, device)
-    left = [name for name, view in contents.views.items() if not stages.is_finished(view.stage)]
-    sizes = {name: work.stored_bytes(name) for work in every for name in work.names}
-    return Needs(costs, work_for(contents, left, device) or every, sizes)
+    return costs
 
 
 def sorts(job: Job, shared: Location) -> dict[str, Sort]:
@@ -56,11 +73,9 @@ def sorts(job: Job, shared: Location) -> dict[str, Sort]:
     }
 
 
-def ingest_stages(
-    job: Job, stages: StoredStages, shared: Location, scratch: Location
-) -> Iterator[Stage]:
+def ingest_stages(job: Job, shared: Location, scratch: Location) -> Iterator[Stage]:
     """Features go first: where they and the edges are each one stream, theirs is the longer."""
-    contents, source = job.contents, job.source
+    stages, contents, source = job.stages, job.contents, job.source
     assert source is not None
     types, grids = {kind.name: kind for kind in source.types}, contents.grids
     for stage, signal in copied_features(contents).items():

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from polyprep.core.limits import MAX_ORDER, MAX_PATH_LENGTH
-from polyprep.settings.base import option
+from polyprep.settings.base import Data, Names, Numbers, option
 from polyprep.settings.inputs import InputSettings
 from polyprep.settings.names import Precision, Processor
 from polyprep.settings.resources import Resources
@@ -15,6 +15,7 @@ Transform = Literal["none", "standardize", "row-normalize", "log"]
 @dataclass(frozen=True, kw_only=True)
 class PrecomputeSettings(Resources, InputSettings):
     section = "precompute"
+    heading = "Views"
 
     store: str | None = option(
         None, "A folder or URL to write. Default: stores/<name>.zarr.", metavar="PATH"
@@ -23,15 +24,17 @@ class PrecomputeSettings(Resources, InputSettings):
     basis: Literal["optbasis", "favard"] = option(
         "optbasis", "The vectors to store. An optbasis store serves every basis."
     )
-    gamma: object = option(None, "Favard's γ: a number, or one for each hop.", flag=False)
-    sqrt_beta: object = option(None, "Favard's √β: a number, or one for each hop.", flag=False)
+    gamma: Numbers | None = option(None, "Favard's γ: a number, or one for each hop.", flag=False)
+    sqrt_beta: Numbers | None = option(
+        None, "Favard's √β: a number, or one for each hop.", flag=False
+    )
     from_run: str | None = option(None, "Take Favard's γ and √β from this run.", metavar="RUN")
-    nodes: object = option(
+    nodes: Data | None = option(
         None,
         "The nodes to keep. Default: labeled for a named set, all for own files.",
         metavar="labeled|all|FILE",
     )
-    signals: object = option(
+    signals: Names | None = option(
         None,
         "What to propagate: features, degree, sketch, labels, or all. Default: features, or the "
         "others where there are none.",
@@ -45,7 +48,7 @@ class PrecomputeSettings(Resources, InputSettings):
         maximum=MAX_PATH_LENGTH,
         metavar="LENGTH",
     )
-    views: object = option(
+    views: Names | None = option(
         None, "Make only these views: names, or patterns with *.", metavar="PATTERNS"
     )
     directed: bool = option(False, "Let paths follow edges forwards and backwards, apart.")

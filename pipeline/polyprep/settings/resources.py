@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 
 from polyprep.core.limits import MAX_THREADS
-from polyprep.settings.base import Settings, option
+from polyprep.settings.base import Scheduler, Settings, option
 
 
 @dataclass(frozen=True, kw_only=True)
 class LocalResources(Settings):
+    heading = "Resources"
+
     memory: str | int | None = option(
         None,
         "Cap on resident memory, such as 16GiB; per worker on a cluster. Default: most of what "
@@ -22,7 +24,9 @@ class LocalResources(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class Resources(LocalResources):
-    scheduler: object = option(
+    heading = "Resources"
+
+    scheduler: Scheduler | None = option(
         None, "A running Dask scheduler. Default: a local cluster.", metavar="ADDRESS"
     )
     checkpoint_seconds: float | None = option(

@@ -1,30 +1,120 @@
-"""How a store's views were made, in a form that a run keeps and `precompute --like` follows."""
+"""How a store's views are made: all that was chosen by the user, or fitted to the data.
 
-from typing import TYPE_CHECKING, Any
+A store's contents are a blueprint and the stages that realise it. A run keeps the blueprint of the
+views that it reads, and `precompute --like` follows it with new inputs.
+"""
 
-from polyprep.store.contents import FEATURES
-from polyprep.store.manifest import as_json
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
 
-if TYPE_CHECKING:
-    from polyprep.store.reader import Store
+import numpy as np
+
+from polyprep.inputs.labels import LabelInfo
+from polyprep.inputs.transforms import Floats
+from polyprep.settings.names import Precision
+from polyprep.store.records import (
+    FEATURES,
+    LATER,
+    SPECTRAL,
+    Json,
+    ManifestRecord,
+    NodeTypeRecord,
+    RelationRecord,
+    SignalRecord,
+    ViewRecord,
+)
+
+REVERSE = "~"
+Setting = str | int | bool | list[str]
 
 
-def make_blueprint(store: "Store", views: list[str]) -> dict[str, Any]:
-    """The store's contents cut down to `views`, with everything that was fitted to its data."""
-    record = as_json(store.contents)
-    for key in "notes", "paths", "units", "grids":
-        del record[key]
-    record["views"] = {name: record["views"][name] for name in views}
-    used = {view["signal"] for view in record["views"].values()}
-    record["signals"] = {
-        name: signal
-        for name, signal in record["signals"].items()
-        if name in used or signal["kind"] == FEATURES
-    }
-    for name, signal in record["signals"].items():
-        if name in used and signal["kind"] == FEATURES:
-            signal["scaling"] = store.scaling(signal["node_type"]).tolist()
-    for name in views:
-        if store.view(name).is_spectral:
-            record["views"][name]["recurrence"] = store.spectral_view(name).recurrence.tolist()
-    return record
+class PathStep(NamedTuple):
+    """One relation, followed in one direction."""
+
+    name: str  # the relation's, after ~ if it is followed backwards
+    relation: str
+    sender: str
+    receiver: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Blueprint(ManifestRecord):
+    target: str  # the node type that has the labels and the kept rows
+    node_types: dict[str, NodeTypeRecord]
+    relations: dict[str, RelationRecord]
+    signals: dict[str, SignalRecord]
+    views: dict[str, ViewRecord]
+    entries: dict[str, int]  # of each graph stage, once it has been sorted
+    labels: Json | None  # a `LabelInfo`
+    splits: int
+    reading: dict[str, Setting]  # the settings that said how to read the input, by name
+    # What reading worked out, such as the order of a date.
+    inferred: dict[str, str] = field(default_factory=dict, metadata=LATER)
+    self_loops: bool
+    duplicates: str
+    precision: Precision
+    basis: str
+    order: int
+    dtype: str
+    reorthogonalize: bool
+
+    @cached_property
+    def label_info(self) -> LabelInfo | None:
+        if self.labels is None:
+            return None
+        known = {k: v for k, v in self.labels.items() if k in LabelInfo.__dataclass_fields__}
+        known |= {key: tuple(known[key]) for key in ("columns", "classes")}
+        return LabelInfo(**known)
+
+    @property
+    def nodes(self) -> int:
+        """Of all types."""
+        return sum(kind.nodes for kind in self.node_types.values())
+
+    @property
+    def target_nodes(self) -> int:
+        return self.node_types[self.target].nodes
+
+    @property
+    def edges(self) -> int:
+        return sum(relation.edges for relation in self.relations.values())
+
+    @cached_property
+    def steps(self) -> dict[str, PathStep]:
+        """Every way to follow a relation."""
+        found = []
+        for name, relation in self.relations.items():
+            found.append(PathStep(name, name, relation.source, relation.target))
+            if relation.directed:
+                found.append(PathStep(REVERSE + name, name, relation.target, relation.source))
+        return {step.name: step for step in found}
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the graph is one undirected relation on one type of node."""
+        return len(self.steps) == len(self.node_types) == 1
+
+    @property
+    def default_view(self) -> str:
+        spectral = (name for name, view in self.views.items() if view.operator == SPECTRAL)
+        return next(spectral, next(iter(self.views)))
+
+    @property
+    def encodings(self) -> dict[str, Json]:
+        """How the columns of each table became numbers, as `Workspace.encodings` takes them."""
+        features = (signal for signal in self.signals.values() if signal.kind == FEATURES)
+        return {signal.node_type: signal.encoding for signal in features if signal.encoding}
+
+    @property
+    def recurrences(self) -> dict[str, Floats]:
+        """By view, the γ and √β that it must follow."""
+        return {name: np.array(v.recurrence) for name, v in self.views.items() if v.recurrence}
+
+    def signal_name(self, kind: str, node_type: str) -> str:
+        return kind if len(self.node_types) == 1 else f"{node_type}.{kind}"
+
+    def is_weighted(self, step: str | None) -> bool:
+        """Whether a step's matrix, or for None the whole graph's, has weights or summed repeats."""
+        names = self.relations if step is None else [self.steps[step].relation]
+        return self.duplicates == "sum" or any(self.relations[name].weighted for name in names)

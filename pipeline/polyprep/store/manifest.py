@@ -1,33 +1,18 @@
 """The store's root metadata, read from JSON and written back to it."""
 
 import json
-from dataclasses import dataclass, fields
-from typing import Any, TypeVar
+from dataclasses import dataclass
 
 from polyprep.core.errors import DamagedStoreError, InputError
 from polyprep.core.files import Location, fingerprint
 from polyprep.store.arrays import METADATA
-from polyprep.store.contents import (
-    SPECTRAL,
-    Contents,
-    ManifestRecord,
-    NodeTypeRecord,
-    RelationRecord,
-    SignalRecord,
-    ViewRecord,
-)
-from polyprep.store.upgrade import FORMAT, Json, require_known_format, upgraded
+from polyprep.store.contents import Contents
+from polyprep.store.records import SPECTRAL, Json, ManifestRecord
+from polyprep.store.upgrade import FORMAT, require_known_format, upgraded
 
 # What a reader may have to understand beyond one spectral view of a plain graph. A later release
 # adds to this list, and not to the format's number.
 CAPABILITIES = ("relations", "path-views", "half-precision", "frozen-views")
-_RECORDS: dict[str, type[ManifestRecord]] = {
-    "node_types": NodeTypeRecord,
-    "relations": RelationRecord,
-    "signals": SignalRecord,
-    "views": ViewRecord,
-}
-Kind = TypeVar("Kind", bound=ManifestRecord)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,29 +42,17 @@ class Manifest(ManifestRecord):
             record = upgraded(root, record)
             del record["format"]
             _require_capabilities(root, record.pop("requires"))
-            for key in "current", "pending":
-                record[key] = record[key] and _parse_contents(record[key])
-            return _parse(cls, record)
+            return cls.from_json(record)
         except KeyError as error:
             raise _unreadable(root, f"lacks the key {error}") from None
 
     def write(self, root: Location) -> None:
         held = [contents for contents in (self.current, self.pending) if contents is not None]
         requires = [name for name in CAPABILITIES if any(_uses(c)[name] for c in held)]
-        record = {"format": FORMAT, "requires": requires, **as_json(self)}
+        record = {"format": FORMAT, "requires": requires, **self.to_json()}
         record["checksum"] = fingerprint(record)
         group = {"zarr_format": 3, "node_type": "group", "attributes": {"polyprep": record}}
         (root / METADATA).write(json.dumps(group, indent=1).encode())
-
-
-def as_json(record: ManifestRecord) -> Json:
-    def value(name: str) -> Any:
-        found = getattr(record, name)
-        if name in _RECORDS:
-            return {key: as_json(each) for key, each in found.items()}
-        return as_json(found) if isinstance(found, ManifestRecord) else found
-
-    return {name: value(name) for name in _keys(type(record))} | record.unknown
 
 
 def _uses(contents: Contents) -> dict[str, bool]:
@@ -98,23 +71,6 @@ def _require_capabilities(root: Location, required: list[str]) -> None:
             f"{root} needs a reader that understands {', '.join(lacking)}, and this polyprep does "
             "not. Upgrade polyprep."
         )
-
-
-def _keys(kind: type[ManifestRecord]) -> list[str]:
-    return [each.name for each in fields(kind) if each.name != "unknown"]
-
-
-def _parse(kind: type[Kind], record: Json) -> Kind:
-    known = {name: record[name] for name in _keys(kind)}
-    return kind(**known, unknown={key: record[key] for key in record if key not in known})
-
-
-def _parse_contents(record: Json) -> Contents:
-    named = {
-        key: {name: _parse(kind, each) for name, each in record[key].items()}
-        for key, kind in _RECORDS.items()
-    }
-    return _parse(Contents, record | named)
 
 
 def _read_json(root: Location) -> Json:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from dataclasses import fields, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Any
@@ -14,7 +15,7 @@ from polyprep.core.files import Location
 from polyprep.inputs.transforms import column_scaling, transform_rows
 from polyprep.settings.inputs import listed
 from polyprep.store.arrays import StoredArray
-from polyprep.store.blueprint import make_blueprint
+from polyprep.store.blueprint import Blueprint
 from polyprep.store.contents import FEATURES, NODES, SPECTRAL, Contents, SignalRecord
 from polyprep.store.manifest import Manifest
 from polyprep.store.markers import COMPLETE
@@ -158,8 +159,16 @@ class Store:
         return self.stages.matrix(step)
 
     def blueprint(self, views: Iterable[str]) -> dict[str, Any]:
-        """As JSON, what `precompute --like` needs to make these views again from other inputs."""
-        return make_blueprint(self, list(views))
+        """As JSON, the `Blueprint` of these views, with all that was fitted to the data."""
+        contents, chosen = self.contents, {name: self.view(name) for name in views}
+        used = {view.signal for view in chosen.values()}
+        signals = {n: s for n, s in contents.signals.items() if n in used or s.kind == FEATURES}
+        for name in used:
+            if (signal := signals[name]).kind == FEATURES:
+                signals[name] = replace(signal, scaling=self.scaling(signal.node_type).tolist())
+        shared = {key.name: getattr(contents, key.name) for key in fields(Blueprint)}
+        records = {name: view.record_to_follow() for name, view in chosen.items()}
+        return Blueprint(**shared | {"signals": signals, "views": records}).to_json()
 
     def encoding(self, node_type: str | None = None) -> dict[str, Any] | None:
         """How the columns of a node type's table became its channels."""

@@ -1,6 +1,7 @@
 """Opening the arrays of a store's finished stages."""
 
 from dataclasses import dataclass, field
+from typing import Literal
 
 from polyprep.core.files import Location
 from polyprep.store.arrays import StoredArray
@@ -16,6 +17,8 @@ class StoredStages:
     root: Location
     contents: Contents
     elsewhere: dict[str, Location] = field(default_factory=dict)  # stages outside the store
+    # For views that are made at other nodes than the store's own: those nodes' positions.
+    other_nodes: StoredArray | Literal["all"] | None = None
     _opened: dict[tuple[str, str], StoredArray] = field(default_factory=dict, init=False)
 
     def markers(self, stage: str) -> Markers:
@@ -39,5 +42,7 @@ class StoredStages:
 
     def index(self) -> StoredArray | None:
         """The kept nodes' positions, or None if every node of the target type is kept."""
+        if self.other_nodes is not None:
+            return None if self.other_nodes == "all" else self.other_nodes
         keeps_all = self.contents.rows == self.contents.target_nodes
         return None if keeps_all else self.array(NODES, "index")

@@ -10,11 +10,18 @@ from typing import Any
 
 from polyprep.core.errors import InputError
 from polyprep.core.files import Location
+from polyprep.settings.base import flag_name
 from polyprep.store.arrays import even_chunk
 from polyprep.store.markers import COMPLETE, Markers
+from polyprep.store.records import Json
 
 FORMAT = 2
-Json = dict[str, Any]
+_WHOLE_NUMBERS = "first_id", "feature_width"
+_READ_IN_0_1 = (
+    *("source_column", "target_column", "weight_column", "edge_type_column", "time_column"),
+    *("id_column", "unknown_ids", "separator", "header", "decimal", "encoding", "feature_dtype"),
+    *("label_column", "unlabeled", "split_column", "transform", "directed", *_WHOLE_NUMBERS),
+)
 _UNCHANGED_IN_2 = (
     *("name", "dataset", "request", "notes", "paths", "units", "rows", "splits"),
     *("self_loops", "duplicates", "basis", "order", "dtype", "reorthogonalize"),
@@ -32,7 +39,24 @@ def require_known_format(root: Location, record: Json) -> None:
 def upgraded(root: Location, record: Json) -> Json:
     while record["format"] != FORMAT:
         record = _UPGRADES[record["format"]](root, record)
-    return record
+    return record | {
+        key: record[key] and with_reading(record[key]) for key in ("current", "pending")
+    }
+
+
+def with_reading(blueprint: Json) -> Json:
+    """Version 0.1 recorded how its input was read only as the text of the flags."""
+    if "reading" in blueprint:
+        return blueprint
+    flags = blueprint["request"]
+    reading = {name: flags[flag_name(name)] for name in _READ_IN_0_1 if flag_name(name) in flags}
+    reading |= {name: int(reading[name]) for name in _WHOLE_NUMBERS if name in reading}
+    reading["directed"] = "directed" in reading
+    relations = blueprint["relations"]
+    if blueprint["kept"] is None and blueprint["duplicates"] == "sum":
+        # Format 1 did not tell given weights from repeats that add up.
+        relations = {name: each | {"weighted": None} for name, each in relations.items()}
+    return blueprint | {"reading": reading, "relations": relations}
 
 
 def _from_1(root: Location, record: Json) -> Json:

@@ -1,5 +1,6 @@
 """Reading one view: a signal, seen through an operator, at the kept nodes."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -9,8 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 from polyprep.core.errors import InputError
 from polyprep.nn.bases import find_basis
 from polyprep.store.arrays import StoredArray
-from polyprep.store.contents import LABELS, SPECTRAL
 from polyprep.store.polynomials import COEFFICIENTS, ROUNDINGS, Floats, Polynomials
+from polyprep.store.records import LABELS, SPECTRAL, ViewRecord
 from polyprep.store.stages import StoredStages
 
 Rows = slice | ArrayLike
@@ -24,7 +25,13 @@ def read_rows(
 
 
 class View:
-    """`terms` vectors for each channel. Get one from `Store.view`."""
+    """`terms` vectors for each channel. Get one from `Store.view`.
+
+    Most views have one term. They read as a spectral view of order 0 does, in whatever basis, so a
+    caller need not ask which kind it has.
+    """
+
+    basis: str | None = None
 
     def __init__(self, stages: StoredStages, name: str) -> None:
         record = stages.contents.views[name]
@@ -36,6 +43,7 @@ class View:
         self.operator, self.steps = record.operator, tuple(record.steps)
         self.is_spectral, self.uses_labels = record.operator == SPECTRAL, signal.kind == LABELS
         self.rows, self.terms, self.channels = stages.contents.rows, record.terms, record.channels
+        self.order = record.terms - 1
         self.dtype, self.transform = record.dtype, signal.transform
         self.channel_names = None if signal.channel_names is None else tuple(signal.channel_names)
 
@@ -50,11 +58,36 @@ class View:
     def chunk_rows(self) -> int:
         return self.vectors.chunks[0]
 
-    def read(self, *, rows: Rows = slice(None)) -> NDArray[np.float32]:
+    @property
+    def polynomials(self) -> Polynomials | None:
+        """What made its terms, if it has several."""
+        return None
+
+    def read(
+        self,
+        basis: str | None = None,
+        order: int | None = None,
+        rows: Rows = slice(None),
+        **parameters: Any,
+    ) -> NDArray[np.float32]:
         """The values, as (rows, terms, channels)."""
-        values = read_rows(self.vectors, rows).astype(np.float32, copy=False)
+        values = self.read_stored(rows).astype(np.float32, copy=False)
         values *= self._factors
         return values
+
+    def read_stored(self, rows: Rows = slice(None), order: int | None = None) -> NDArray[Any]:
+        """The vectors as they are stored, which `change_of_basis` turns into the true values."""
+        return read_rows(self.vectors, rows)
+
+    def change_of_basis(
+        self, basis: str | None = None, order: int | None = None, **parameters: Any
+    ) -> Floats:
+        """M of shape (terms, terms, channels): term k is Σ_j M[k, j] · stored vector j."""
+        return self._table("factors")[None, None]
+
+    def record_to_follow(self) -> ViewRecord:
+        """What a later store needs in order to make this view in the same way."""
+        return self.contents.views[self.name]
 
     @cached_property
     def _factors(self) -> NDArray[np.float32]:
@@ -68,9 +101,11 @@ class View:
 class SpectralView(View):
     """K+1 basis vectors of a signal, over the undirected graph."""
 
+    basis: str
+
     def __init__(self, stages: StoredStages, name: str) -> None:
         super().__init__(stages, name)
-        self.basis, self.order = stages.contents.basis, self.terms - 1
+        self.basis = stages.contents.basis
         self.nodes = stages.contents.nodes  # of all types
         self.frozen = stages.contents.views[name].frozen
 
@@ -98,7 +133,6 @@ class SpectralView(View):
     def change_of_basis(
         self, basis: str | None = None, order: int | None = None, **parameters: Any
     ) -> Floats:
-        """M of shape (order+1, order+1, channels): term k is Σ_j M[k, j] · stored vector j."""
         polynomials = self.polynomials.up_to(self._checked_order(order))
         return polynomials.coordinates(basis or self.basis, **parameters)
 
@@ -133,6 +167,9 @@ class SpectralView(View):
             rows.append(self.norms / self.nodes**0.5)
             rows += map(self._table, ROUNDINGS if self.contents.precision == "half" else ())
         return np.stack(rows)
+
+    def record_to_follow(self) -> ViewRecord:
+        return replace(super().record_to_follow(), recurrence=self.recurrence.tolist())
 
     @cached_property
     def offset(self) -> Floats:

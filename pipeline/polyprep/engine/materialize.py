@@ -1,34 +1,33 @@
-"""Runs a job's stages on a cluster, and redoes any unit that turns out to be damaged."""
+"""The one way in which views are made: planned, run on a cluster, and repaired where damaged.
+
+`precompute`, `--like`, views at other nodes and a seed's label views all come through here.
+"""
 
 import errno
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
+
+import psutil
 
 from polyprep.core.errors import DamagedStoreError, InputError, PolyprepError
 from polyprep.core.events import Notice, Progress
 from polyprep.core.files import Location
 from polyprep.core.machine import Machine
-from polyprep.engine.execution.cluster import Cluster
+from polyprep.engine.execution.cluster import Cluster, open_cluster
 from polyprep.engine.folders import Folders, keep_only
-from polyprep.engine.ingest.column_checks import off_centre_warning, refuse_vanishing_columns
+from polyprep.engine.job import Job
 from polyprep.engine.plan import Needs, Plan, block_plan, make_plan
-from polyprep.engine.request import Job
-from polyprep.engine.stage_list import copied_features, ingest_stages, job_needs, matrices, sorts
-from polyprep.inputs.transforms import Floats
+from polyprep.engine.stage_list import ingest_stages, job_needs, sorts
 from polyprep.settings.names import Processor
-from polyprep.settings.resources import Resources
+from polyprep.settings.resources import LocalResources, Resources
 from polyprep.store.contents import Contents
-from polyprep.store.lease import WORK
+from polyprep.store.lease import WORK, hold
 from polyprep.store.manifest import Manifest
 from polyprep.store.markers import Markers
-from polyprep.store.stages import StoredStages
 from polyprep.views.backends.registry import require_device
 from polyprep.views.operators.work import Site
-
-
-class InputNeededError(Exception):
-    """A copied input turned out to be damaged, in a job that had not opened the input."""
 
 
 @dataclass(frozen=True)
@@ -59,52 +58,55 @@ class Engine:
             return machine
         return replace(machine, device_bytes=min(self.cluster.ask(require_device, self.device)))
 
-    def plan(self, needs: Needs, counted: Contents | None) -> Plan:
-        """What the store already holds of `counted` is part of the job, and so counts as free."""
-        return make_plan(needs, self.machine(), self.folders.disks(counted, self.shared))
+    def needs(self, job: Job) -> Needs:
+        """Views outside a store are made for `train` or `predict`, whose process holds a model."""
+        shares_process = job.stages.elsewhere and self.resources.scheduler is None
+        resident = psutil.Process().memory_info().rss if shares_process else 0
+        return replace(job_needs(job, self.device), resident_bytes=resident)
 
-    def run(self, job: Job, needs: Needs, after_ingest: Callable[[Contents], None]) -> Contents:
-        """Finish the job, and return its contents with what was measured on the way."""
-        contents, scratch = job.contents, self.folders.scratch
-        stages = StoredStages(self.folders.root, contents)
+    def plan(self, job: Job) -> Plan:
+        """What the store already holds of the job is part of it, and so counts as free disk."""
+        counted = None if job.stages.elsewhere else job.contents
+        return make_plan(self.needs(job), self.machine(), self.folders.disks(counted, self.shared))
+
+    def materialize(self, job: Job, after_ingest: Callable[[], Contents] | None = None) -> Contents:
+        """Copy what is missing of the job's input, and then make its missing views.
+
+        `after_ingest` may refuse the copy. It gives the contents that are returned.
+        """
 
         def attempt() -> Contents:
             if job.source is not None:
-                self.cluster.everywhere(Location.remove, scratch / "inflate")
-                ingest = list(ingest_stages(job, stages, self.shared, scratch / "inflate"))
-                self.cluster.run(ingest, self.plan(needs, contents).ingest_tasks)
-            elif not all(map(stages.is_finished, contents.copied_stages)):
-                raise InputNeededError
-            measured = self._measured(stages)
-            after_ingest(measured)
-            (self.shared / "sort").remove()
-            kept = [view.fingerprint for view in contents.views.values()]
-            self.cluster.everywhere(keep_only, scratch / "blocks", kept)
-            fresh = StoredStages(stages.root, contents)
-            self.make_views(job_needs(job, fresh, self.device), fresh, job.recurrences, contents)
-            return measured
+                self._ingest(job)
+            contents = after_ingest() if after_ingest else job.contents
+            self._make_views(replace(job, stages=replace(job.stages)))  # with no arrays left open
+            return contents
 
-        markers = [stages.markers(stage) for stage in contents.paths]
-        markers += [
-            m for sort in sorts(job, self.shared).values() for m in (sort.spilled, sort.merged)
-        ]
+        markers = [job.stages.markers(stage) for stage in job.own_stages]
+        if job.source is not None:
+            markers += [m for s in sorts(job, self.shared).values() for m in (s.spilled, s.merged)]
         return self._repairing(attempt, markers)
 
-    def make_views(
-        self,
-        needs: Needs,
-        stages: StoredStages,
-        recurrences: dict[str, Floats],
-        counted: Contents | None,
-    ) -> None:
+    def _ingest(self, job: Job) -> None:
+        inflated = self.folders.scratch / "inflate"
+        self.cluster.everywhere(Location.remove, inflated)
+        tasks = self.plan(job).ingest_tasks
+        self.cluster.run(list(ingest_stages(job, self.shared, inflated)), tasks)
+
+    def _make_views(self, job: Job) -> None:
         """Planned only now, since workers may have come or gone."""
-        machine, checkpoints = self.machine(), self.plan(needs, counted).checkpoints
+        (self.shared / "sort").remove()
+        if not job.stages.elsewhere:
+            kept = [view.fingerprint for view in job.contents.views.values()]
+            self.cluster.everywhere(keep_only, self.folders.scratch / "blocks", kept)
+        needs, machine = self.needs(job), self.machine()
+        checkpoints = self.plan(job).checkpoints
         site = Site(
-            stages=stages,
+            stages=job.stages,
             scratch=self.folders.scratch,
             one_task=self.resources.scheduler is None,
             checkpoint_seconds=self.resources.checkpoint_seconds,
-            recurrences=recurrences,
+            recurrences=job.recurrences,
         )
         plans = [(work, block_plan(needs, work, machine)) for work in needs.work]
         self.cluster.run([work.stage(site, plan, checkpoints) for work, plan in plans], at_once=1)
@@ -120,20 +122,6 @@ class Engine:
     def drop_temporary_files(self) -> None:
         self.folders.in_store.remove()
         self.cluster.everywhere(Location.remove, self.folders.scratch)
-
-    def _measured(self, stages: StoredStages) -> Contents:
-        """The contents with their graphs' sizes and their features' checked statistics."""
-        contents, signals = stages.contents, dict(stages.contents.signals)
-        for stage, signal in copied_features(contents).items():
-            if signal.generated is None:
-                statistics = stages.markers(stage).open("statistics").read()
-                refuse_vanishing_columns(signal, statistics)
-                if warning := off_centre_warning(signal, statistics):
-                    self.progress(Notice(warning, warning=True))
-                name = contents.signal_name(signal.kind, signal.node_type)
-                signals[name] = replace(signal, statistics=statistics.tolist())
-        entries = {s: stages.markers(s).open("neighbors").shape[0] for s in matrices(contents)}
-        return replace(contents, signals=signals, entries=entries)
 
     def _repairing(self, attempt: Callable[[], Contents], markers: Iterable[Markers]) -> Contents:
         seen: set[str | None] = {None}
@@ -156,3 +144,12 @@ class Engine:
                     f"The disk is full, under {self.folders.root} or --scratch. Finished work is "
                     "kept: free some space and run the same command again."
                 ) from error
+
+
+@contextmanager
+def engine_at(home: Location, resources: LocalResources, progress: Progress) -> Iterator[Engine]:
+    """An engine for views that lie outside their store. It holds `home`, and works in it."""
+    names = {setting.name for setting in fields(Resources)} & set(vars(resources))
+    every = Resources(**{name: getattr(resources, name) for name in names})
+    with hold(home) as lease, open_cluster(every, lease, progress) as cluster:
+        yield Engine(cluster, Folders(home, every.scratch), every, progress)

@@ -1,0 +1,25 @@
+"""The inputs of a format 1 store, which knew a file in an object store by its upload."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from polyprep.core.files import format_1_identities
+from polyprep.inputs.streams import Inputs
+from polyprep.store.contents import Contents
+
+Locate = Callable[[], Inputs]
+
+
+def as_the_store_knows(locate: Locate, inputs: Inputs, stored: Contents) -> tuple[Locate, Inputs]:
+    """`locate` and the `inputs` that it found, or their format 1 forms if those match `stored`."""
+
+    @format_1_identities()
+    def locate_as_before() -> Inputs:
+        found = locate()
+        return replace(found, open=format_1_identities()(found.open))
+
+    if not inputs.identity.items() <= stored.request.items():
+        before = locate_as_before()
+        if before.identity.items() <= stored.request.items():
+            return locate_as_before, before
+    return locate, inputs
