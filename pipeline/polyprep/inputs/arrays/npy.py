@@ -3,6 +3,7 @@
 Nothing is memory-mapped, because mapped pages count against a worker's memory limit.
 """
 
+import contextvars
 import io
 import math
 import tempfile
@@ -132,10 +133,11 @@ class BinaryArray(FileArray):
 
 def read_ahead(batches: Generator[NDArray[Any], None, None]) -> Iterator[NDArray[Any]]:
     """Inflating is serial and the slowest step of all, so it must not wait for its consumer."""
+    run = contextvars.copy_context().run  # The context says how many threads may inflate.
     with closing(batches), ThreadPoolExecutor(1) as thread:
-        pending = deque(thread.submit(next, batches, None) for _ in range(_BATCHES_AHEAD))
+        pending = deque(thread.submit(run, next, batches, None) for _ in range(_BATCHES_AHEAD))
         while (batch := pending.popleft().result()) is not None:
-            pending.append(thread.submit(next, batches, None))
+            pending.append(thread.submit(run, next, batches, None))
             yield batch
 
 

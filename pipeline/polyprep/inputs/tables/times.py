@@ -3,7 +3,6 @@
 import datetime
 import re
 from contextlib import closing, suppress
-from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -95,11 +94,11 @@ class TimeReader:
         for zone in None, "UTC":
             with suppress(pa.ArrowInvalid):
                 return from_timestamps(values.cast(pa.timestamp("us", zone)))
-        with suppress(pa.ArrowInvalid):
-            return self._from_numbers(replace(cells, values=values.cast(pa.int64())))
+        if self.unit in _TICKS:
+            return self._from_numbers(cells)
         text = _as_text(values)
         if are_numbers(text.drop_null()[:1]).all():
-            return self._from_numbers(replace(cells, values=text))
+            return self._from_numbers(cells)
         return self._from_text(text, cells)
 
     def _by_format(self, cells: Cells, date_format: str) -> Seconds:
