@@ -10,6 +10,7 @@ from polyprep.views.kernels import cuda
 
 POINTERS = dict.fromkeys(["table", "neighbors", "bounds"], "*i32")
 POINTERS |= dict.fromkeys(["weights", "partials", "degrees", "factors", "amount"], "*fp32")
+POINTERS |= dict.fromkeys(["roundings", "values"], "*fp32")
 POINTERS |= dict.fromkeys(["carried", "to_carry"], "*fp64")
 
 
@@ -28,9 +29,12 @@ def compiled(kernel, capability, block, types=None, **constants):
 
 def every_kernel(capability, block, operation, **gathering):
     shared = {"OPERATION": operation.value, "WIDTH": 32, "UNROLL": 4}
+    shared |= {} if block == "*fp16" else {"roundings": None}
     yield compiled(cuda.gather, capability, block, SEGMENTS=32, **shared, **gathering)
     yield compiled(cuda.finish_long_rows, capability, block, {"rows": "*i32"}, **shared)
     yield compiled(cuda.sum_over_rows, capability, block, {"out": "*fp64"}, WIDTH=32, ROWS=32)
+    yield compiled(cuda.add_rows, capability, block, {"out": "*fp64"}, WIDTH=64, ROWS=8)
+    yield compiled(cuda.count_up, capability, "*fp32", COUNT=32)
 
 
 if __name__ == "__main__":

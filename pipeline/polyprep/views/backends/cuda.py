@@ -3,6 +3,7 @@
 With TRITON_INTERPRET=1 the same kernels run on the CPU, slowly, in Triton's interpreter.
 """
 
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -14,12 +15,14 @@ import triton
 from polyprep.core.devices import card_problem, first_line
 from polyprep.core.errors import InputError
 from polyprep.settings.names import Precision
-from polyprep.views.backends.cpu import put_rows, take_rows
+from polyprep.views.backends import plan
+from polyprep.views.backends.cpu import take_rows
 from polyprep.views.backends.interface import Backend, Block
 from polyprep.views.backends.matrix import Matrix, Rows
 from polyprep.views.backends.plan import MOST_SHARES, BlockPlan
-from polyprep.views.backends.slabs import SlabReader
-from polyprep.views.backends.spot_check import SpotCheck
+from polyprep.views.backends.slabs import Slab, SlabReader
+from polyprep.views.backends.spot_check import SpotCheck, confirm_put
+from polyprep.views.backends.transfers import pinned
 from polyprep.views.kernels import cuda
 from polyprep.views.kernels.lanczos import Floats, Numbers, Sums
 
@@ -28,6 +31,8 @@ INTERPRETED = bool(triton.knobs.runtime.interpret)
 TILE_BYTES = 2**14 if INTERPRETED else 2048
 WARPS, UNROLL = 4, 4  # on an H100, no other shape of eight tried was over 6% faster
 _UNFUSED = {"enable_fp_fusion": False}  # whether a product is fused might depend on the width
+_ROUNDING_SHARES = 2**13
+_PUTS_AT_ONCE = 4  # enough to keep the bus busy, and few enough to bound their room on the card
 _LEAST_CAPABILITY = (7, 0)  # on older cards, Triton's compiler can end the process
 
 
@@ -68,6 +73,7 @@ class CudaBackend(Backend):
         self._reader = SlabReader(self, self._device, plan.device_holds_graph)
         self._degrees: dict[Matrix, torch.Tensor] = {}
         self._checked: set[tuple[Matrix, int, int]] = set()
+        self._loading = threading.Semaphore(_PUTS_AT_ONCE)
 
     def __exit__(self, *details: object) -> None:
         super().__exit__(*details)
@@ -103,9 +109,20 @@ class CudaBackend(Backend):
         scale: Sums,
         degrees: Numbers | None = None,
     ) -> None:
-        values = np.empty(x.shape, self.dtype)
-        put_rows(values, 0, x, offset, scale, degrees)
-        self.write(block[first_row:, first_column:], slice(len(x)), slice(x.shape[1]), values)
+        """The raw values go to the card, which converts them with the CPU's own steps."""
+        height, width = x.shape
+        target = block[first_row : first_row + height, first_column : first_column + width]
+        if target.shape != x.shape:
+            raise IndexError(f"{x.shape} values do not fit in {block.shape}.")
+        roots = np.ones(height) if degrees is None else _inverse_roots(degrees)
+        x = x if x.dtype.kind == "f" else x.astype(np.float64)
+        raw, factors = pinned(x, self._device), pinned(np.r_[offset, scale, roots], self._device)
+        with self._loading:
+            less, times, by_row = factors.to(self._device).split([width, width, height])
+            values = raw.to(self._device).double()
+            target.copy_(values.sub_(less).mul_(times).mul_(by_row[:, None]).float())
+        if first_row == 0:
+            confirm_put(self, target, x, offset, scale, degrees)
 
     def take(
         self,
@@ -122,34 +139,35 @@ class CudaBackend(Backend):
         block.mul_(self._upload(factors))
 
     def mean(self, matrix: Matrix, source: Block, out: Block, rows: Rows | None = None) -> None:
-        self._sweep(cuda.MEAN.value, matrix, rows, (source, None, out), None)
+        self._sweep(cuda.MEAN.value, matrix, rows, (source, None, out))
 
     def maximum(self, matrix: Matrix, source: Block, out: Block, rows: Rows | None = None) -> None:
-        self._sweep(cuda.MAXIMUM.value, matrix, rows, (source, None, out), None)
+        self._sweep(cuda.MAXIMUM.value, matrix, rows, (source, None, out))
 
     def multiply(self, graph: Matrix, blocks: tuple[Block, Block, Block], factors: Floats) -> Sums:
-        self._sweep(cuda.MULTIPLY.value, graph, None, blocks, factors)
-        return np.pad([self.inner(graph, blocks[2], blocks[0])], ((0, 2), (0, 0)))
+        shares = min(triton.next_power_of_2(graph.rows), _ROUNDING_SHARES)
+        shape = shares, 2, blocks[0].shape[1]
+        errors = torch.zeros(shape, dtype=torch.float64, device=self._device)
+        measured = errors if self.precision == "half" else None
+        self._sweep(cuda.MULTIPLY.value, graph, None, blocks, factors, measured)
+        return np.vstack([self.inner(graph, blocks[2], blocks[0]), _total(errors)])
 
     def subtract(self, graph: Matrix, w: Block, u: Block, amount: Sums) -> Sums:
-        square = self._sum_over_rows(graph, w, u, self._upload(amount.astype(np.float32)))
-        return np.stack([square, np.zeros_like(square)])
+        return self._sum_over_rows(graph, w, u, self._upload(amount.astype(np.float32)))
 
     def inner(self, graph: Matrix, w: Block, u: Block) -> Sums:
-        return self._sum_over_rows(graph, w, u, None)
+        return np.asarray(self._sum_over_rows(graph, w, u, None)[0])
 
     def _sum_over_rows(self, graph: Matrix, w: Block, u: Block, amount: Any) -> Sums:
         whole, width = triton.next_power_of_2(graph.rows), u.shape[1]
         shares, tile = min(whole, max(whole // 128, 4096), MOST_SHARES), _tile_rows(u)
-        out = torch.empty((shares, width), dtype=torch.float64, device=self._device)
+        out = torch.empty((shares, 2, width), dtype=torch.float64, device=self._device)
         cuda.sum_over_rows[(triton.cdiv(shares, tile),)](
             *(w, u, amount, self._degrees_of(graph, None), graph.rows, out, shares, width, tile),
             num_warps=WARPS,
             **_UNFUSED,
         )
-        while shares := shares // 2:  # torch's own sum chooses its order by the width
-            out[:shares].add_(out[shares : 2 * shares])
-        return np.array(out[0].tolist())
+        return _total(out)
 
     def _sweep(
         self,
@@ -157,11 +175,15 @@ class CudaBackend(Backend):
         matrix: Matrix,
         rows: Rows | None,
         blocks: tuple[Block, Block | None, Block],
-        factors: Floats | None,
+        factors: Floats | None = None,
+        errors: torch.Tensor | None = None,
     ) -> None:
-        """One pass over a matrix. The first of each kind is checked against the CPU."""
+        """One pass over a matrix. The first of each kind is checked against the CPU.
+
+        `errors` gathers shares of ⟨e, u⟩ and ⟨e, w⟩, as `Backend.multiply` has them.
+        """
         (u, before, out), check = blocks, None
-        width, tile, maximum = u.shape[1], _tile_rows(u), operation == cuda.MAXIMUM.value
+        width, maximum = u.shape[1], operation == cuda.MAXIMUM.value
         if (matrix, operation, width) not in self._checked:
             self._checked.add((matrix, operation, width))
             check = SpotCheck(self, matrix, u, rows, maximum)
@@ -170,25 +192,11 @@ class CudaBackend(Backend):
         on_card = None if factors is None else self._upload(factors)
         finishing = self._degrees_of(matrix, rows), before, out, on_card, operation, width
         carries = [self._upload(np.full(width, -np.inf if maximum else 0.0)) for _ in range(2)]
-        for neighbors, weights, layout, entries in self._reader.slabs(matrix, rows):
-            segments, long_rows = len(layout.table) // 3, len(layout.long_rows)
-            partials = torch.empty(
-                (layout.runs + 1, width), dtype=torch.float32, device=self._device
-            )
-            cuda.gather[(triton.cdiv(segments, tile),)](
-                *(layout.table, segments, layout.runs, neighbors),
-                *(None if maximum else weights, u, partials, *finishing, tile, UNROLL),
-                num_warps=WARPS,
-                **_UNFUSED,
-            )
-            finished = int(not layout.has_earlier_row), long_rows - 2 + layout.is_last
-            cuda.finish_long_rows[(long_rows,)](
-                *(layout.long_rows, layout.bounds, *finished, partials, *carries, *finishing, 8),
-                num_warps=1,
-                **_UNFUSED,
-            )
+        for slab in self._reader.slabs(matrix, rows):
+            slab = slab._replace(weights=None) if maximum else slab
+            _pass_over(slab, u, finishing, carries, errors)
             carries.reverse()
-            self._advance(entries * width)
+            self._advance(slab.entries * width)
         if check is not None:
             check.confirm(out)
 
@@ -204,6 +212,61 @@ class CudaBackend(Backend):
 
     def _upload(self, values: Numbers) -> torch.Tensor:
         return torch.from_numpy(np.require(values, None, ["C", "W"])).to(self._device)
+
+
+def _inverse_roots(degrees: Numbers) -> Sums:
+    return 1 / np.sqrt(np.where(degrees > 0, degrees, 1).astype(np.float32), dtype=np.float64)
+
+
+def _pass_over(
+    slab: Slab,
+    u: Block,
+    finishing: tuple[Any, ...],
+    carries: list[torch.Tensor],
+    errors: torch.Tensor | None,
+) -> None:
+    """Finish a slab's rows. `finishing` is the last arguments that both kernels take."""
+    layout, width, tile = slab.layout, u.shape[1], _tile_rows(u)
+    segments, long_rows = len(layout.table) // 3, len(layout.long_rows)
+    partials = u.new_empty((layout.runs + 1, width), dtype=torch.float32)
+    step, roundings = max(segments, 1), None
+    if errors is not None:
+        step = plan.ROUNDING_ROWS
+        slots = max(min(step, segments), long_rows)
+        roundings = u.new_empty((slots, 2 * width), dtype=torch.float32)
+    for first in range(0, segments, step):
+        stop = min(first + step, segments)
+        cuda.gather[(triton.cdiv(stop - first, tile),)](
+            *(layout.table, first, stop, layout.runs, slab.neighbors, slab.weights, partials),
+            *(u, roundings, *finishing, tile, UNROLL),
+            num_warps=WARPS,
+            **_UNFUSED,
+        )
+        _add_rows(roundings, stop - first, errors)
+    finished = int(not layout.has_earlier_row), long_rows - 2 + layout.is_last
+    cuda.finish_long_rows[(long_rows,)](
+        *(layout.long_rows, layout.bounds, *finished, partials, *carries),
+        *(u, roundings, *finishing, 8),
+        num_warps=1,
+        **_UNFUSED,
+    )
+    _add_rows(roundings, long_rows, errors)
+
+
+def _add_rows(values: torch.Tensor | None, rows: int, shares: torch.Tensor | None) -> None:
+    if values is not None and shares is not None:
+        tile = _tile_rows(values)
+        cuda.add_rows[(triton.cdiv(min(len(shares), rows), tile),)](
+            values, rows, shares, len(shares), values.shape[1], tile, num_warps=WARPS
+        )
+
+
+def _total(shares: torch.Tensor) -> Sums:
+    """The sum of a power of two of shares. torch's own would choose its order by the width."""
+    count = len(shares)
+    while count := count // 2:
+        shares[:count].add_(shares[count : 2 * count])
+    return np.array(shares[0].tolist())
 
 
 def _tile_rows(block: Block) -> int:

@@ -139,8 +139,7 @@ class Backend(ABC):
     def multiply(self, graph: Matrix, blocks: tuple[Block, Block, Block], factors: Floats) -> Sums:
         """For blocks (u, before, w): w = factors[0]·D⁻¹Au - factors[1]·before.
 
-        Returns ⟨w, u⟩, ⟨e, u⟩ and ⟨e, w⟩, where e is what rounding to float16 added to w. A back
-        end that does not measure e takes it as zero.
+        Returns ⟨w, u⟩, ⟨e, u⟩ and ⟨e, w⟩, where e is what rounding to float16 added to w.
         """
 
     @abstractmethod

@@ -15,7 +15,8 @@ TILE_SUM_BYTES = 8 * MIB
 _LEAST_TILED_BYTES = 2048 * MIB  # in a smaller block, tiles never paid for ordering their entries
 SLAB_CHUNKS = 32  # how many of a matrix's chunks go to the GPU together
 MOST_SHARES = 2**16  # the parts in which the GPU sums over a block's rows
-_CUDA_PROCESS_BYTES = 1536 * MIB  # torch, CUDA's libraries and Triton's compiler, on the host
+ROUNDING_ROWS = 2**18  # how many rows' rounding errors the GPU holds before it adds them up
+CUDA_PROCESS_BYTES = 1536 * MIB  # torch, CUDA's libraries and Triton's compiler, on the host
 _CUDA_SPARE_BYTES = 512 * MIB  # on the card: kernels, rows on their way, and the allocator's gaps
 _SEGMENT_BYTES = 12
 _HELD_GRAPH_GAIN = 32  # a pass is about this much faster when the graph need not stream to the card
@@ -117,7 +118,7 @@ def memory_needed(demand: Demand, width: int, threads: int) -> int:
     shared = demand.process_bytes + demand.matrix_rows * demand.entry_bytes
     if demand.device == "cuda":  # torch rounds a pinned buffer up to a power of two
         pinned = 4 * _slab_entries(demand) * demand.entry_bytes
-        shared += _CUDA_PROCESS_BYTES + pinned + _SEGMENT_BYTES * demand.matrix_rows
+        shared += CUDA_PROCESS_BYTES + pinned + _SEGMENT_BYTES * demand.matrix_rows
     else:
         shared += demand.value_bytes * width * demand.block_rows
     if demand.tries_tiles(width):
@@ -130,7 +131,9 @@ def device_memory_needed(demand: Demand, width: int) -> int:
     if demand.device == "cpu":
         return 0
     slab, blocks = _slab_entries(demand), demand.value_bytes * width * demand.block_rows
-    sums = 8 * width * (slab // 128 + min(MOST_SHARES, 2 * demand.matrix_rows))
+    sums = 8 * width * (slab // 128 + 2 * min(MOST_SHARES, 2 * demand.matrix_rows))
+    if demand.multiplies and demand.precision == "half":
+        sums += 16 * width * min(ROUNDING_ROWS, demand.matrix_rows + slab // 128)
     # Each row has a degree and a segment, and a long one a segment for every 256 entries or so.
     layout = 4 * demand.matrix_rows + _SEGMENT_BYTES * (demand.matrix_rows + demand.entries // 128)
     return _CUDA_SPARE_BYTES + blocks + layout + 2 * slab * demand.entry_bytes + sums

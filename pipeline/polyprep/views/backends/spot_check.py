@@ -1,12 +1,15 @@
 """A pass that another device makes, worked out again by the CPU's kernels on a sample of rows."""
 
+from typing import Any
+
 import numpy as np
 
 from polyprep.core.errors import PolyprepError
+from polyprep.views.backends.cpu import put_rows
 from polyprep.views.backends.interface import Backend, Block
 from polyprep.views.backends.matrix import Matrix, Rows
 from polyprep.views.kernels import lanczos
-from polyprep.views.kernels.lanczos import Floats
+from polyprep.views.kernels.lanczos import Floats, Numbers, Sums
 from polyprep.views.kernels.simd import lanes_of
 
 _PLACES, _ROWS_AT_EACH = 8, 32
@@ -43,16 +46,37 @@ class SpotCheck:
         self._size = self._size * abs(factors[0]) + abs(earlier).max(axis=0, initial=0)
 
     def confirm(self, out: Block) -> None:
-        found, rounding = self._backend.take(out, self._places, _ALL), np.finfo(self._backend.dtype)
-        allowed = 1e-5 * self._size + rounding.eps * abs(self._expected) + rounding.tiny
-        wrong = np.isfinite(self._expected) & ~(abs(found - self._expected) <= allowed)
-        if wrong.any():
-            raise PolyprepError(
-                f"The GPU's result differs from the CPU's on {wrong.any(axis=1).sum()} of "
-                f"{len(wrong)} sampled rows, such as {found[wrong][0]:.6g} for "
-                f"{self._expected[wrong][0]:.6g}. The card, its driver or Triton is at fault. Run "
-                "the same command with --device cpu, which keeps the finished work."
-            )
+        found = self._backend.take(out, self._places, _ALL)
+        _compare(found, self._expected, self._backend.dtype, 1e-5 * self._size)
+
+
+def confirm_put(
+    backend: Backend, target: Block, x: Numbers, offset: Sums, scale: Sums, degrees: Numbers | None
+) -> None:
+    """Compare the first rows that `Backend.put` wrote to `target` with the CPU's."""
+    x = x[:_ROWS_AT_EACH]
+    expected = np.empty(x.shape, backend.dtype)
+    put_rows(expected, 0, x, offset, scale, degrees)
+    found = backend.read(target, slice(len(x)), _ALL)
+    _compare(found.astype(np.float32), expected.astype(np.float32), backend.dtype, 0)
+
+
+def card_at_fault(finding: str) -> PolyprepError:
+    return PolyprepError(
+        f"{finding}. The card, its driver or Triton is at fault. Run the same command with "
+        "--device cpu, which keeps the finished work."
+    )
+
+
+def _compare(found: Floats, expected: Floats, dtype: np.dtype[Any], slack: Floats | float) -> None:
+    allowed = slack + np.finfo(dtype).eps * abs(expected) + np.finfo(dtype).tiny
+    with np.errstate(invalid="ignore"):
+        wrong = np.isfinite(expected) & ~(abs(found - expected) <= allowed)
+    if wrong.any():
+        raise card_at_fault(
+            f"The GPU's result differs from the CPU's on {wrong.any(axis=1).sum()} of "
+            f"{len(wrong)} sampled rows, such as {found[wrong][0]:.6g} for {expected[wrong][0]:.6g}"
+        )
 
 
 def _sample(counts: np.ndarray) -> Rows:
