@@ -26,6 +26,10 @@ def plain(value: object, style: str = "") -> Text:
     return Text(_CONTROL.sub(lambda match: repr(match[0])[1:-1], str(value)), style=style)
 
 
+def score_text(value: float | None) -> str:
+    return "none" if value is None else f"{value:#.4g}".rstrip(".")
+
+
 class _ForgivingStream:
     """Stdout or stderr. After one of the errors `forgiven`, what is written to it is dropped."""
 

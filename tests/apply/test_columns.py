@@ -33,14 +33,21 @@ def test_the_runs_threshold_meets_its_goal_on_the_validation_rows(accounts, frau
         assert list(flagged) == list(plain["score_fraud"] >= 0.3)
 
 
-def test_held_out_scores_come_only_from_seeds_that_never_saw_the_row(accounts, views_store):
+def test_a_row_is_scored_by_the_seeds_that_saw_least_of_its_label(accounts, views_store):
     run = polyprep.train(store=views_store, runs=2, split="random", **BRIEFLY)
-    with pytest.warns(UserWarning, match="different splits"):
-        mean = frame(run)
     seeds = [frame(run, seed=seed, with_splits=True) for seed in (0, 1)]
     scores = pd.concat([each["score_fraud"] for each in seeds], axis=1)
-    np.testing.assert_allclose(mean["score_fraud"], scores.mean(axis=1), atol=1e-6)
-    tested = np.column_stack([each["split"] == "test" for each in seeds])
+    seen = np.column_stack(
+        [each["split"].map({"test": 0, "valid": 1, "train": 2}) for each in seeds]
+    )
+    expected, tested = scores.where(seen == seen.min(1, keepdims=True)).mean(axis=1), seen == 0
+    np.testing.assert_allclose(frame(run)["score_fraud"], expected, atol=1e-6)
+    why = (
+        polyprep.explain(run, nodes=accounts.ids[:20], top=0).to_pandas().groupby("id", sort=False)
+    )
+    np.testing.assert_allclose(
+        why["baseline"].first() + why["contribution"].sum(), expected[:20], atol=1e-5
+    )
     for seed, rows in enumerate(tested.T):
         score = roc_auc_score(accounts.table["label"][rows] == "fraud", scores.iloc[rows, seed])
         assert score == pytest.approx(run.runs[seed].test, abs=1e-3)

@@ -1,9 +1,13 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
+from numpy.testing import assert_allclose
 
 import polyprep
-from account_inputs import Accounts
+from account_inputs import BRIEFLY, Accounts
+from graph_reference import operator
 
 
 def explained(run, ids, **options):
@@ -38,6 +42,20 @@ def test_the_column_and_hop_behind_the_label_rank_first(many, model):
     assert set(found["column"]) == {"age", "amount", "visits", "city"}
     flagged = found.query("rank == 1 and score > 0.5")
     assert ((flagged["column"] == "amount") & (flagged["hop"] == 2)).mean() > 0.8
+
+
+@pytest.mark.parametrize("transform", ["none", "standardize", "log"])
+def test_each_cause_has_its_value_in_the_tables_own_units(accounts, transform):
+    table = accounts.table.assign(visits=np.arange(600) % 7 * 100)
+    store = replace(accounts, table=table).precompute("s.zarr", transform=transform, order=2)
+    found = explained(polyprep.train(store=store, **BRIEFLY), accounts.ids[:9], top=0)
+    values = found.set_index(["column", "hop"]).sort_index(kind="stable")
+    assert_allclose(values.loc[("amount", 0), "value"], table["amount"][:9], atol=1e-4)
+    assert_allclose(values.loc[("visits", 0), "value"], table["visits"][:9], rtol=1e-5)
+    assert list(values.loc[("city", 0), "channel"]) == list("city=" + table["city"][:9])
+    if transform == "none":
+        p = operator(accounts.edges, 600)
+        assert_allclose(values.loc[("age", 2), "value"], (p @ p @ table["age"])[:9], atol=1e-4)
 
 
 def test_a_linear_model_gets_each_weight_times_the_distance_from_the_mean(graph):

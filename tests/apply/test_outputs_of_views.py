@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
@@ -37,6 +38,40 @@ def test_a_flat_table_names_each_value_and_has_the_labels(accounts, views_store)
         polyprep.export(views_store, out="t.npy", **options)
 
 
+def test_label_views_come_with_the_split_that_they_were_made_of():
+    """Twenty accounts share each device, and their labels are coin flips."""
+    nodes, rng = np.arange(2000), np.random.default_rng(0)
+    labels = pd.DataFrame({"id": nodes, "label": rng.integers(2, size=2000)})
+    edges = pd.DataFrame({"source": nodes, "target": 2000 + nodes // 20})
+    store = polyprep.precompute(edges=edges, labels=labels, signals="labels", store="s.zarr")
+    options = {"flat": True, "nodes": "labeled"}
+    polyprep.export(store, out="t.parquet", **options)
+    found = pd.read_parquet("t.parquet").merge(labels)
+    held_out = found[found["split"] != "train"]
+    taught = found[found["split"] == "train"].groupby(found["id"] // 20)["label"].mean()
+    shares = held_out.filter(regex="^label=[01]_mean_edges_edges$")
+    assert_allclose(shares.iloc[:, 1] / shares.sum(axis=1), taught[held_out["id"] // 20], atol=1e-5)
+    polyprep.export(store, out="t.npy", **options)
+    assert list(np.load("t.split.npy")) == list(found["split"])
+
+
+def test_the_files_ending_does_not_choose_the_views(views_store):
+    polyprep.export(views_store, out="x.npy")
+    polyprep.export(views_store, out="x.csv")
+    assert_allclose(pd.read_csv("x.csv").iloc[:, 1:], np.load("x.npy").reshape(600, -1), atol=1e-6)
+
+
+def test_lightgbm_takes_the_names_of_a_flat_table():
+    kinds = np.resize(["a,b", "a b", "a_b", '{"c"}', "[0, 1)"], 50)
+    nodes = pd.DataFrame({"id": range(50), "kind": kinds, "age": np.resize([1, np.nan, 3], 50)})
+    given = {"features": nodes, "categorical": "kind", "missing": "indicator", "order": 1}
+    store = polyprep.precompute(edges=[range(49), range(1, 50)], **given, store="s", progress=print)
+    polyprep.export(store, flat=True, out="t.parquet")
+    table = pd.read_parquet("t.parquet").drop(columns="id")
+    assert "age_missing_hop1" in table
+    assert lightgbm.Dataset(table, params={"verbose": -1}).construct().num_feature() == 14
+
+
 def test_views_are_chosen_by_pattern(views_store):
     store = polyprep.open_store(views_store)
     names = store.match_views("degree*")
@@ -51,6 +86,7 @@ def test_views_are_chosen_by_pattern(views_store):
 def test_a_hidden_layer_comes_back_as_features(accounts, fraud_run):
     store = polyprep.load_run(fraud_run).store
     polyprep.export(store, run=fraud_run, hidden_layer=True, seed=1, out="hidden.parquet")
+    assert list(pd.read_parquet("hidden.parquet")["split"]) == list(accounts.table["split"])
     second = accounts.precompute(
         "second.zarr", features="hidden.parquet", categorical=None, order=0
     )

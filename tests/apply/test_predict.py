@@ -51,28 +51,12 @@ def warnings_of(run, store):
     return " ".join(event.text for event in events if getattr(event, "warning", False))
 
 
-def test_drift_is_measured_in_each_columns_own_spread(graph, tmp_path):
-    def standardized(name, shift):
-        features = np.float32((graph.features + shift) * [1e3, 1e3, 1e3, 1e-3, 1e-3, 1])
-        moved = replace(graph, features=features)
-        return moved.precompute(tmp_path / name, transform="standardize", order=1)
-
-    run = polyprep.train(store=standardized("old", 0), **QUICK)
-    assert not warnings_of(run, standardized("near", 0.05))
-    assert "in 6 columns" in warnings_of(run, standardized("far", 0.5))
-
-
-@pytest.mark.parametrize("head", ["filter", "concat"])
-def test_other_units_and_an_unlike_graph_are_pointed_out(graph, tmp_path, head):
-    def store_of(name, made):
-        return made.precompute(tmp_path / name, order=8)
-
-    run = polyprep.train(store=store_of("old", graph), head=head, **MOVED)
-    assert not warnings_of(run, store_of("alike", type(graph).make(nodes=1200, seed=1)))
-    cents = replace(graph, features=graph.features * np.float32([100, 0.01, 1, 1, 1, 0]))
-    assert "2 of 6 columns" in warnings_of(run, store_of("cents", cents))
-    chain = replace(graph, edges=np.stack([np.arange(897), np.arange(3, 900)]))
-    assert "6 of 6 columns" in warnings_of(run, store_of("chain", chain))
+def test_only_a_store_with_a_scaling_of_its_own_is_warned_about(graph, store, tmp_path):
+    later = type(graph).make(nodes=1200, seed=1)
+    assert not warnings_of(polyprep.train(store=store, **QUICK), later.precompute(tmp_path / "a"))
+    scaled = {"transform": "standardize", "order": 1}
+    run = polyprep.train(store=graph.precompute(tmp_path / "old", **scaled), **QUICK)
+    assert "--like" in warnings_of(run, later.precompute(tmp_path / "new", **scaled))
 
 
 def test_all_nodes_are_scored_from_a_store_that_kept_the_labelled_ones(graph, store, tmp_path):
@@ -204,7 +188,6 @@ def test_a_column_whose_polynomials_soar_on_the_new_graph_drowns_no_other(graph)
     store = polyprep.precompute(**inputs, weight_column="weight", order=4, store="old.zarr")
     run = polyprep.train(store=store, **MOVED)
     features[0, -1] = 1
-    later, events = polyprep.precompute(**inputs, like=run, store="new.zarr", progress=print), []
-    found = scores_of(polyprep.predict(run, store=later, progress=events.append))
+    later = polyprep.precompute(**inputs, like=run, store="new.zarr", progress=print)
+    found = scores_of(polyprep.predict(run, store=later))
     assert np.quantile(np.abs(found - scores_of(polyprep.predict(run))), 0.9) < 0.01
-    assert any("In 1 of 7 columns" in getattr(event, "text", "") for event in events)

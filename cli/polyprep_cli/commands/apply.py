@@ -1,6 +1,7 @@
 """predict, explain, report and export."""
 
-from typing import Annotated, Any
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -10,18 +11,23 @@ from polyprep.settings.export import ExportSettings
 from polyprep.settings.predict import ExplainSettings, PredictSettings
 from polyprep.settings.report import ReportSettings
 from polyprep_cli.registry import command
-from polyprep_cli.terminal import Terminal
+from polyprep_cli.terminal import Terminal, score_text
 
+if TYPE_CHECKING:
+    from polyprep.apply.prediction.evaluation import Evaluation
+
+_NAME_THE_FILE = "Name the file to write, as --out FILE.csv or --out FILE.parquet."
 RunPath = Annotated[str, typer.Argument(metavar="RUN", help="The folder that `train` wrote.")]
 
 
 @command(
     "predict",
     PredictSettings,
-    common="out store nodes threshold",
+    common="out store nodes threshold labels",
     example="""
     polyprep predict runs/shop --out scores.csv
     polyprep predict runs/shop --store next-week.zarr --threshold auto --out flags.csv
+    polyprep predict runs/shop --store next-week.zarr --labels outcomes.csv
     """,
 )
 def predict(
@@ -36,11 +42,32 @@ def predict(
     store did not keep.
     """
     config = options.pop("config", None)
-    if PredictSettings.load(config, **options).out is None:
-        raise InputError("Name the file to write, as --out FILE.csv or --out FILE.parquet.")
+    settings = PredictSettings.load(config, **options)
+    if settings.out is None and settings.labels is None:
+        raise InputError(_NAME_THE_FILE)
     result = polyprep.predict(run, config=config, progress=terminal.progress, **options)
-    terminal.line(f"Wrote {result.rows:,} predictions to {result.out}.")
-    terminal.result({"out": result.out, "rows": result.rows, "columns": result.columns})
+    summary = {"out": result.out, "rows": result.rows, "columns": result.columns}
+    if result.out is not None:
+        terminal.line(f"Wrote {result.rows:,} predictions to {result.out}.")
+    if result.evaluation is not None:
+        _show_evaluation(terminal, result.evaluation)
+        summary["evaluation"] = asdict(result.evaluation)
+    terminal.result(summary)
+
+
+def _show_evaluation(terminal: Terminal, found: "Evaluation") -> None:
+    if found.by_date:
+        rows = [(each.date, f"{each.rows:,}", score_text(each.score)) for each in found.by_date]
+        terminal.table(["date", "rows", found.metric], rows)
+        terminal.line("")
+    if found.rows:
+        figures = [(name, score_text(value)) for name, value in found.metrics.items()]
+        terminal.table(["metric", f"on {found.rows:,} rows"], figures)
+    if found.seen_rows:
+        terminal.line(
+            f"The run trained or validated on {found.seen_rows:,} of the labelled rows, so they "
+            f"are scored apart: {found.metric} {score_text(found.seen_score)}."
+        )
 
 
 @command(
@@ -61,7 +88,7 @@ def explain(
     """
     config = options.pop("config", None)
     if ExplainSettings.load(config, **options).out is None:
-        raise InputError("Name the file to write, as --out FILE.csv or --out FILE.parquet.")
+        raise InputError(_NAME_THE_FILE)
     result = polyprep.explain(run, config=config, progress=terminal.progress, **options)
     terminal.line(f"Wrote {result.rows:,} contributions to {result.out}.")
     terminal.result({"out": result.out, "rows": result.rows, "columns": result.columns})

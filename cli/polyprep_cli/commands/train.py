@@ -7,7 +7,7 @@ from polyprep.settings.train import TrainSettings
 from polyprep.settings.train_full import TrainFullSettings
 from polyprep.settings.tune import TuneSettings
 from polyprep_cli.registry import command
-from polyprep_cli.terminal import Terminal
+from polyprep_cli.terminal import Terminal, score_text
 
 if TYPE_CHECKING:
     from polyprep.runs.records import TrainResult
@@ -83,23 +83,19 @@ def train_full(terminal: Terminal, /, **options: Any) -> None:
 
 def _show_scores(terminal: Terminal, result: "TrainResult") -> None:
     rows: list[tuple[object, ...]] = [
-        (run.seed, _score(run.valid), _score(run.test), run.epochs) for run in result.runs
+        (run.seed, score_text(run.valid), score_text(run.test), run.epochs) for run in result.runs
     ]
     if len(rows) > 1:
-        rows.append(("mean", _score(result.valid), _score(result.test), ""))
+        rows.append(("mean", score_text(result.valid), score_text(result.test), ""))
     terminal.table(["seed", f"valid {result.metric}", f"test {result.metric}", "epochs"], rows)
     if len(result.metrics) > 1:
-        others = [(name, *map(_score, x.values())) for name, x in result.metrics.items()]
+        others = [(name, *map(score_text, x.values())) for name, x in result.metrics.items()]
         terminal.line("")
         terminal.table(["metric", "valid", "test"], others)
     if result.positive is not None:
         terminal.line(f"The positive class is {result.positive}. {_decision(result.threshold)}")
     terminal.line(f"The run is in {result.run}.")
     terminal.result(result)
-
-
-def _score(value: float | None) -> str:
-    return "none" if value is None else f"{value:#.4g}"
 
 
 def _decision(threshold: float | None) -> str:

@@ -15,8 +15,11 @@ class ExportSettings(TableSettings):
     heading = "What to write"
 
     out: str | None = option(None, "What to write: .npy, .parquet, .zarr or .csv.", metavar="FILE")
-    flat: bool = option(False, "One plain column for each value, with names such as amount_hop2.")
-    with_labels: bool = option(False, "Add each node's label and its part of each split.")
+    flat: bool = option(
+        False,
+        "A table for your own models: every view, with a column for each value, as amount_hop2.",
+    )
+    with_labels: bool = option(False, "Add each node's label, and its split.")
     nodes: Data | None = option(
         None,
         "The nodes that a file lists, or the labelled ones. Default: the stored rows.",

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from polyprep.settings.base import Data, option
-from polyprep.settings.fitting import Device
+from polyprep.settings.base import Data, Names, Values, option
 from polyprep.settings.inputs import TableSettings
+from polyprep.settings.names import Device
 from polyprep.settings.resources import LocalResources, Resources
 
 
@@ -16,7 +16,7 @@ class AppliedRunSettings(LocalResources):
         None, "The store to score. Default: the one that the run was trained on.", metavar="PATH"
     )
     seed: int | None = option(
-        None, "Use this seed's model alone. Default: the mean of all.", metavar="S", minimum=0
+        None, "Use this seed's model alone. Default: the seeds' mean.", metavar="S", minimum=0
     )
     device: Device = option("auto", "Where to run the model.")
 
@@ -33,20 +33,28 @@ class ScoreSettings(AppliedRunSettings):
         metavar="auto|T",
     )
     with_splits: bool = option(False, "Add each node's part of the split that the run used.")
-    held_out: bool = option(
-        False, "Score each node only with the seeds that neither trained nor validated on it."
-    )
+    held_out: bool = option(False, "Leave blank the nodes that every seed trained or validated on.")
 
 
 @dataclass(frozen=True, kw_only=True)
 class PredictSettings(Resources, ScoreSettings, TableSettings):
     section = "predict"
+    heading = "Later labels"
 
     out: str | None = option(None, "The file to write: .csv or .parquet.", metavar="FILE")
     nodes: Data | None = option(
         None,
         "Every node, the labelled ones, or those that a file lists. Default: the stored rows.",
         metavar="all|labeled|FILE",
+    )
+    labels: Data | None = option(
+        None, "Also score the predictions against these labels, which came later.", metavar="FILE"
+    )
+    label_column: Names | None = option(
+        None, "The label column of --labels. Default: the run's own.", metavar="C[,C]"
+    )
+    unlabeled: Values | None = option(
+        None, "Values in --labels that mean no label, as a blank does.", metavar="V[,V]"
     )
 
 

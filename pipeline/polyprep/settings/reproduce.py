@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from polyprep.core.limits import MAX_THREADS
 from polyprep.settings.base import Names, option
 from polyprep.settings.datasets import DatasetsSettings
-from polyprep.settings.fitting import Device
+from polyprep.settings.names import Device
 
 PUBLISHED_RUNS = 20
 

@@ -32,32 +32,56 @@ class Attribution(NamedTuple):
     baseline: Floats  # (rows,)
 
 
+class _Weighted(NamedTuple):
+    seed: int  # its place among the predictor's seeds
+    weight: float  # within that seed
+    member: Member
+
+
 class Attributor:
     def __init__(self, applied: AppliedRun) -> None:
         self._applied, predictor = applied, applied.predictor
-        members = [each for seed in predictor.seeds for each in predictor.members(seed)]
-        weighted = [(weight / len(predictor.seeds), member) for weight, member in members]
-        self._networks = [each for each in weighted if each[1].is_differentiable]
-        self._trees = [each for each in weighted if not each[1].is_differentiable]
+        members = [
+            _Weighted(place, weight, member)
+            for place, seed in enumerate(predictor.seeds)
+            for weight, member in predictor.members(seed)
+        ]
+        self._networks = [each for each in members if each.member.model.is_differentiable]
+        self._trees = [each for each in members if not each.member.model.is_differentiable]
+        self.splits_every_class = bool(self._trees)  # which takes memory for each
 
-    def attribute(self, values: Values, outputs: NDArray[np.int64], scores: Floats) -> Attribution:
-        """For each row's score in the column `outputs`. The parts add up to score - baseline."""
+    def attribute(
+        self, values: Values, seeds: Floats, outputs: NDArray[np.int64], scores: Floats
+    ) -> Attribution:
+        """For each row's score in the column `outputs`. The parts add up to score - baseline.
+
+        `seeds` has each seed's share in each row's score.
+        """
         parts = {key: np.zeros(each.shape) for key, each in values.items()}
         baseline = np.zeros(len(outputs))
-        shares = [(1.0, self._of_networks(values, outputs))] if self._networks else []
-        shares += [
-            (weight, self._of_trees(trees, values, outputs)) for weight, trees in self._trees
+        shares = [
+            (weight * seeds[seed], self._of_trees(trees, values, outputs))
+            for seed, weight, trees in self._trees
         ]
-        for weight, share in shares:
-            baseline += weight * share.baseline
+        if self._networks:
+            shares.append((np.ones(len(outputs)), self._of_networks(values, seeds, outputs)))
+        for weights, share in shares:
+            baseline += weights * share.baseline
             for key, part in share.parts.items():
-                parts[key][:, : part.shape[1]] += weight * part
+                parts[key][:, : part.shape[1]] += weights[:, None, None] * part
         _absorb(scores - baseline, parts)
         return Attribution(parts, baseline)
 
-    def _of_networks(self, values: Values, outputs: NDArray[np.int64]) -> Attribution:
+    def _of_networks(
+        self, values: Values, seeds: Floats, outputs: NDArray[np.int64]
+    ) -> Attribution:
+        shares = torch.tensor(seeds[:, :, None], dtype=torch.float32, device=self._applied.device)
+
         def score(tensors: dict[str, Tensor]) -> Tensor:
-            each = [weight * model.differentiable(tensors) for weight, model in self._networks]
+            each = [
+                weight * shares[seed] * network.differentiable(tensors)
+                for seed, weight, network in self._networks
+            ]
             return torch.stack(each).sum(0)
 
         means, bases = self._typical
@@ -85,9 +109,8 @@ class Attributor:
         margins = tensors["margins"]
         if not self._applied.info.classes:
             return margins.sigmoid()
-        return (torch.hstack([0 * margins, margins]) if margins.shape[1] == 1 else margins).softmax(
-            1
-        )
+        logits = torch.hstack([0 * margins, margins]) if margins.shape[1] == 1 else margins
+        return logits.softmax(1)
 
     @cached_property
     def _typical(self) -> tuple[dict[str, Floats], dict[str, HopBases]]:

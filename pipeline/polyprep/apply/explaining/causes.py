@@ -6,43 +6,105 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
-from scipy import sparse
 
 from polyprep.inputs.encoding.rows import channel_columns
-from polyprep.models.learning.inputs import Input
+from polyprep.models.learning.inputs import Input, Values
+from polyprep.nn.bases import find_basis
 from polyprep.store.polynomials import Floats
 from polyprep.store.reader import Store
-from polyprep.store.views import View
+from polyprep.store.views import SpectralView, View
 
 OTHERS = "(all others)"
+_DIGITS = 6  # of a value. Later ones are what scaling and float32 did to it
 
 
 class Causes:
     """Numbers the causes. The channels of one column, such as a category's, count as one."""
 
     def __init__(self, store: Store, inputs: Mapping[str, Input]) -> None:
+        self._readers = {key: _ValueReader(store, each) for key, each in inputs.items()}
         numbers: dict[tuple[str, int, str], int] = {}
-        found, self._keys = [], list(inputs)
+        cells = []  # for each value that is read: its cause, its channel, and whether it is one-hot
         for each in inputs.values():
-            names = _column_names(store, each.view)
+            columns, channels = _names(store, each.view)
+            pairs = list(zip(columns, channels, strict=True))
+            one_hot = {column for column, name in pairs if name.startswith(f"{column}=")}
             for hop in range(len(each.view.steps), len(each.view.steps) + each.terms):
-                found += [numbers.setdefault((n, hop, each.name), len(numbers)) for n in names]
-        self._sums = sparse.csr_array((np.ones(len(found)), (np.arange(len(found)), found)))
+                for column, channel in pairs:
+                    cause = numbers.setdefault((column, hop, each.name), len(numbers))
+                    cells.append((cause, channel, column in one_hot))
+        causes, names, is_one_hot = map(np.array, zip(*cells, strict=True))
+        self._order = order = np.argsort(causes, kind="stable")  # puts each cause's values together
+        self._causes, self._is_one_hot = causes[order], is_one_hot[order]
+        self._starts = np.searchsorted(self._causes, np.arange(len(numbers)))
+        self._channels = pa.array(names[order], pa.string())
         fields = zip(*numbers, (OTHERS, None, None), strict=True)
         self._columns = dict(zip(("column", "hop", "view"), map(pa.array, fields), strict=True))
 
     def totals(self, parts: Mapping[str, Floats]) -> Floats:
         """From each input's (rows, terms, channels) to (rows, causes)."""
-        flat = np.hstack([parts[key].reshape(len(parts[key]), -1) for key in self._keys])
-        return np.asarray(flat @ self._sums)
+        return np.add.reduceat(self._flat(parts), self._starts, axis=1)
 
-    def columns(self, causes: NDArray[np.int64]) -> dict[str, Any]:
-        """The names of these causes. The number after the last stands for all others."""
-        return {name: values.take(causes) for name, values in self._columns.items()}
+    def columns(
+        self, causes: NDArray[np.int64], values: Values, parts: Mapping[str, Floats]
+    ) -> dict[str, Any]:
+        """The names and values of each row's `causes`. The number after the last is all others.
+
+        A cause of several channels shows one: the commonest category, or else the channel that
+        contributed most.
+        """
+        readable = self._flat({key: read(values[key]) for key, read in self._readers.items()})
+        merit = np.where(self._is_one_hot, np.nan_to_num(readable), np.abs(self._flat(parts)))
+        is_best = merit == np.maximum.reduceat(merit, self._starts, axis=1)[:, self._causes]
+        best = np.maximum.reduceat(is_best * np.arange(merit.shape[1]), self._starts, axis=1)
+        is_rest = (causes == len(self._starts)).ravel()
+        shown = np.take_along_axis(best, causes.clip(max=len(self._starts) - 1), axis=1)
+        value = np.take_along_axis(readable, shown, axis=1).ravel().astype(np.float32)
+        return {name: each.take(causes.ravel()) for name, each in self._columns.items()} | {
+            "channel": self._channels.take(pa.array(shown.ravel(), mask=is_rest)),
+            "value": pa.array(value, mask=is_rest | np.isnan(value)),
+        }
+
+    def _flat(self, arrays: Mapping[str, Floats]) -> Floats:
+        flat = [arrays[key].reshape(len(arrays[key]), -1) for key in self._readers]
+        return np.hstack(flat)[:, self._order]
 
 
-def _column_names(store: Store, view: View) -> list[str]:
+class _ValueReader:
+    """Turns what a model reads of a view back into the user's own units. NaN is unknown."""
+
+    def __init__(self, store: Store, source: Input) -> None:
+        self._view = view = source.view
+        self._powers: Floats | None = None  # from the stored vectors to Pᵏx
+        if isinstance(view, SpectralView):
+            stored = view.polynomials.up_to(source.terms - 1)
+            if find_basis(stored.basis).adaptive:
+                self._powers = stored.coordinates("monomial")
+            else:  # a Favard store can give only x itself
+                self._powers = np.full((source.terms, source.terms, view.channels), np.nan)
+                self._powers[0] = np.eye(source.terms)[0][:, None] * stored.sizes[0]
+        is_scaled = view.signal_kind == "features"
+        self._offset, scale = store.scaling(view.node_type) if is_scaled else (0.0, np.ones(1))
+        self._spread = np.divide(1, scale, out=np.zeros_like(scale), where=scale != 0)
+
+    def __call__(self, values: NDArray[Any]) -> Floats:
+        values = values.astype(float)
+        if self._powers is not None:
+            values = np.einsum("njc,kjc->nkc", values, self._powers)
+        # A node with no neighbours has zeros, which would read as each column's mean.
+        is_empty = ~values.any(axis=2, keepdims=True) & np.any(self._offset)
+        values = np.where(is_empty, np.nan, values * self._spread + self._offset)
+        if self._view.transform == "log":
+            values = np.copysign(np.expm1(np.abs(values).clip(max=80)), values)
+        size = np.fmax(np.abs(values), np.abs(self._offset) + 1e-30)
+        step = 10 ** (np.floor(np.log10(size)) + 1 - _DIGITS)
+        return np.asarray(np.round(values / step) * step + 0.0)
+
+
+def _names(store: Store, view: View) -> tuple[list[str], list[str]]:
+    """For each channel, the user's column and the channel's own name."""
+    channels = list(view.channel_names or map(str, range(view.channels)))
     if view.signal_kind == "sketch":
-        return ["sketch"] * view.channels  # a random channel means nothing alone
+        return ["sketch"] * view.channels, channels  # a random channel means nothing alone
     encoding = store.encoding(view.node_type) if view.signal_kind == "features" else None
-    return channel_columns(encoding, view.channel_names, view.channels)
+    return channel_columns(encoding, view.channel_names, view.channels), channels

@@ -1,50 +1,96 @@
 """The columns of an exported table: the values' names, and the labels and splits beside them."""
 
+import re
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
-from polyprep.apply.exporting.blocks import ExportPart
-from polyprep.apply.prediction.predictions import split_column
+from polyprep.apply.exporting.parts import ExportPart
+from polyprep.inputs.drawn_splits import stratified_split
+from polyprep.inputs.labels import ROLES, UNUSED
+from polyprep.models.learning.examples import stored_labels
 from polyprep.models.learning.splits import Rows
 from polyprep.store.reader import Store
 
+_REFUSED = re.compile(r'[",:\[\]{}<\r\n]')  # in a column's name, by LightGBM or XGBoost
+
+
+class ColumnNames:
+    """Hands out names, so that no two are alike in any letter case or with _ for a space."""
+
+    def __init__(self, taken: Iterable[str]) -> None:
+        self._used = set(map(self._plain, taken))
+
+    def new(self, name: str) -> str:
+        while self._plain(name) in self._used:
+            name += "_"
+        self._used.add(self._plain(name))
+        return name
+
+    @staticmethod
+    def _plain(name: str) -> str:
+        return name.casefold().replace(" ", "_")
+
 
 def value_columns(
-    blocks: list[ExportPart], flat: bool, taken: Iterable[str]
+    parts: list[ExportPart], flat: bool, taken: Iterable[str]
 ) -> list[tuple[str, int | None]]:
-    """Each column's name, and its length if it is a list. No two names are alike, or `taken`."""
-    used = {name.casefold() for name in taken}
+    """Each column's name, which is not `taken`, and its length if it is a list."""
+    names = ColumnNames(taken)
     if not flat:
-        return [(_unused(name, used), len(b.channels)) for b in blocks for name in b.lists]
-    names = (name + ending for b in blocks for ending in b.endings for name in b.channels)
-    return [(_unused(name, used), None) for name in names]
+        return [(names.new(name), len(part.channels)) for part in parts for name in part.lists]
+    cells = (name + ending for part in parts for ending in part.endings for name in part.channels)
+    return [(names.new(_REFUSED.sub("_", name)), None) for name in cells]
 
 
-def label_columns(store: Store, rows: Rows) -> dict[str, Any]:
-    """The labels as the user wrote them, null where there is none, and then the splits."""
-    info, labels, roles = store.label_info, store.labels_of(rows), store.splits_of(rows)
+def label_columns(store: Store, rows: Rows) -> dict[str, pa.Array]:
+    """The labels as the user wrote them, null where there is none."""
+    info, labels, columns = store.label_info, store.labels_of(rows), {}
     assert info is not None
     assert labels is not None
-    columns, used = {}, {"id"}
     for name, values in zip(info.columns, labels.T, strict=True):
         missing = np.isnan(values)
         if info.classes:
             codes = pa.array(np.nan_to_num(values).astype(np.int64), mask=missing)
-            columns[_unused(name, used)] = pa.array(info.classes).take(codes)
+            columns[name] = pa.array(info.classes).take(codes)
         else:
-            columns[_unused(name, used)] = pa.array(values, mask=missing)
-    for number, each in enumerate(() if roles is None else roles.T):
-        name = "split" if store.contents.splits == 1 else f"split_{number}"
-        columns[_unused(name, used)] = split_column(each)
+            columns[name] = pa.array(values, mask=missing)
     return columns
 
 
-def _unused(name: str, used: set[str]) -> str:
-    """`name`, with underscores added until it is new to `used`, which gains it."""
-    while name.casefold() in used:
-        name += "_"
-    used.add(name.casefold())
-    return name
+class Splits:
+    """The splits that go with an export, by column name.
+
+    Values that were made from training labels always come with the one split that they suit, since
+    a test on any other would leak.
+    """
+
+    def __init__(self, store: Store, parts: list[ExportPart], with_labels: bool) -> None:
+        self._store, self._of_run = store, parts[0].split
+        stored = store.contents.splits
+        self._names = ["split"] if stored < 2 else [f"split_{n}" for n in range(stored)]
+        self._drawn = None
+        if any(part.uses_labels for part in parts):
+            self._names = self._names[:1]
+            self._drawn = None if stored else _drawn_split(store)
+        elif not (with_labels and stored):
+            self._names = []
+
+    def at(self, rows: Rows) -> dict[str, NDArray[np.int8]]:
+        if self._of_run is not None:
+            return {"split": self._of_run(rows)}
+        if self._drawn is not None:
+            return {"split": self._drawn[rows]}
+        roles = self._store.splits_of(rows) if self._names else None
+        return {} if roles is None else dict(zip(self._names, roles.T, strict=False))
+
+
+def _drawn_split(store: Store) -> NDArray[np.int8]:
+    """The split whose training labels are in the label views of a store that was given none."""
+    rows, labels, info = stored_labels(store)
+    roles = np.full(store.rows, UNUSED, np.int8)
+    for role, part in zip(ROLES.values(), stratified_split(labels, info, seed=0), strict=True):
+        roles[rows[part]] = role
+    return roles

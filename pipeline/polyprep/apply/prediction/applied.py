@@ -1,4 +1,4 @@
-"""Applying a trained run to a store, and saying how that store differs from the training one."""
+"""Applying a trained run to a store, a bounded number of rows at a time."""
 
 import os
 from collections.abc import Generator, Iterator
@@ -9,7 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from polyprep.apply.prediction.predictions import Keys
 from polyprep.apply.prediction.predictor import Predictor
+from polyprep.apply.prediction.seeds import SeedSplits
 from polyprep.apply.prediction.selection import ChosenNodes, in_steps
 from polyprep.core.errors import InputError
 from polyprep.core.events import Advance, Notice, Progress
@@ -25,12 +27,10 @@ from polyprep.store.polynomials import Floats
 from polyprep.store.reader import Store, open_store
 
 STEP_BYTES = 64 * MIB
-_DRIFT = 0.1  # of a column's spread
-_GROWTH = 10
 
 
 class NodeInputs(NamedTuple):
-    ids: NDArray[Any]
+    keys: Keys
     values: Values
 
 
@@ -45,6 +45,7 @@ class AppliedRun:
         self.predictor = Predictor(
             self.run, self.store, self.device, seeds=seeds, resources=settings, progress=progress
         )
+        self.splits = SeedSplits(self.run, self.predictor.seeds, self.store.contents.splits)
         self._settings, self._progress = settings, progress
         given = {each.name: getattr(settings, each.name, None) for each in fields(Resources)}
         self.resources, root = Resources(**given), self.store.root
@@ -52,7 +53,7 @@ class AppliedRun:
         is_writable = not root.is_local or os.access(root.url, os.W_OK)
         self.home = root if is_writable else Location.of(self.run.path)
         if not self.predictor.same_store:
-            self._note_changes()
+            self._warn_of_other_scaling()
 
     def step_rows(self, more_row_bytes: int = 0) -> int:
         """How many rows are scored at once, if each takes this much beside the models' work."""
@@ -62,7 +63,7 @@ class AppliedRun:
     def batches(
         self, nodes: ChosenNodes, step: int, task: str, filters: Floats | None = None
     ) -> Generator[NodeInputs, None, None]:
-        """The ids and the models' inputs for `nodes`, `step` at a time.
+        """The keys and the models' inputs for `nodes`, `step` at a time.
 
         If the store did not keep them all, the graph is streamed again. `filters` then keeps less:
         only those sums of the first input's terms.
@@ -76,9 +77,10 @@ class AppliedRun:
             for span, steps in in_steps(rows, chunk_rows, span_rows, step):
                 places = np.asarray(nodes.places[done : done + len(span)])
                 ids = self.store.ids_of(places) if nodes.are_rows else self.store.ids_at(places)
+                keys = {"id": ids}
                 values = {key: each.read(span) for key, each in inputs.items()}
                 for part in steps:
-                    yield NodeInputs(ids[part], {key: each[part] for key, each in values.items()})
+                    yield NodeInputs(_rows(keys, part), _rows(values, part))
                 done += len(span)
                 self._progress(Advance(task, done, len(rows), "rows"))
 
@@ -102,45 +104,21 @@ class AppliedRun:
         ) as views:
             yield {key: Input(view, view.terms) for key, view in zip(inputs, views, strict=True)}
 
-    def _note_changes(self) -> None:
-        spectral = [view.name for view in self.run.record.views if view.is_spectral]
-        if not spectral or spectral[0] not in self.predictor.conversions:
-            return
-        if (view := self.store.spectral_view(spectral[0])).frozen:
-            self._note_soaring(view.name)  # `precompute --like` has reported any other drift
-            return
-        like = f"`polyprep precompute --like {self.run.path}`"
-        self._progress(Notice("The run was trained on other vectors, so its filter is converted."))
-        old = self.run.store_arrays()
-        offset, scale = old["offset"], old["scale"]  # 1/spread, and 0 in a constant column
-        moved = abs(view.offset - offset) * scale > _DRIFT
-        if drifted := np.count_nonzero(moved | (abs(view.scale - scale) > _DRIFT * view.scale)):
+    def _warn_of_other_scaling(self) -> None:
+        """A store that was not made with --like is standardised by its own means and spreads."""
+        views = (self.store.view(view.name) for view in self.run.record.views)
+        signals = (self.store.contents.signals[view.signal] for view in views)
+        if any(each.transform in ("standardize", "log") and not each.scaling for each in signals):
             text = (
-                "Each store is standardised by its own means and spreads, and these differ from "
-                f"the run's by over {_DRIFT:.0%} in {drifted:,} columns, which moves the scores "
-                f"of unchanged nodes too. Make the store with {like}, which keeps the run's."
-            )
-            self._progress(Notice(text, warning=True))
-        # A polynomial soars at eigenvalues that the training graph did not have.
-        growth = self.predictor.growth()
-        if unlike := np.count_nonzero((growth > _GROWTH) | ((growth > 0) & (growth < 1 / _GROWTH))):
-            text = (
-                f"After the filter, {unlike:,} of {view.channels:,} columns are over {_GROWTH} "
-                "times larger or smaller than in training, so the scores may be far off. Their "
-                f"units have changed, or the graph is unlike the old one. {like} says which. "
-                "Consider training again."
+                f"{self.store.path} is standardised by its own means and spreads, and not by the "
+                "run's, which moves the scores of unchanged nodes too. Make it with `polyprep "
+                f"precompute --like {self.run.path}`, which also reports drift."
             )
             self._progress(Notice(text, warning=True))
 
-    def _note_soaring(self, view: str) -> None:
-        sizes = np.einsum("kkc->kc", self.predictor.conversions[view].matrix)
-        if count := np.count_nonzero(sizes.max(0) > _GROWTH * np.maximum(sizes[0], 1)):
-            text = (
-                f"In {count:,} of {sizes.shape[1]:,} columns, far hops are over {_GROWTH} times "
-                "larger than in training, and are capped. That is usual for rare words and "
-                "categories. If it is most columns, the graph has changed: train again."
-            )
-            self._progress(Notice(text, warning=2 * count > sizes.shape[1]))
+
+def _rows(arrays: dict[str, NDArray[Any]], rows: slice) -> dict[str, NDArray[Any]]:
+    return {name: each[rows] for name, each in arrays.items()}
 
 
 def _find_store(run: RunFolder, given: str | None) -> Store:

@@ -1,12 +1,12 @@
 """A table of results, kept in memory or streamed to a CSV or Parquet file."""
 
 import re
-from collections.abc import Generator, Iterator
+from collections.abc import Collection, Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -16,30 +16,57 @@ from pyarrow import compute, csv, parquet
 from polyprep.core.errors import InputError
 from polyprep.core.events import Notice, Progress
 from polyprep.core.outputs import output_path, replacing
+from polyprep.core.sizes import MIB
 from polyprep.inputs.labels import ROLES
 
+if TYPE_CHECKING:
+    import pandas
+
+    from polyprep.apply.prediction.evaluation import Evaluation
+
 TABLE_FORMATS = ".csv", ".parquet"
+CSV_BYTES = 64 * MIB  # for turning cells into text
+_CSV_CELL_BYTES = 64
 _FORMULA = r"^(\s*[=+\-@]|[\t\r\n])"
 _NUMBER = r"^[+-]?\d+(\.\d+)?$"
+Keys = dict[str, NDArray[Any]]  # what names some rows: `id`, or for dated rows their ids and time
 
 
 @dataclass(frozen=True)
 class Predictions:
-    """`table` is a pyarrow Table when no `out` was given, and None when the rows went to a file."""
+    """The result of `predict` and of `explain`.
+
+    Attributes:
+        out: The file that was written, if any.
+        rows: How many rows there are.
+        columns: Their columns' names.
+        table: The rows, unless they went to a file.
+        evaluation: How good the predictions were, if `predict` was given `labels`.
+    """
 
     out: str | None
     rows: int
     columns: list[str]
-    table: Any = field(default=None, repr=False)
+    table: pa.Table | None = field(default=None, repr=False)
+    evaluation: "Evaluation | None" = None
 
-    def to_pandas(self) -> Any:
+    def to_pandas(self) -> "pandas.DataFrame":
+        """The rows as a frame."""
         if self.table is None:
             raise InputError(f"The rows are in {self.out}. Leave `out` out to keep them.")
         return self.table.to_pandas()
 
 
-def id_column(ids: NDArray[Any]) -> Any:
-    return pa.array(ids, pa.string() if ids.dtype == object else None)
+def as_keys(keys: Keys | NDArray[Any]) -> Keys:
+    return keys if isinstance(keys, dict) else {"id": keys}
+
+
+def key_columns(keys: Keys, taken: Collection[str] = ()) -> dict[str, pa.Array]:
+    """The keys as Arrow columns. A name that is `taken` gets an underscore."""
+    return {
+        name + "_" * (name in taken): pa.array(each, pa.string() if each.dtype == object else None)
+        for name, each in keys.items()
+    }
 
 
 def split_column(roles: NDArray[np.integer]) -> Any:
@@ -81,11 +108,11 @@ def write_tables(
             for table in chain([first], tables):
                 writer.write_table(table)
                 rows += len(table)
-    if marked := getattr(writer, "marked", 0):
+    if isinstance(writer, _SpreadsheetWriter) and writer.marked:
         progress(
             Notice(
-                f"{marked:,} ids or labels in {path} got a leading ' so that a spreadsheet does "
-                "not run them as formulas. A .parquet file holds them unchanged.",
+                f"{writer.marked:,} ids or labels in {path} got a leading ' so that a "
+                "spreadsheet does not run them as formulas. A .parquet file holds them unchanged.",
                 warning=True,
             )
         )
@@ -97,7 +124,10 @@ class _SpreadsheetWriter:
 
     def __init__(self, path: str, schema: Any) -> None:
         self.marked = 0
-        self._writer = csv.CSVWriter(path, self._safe(schema.empty_table()).schema)
+        rows = min(1024, max(1, CSV_BYTES // (_CSV_CELL_BYTES * len(schema))))
+        options = csv.WriteOptions(batch_size=rows)
+        header = self._safe(schema.empty_table()).schema
+        self._writer = csv.CSVWriter(path, header, write_options=options)
 
     def write_table(self, table: Any) -> None:
         self._writer.write_table(self._safe(table))

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
@@ -12,15 +11,12 @@ from torch import Tensor
 from polyprep.apply.prediction.conversion import Conversion
 from polyprep.core.errors import InputError
 from polyprep.core.events import Progress, quiet
-from polyprep.models.kinds import KINDS
+from polyprep.models.kinds import trainer_of
 from polyprep.models.learning.inputs import Input, Values
 from polyprep.models.learning.kinds import Model, ModelSource
 from polyprep.models.learning.metrics import Matrix
 from polyprep.models.learning.splits import Rows
-from polyprep.models.mlp.heads import SpectralHead
-from polyprep.models.mlp.model import Mlp
 from polyprep.models.setup import taught_store
-from polyprep.nn.bases import find_basis
 from polyprep.runs.compatibility import is_training_store
 from polyprep.runs.models import TAUGHT
 from polyprep.runs.reader import LABEL_VIEWS, RunFolder
@@ -29,29 +25,19 @@ from polyprep.store.polynomials import Floats
 from polyprep.store.reader import Store
 from polyprep.views.signals.labels import TrainingLabels
 
-Scores = Matrix
-
 
 @dataclass(frozen=True)
 class Member:
-    """One model of one seed, taking the predictor's inputs.
+    """One model of one seed, taking the predictor's inputs."""
 
-    A model offers `differentiable` or `contributions`, and `is_differentiable` says which.
-    """
-
-    model: Any  # a `Model`
+    model: Model
     keys: dict[str, str]  # for each view that the model reads, its key in `Predictor.inputs`
     conversions: Mapping[str, Conversion]  # for the spectral views that differ from training's
-
-    @property
-    def is_differentiable(self) -> bool:
-        return hasattr(self.model, "differentiable")
 
     def differentiable(self, values: Mapping[str, Tensor]) -> Tensor:
         """The scores, with a gradient for each of these float32 tensors."""
         tensors = {name: self._converted(name, values[key]) for name, key in self.keys.items()}
-        scores: Tensor = self.model.differentiable(tensors)
-        return scores
+        return self.model.differentiable(tensors)
 
     def contributions(self, values: Values) -> tuple[dict[str, Floats], Floats]:
         """By key, what each term and channel adds to the margins, and the margins' bias."""
@@ -88,7 +74,7 @@ class Predictor:
     ) -> None:
         run.check_store(store)
         record, device = run.record, device or torch.device("cpu")
-        self.kind, self.seeds = record.model, _chosen_seeds(run, seeds)
+        self.seeds = _chosen_seeds(run, seeds)
         self.same_store = is_training_store(record, store)
         self.inputs: dict[str, Input] = {}
         self._taught: dict[str, TrainingLabels] = {}
@@ -96,7 +82,7 @@ class Predictor:
         self.conversions = conversions = {
             view.name: Conversion(store.spectral_view(view.name).polynomials, trained[view.name])
             for view in record.views
-            if view.is_spectral and store.view(view.name).fingerprint != view.fingerprint
+            if view.name in trained and store.view(view.name).fingerprint != view.fingerprint
         }
         self._members: dict[int, list[tuple[float, Member]]] = {}
         for seed in self.seeds:
@@ -104,7 +90,7 @@ class Predictor:
             source = ModelSource(
                 folder, record.settings, record.views, trained, record.labels, device
             )
-            models = _kind(run).load(source)
+            models = trainer_of(record.model).load(source)
             if self.same_store and any(v.uses_labels for _, m in models for v in m.views):
                 taught, cache = folder.arrays(TAUGHT), run.path / LABEL_VIEWS
                 how = resources or LocalResources()
@@ -117,7 +103,6 @@ class Predictor:
             for key, each in self.inputs.items():
                 if training is not None and each.view.uses_labels:
                     self._taught.setdefault(key, training)
-        self._first_view = store.view(record.views[0].name)
 
     @property
     def stored_row_bytes(self) -> int:
@@ -138,7 +123,7 @@ class Predictor:
         """A seed's score is the sum of its members' scores, each times its weight."""
         return self._members[seed]
 
-    def score(self, values: Values, seed: int | None = None) -> Scores:
+    def score(self, values: Values, seed: int | None = None) -> Matrix:
         """One seed's scores, or by default the mean over `seeds`."""
         seeds = self.seeds if seed is None else [seed]
         members = (pair for each in seeds for pair in self._members[each])
@@ -153,29 +138,11 @@ class Predictor:
 
     def hidden(self, values: Values, seed: int) -> NDArray[np.float32]:
         """The last hidden layer of a seed's MLP, or of the one with most weight in its blend."""
-        networks = [pair for pair in self._members[seed] if isinstance(pair[1].model, Mlp)]
+        networks = [pair for pair in self._members[seed] if pair[1].model.has_hidden_layer]
         if not networks:
-            raise InputError(
-                "This model is made of trees, which have no hidden layer. Train --model mlp."
-            )
+            raise InputError("This model has no hidden layer. Train --model mlp.")
         member = max(networks, key=lambda pair: pair[0])[1]
         return np.asarray(member.model.hidden(member.by_view(values)))
-
-    def growth(self) -> Floats:
-        """Each channel's size after the filter on this store, over its size in training.
-
-        It is told for the first view, where that holds orthonormal vectors: the size is then the
-        length of the weights on them. Elsewhere it is 1.
-        """
-        view, conversion = self._first_view, self.conversions.get(self._first_view.name)
-        if conversion is None or not find_basis(view.basis).adaptive:  # type: ignore[attr-defined]
-            return np.ones(view.channels)
-        old, model = np.ones(conversion.matrix.shape[1:]), self._members[self.seeds[0]][0][1].model
-        if self.kind == "mlp" and isinstance(head := model.network.head, SpectralHead):
-            old = head.weights().double().numpy(force=True)
-        new = np.einsum("kc,kjc->jc", old, conversion.matrix)
-        before, after = np.linalg.norm([old, new], axis=1)
-        return np.asarray(np.divide(after, before, out=np.zeros_like(after), where=before > 0))
 
     def _add_inputs(self, run: RunFolder, model: Model, store: Store, seed: int) -> dict[str, str]:
         keys, terms = {}, {view.name: view.terms for view in run.record.views}
@@ -185,15 +152,6 @@ class Predictor:
             keys[name] = f"{name}#{seed}" if is_new else name
             self.inputs.setdefault(keys[name], Input(view, terms[name]))
         return keys
-
-
-def _kind(run: RunFolder) -> Any:
-    if run.record.model not in KINDS:
-        raise InputError(
-            f"{run.path} holds a {run.record.model} model, which this polyprep does not have. "
-            "Upgrade it."
-        )
-    return KINDS[run.record.model]
 
 
 def _chosen_seeds(run: RunFolder, seeds: Iterable[int] | None) -> list[int]:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from polyprep.apply.prediction.predictions import Keys
 from polyprep.core.errors import InputError
 from polyprep.core.events import Progress
 from polyprep.inputs.user.replacements import read_selection
@@ -43,6 +44,10 @@ def select_nodes(
     rows = np.searchsorted(store.node_index, positions).clip(max=store.rows - 1)
     are_kept = np.array_equal(store.node_index[rows], positions)
     return ChosenNodes(rows if are_kept else positions, are_kept)
+
+
+def row_keys(store: Store, rows: Rows) -> Keys:
+    return {"id": store.ids_of(rows)}
 
 
 def in_steps(

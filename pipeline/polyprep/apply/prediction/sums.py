@@ -13,7 +13,7 @@ from polyprep.models.learning.metrics import Matrix
 def reads_only_a_sum(applied: AppliedRun) -> bool:
     """Whether the run's models read their first view through one filter."""
     run = applied.run
-    return run.record.model == "mlp" and run.filter(run.record.seeds[0]) is not None
+    return run.filter(run.record.seeds[0]) is not None
 
 
 class SumScorer:
@@ -27,18 +27,14 @@ class SumScorer:
         self.weights = np.stack([each.weights(applied.store, self._view) for each in filters])
         own = np.stack([each.weights_on(trained) for each in filters])
         lengths = np.square(own).sum(1, keepdims=True)
-        # A model cannot tell its terms from any others with the same sum. These are the smallest.
+        # The model reads only the weighted sum, so rebuild the minimum-norm terms that have it.
         self._spread = (own / np.where(lengths > 0, lengths, 1)).astype(np.float32)
         self._most = np.abs(own).sum(1) * limits(trained)[-1] if trained.order else None
 
-    def score(self, values: Values, seed: int | None) -> Matrix:
+    def score(self, values: Values, seed: int) -> Matrix:
         """`Predictor.score`, where the first view holds each seed's sum in place of its terms."""
-        seeds = self._predictor.seeds
-        places = range(len(seeds)) if seed is None else [seeds.index(seed)]
-        return np.asarray(np.mean([self._score(values, at) for at in places], axis=0))
-
-    def _score(self, values: Values, at: int) -> Matrix:
-        ((_, member),) = self._predictor.members(self._predictor.seeds[at])
+        at = self._predictor.seeds.index(seed)
+        ((_, member),) = self._predictor.members(seed)
         sums = values[self._view][:, at]
         if self._most is not None:
             sums = sums.clip(-self._most[at], self._most[at]).astype(np.float32)

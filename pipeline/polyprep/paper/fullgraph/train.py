@@ -134,7 +134,7 @@ class _SeedTrainer:
     def _start(self, seed: int, split: Split) -> FullGraphFit:
         torch.manual_seed(seed)
         device, class_weight = self.labels.device, self.settings.class_weight
-        objective = Objective(self.scorer.info).to(device)
+        objective = Objective(self.scorer.info, self.scorer.metric).to(device)
         # The published models use plain cross-entropy, which is what an unfitted objective gives.
         if class_weight != "none" or not objective.has_classes:
             objective.fit(self.labels[split.train], class_weight)

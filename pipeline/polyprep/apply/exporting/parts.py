@@ -11,6 +11,7 @@ import psutil
 from numpy.typing import NDArray
 
 from polyprep.apply.exporting import fixed
+from polyprep.apply.prediction.selection import row_keys
 from polyprep.core.errors import InputError
 from polyprep.core.events import Notice, Progress
 from polyprep.models.learning.splits import Rows
@@ -43,9 +44,11 @@ class ExportPart:
     chunk_rows: int
     resident_bytes: int = 0  # what a model and its library take
     fitting_error: float | None = None
+    uses_labels: bool = False  # whether it holds the training labels of the store's first split
+    split: Callable[[Rows], NDArray[np.int8]] | None = None  # that of the run that it came from
 
 
-def choose_blocks(store: Store, settings: ExportSettings, progress: Progress) -> list[ExportPart]:
+def choose_parts(store: Store, settings: ExportSettings, progress: Progress) -> list[ExportPart]:
     _refuse_unused(settings)
     if settings.run is not None:
         run = open_run(settings.run)
@@ -57,23 +60,19 @@ def choose_blocks(store: Store, settings: ExportSettings, progress: Progress) ->
         if settings.hidden_layer:
             return [_hidden_layer(store, run, seed, settings, progress)]
         weights = run.weights(store)[seeds.index(seed)]
-        view = store.spectral_view(next(each.name for each in run.record.views if each.is_spectral))
+        view = store.spectral_view(run.record.views[0].name)
         return [_weighted(store, view, f"the filter of {run.path.name}, seed {seed}", weights)]
     everything = settings.flat and not _given(settings, "filter", "response")
     names = (
         store.match_views(settings.views) if everything or settings.views else [store.view().name]
     )
     views = list(map(store.view, names))
-    if _given(settings, "basis", "order", "filter", "response") and not any(
-        v.is_spectral for v in views
-    ):
+    spectral = {view.name: view for view in views if isinstance(view, SpectralView)}
+    if not spectral and _given(settings, "basis", "order", "filter", "response"):
         store.spectral_view(names[0])  # refuses, and says why
-    if store.contents.splits > 1 and any(view.uses_labels for view in views):
-        text = "The label views hold the training labels of split 0, and so suit no other split."
-        progress(Notice(text, warning=True))
     return [
-        _spectral(store, view, settings, progress)
-        if isinstance(view, SpectralView)
+        _spectral(store, spectral[view.name], settings, progress)
+        if view.name in spectral
         else _path(store, view)
         for view in views
     ]
@@ -120,7 +119,7 @@ def _terms(store: Store, view: SpectralView, settings: ExportSettings, order: in
 
 
 def _path(store: Store, view: View) -> ExportPart:
-    """Column names are kept to words, since LightGBM and SQL refuse or trip over `:` and `~`."""
+    """A reverse step is spelled out, since SQL trips over `~`."""
     steps = [step.replace(REVERSE, "rev_") for step in view.steps]
     operator = "mean" if view.uses_labels else view.operator
     return ExportPart(
@@ -131,6 +130,7 @@ def _path(store: Store, view: View) -> ExportPart:
         endings=["_".join(["", operator, *steps]) if steps else ""],
         read=lambda rows: view.read(rows=rows),
         read_bytes=4 * view.channels,
+        uses_labels=view.uses_labels,
         chunk_rows=view.chunk_rows,
     )
 
@@ -150,6 +150,11 @@ def _hidden_layer(
         return np.concatenate([predictor.hidden(part, seed) for part in parts])
 
     width = read(np.arange(1)).shape[1]
+    splits = applied.splits
+    name = splits.saved[0].hidden_layer_name if splits.saved else "hidden"
+    if not splits.saved:
+        text = f"{run.path} did not keep its split. Give a second round the same one, or it leaks."
+        progress(Notice(text, warning=True))
     if store.rows < store.nodes:
         text = (
             f"{store.path} keeps {store.rows:,} of {store.nodes:,} nodes, and --features needs all."
@@ -157,13 +162,14 @@ def _hidden_layer(
         progress(Notice(f"{text} For a second round, precompute with --nodes all.", warning=True))
     return ExportPart(
         description=f"the hidden layer of {run.path.name}, seed {seed}",
-        channels=[f"hidden_{unit}" for unit in range(width)],
-        lists=["hidden"],
+        channels=[f"{name}_{unit}" for unit in range(width)],
+        lists=[name],
         endings=[""],
         has_term_axis=False,
         read=read,
         read_bytes=predictor.stored_row_bytes + 4 * width,
-        chunk_rows=store.chunk_rows,
+        chunk_rows=store.view().chunk_rows,
+        split=(lambda rows: splits.roles(row_keys(store, rows))[0]) if splits.saved else None,
         resident_bytes=psutil.Process().memory_info().rss + 2 * STEP_BYTES,
     )
 
@@ -217,7 +223,7 @@ def _channel_names(store: Store, view: View) -> list[str]:
             prefix + name for name in view.channel_names or (f"x{c}" for c in range(view.channels))
         ]
     names = view.channel_names or map(str, range(view.channels))
-    plain = (name.replace(REVERSE, "rev_").replace(":", "_") for name in names)
+    plain = (name.replace(REVERSE, "rev_") for name in names)
     return [prefix + (f"{kind}_{name}" if kind == "sketch" else name) for name in plain]
 
 

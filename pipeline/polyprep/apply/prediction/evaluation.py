@@ -1,0 +1,186 @@
+"""`predict --labels`: how good the predictions were, by labels that came later."""
+
+import copy
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from polyprep.apply.prediction.applied import AppliedRun
+from polyprep.apply.prediction.columns import ScoreColumns
+from polyprep.apply.prediction.predictions import Keys
+from polyprep.apply.prediction.seeds import exposure
+from polyprep.apply.prediction.selection import ChosenNodes
+from polyprep.core.errors import InputError
+from polyprep.core.events import Progress
+from polyprep.inputs.labels import LabelInfo, is_labeled
+from polyprep.inputs.tables.columns import key
+from polyprep.inputs.tables.opening import open_table
+from polyprep.inputs.user.argument import Argument
+from polyprep.inputs.user.replacements import read_labels
+from polyprep.models.learning.metrics import Matrix, Scorer, varies
+from polyprep.models.learning.tasks import as_task
+from polyprep.runs.decisions import Ranking
+from polyprep.settings.inputs import LabelSettings
+from polyprep.settings.predict import PredictSettings
+
+_MOST_PERIODS = 60
+_TRUTH_WORDS = {"true": "1", "false": "0"}
+
+
+@dataclass(frozen=True)
+class PeriodScore:
+    date: str  # a time, a day, a month or a year. For time steps, the period's first
+    rows: int
+    score: float | None  # None where the metric is not defined, as for ROC-AUC on one class
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Predictions against given labels, on the `rows` whose labels the run has never seen.
+
+    Rows that it trained or validated on would flatter it, so they are scored apart.
+    """
+
+    metric: str
+    score: float | None
+    rows: int
+    metrics: dict[str, float | None]  # every metric that fits the task
+    by_date: list[PeriodScore]  # empty unless the rows are dated
+    seen_rows: int
+    seen_score: float | None
+
+
+class Evaluator:
+    """Reads the labels as it is made. `add` then takes the scores of `nodes`, in their order."""
+
+    def __init__(
+        self,
+        applied: AppliedRun,
+        nodes: ChosenNodes,
+        columns: ScoreColumns,
+        settings: PredictSettings,
+        progress: Progress,
+    ) -> None:
+        store, info = applied.store, applied.info
+        self._splits, self._threshold = applied.splits, columns.threshold
+        positive = 1 if columns.positive is None else columns.positive
+        self._scorer = Scorer(info, applied.run.record.metric, positive)
+        if not nodes.are_rows:  # the places then count all nodes
+            store = copy.copy(store)
+            store.node_index = np.arange(store.nodes)
+        labels, found = read_labels(store, _label_settings(settings, info), progress)
+        labels = _recoded(labels[nodes.places], found, info)
+        self._is_known = is_labeled(labels)
+        if not self._is_known.any():
+            raise InputError("--labels has no label for any of the rows that are predicted.")
+        self._labels, self._done = labels[self._is_known], 0
+        self._times = None
+        self._scores: list[Matrix] = []
+        self._seen: list[NDArray[np.bool_]] = []
+
+    def add(self, keys: Keys, scores: Matrix) -> None:
+        known = self._is_known[self._done : self._done + len(scores)]
+        self._done += len(scores)
+        self._scores.append(scores[known])
+        self._seen.append(exposure(self._splits.roles(keys)).all(0)[known])
+
+    def result(self) -> Evaluation:
+        scores, seen = np.concatenate(self._scores), np.concatenate(self._seen)
+        metric, unseen = self._scorer.metric, np.flatnonzero(~seen)
+
+        def score_of(rows: NDArray[Any]) -> float | None:
+            return self._metrics(self._labels[rows], scores[rows]).get(metric)
+
+        by_date = []
+        if self._times is not None and len(unseen):
+            periods = _periods(self._times[unseen])
+            for period in np.unique(periods):
+                rows = unseen[periods == period]
+                by_date.append(PeriodScore(_as_text(period), len(rows), score_of(rows)))
+        metrics = self._metrics(self._labels[unseen], scores[unseen])
+        return Evaluation(
+            metric,
+            metrics.get(metric),
+            len(unseen),
+            metrics,
+            by_date,
+            int(seen.sum()),
+            score_of(seen),
+        )
+
+    def _metrics(self, labels: Matrix, scores: Matrix) -> dict[str, float | None]:
+        """With a threshold, the figures of decisions are those of the `prediction` column."""
+        if not len(labels):
+            return {}
+        scorer = self._scorer
+        found = scorer.every_metric(labels, scores)
+        if scorer.metric in ("roc-auc", "average-precision") and not varies(labels):
+            found[scorer.metric] = None
+        if scorer.info.task == "binary":
+            ranking = Ranking(labels[:, 0] == scorer.positive, scores[:, scorer.positive])
+            found |= decision_figures(ranking, 0.5 if self._threshold is None else self._threshold)
+        return found
+
+
+def decision_figures(ranking: Ranking, threshold: float) -> dict[str, float | None]:
+    """Accuracy, precision, recall and F1, where the rows from `threshold` up are flagged."""
+    accuracy = float(np.mean((ranking.scores >= threshold) == ranking.actual))
+    return {"accuracy": accuracy} | ranking.at_threshold(threshold)
+
+
+def _label_settings(settings: PredictSettings, info: LabelInfo) -> LabelSettings:
+    """The label columns default to the run's own, if the table has them."""
+    names = {each.name for each in fields(LabelSettings)} & vars(settings).keys()
+    chosen = LabelSettings(**{name: getattr(settings, name) for name in names})
+    given = Argument.of(settings.labels, "labels", chosen)
+    if chosen.label_column is not None or given.form != "table":
+        return chosen
+    table = open_table(given.data, given.name, given.description.text_format)
+    has_them = set(map(key, info.columns)) <= set(map(key, table.columns))
+    return replace(chosen, label_column=info.columns) if has_them else chosen
+
+
+def _recoded(labels: Matrix, found: LabelInfo, wanted: LabelInfo) -> Matrix:
+    """Labels as the run codes them. A later file may lack a class, or spell it in another case."""
+    if labels.shape[1] != len(wanted.columns):
+        raise InputError(
+            f"The run predicts {', '.join(wanted.columns)}, and --labels gives "
+            f"{', '.join(found.columns)}. Choose the columns with --label-column."
+        )
+    if not wanted.classes:
+        return as_task(labels, found, wanted.task)[0]
+    known = ~np.isnan(labels)
+    values, places = np.unique(labels[known], return_inverse=True)
+    given = [found.classes[int(value)] for value in values] if found.classes else values.tolist()
+    codes = {spell(c): at for spell in (_plain, str) for at, c in enumerate(wanted.classes)}
+    recoded = [codes.get(str(name), codes.get(_plain(name))) for name in given]
+    if None in recoded:
+        raise InputError(
+            f"--labels has the label {given[recoded.index(None)]!r}, and the run's classes are "
+            f"{', '.join(map(str, wanted.classes[:20]))}. To leave it out, name it in --unlabeled."
+        )
+    labels[known] = np.array(recoded)[places]
+    return labels
+
+
+def _plain(label: object) -> str:
+    text = str(label).strip().casefold().removesuffix(".0")
+    return _TRUTH_WORDS.get(text, text)
+
+
+def _periods(times: NDArray[Any]) -> NDArray[Any]:
+    """Each time's period: the time itself, or a coarser one where there would be too many."""
+    distinct = np.unique(times)
+    if len(distinct) <= _MOST_PERIODS:
+        return times
+    if times.dtype.kind != "M":
+        starts = distinct[:: -(-len(distinct) // _MOST_PERIODS)]
+        return starts[np.searchsorted(starts, times, "right") - 1]
+    units = (u for u in "DM" if len(np.unique(distinct.astype(f"M8[{u}]"))) <= _MOST_PERIODS)
+    return times.astype(f"M8[{next(units, 'Y')}]")
+
+
+def _as_text(time: Any) -> str:
+    return str(time).removesuffix(".0").partition("T00:00:00")[0]

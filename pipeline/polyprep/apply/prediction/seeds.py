@@ -1,0 +1,55 @@
+"""Which of a run's seeds may score which rows."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from polyprep.apply.prediction.predictions import Keys
+from polyprep.core.errors import InputError
+from polyprep.inputs.labels import TRAIN, UNUSED, VALID
+from polyprep.runs.figures import SavedEvaluation
+from polyprep.runs.reader import RunFolder
+
+Roles = NDArray[np.int8]  # (seeds, rows)
+
+
+class SeedSplits:
+    """The splits that some seeds of a run were trained on. Runs of format 1 did not keep them."""
+
+    def __init__(self, run: RunFolder, seeds: list[int], stored_splits: int) -> None:
+        self._run, self.seeds = run, seeds
+        self.saved = [SavedEvaluation(kept) for seed in seeds if (kept := run.evaluation(seed))]
+        if self.saved:
+            self.differ = not all(map(self.saved[0].has_split_of, self.saved))
+        else:
+            drawn = run.record.settings["split"] != "default"
+            self.differ = len(seeds) > 1 and (drawn or stored_splits > 1)
+
+    def require(self, flag: str, instead: str) -> None:
+        if not self.saved:
+            raise InputError(
+                f"{flag} needs the run's splits and validation scores, and {self._run.path} was "
+                f"trained before runs kept them. Train into another --out, or give {instead}."
+            )
+
+    def roles(self, keys: Keys, new: bool = False) -> Roles:
+        """Each row's role in each seed's split. `new` rows have none, whatever their ids."""
+        if new or not self.saved:
+            return np.full((len(self.seeds), len(next(iter(keys.values())))), UNUSED, np.int8)
+        asked = self.saved if self.differ else self.saved[:1]
+        roles = [saved.roles_of(*keys.values()) for saved in asked]
+        return np.broadcast_to(roles, (len(self.seeds), len(roles[0])))
+
+    def weights(self, keys: Keys, new: bool = False) -> NDArray[np.float64]:
+        """Each seed's share in each row's score, as (seeds, rows).
+
+        Where splits differ, a plain mean would score one seed's test rows with models that trained
+        on them. So a row is left to the seeds that saw least of its label.
+        """
+        seen = exposure(self.roles(keys, new or not self.differ))
+        chosen = seen == seen.min(0)
+        return np.asarray(chosen / chosen.sum(0))
+
+
+def exposure(roles: Roles) -> NDArray[np.int64]:
+    """2 where a seed trained on a row's label, 1 where it validated on it, and otherwise 0."""
+    return np.asarray(2 * (roles == TRAIN) + (roles == VALID))

@@ -1,0 +1,49 @@
+"""`predict --labels`."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import metrics
+
+import polyprep
+from training_inputs import QUICK
+
+
+def test_rows_that_the_run_has_seen_are_scored_apart(accounts, fraud_run, cli_here):
+    table = accounts.table
+    table.assign(label=table["label"].str.upper())[::-1].to_csv("later.csv", index=False)
+    done = cli_here("predict", fraud_run.run, "--labels", "later.csv", "--threshold", 0.3, "--json")
+    found = json.loads(done.stdout)["evaluation"]
+    score, actual = (
+        polyprep.predict(fraud_run).to_pandas()["score_fraud"],
+        table["label"] == "fraud",
+    )
+    test = table["split"] == "test"
+    assert (found["rows"], found["seen_rows"]) == (test.sum(), 600 - test.sum())
+    assert found["score"] == pytest.approx(metrics.roc_auc_score(actual[test], score[test]))
+    assert found["seen_score"] == pytest.approx(metrics.roc_auc_score(actual[~test], score[~test]))
+    assert found["metrics"]["f1"] == metrics.f1_score(actual[test], score[test] >= 0.3)
+    assert f"{found['score']:.4f}" in done.stderr
+
+
+def test_a_later_file_may_lack_a_class_but_not_add_one(accounts, fraud_run):
+    later = accounts.table.query("split == 'test' and label == 'ok'")[["id", "label"]]
+    found = polyprep.predict(fraud_run, labels=later.rename(columns={"label": "outcome"}))
+    said = found.to_pandas().set_index("id")["prediction"][later["id"]]
+    assert found.evaluation.score is None
+    assert found.evaluation.metrics["accuracy"] == (said == "ok").mean()
+    with pytest.raises(polyprep.InputError, match="label 'closed'"):
+        polyprep.predict(fraud_run, labels=later.assign(label="closed"))
+
+
+def test_nodes_that_the_store_did_not_keep_are_scored_too(graph, tmp_path):
+    values, later = graph.features[:, 0].astype(float), np.arange(1, 900, 30)
+    few = replace(graph, labels=np.where(np.arange(900) % 3, np.nan, values))
+    run = polyprep.train(store=few.precompute(tmp_path, nodes="labeled", order=1), **QUICK)
+    labels = pd.DataFrame({"id": later, "label": values[later].round().astype(int)})
+    found = polyprep.predict(run, nodes="all", labels=labels)
+    misses = found.table["prediction"].to_numpy()[later] - labels["label"]
+    assert found.evaluation.metrics["mae"] == pytest.approx(misses.abs().mean())
