@@ -27,6 +27,8 @@ from polyprep.models.learning.memory import spare_bytes
 from polyprep.store.contents import NODES
 from polyprep.store.lease import WORK
 from polyprep.store.views import View
+from polyprep.views.operators.catalog import OPERATORS
+from polyprep.views.operators.new_nodes import WantedView
 
 if TYPE_CHECKING:
     from polyprep.engine.remaking import Remake
@@ -47,7 +49,7 @@ class Lookup:
     """
 
     def __init__(self, applied: AppliedRun, folder: str | None, progress: Progress) -> None:
-        self._store, self._resources, self._progress = applied.store, applied.resources, progress
+        self.store, self._resources, self._progress = applied.store, applied.resources, progress
         self._root = applied.home / FOLDER if folder is None else Location.of(folder)
         self._in_store = applied.store.root / FOLDER if folder is None else None
         self._tables: dict[Location, Any] = {}
@@ -55,40 +57,50 @@ class Lookup:
         self._remade: dict[Location, View] = {}
 
     def index(self, node_type: str) -> IdIndex:
-        owner = self._store.contents.stage_for(NODES, node_type)
+        owner = self.store.contents.stage_for(NODES, node_type)
         place = partial(self._place, [owner], ("ids", node_type))
-        return self._shared(IdIndex(place, self._store, node_type))
+        return self._shared(IdIndex(place, self.store, node_type))
 
-    def view(self, view: View, terms: int) -> RowTable:
+    def stored(self, view: View, terms: int) -> RowTable:
         """A stored view, as models read it."""
-        source, target = Input(view, terms), self._store.contents.target
+        source, target = Input(view, terms), self.store.contents.target
         like = np.empty(source.row_shape, source.dtype)
         return self.table([view.stage], (view.fingerprint, terms), target, like, _reader(source))
 
-    def vectors(self, view: View, terms: int, node_type: str) -> RowTable:
-        """A spectral view at the nodes of any type."""
-        if node_type == self._store.contents.target:
-            return self.view(view, terms)
+    def view(
+        self,
+        wanted: WantedView,
+        node_type: str,
+        steps: int | None = None,
+        after: Callable[[NDArray[Any]], NDArray[Any]] | None = None,
+    ) -> RowTable:
+        """The store's own view if it has this one, or else one that `build` makes from its graph."""
         from polyprep.engine.remaking import Remake
 
-        return self.remade([view.stage], Remake(view, node_type, terms=terms))
-
-    def remade(
-        self, owners: list[str], wanted: "Remake", after: Callable[[Any], Any] = np.asarray
-    ) -> RowTable:
-        """A view that the store lacks, which `build` makes from its graph."""
+        view, contents = wanted.view, self.store.contents
+        steps = len(view.steps) if steps is None else steps
+        remake = Remake(view, node_type, steps, wanted.terms, training=wanted.training)
+        name, record = OPERATORS[view.operator].part(view, node_type, steps, wanted.terms)
+        if node_type == contents.target and after is None:
+            if name == view.name and record.operator == view.operator:
+                return self.stored(view, wanted.terms)
+            if contents.views.get(name) == record:
+                return self.stored(self.store.view(name), wanted.terms)
 
         def source(rows: slice) -> NDArray[Any]:
-            return np.asarray(after(_reader(Input(self._remade[folder], wanted.terms))(rows)))
+            values = _reader(Input(self._remade[folder], wanted.terms))(rows)
+            return values if after is None else after(values)
 
-        like = np.empty((wanted.terms, wanted.view.channels), Input(wanted.view, 1).dtype)
-        table = self.table(owners, (wanted.record.fingerprint,), wanted.node_type, like, source)
-        self._remakes.setdefault(folder := table.files.folder, wanted)
+        matrices = OPERATORS[view.operator].matrices(contents, record)
+        owners = [view.signal, contents.graph_stage(matrices[-1])]
+        like = np.empty((wanted.terms, record.channels), Input(view, 1).dtype)
+        table = self.table(owners, (record.fingerprint, bool(after)), node_type, like, source)
+        self._remakes.setdefault(folder := table.files.folder, remake)
         return table
 
     def degrees(self, step: str | None, node_type: str) -> RowTable:
         """The total weight that each node receives along `step`, or in the undirected graph."""
-        store, contents = self._store, self._store.contents
+        store, contents = self.store, self.store.contents
         first = contents.node_types[node_type].first if step is None else 0
 
         def source(rows: slice) -> NDArray[Any]:
@@ -108,7 +120,7 @@ class Lookup:
         It is out of date once any of the stages or signals `owners` changes, and `about` tells it
         apart from their other tables.
         """
-        store = self._store
+        store = self.store
         is_target = node_type == store.contents.target
         rows = store.rows if is_target else store.node_types[node_type].nodes
         place = partial(self._place, owners, (about, node_type))
@@ -116,8 +128,8 @@ class Lookup:
 
     def positions(self, rows: slice, node_type: str) -> NDArray[np.int64]:
         """Where a table's `rows` are among the nodes of their type."""
-        if node_type == self._store.contents.target:
-            return np.asarray(self._store.array(NODES, "index").read(rows))
+        if node_type == self.store.contents.target:
+            return np.asarray(self.store.array(NODES, "index").read(rows))
         return np.arange(rows.start, rows.stop)
 
     def build(self) -> None:
@@ -142,7 +154,7 @@ class Lookup:
             if wanted:
                 from polyprep.engine.remaking import remade_views
 
-                store, how = self._store, (self._root, self._resources, self._progress)
+                store, how = self.store, (self._root, self._resources, self._progress)
                 kept = None if store.rows == store.nodes else store.node_index
                 views = remade_views(store, list(wanted.values()), kept, *how)
                 self._remade = dict(zip(wanted, stack.enter_context(views), strict=True))
@@ -173,7 +185,7 @@ class Lookup:
     def _place(self, owners: list[str], about: object, count: int) -> PageFiles:
         """A store that can no longer be written to still serves the tables that it has."""
         states = self._states()
-        own = fingerprint(_LAYOUT, self._store.contents.kept, about)
+        own = fingerprint(_LAYOUT, self.store.contents.kept, about)
         name = "-".join([*(states.get(owner, states[NODES]) for owner in owners), own])
         if self._in_store and not (stored := PageFiles(self._in_store / name, count)).missing():
             return stored
@@ -181,7 +193,7 @@ class Lookup:
 
     def _states(self) -> dict[str, str]:
         """The fingerprint of each signal and stage. They agree where they share a name."""
-        contents = self._store.contents
+        contents = self.store.contents
         signals = {name: signal.fingerprint for name, signal in contents.signals.items()}
         return signals | {stage: contents.fingerprint_of(stage) for stage in contents.paths}
 

@@ -12,7 +12,7 @@ from polyprep.apply.prediction.applied import AppliedRun
 from polyprep.apply.prediction.columns import ScoreColumns
 from polyprep.apply.scoring.index import as_list
 from polyprep.apply.scoring.lookup import Lookup
-from polyprep.apply.scoring.new_nodes import NewNodes
+from polyprep.apply.scoring.new_nodes import NewViews
 from polyprep.core.events import Progress, quiet
 from polyprep.settings.predict import LoadRunSettings
 
@@ -34,9 +34,9 @@ class LoadedRun:
         self._applied, self._progress = applied, progress
         self._lookup = lookup = Lookup(applied, settings.lookup, progress)
         self._index, inputs = lookup.index(applied.store.contents.target), self._predictor.inputs
-        self._tables = {key: lookup.view(each.view, each.terms) for key, each in inputs.items()}
+        self._tables = {key: lookup.stored(each.view, each.terms) for key, each in inputs.items()}
         lookup.build()
-        self._new_nodes: NewNodes | None = None
+        self._new_nodes: NewViews | None = None
         self._preparing = threading.Lock()
         if settings.new_nodes:
             self._prepared()
@@ -69,11 +69,11 @@ class LoadedRun:
             for ids, values in self._prepared().batches(features, neighbors)
         )
 
-    def _prepared(self) -> NewNodes:
+    def _prepared(self) -> NewViews:
         """Its tables are built only when asked for: they can be as large as those of `score`."""
         with self._preparing:
             if self._new_nodes is None:
-                new_nodes = NewNodes(self._applied, self._lookup, self._progress)
+                new_nodes = NewViews(self._applied, self._lookup, self._progress)
                 self._lookup.build()
                 self._new_nodes = new_nodes
             return self._new_nodes

@@ -1,8 +1,6 @@
 """The edges from new nodes to known ones, as `score_new` is given them."""
 
-import math
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
 from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
@@ -12,76 +10,16 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from polyprep.apply.scoring.index import IdIndex, as_list, is_single
-from polyprep.apply.scoring.rows import RowTable
 from polyprep.core.errors import InputError
 from polyprep.store.contents import Contents, PathStep
 from polyprep.store.polynomials import Floats
 from polyprep.store.reader import Store
-
-Edges = Any  # a CSR array of weights, as (new nodes, known nodes)
-_PIECE_VALUES = 2**21
-
-
-@dataclass(frozen=True)
-class Neighbors:
-    """Each matrix has a column for each of the `rows` of its neighbours' type."""
-
-    count: int  # of new nodes
-    rows: dict[str, NDArray[np.int64]]  # by node type
-    undirected: dict[str, Edges]  # by node type
-    by_step: dict[PathStep, Edges]  # the known nodes that send along each step to the target
-
-    def part(self, nodes: slice) -> "Neighbors":
-        """Those of some of the new nodes."""
-        used = {kind: np.unique(edges[nodes].indices) for kind, edges in self.undirected.items()}
-        return Neighbors(
-            len(range(self.count)[nodes]),
-            {kind: rows[used[kind]] for kind, rows in self.rows.items()},
-            {kind: edges[nodes][:, used[kind]] for kind, edges in self.undirected.items()},
-            {step: edges[nodes][:, used[step.sender]] for step, edges in self.by_step.items()},
-        )
-
-
-class Joining(NamedTuple):
-    """Some new nodes."""
-
-    features: Floats  # after the store's transform
-    ids: NDArray[Any] | None
-    neighbors: Neighbors
-
-
-def reweighted(edges: Edges, weights: Floats) -> Edges:
-    """The same edges, with `weights` in the order of `edges.data`."""
-    return sparse.csr_array((weights, edges.indices, edges.indptr), shape=edges.shape)
-
-
-def edge_nodes(edges: Edges) -> NDArray[np.int64]:
-    """Each edge's new node, in the order of `edges.data`."""
-    return np.repeat(np.arange(edges.shape[0]), np.diff(edges.indptr))
-
-
-def pieces(count: int, table: RowTable) -> Iterator[slice]:
-    """`count` rows of `table`, in pieces that are small enough to read: a hub has many."""
-    step = max(1, _PIECE_VALUES // math.prod(table.row_shape))
-    return (slice(start, start + step) for start in range(0, count, step))
-
-
-def summed(edges: Edges, rows: NDArray[np.int64], table: RowTable) -> Floats:
-    """`edges` times the table's `rows`."""
-    total, used = np.zeros((edges.shape[0], *table.row_shape)), np.unique(edges.indices)
-    for piece in (used[part] for part in pieces(len(used), table)):
-        values = table.read(rows[piece]).reshape(len(piece), -1).astype(float)
-        total += (edges[:, piece] @ values).reshape(total.shape)
-    return total
-
-
-def steps_to_target(contents: Contents) -> list[PathStep]:
-    return [step for step in contents.steps.values() if step.receiver == contents.target]
+from polyprep.views.operators.new_nodes import Edges, NewNodes, steps_to_target
 
 
 def read_neighbors(
     given: Any, store: Store, indexes: Mapping[str, IdIndex], needs_steps: bool
-) -> Neighbors:
+) -> NewNodes:
     """`given` has a list of ids for each new node, or such lists for each step of the graph.
 
     A dict of ids and weights may stand for a list. `needs_steps` says that the run can tell the
@@ -90,16 +28,15 @@ def read_neighbors(
     lists = _by_step(given, store.contents, needs_steps)
     if len(counts := {len(each) for each in lists.values()}) != 1:
         raise InputError("Every step of `neighbors` needs one list of ids for each new node.")
-    found = Neighbors(counts.pop(), {}, {}, {})
+    found = NewNodes(counts.pop(), None, {}, {}, {}, {}, {})
     for kind, index in indexes.items():
         steps = [step for step in steps_to_target(store.contents) if step.sender == kind]
         each = [_Listed.of(lists.get(step, []), step, store) for step in steps]
-        rows = [index.find(listed.ids)[1] for listed in each]
-        found.rows[kind] = known = np.unique(np.concatenate(rows))
-        ends = [
-            np.stack([listed.nodes, known.searchsorted(own)])
-            for listed, own in zip(each, rows, strict=True)
-        ]
+        ids, rows = index.find([name for listed in each for name in listed.ids])
+        known, firsts, columns = np.unique(rows, return_index=True, return_inverse=True)
+        found.rows[kind], found.neighbor_ids[kind] = known, ids[firsts]
+        by_step = np.split(columns, np.cumsum([len(listed.ids) for listed in each])[:-1])
+        ends = [np.stack([listed.nodes, own]) for listed, own in zip(each, by_step, strict=True)]
         merged = partial(_merged, shape=(found.count, len(known)), adds=store.duplicates == "sum")
         weights = [listed.weights for listed in each]
         found.by_step.update(zip(steps, map(merged, ends, weights), strict=True))

@@ -1,6 +1,7 @@
 """The views of nodes that a store never saw, made up from their neighbours' stored rows."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,19 +9,19 @@ from numpy.typing import NDArray
 
 from polyprep.apply.prediction.applied import AppliedRun, NodeInputs
 from polyprep.apply.scoring.lookup import Lookup
-from polyprep.apply.scoring.neighbors import Joining, read_neighbors, steps_to_target
-from polyprep.apply.scoring.paths import NewPaths
-from polyprep.apply.scoring.spectral import NewVectors
+from polyprep.apply.scoring.neighbors import read_neighbors
 from polyprep.core.errors import InputError
 from polyprep.core.events import Notice, Progress
 from polyprep.inputs.encoding.rows import encode_rows
 from polyprep.store.contents import FEATURES
 from polyprep.store.polynomials import Floats
+from polyprep.views.operators.catalog import OPERATORS
+from polyprep.views.operators.new_nodes import WantedView, steps_to_target
 
 _VALUE_COPIES = 16  # of a row in float64, which the recurrence holds at once
 
 
-class NewNodes:
+class NewViews:
     """Asks `lookup` for the tables that it needs, which must then be built."""
 
     def __init__(self, applied: AppliedRun, lookup: Lookup, progress: Progress) -> None:
@@ -28,24 +29,22 @@ class NewNodes:
         if not (steps := steps_to_target(applied.store.contents)):
             raise InputError(f"No relation of {applied.store.path} reaches the labelled nodes.")
         self._indexes = {step.sender: lookup.index(step.sender) for step in steps}
-        inputs = applied.predictor.inputs
-        self._needs_steps = not all(each.view.is_spectral for each in inputs.values())
-        self._makers = {
-            key: NewVectors(applied, key, lookup)
-            if each.view.is_spectral
-            else NewPaths(applied, key, lookup)
-            for key, each in inputs.items()
-        }
+        predictor, self._rules, self._needs_steps = applied.predictor, {}, False
+        for key, each in predictor.inputs.items():
+            operator, is_converted = OPERATORS[each.view.operator], key in predictor.conversions
+            wanted = WantedView(each.view, each.terms, predictor.training_labels(key), is_converted)
+            self._rules[key] = operator.new_node_rule(wanted, lookup)
+            self._needs_steps |= operator.tells_steps_apart
         self._step = applied.step_rows(_VALUE_COPIES * applied.predictor.stored_row_bytes)
 
     def batches(self, features: Any, neighbors: Any) -> Iterator[NodeInputs]:
-        edges = read_neighbors(neighbors, self._store, self._indexes, self._needs_steps)
-        values, ids = self._encoded(features, edges.count)
-        for start in range(0, edges.count, self._step):
-            part = slice(start, start + self._step)
-            nodes = Joining(values[part], None if ids is None else ids[part], edges.part(part))
-            made = {key: maker.make(nodes) for key, maker in self._makers.items()}
-            named = np.arange(edges.count)[part] if nodes.ids is None else nodes.ids
+        joining = read_neighbors(neighbors, self._store, self._indexes, self._needs_steps)
+        values, ids = self._encoded(features, joining.count)
+        joining = replace(joining, ids=ids, given={FEATURES: values})
+        for start in range(0, joining.count, self._step):
+            nodes = joining.part(part := slice(start, start + self._step))
+            made = {key: rule(nodes) for key, rule in self._rules.items()}
+            named = np.arange(joining.count)[part] if nodes.ids is None else nodes.ids
             yield NodeInputs(named, {key: each.astype(np.float32) for key, each in made.items()})
 
     def _encoded(self, features: Any, count: int) -> tuple[Floats, NDArray[Any] | None]:

@@ -10,13 +10,13 @@ from polyprep.core.errors import DamagedStoreError
 from polyprep.core.events import Advance, Progress, quiet
 from polyprep.core.files import Location
 from polyprep.engine.folders import GROUPS
-from polyprep.engine.maintenance.audit import audit
 from polyprep.store.arrays import METADATA, Receipt, checksum, is_group, read_checked
 from polyprep.store.contents import Contents, stage_kind
 from polyprep.store.lease import hold
 from polyprep.store.manifest import Manifest
 from polyprep.store.markers import COMPLETE, Markers
 from polyprep.store.reader import Store, unfinished
+from polyprep.views.operators.catalog import operators_for
 
 _READERS = 4
 
@@ -56,7 +56,9 @@ def verify(store: str | os.PathLike[str], *, progress: Progress = quiet) -> Veri
     checks = [Check("checksums", True, f"every file of the {', '.join(kinds)} stages")]
     if faults:
         checks.append(Check("recurrence", False, "it needs whole files"))
-    for found in () if faults else audit(Store(root, contents), has_graph=not manifest.cleaned):
+    opened, has_graph = Store(root, contents), not manifest.cleaned
+    operators = [] if faults else operators_for(contents, contents.views)
+    for found in (each for operator in operators for each in operator.audit(opened, has_graph)):
         checks.append(Check(found.check, found.wrong is not None, found.detail))
         detail = f"fails the {found.check} check"
         faults += [StoreFault(stage, str(group), detail) for stage, group in found.wrong or ()]

@@ -94,3 +94,38 @@ def collect(
                 channel, fold = divmod(np.int64(cells[at]), FOLDS)
                 if fold != hidden_folds[i]:
                     out[i, channel] += weight * values[at]
+
+
+@kernel
+def collect_smoothed(
+    out: NDArray[np.float64],
+    reached: NDArray[np.float64],
+    rows: NDArray[np.int64],
+    hidden_folds: NDArray[Any],
+    entries: Entries,
+    offsets: NDArray[np.int64],
+    held: Cells,
+    known: Cells,
+    padding: NDArray[np.float32],
+) -> None:
+    """As `collect`, with each sender's cells divided by its visible share `known` plus `padding`.
+
+    `known` has one channel. `reached` gains that share, divided in the same way.
+    """
+    (neighbors, weights, base), (starts, cells, values) = entries, held
+    known_starts, known_folds, known_shares = known
+    for i in range(len(rows)):
+        first, stop = offsets[rows[i]] - base, offsets[rows[i] + 1] - base
+        for entry in range(max(first, 0), min(stop, len(neighbors))):
+            node, share = neighbors[entry], 0.0
+            for at in range(known_starts[node], known_starts[node + 1]):
+                if np.int64(known_folds[at]) != hidden_folds[i]:
+                    share += known_shares[at]
+            if share == 0:
+                continue
+            weight = (np.float64(weights[entry]) if len(weights) else 1.0) / (share + padding[node])
+            reached[i] += weight * share
+            for at in range(starts[node], starts[node + 1]):
+                channel, fold = divmod(np.int64(cells[at]), FOLDS)
+                if fold != hidden_folds[i]:
+                    out[i, channel] += weight * values[at]

@@ -1,1 +1,1 @@
-"""The operators: how a signal becomes views, what that costs, and the stage that does it."""
+"""What every operator offers, and the catalog of them. Each has a folder beside this one."""

@@ -1,22 +1,22 @@
-"""The operators, by name. A new one is a module in this folder, and an entry here."""
+"""The operators, by the name that a store records. A new one is a folder, and an entry here."""
 
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import Any
 
 from polyprep.settings.names import Processor
 from polyprep.store.contents import LABELS, SPECTRAL, Contents
-from polyprep.views.operators.labels import LabelWork
-from polyprep.views.operators.paths import MAX, MEAN, PathWork
-from polyprep.views.operators.spectral import SpectralWork
-from polyprep.views.operators.work import Work
+from polyprep.views.labels.operator import LabelOperator
+from polyprep.views.operators.operator import Operator
+from polyprep.views.paths.operator import PathOperator
+from polyprep.views.paths.steps import MAX, MEAN
 from polyprep.views.signals.catalog import SIGNALS
+from polyprep.views.spectral.operator import SpectralOperator
 
-OPERATORS: dict[str, type[Work]] = {
-    SPECTRAL: SpectralWork,
-    MEAN: PathWork,
-    MAX: PathWork,
-    LABELS: LabelWork,
+OPERATORS: dict[str, type[Operator]] = {
+    SPECTRAL: SpectralOperator,
+    MEAN: PathOperator,
+    MAX: PathOperator,
+    LABELS: LabelOperator,
 }
 
 
@@ -26,12 +26,17 @@ def is_known(contents: Contents, name: str) -> bool:
     return view.operator in OPERATORS and contents.signals[view.signal].kind in SIGNALS
 
 
-def work_for(contents: Contents, names: Iterable[str], device: Processor) -> list[Work]:
-    """The views, gathered into those that can be made together."""
-    together: dict[tuple[Any, ...], list[str]] = defaultdict(list)
+def operators_for(
+    contents: Contents, names: Iterable[str], device: Processor = "cpu"
+) -> list[Operator]:
+    """An operator for each set of these views that can be made together."""
+    together: dict[tuple[type[Operator], str, str], list[str]] = defaultdict(list)
     for name in names:
         if is_known(contents, name):
             view = contents.views[name]
-            grid = tuple(contents.grids[view.stage].items())
-            together[OPERATORS[view.operator], view.signal, grid].append(name)
+            alike = str((contents.grids[view.stage], view.parameters))
+            together[OPERATORS[view.operator], view.signal, alike].append(name)
     return [kind(contents, tuple(views), device) for (kind, *_), views in together.items()]
+
+
+work_for = operators_for

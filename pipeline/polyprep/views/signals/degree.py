@@ -1,16 +1,20 @@
 """The signal `degree`: log(1 + count) of a node's edges, for each relation and direction."""
 
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from polyprep.core.files import fingerprint
-from polyprep.store.contents import Contents, SignalRecord
+from polyprep.inputs.transforms import Floats
+from polyprep.store.contents import Contents, PathStep, SignalRecord
 from polyprep.store.matrices import GraphArrays
 from polyprep.store.matrix_shape import with_matrix
 from polyprep.views.signals.signal import Signal, SignalKind
+
+if TYPE_CHECKING:
+    from polyprep.views.operators.new_nodes import Edges, NewNodes, Table
 
 _NAME = "degree"
 
@@ -38,6 +42,32 @@ class _Degrees(Signal):
 
     def raw_rows(self, nodes: NDArray[np.int64]) -> NDArray[Any]:
         return self._logarithms(nodes, nodes + 1, slice(None))
+
+    def at_new_nodes(self, nodes: "NewNodes") -> Floats:
+        from polyprep.views.operators.new_nodes import has_loops
+
+        contents = self.stages.contents
+        steps = [contents.steps[name] for name in _steps_into(contents, contents.target)]
+        counts = [self._added(nodes, s).sum(axis=1) + has_loops(contents, s) for s in steps]
+        return np.asarray(np.log1p(np.stack(counts, axis=1)))
+
+    def sent_to(self, nodes: "NewNodes", step: PathStep, stored: "Table") -> Floats:
+        """A new node's edges raise its neighbours' degrees."""
+        from polyprep.views.operators.new_nodes import at_edges, edge_nodes, reverse
+
+        contents, edges = self.stages.contents, nodes.by_step[step]
+        counts = np.expm1(stored.read(nodes.rows[step.sender])[edges.indices, 0], dtype=float)
+        for channel, name in enumerate(_steps_into(contents, step.sender)):
+            if (inward := contents.steps[name]).sender == contents.target:
+                counts[:, channel] += at_edges(self._added(nodes, reverse(contents, inward)), edges)
+        total = np.zeros((nodes.count, self.record.channels))
+        np.add.at(total, edge_nodes(edges), edges.data[:, None] * np.log1p(counts))
+        return total
+
+    def _added(self, nodes: "NewNodes", step: PathStep) -> "Edges":
+        """What each new edge along `step` adds to a degree. Given weights add nothing more."""
+        edges = nodes.by_step[step]
+        return edges.sign() if self.stages.contents.relations[step.relation].weighted else edges
 
     def _logarithms(self, nodes: Any, following: Any, channels: slice) -> NDArray[np.float32]:
         counts = [

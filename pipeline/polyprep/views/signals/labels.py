@@ -42,6 +42,21 @@ class TrainingLabels(NamedTuple):
         rows, columns = np.nonzero(values)
         return rows, own[wanted][columns], values[rows, columns]
 
+    def overall(self, names: list[str]) -> NDArray[np.float64]:
+        """Each channel's mean over the known labels. A target's share known is left at 0."""
+        _, channels, values = self.cells(names, slice(0, len(names)))
+        totals = np.bincount(channels, values, len(names)).astype(np.float64)
+        if not has_targets(names):
+            return totals / max(len(self.rows), 1)
+        totals[::2] /= np.maximum(totals[1::2], 1)
+        totals[1::2] = 0
+        return totals
+
+
+def has_targets(names: list[str]) -> bool:
+    """Whether these channels are pairs: the mean of a regression's target, and the share known."""
+    return names[1:2] == [f"{names[0]}:known"]
+
 
 def label_channels(info: LabelInfo) -> list[str]:
     """One for each class or yes/no column. A target has two: its mean, and the share known."""
@@ -87,5 +102,4 @@ KIND = SignalKind(
     declare=_declare,
     open=None,
     exists=lambda contents, node_type: node_type == contents.target and bool(contents.labels),
-    along_paths=LABELS,
 )

@@ -3,15 +3,18 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from polyprep.inputs.transforms import Floats
-from polyprep.store.contents import Contents, SignalRecord
+from polyprep.store.contents import Contents, PathStep, SignalRecord
 from polyprep.store.grids import SPAN_ROWS
 from polyprep.store.stages import StoredStages
+
+if TYPE_CHECKING:
+    from polyprep.views.operators.new_nodes import NewNodes, Table
 
 
 class SignalRows(Protocol):
@@ -62,15 +65,47 @@ class Signal(ABC):
         """Roughly each channel's root mean square, which keeps half precision in range."""
         return np.ones(channels.stop - channels.start)
 
+    def of_ids(self, ids: NDArray[Any]) -> Floats:
+        """x at nodes of which nothing is known but their ids."""
+        return np.zeros((len(ids), self.record.channels))
+
+    def at_new_nodes(self, nodes: "NewNodes") -> Floats:
+        """x at nodes that are joining the graph."""
+        if self.record.kind in nodes.given:
+            return nodes.given[self.record.kind]
+        if nodes.ids is None:
+            return np.zeros((nodes.count, self.record.channels))
+        return self.of_ids(nodes.ids)
+
+    def sent_to(self, nodes: "NewNodes", step: PathStep, stored: "Table") -> Floats:
+        """The weighted sum of x over each new node's neighbours. `stored` has x at known nodes."""
+        from polyprep.views.operators.new_nodes import UNSEEN, summed
+
+        edges, rows = nodes.by_step[step], nodes.rows[step.sender]
+        total = summed(edges, rows, stored)[:, 0]
+        if len(unseen := np.flatnonzero(rows == UNSEEN)):
+            total += edges[:, unseen] @ self.of_ids(nodes.neighbor_ids[step.sender][unseen])
+        return total
+
 
 @dataclass(frozen=True, kw_only=True)
 class SignalKind:
+    """A kind of signal, as `--signals` names it."""
+
     name: str
     # Adds a node type's signal, and the stages that it reads, unless they are there already.
     declare: Callable[[Contents, str], Contents]
-    open: Callable[[StoredStages, SignalRecord], Signal] | None  # None if its operator reads it
+    # Every path view takes a signal that can be opened. With None, only its own operators read it.
+    open: Callable[[StoredStages, SignalRecord], Signal] | None
     exists: Callable[[Contents, str], bool] = lambda contents, node_type: True
     alone: str | None = None  # the operator of its view with no steps, if it has one
-    along_paths: str = "mean"
     has_maximum: bool = False  # whether the neighbours' maximum is worth having
     node_bytes: int = 0  # the memory that it holds for each node while it is read
+
+
+class SignalAt(NamedTuple):
+    """A signal that a graph can have, whether or not its store has declared it."""
+
+    name: str
+    kind: SignalKind
+    node_type: str

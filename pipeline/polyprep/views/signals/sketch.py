@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from polyprep.core.files import fingerprint
 from polyprep.inputs import node_keys
+from polyprep.inputs.transforms import Floats
 from polyprep.store.arrays import TEXT, encode_texts, read_checked
 from polyprep.store.contents import NODES, Contents, SignalRecord
 from polyprep.store.stages import StoredStages
@@ -59,6 +60,9 @@ class _Sketch(Signal):
 
     def raw_rows(self, nodes: NDArray[np.int64]) -> NDArray[Any]:
         return signs(self._keys[nodes], slice(0, self.record.channels))
+
+    def of_ids(self, ids: NDArray[Any]) -> Floats:
+        return signs(keys_of(ids), slice(0, self.record.channels)).astype(float)
 
 
 def _declare(contents: Contents, node_type: str) -> Contents:

@@ -13,19 +13,18 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from polyprep.apply.prediction.applied import AppliedRun
-from polyprep.apply.prediction.conversion import limits
-from polyprep.apply.scoring.lookup import Lookup
-from polyprep.apply.scoring.neighbors import (
-    Joining,
-    Neighbors,
+from polyprep.store.contents import GRAPH
+from polyprep.store.polynomials import Floats, Polynomials
+from polyprep.views.operators.new_nodes import (
+    KnownNodes,
+    NewNodes,
+    WantedView,
     edge_nodes,
     reweighted,
     steps_to_target,
     summed,
 )
-from polyprep.store.contents import GRAPH
-from polyprep.store.polynomials import Floats, Polynomials
+from polyprep.views.signals.catalog import open_signal
 
 
 class Star(NamedTuple):
@@ -41,35 +40,39 @@ class Star(NamedTuple):
 
 
 class NewVectors:
-    """Makes the predictor's input `key`, which is a spectral view."""
+    """The spectral operator's rule for new nodes."""
 
-    def __init__(self, applied: AppliedRun, key: str, lookup: Lookup) -> None:
-        store, wanted = applied.store, applied.predictor.inputs[key]
-        view, contents = store.spectral_view(wanted.name), store.contents
-        self._polynomials, self._loop = view.polynomials.up_to(wanted.terms - 1), store.self_loops
-        self._is_own = view.node_type == contents.target  # else the signal is zero at new nodes
+    def __init__(self, wanted: WantedView, known: KnownNodes) -> None:
+        view, contents = known.store.spectral_view(wanted.view.name), known.store.contents
+        self._polynomials = view.polynomials.up_to(wanted.terms - 1)
+        self._loop, self._mean_degree = (
+            contents.self_loops,
+            contents.entries[GRAPH] / contents.nodes,
+        )
+        is_own = view.node_type == contents.target  # else the signal is zero at new nodes
+        self._signal = open_signal(known.store.stages, view.signal) if is_own else None
         kinds = {step.sender for step in steps_to_target(contents)}
-        self._vectors = {kind: lookup.vectors(view, wanted.terms, kind) for kind in kinds}
-        self._degrees = {kind: lookup.degrees(None, kind) for kind in kinds}
-        self._mean_degree = contents.entries[GRAPH] / contents.nodes
-        is_capped_later = view.name in applied.predictor.conversions
-        self._most = np.array(np.inf) if is_capped_later else limits(self._polynomials)
+        self._vectors = {kind: known.view(wanted, kind) for kind in kinds}
+        self._degrees = {kind: known.degrees(None, kind) for kind in kinds}
+        # No stored value exceeds √N. A conversion caps the terms itself, by the training store's N.
+        self._most = np.inf if wanted.is_converted else 1.01 * math.sqrt(view.nodes)
 
-    def make(self, nodes: Joining) -> Floats:
-        neighbors, channels = nodes.neighbors, self._polynomials.gamma.shape[1]
-        own = np.sum([e.sum(axis=1) for e in neighbors.undirected.values()], axis=0) + self._loop
-        each = (self._sums(kind, neighbors, own) for kind in neighbors.undirected)
+    def __call__(self, nodes: NewNodes) -> Floats:
+        shape = nodes.count, self._polynomials.gamma.shape[1]
+        own = np.sum([e.sum(axis=1) for e in nodes.undirected.values()], axis=0) + self._loop
+        each = (self._sums(kind, nodes, own) for kind in nodes.undirected)
         star = Star(
-            nodes.features if self._is_own else np.zeros((neighbors.count, channels)),
-            1 / own if self._loop else np.zeros(neighbors.count),
+            np.zeros(shape) if self._signal is None else self._signal.at_new_nodes(nodes),
+            1 / own if self._loop else np.zeros(nodes.count),
             *(np.sum(parts, axis=0) for parts in zip(*each, strict=True)),
         )
         vectors = _stored_vectors(star, self._polynomials, self._mean_degree)
-        return np.asarray(vectors.clip(-self._most, self._most))
+        vectors[:, 1:] = vectors[:, 1:].clip(-self._most, self._most)
+        return vectors
 
-    def _sums(self, kind: str, neighbors: Neighbors, degrees: Floats) -> list[Floats]:
+    def _sums(self, kind: str, nodes: NewNodes, degrees: Floats) -> list[Floats]:
         """The sums of a `Star`, over the neighbours of one type. `degrees` are the new nodes'."""
-        edges, rows = neighbors.undirected[kind], neighbors.rows[kind]
+        edges, rows = nodes.undirected[kind], nodes.rows[kind]
         before = self._degrees[kind].read(rows)[edges.indices].astype(float)
         after = before + edges.data
         entries = edges.data / np.sqrt(degrees[edge_nodes(edges)] * after)

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from polyprep.engine.maintenance.findings import Finding, Positions, tolerance_of, wrong_units
 from polyprep.inputs.transforms import Floats
 from polyprep.nn.bases import find_basis
 from polyprep.store.matrices import GraphArrays
 from polyprep.store.reader import Store
 from polyprep.store.views import SpectralView
+from polyprep.views.operators.findings import Finding, Positions, tolerance_of, wrong_units
 from polyprep.views.signals.catalog import open_signal
 from polyprep.views.spectral.recurrence import BREAKDOWNS
 

@@ -1,0 +1,1 @@
+"""The operators for training labels, which never show a node its own."""

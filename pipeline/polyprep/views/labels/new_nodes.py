@@ -1,0 +1,65 @@
+"""A new node's label views. Its own label is unknown, so it sees every fold."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from polyprep.store.polynomials import Floats
+from polyprep.views.operators.new_nodes import KnownNodes, NewNodes, Table, WantedView
+from polyprep.views.paths.new_nodes import NewPaths
+from polyprep.views.signals.labels import TrainingLabels, has_targets, own_training_labels
+
+
+class LabelPaths(NewPaths):
+    """The label operator's rule for new nodes."""
+
+    def __init__(self, wanted: WantedView, known: KnownNodes) -> None:
+        self._training = wanted.training or own_training_labels(known.store.stages)
+        self._names = list(wanted.view.channel_names or ())
+        self._has_targets = has_targets(self._names)
+        self._smoothing = wanted.view.contents.views[wanted.view.name].parameters.get("smoothing")
+        super().__init__(wanted, known)
+        if self._smoothing:  # such a mean counts only known labels, so a new node does not move it
+            self._degrees.clear()
+
+    def __call__(self, nodes: NewNodes) -> Floats:
+        values = super().__call__(nodes)
+        if self._smoothing:
+            return np.asarray(values + self._overall)
+        if self._has_targets:
+            totals, shares = values[..., ::2], values[..., 1::2]
+            np.divide(totals, shares, out=totals, where=shares > 0)
+            if self._smoothing is not None:
+                np.copyto(totals, self._overall[::2], where=shares == 0)
+        return values
+
+    @cached_property
+    def _overall(self) -> Floats:
+        return self._training.overall(self._names)
+
+    def _table(self, wanted: WantedView, known: KnownNodes, done: int) -> Table:
+        node_type = self._steps[done].sender
+        if done:
+            after = self._summable if self._smoothing or self._has_targets else None
+            return known.view(wanted, node_type, done, after)
+        like = np.empty((1, len(self._names)), np.float32)
+        about = wanted.view.contents.signals[wanted.view.signal].fingerprint, self._names
+        return known.table([wanted.view.signal], about, node_type, like, self._labels)
+
+    def _summable(self, values: NDArray[Any]) -> NDArray[Any]:
+        """A neighbour's view, in a form that can be averaged, and is zero if nothing is known."""
+        if self._smoothing:
+            return np.asarray(values - self._overall, np.float32)
+        values[..., ::2] *= values[..., 1::2]
+        return values
+
+    def _labels(self, rows: slice) -> NDArray[Any]:
+        known, values, info = self._training
+        span = slice(*np.searchsorted(known, [rows.start, rows.stop]))
+        part = TrainingLabels(known[span] - rows.start, values[span], info)
+        places, channels, cells = part.cells(self._names, slice(0, len(self._names)))
+        found = np.zeros((rows.stop - rows.start, 1, len(self._names)), np.float32)
+        found[part.rows[places], 0, channels] = cells
+        return found

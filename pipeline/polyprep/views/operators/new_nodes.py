@@ -1,0 +1,150 @@
+"""What an operator's rule for new nodes is given: those nodes, their edges, and tables of the rest.
+
+`polyprep.apply.scoring` supplies all of it when `score_new` is called.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from polyprep.store.contents import REVERSE, Contents, PathStep
+from polyprep.store.polynomials import Floats
+from polyprep.store.reader import Store
+from polyprep.store.views import View
+from polyprep.views.signals.labels import TrainingLabels
+
+Edges = Any  # a CSR array of weights, as (new nodes, their neighbours)
+UNSEEN = -1  # the row of a neighbour that the store never saw
+_PIECE_VALUES = 2**21
+
+
+class Table(Protocol):
+    """Some values for each known node of one type."""
+
+    row_shape: tuple[int, ...]
+
+    def read(self, rows: NDArray[np.int64]) -> NDArray[Any]:
+        """Any rows, in the order given. An `UNSEEN` one is zeros."""
+
+
+class WantedView(NamedTuple):
+    """A view that a run's models read."""
+
+    view: View
+    terms: int
+    training: TrainingLabels | None  # the labels that it was made of, if not the store's own
+    is_converted: bool  # whether the run turns it into the training store's vectors
+
+
+class KnownNodes(Protocol):
+    """Hands out tables, which are built after every rule has asked for its own."""
+
+    store: Store
+
+    def view(
+        self,
+        wanted: WantedView,
+        node_type: str,
+        steps: int | None = None,
+        after: Callable[[NDArray[Any]], NDArray[Any]] | None = None,
+    ) -> Table:
+        """A view, or its first `steps`, at the nodes of any type. `after` alters its values."""
+
+    def degrees(self, step: str | None, node_type: str) -> Table:
+        """The total weight that each node receives along `step`, or in the undirected graph."""
+
+    def table(
+        self,
+        owners: list[str],
+        about: object,
+        node_type: str,
+        like: NDArray[Any],
+        source: Callable[[slice], NDArray[Any]],
+    ) -> Table:
+        """The rows of `source`, each shaped `like` this array.
+
+        It is out of date once any of the stages or signals `owners` changes, and `about` tells it
+        apart from their other tables.
+        """
+
+    def positions(self, rows: slice, node_type: str) -> NDArray[np.int64]:
+        """Where a table's `rows` are among the nodes of their type."""
+
+
+@dataclass(frozen=True)
+class NewNodes:
+    """Nodes of the labelled type that join the graph, each as if it were the only one.
+
+    Each matrix of edges has a column for each of the `rows` of its neighbours' type.
+    """
+
+    count: int
+    ids: NDArray[Any] | None
+    given: dict[str, Floats]  # by kind of signal, the values that came with them, transformed
+    rows: dict[str, NDArray[np.int64]]  # by node type, the neighbours' rows in its tables
+    neighbor_ids: dict[str, NDArray[Any]]
+    undirected: dict[str, Edges]  # by node type
+    by_step: dict[PathStep, Edges]  # the neighbours that send along each step to the target
+
+    def part(self, nodes: slice) -> "NewNodes":
+        used = {kind: np.unique(edges[nodes].indices) for kind, edges in self.undirected.items()}
+        return NewNodes(
+            len(range(self.count)[nodes]),
+            None if self.ids is None else self.ids[nodes],
+            {kind: values[nodes] for kind, values in self.given.items()},
+            {kind: rows[used[kind]] for kind, rows in self.rows.items()},
+            {kind: ids[used[kind]] for kind, ids in self.neighbor_ids.items()},
+            {kind: edges[nodes][:, used[kind]] for kind, edges in self.undirected.items()},
+            {step: edges[nodes][:, used[step.sender]] for step, edges in self.by_step.items()},
+        )
+
+
+NewNodeRule = Callable[[NewNodes], Floats]
+"""Gives (nodes, terms, channels), as models read the view."""
+
+
+def reweighted(edges: Edges, weights: Floats) -> Edges:
+    """The same edges, with `weights` in the order of `edges.data`."""
+    return sparse.csr_array((weights, edges.indices, edges.indptr), shape=edges.shape)
+
+
+def edge_nodes(edges: Edges) -> NDArray[np.int64]:
+    """Each edge's new node, in the order of `edges.data`."""
+    return np.repeat(np.arange(edges.shape[0]), np.diff(edges.indptr))
+
+
+def at_edges(weights: Edges, edges: Edges) -> Floats:
+    """The entries of `weights` at the places of `edges`, in the order of `edges.data`."""
+    return np.asarray(weights[edge_nodes(edges), edges.indices] if edges.nnz else np.zeros(0))
+
+
+def pieces(count: int, table: Table) -> Iterator[slice]:
+    """`count` rows of `table`, in pieces that are small enough to read: a hub has many."""
+    step = max(1, _PIECE_VALUES // math.prod(table.row_shape))
+    return (slice(start, start + step) for start in range(0, count, step))
+
+
+def summed(edges: Edges, rows: NDArray[np.int64], table: Table) -> Floats:
+    """`edges` times the table's `rows`."""
+    total, used = np.zeros((edges.shape[0], *table.row_shape)), np.unique(edges.indices)
+    for piece in (used[part] for part in pieces(len(used), table)):
+        values = table.read(rows[piece]).reshape(len(piece), -1).astype(float)
+        total += (edges[:, piece] @ values).reshape(total.shape)
+    return total
+
+
+def steps_to_target(contents: Contents) -> list[PathStep]:
+    return [step for step in contents.steps.values() if step.receiver == contents.target]
+
+
+def reverse(contents: Contents, step: PathStep) -> PathStep:
+    return contents.steps.get(REVERSE + step.name) or contents.steps[step.relation]
+
+
+def has_loops(contents: Contents, step: PathStep) -> bool:
+    return contents.self_loops and step.sender == step.receiver

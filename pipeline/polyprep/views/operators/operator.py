@@ -1,0 +1,180 @@
+"""What an operator is: its rules for naming views, making them, new nodes, and `verify`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
+
+from polyprep.core.files import Location
+from polyprep.core.machine import Machine
+from polyprep.inputs.transforms import Floats
+from polyprep.settings.names import Processor
+from polyprep.store.contents import Contents, SignalRecord, ViewRecord
+from polyprep.store.grids import Grid
+from polyprep.store.reader import Store
+from polyprep.store.stages import StoredStages
+from polyprep.store.tasks import Stage
+from polyprep.store.views import View
+from polyprep.views.backends.plan import BlockPlan
+from polyprep.views.operators.findings import Finding
+from polyprep.views.signals.labels import TrainingLabels
+from polyprep.views.signals.signal import SignalAt
+
+if TYPE_CHECKING:
+    from polyprep.views.operators.new_nodes import KnownNodes, NewNodeRule, WantedView
+
+
+class ViewSpec(NamedTuple):
+    """What a view's name means: a signal, the steps that it travels, and the operator."""
+
+    signal: str
+    steps: tuple[str, ...]
+    operator: str
+    recurrence: Floats | None = None  # γ and √β as (2, order+1, channels), where they are given
+    parameters: dict[str, float] | None = None  # an earlier view's. None lets the operator choose
+
+
+@dataclass(frozen=True, kw_only=True)
+class Site:
+    """Where views are made, and what the caller gives in place of the store's own."""
+
+    stages: StoredStages
+    scratch: Location  # local to each worker
+    one_task: bool = True  # for all of a stage's blocks, which then share memory and open matrices
+    checkpoint_seconds: float | None = None
+    recurrences: dict[str, Floats] = field(default_factory=dict)  # given γ and √β, by view
+    # By view, (S, terms, channels): these S sums of its terms are kept in place of the terms.
+    filters: dict[str, Floats] = field(default_factory=dict)
+    training: TrainingLabels | None = None
+
+    def work_folder(self, stage: str) -> Location:
+        """For a stage's checkpoints and pieces."""
+        return self.scratch / "blocks" / self.stages.markers(stage).folder.name
+
+    def matrix_cache(self, step: str | None) -> Location | None:
+        """For a local copy of a remote store's matrix."""
+        contents = self.stages.contents
+        path = contents.paths[contents.graph_stage(step)]
+        return None if self.stages.root.is_local else self.scratch / path
+
+
+@dataclass(frozen=True)
+class Operator(ABC):
+    """A way to turn a signal into views. An instance makes the views `names`, all of one signal.
+
+    A view's name is `signal/step/step:suffix`, in which the steps and the suffix are optional.
+    """
+
+    contents: Contents
+    names: tuple[str, ...]
+    device: Processor = "cpu"
+    tells_steps_apart: ClassVar[bool] = True  # or only sees the undirected union of all relations
+
+    # Names and records
+
+    @classmethod
+    @abstractmethod
+    def offers(
+        cls, contents: Contents, signal: SignalAt, length: int, everything: bool
+    ) -> Iterator[str]:
+        """The views that `--signals` gives at this `--paths`. `everything` is `--signals all`."""
+
+    @classmethod
+    @abstractmethod
+    def parse(
+        cls, contents: Contents, signal: SignalAt, steps: tuple[str, ...], suffix: str
+    ) -> ViewSpec | None:
+        """What a name means, or None if it is not one of this operator's."""
+
+    @classmethod
+    @abstractmethod
+    def declare(cls, contents: Contents, name: str, spec: ViewSpec) -> Contents:
+        """Add a view, its stage, and the stages that it reads."""
+
+    @classmethod
+    def matrices(cls, contents: Contents, view: ViewRecord) -> list[str | None]:
+        """The steps whose matrices it takes to make a view. None is the undirected graph."""
+        return [*view.steps]
+
+    @classmethod
+    def part(
+        cls, view: View, node_type: str, steps: int, terms: int, filters: Floats | None = None
+    ) -> tuple[str, ViewRecord]:
+        """The name and record of a view's first `steps` and `terms`, at nodes of `node_type`."""
+        return view.name, view.contents.views[view.name]
+
+    @classmethod
+    def first_node(cls, contents: Contents, node_type: str) -> int:
+        """What to add to positions within a type, to name the nodes at which views are wanted."""
+        return 0
+
+    # Making views
+
+    @abstractmethod
+    def least_memory(self, process_bytes: int) -> int:
+        """The least that will do, in a process that holds `process_bytes` besides."""
+
+    @abstractmethod
+    def plan(self, machine: Machine, process_bytes: int) -> BlockPlan | None:
+        """How to use a worker, or None if the work does not fit."""
+
+    @abstractmethod
+    def stage(self, site: Site, plan: BlockPlan, checkpoints: int) -> Stage:
+        """The tasks that make the views. The disk has room for this many `checkpoints`."""
+
+    def tasks_at_once(self, plan: BlockPlan) -> int:
+        """How many of the stage's tasks one worker may run together."""
+        return 1
+
+    def passes(self, name: str) -> int:
+        """How often each channel of a view goes over the graph."""
+        return len(self.contents.views[name].steps)
+
+    def stored_bytes(self, name: str) -> int:
+        view, group = self.contents.views[name], self.grid["group_channels"]
+        values = self.contents.rows * view.terms * -(-view.channels // group) * group
+        return values * (2 if view.dtype == "float16" else 4)
+
+    def checkpoint_bytes(self, plan: BlockPlan, workers: int) -> int:
+        """The disk that one checkpoint of every running task takes."""
+        return 0
+
+    def temporary_bytes(self, plan: BlockPlan, workers: int) -> int:
+        """The disk that it needs beside the store and the checkpoints."""
+        return 0
+
+    def advice(self, plan: BlockPlan, process_bytes: int) -> str:
+        """A sentence for the plan's description, if a setting would make this much faster."""
+        return ""
+
+    # New nodes and verify
+
+    @classmethod
+    @abstractmethod
+    def new_node_rule(cls, wanted: "WantedView", known: "KnownNodes") -> "NewNodeRule":
+        """Ask `known` for tables, and return what makes the view of new nodes from them."""
+
+    @abstractmethod
+    def audit(self, store: Store, has_graph: bool) -> Iterator[Finding]:
+        """Check the stored views against their definition, without the code that made them."""
+
+    @property
+    def views(self) -> dict[str, ViewRecord]:
+        return {name: self.contents.views[name] for name in self.names}
+
+    @property
+    def first(self) -> ViewRecord:
+        return self.contents.views[self.names[0]]
+
+    @property
+    def signal(self) -> SignalRecord:
+        return self.contents.signals[self.first.signal]
+
+    @property
+    def grid(self) -> Grid:
+        return self.contents.grids[self.first.stage]
+
+    @property
+    def title(self) -> str:
+        """The name under which its stage reports progress and time."""
+        return self.first.stage

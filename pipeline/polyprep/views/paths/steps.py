@@ -1,0 +1,99 @@
+"""Paths: which ones a graph has, the prefixes that they share, and the record of a view along one."""
+
+from collections.abc import Iterable, Iterator
+
+from polyprep.core.errors import InputError
+from polyprep.core.files import fingerprint
+from polyprep.core.limits import MAX_PATH_LENGTH
+from polyprep.store.contents import VIEW, Contents, ViewRecord
+from polyprep.store.matrix_shape import with_matrix
+from polyprep.views.operators.blocks import with_view
+from polyprep.views.operators.operator import ViewSpec
+from polyprep.views.signals.signal import SignalAt
+
+MEAN, MAX = "mean", "max"
+Steps = tuple[str, ...]
+
+
+def path_names(contents: Contents, signal: SignalAt, length: int) -> Iterator[str]:
+    """The paths of up to `length` steps from a signal to the labelled type, the shortest first."""
+    reach = [{contents.target}]  # the types from which the target is exactly so many steps away
+    for _ in range(length):
+        reach.append({s.sender for s in contents.steps.values() if s.receiver in reach[-1]})
+
+    def walks(name: str, at: str, left: int) -> Iterator[str]:
+        if not left:
+            yield name
+            return
+        for step in contents.steps.values():
+            if step.sender == at and step.receiver in reach[left - 1]:
+                yield from walks(f"{name}/{step.name}", step.receiver, left - 1)
+
+    for steps in range(1, length + 1):
+        yield from walks(signal.name, signal.node_type, steps)
+
+
+def require_path(contents: Contents, signal: SignalAt, steps: Steps) -> None:
+    """Refuse steps that do not lead from the signal to the labelled type."""
+    name, at = "/".join([signal.name, *steps]), signal.node_type
+    if len(steps) > MAX_PATH_LENGTH:
+        raise InputError(f"The view {name} has more than the limit of {MAX_PATH_LENGTH} steps.")
+    for step in steps:
+        onward = [each.name for each in contents.steps.values() if each.sender == at]
+        if step not in onward:
+            raise InputError(
+                f"The view {name} cannot take the step {step!r} there. It can take "
+                f"{', '.join(onward) or 'none'}. Steps with ~ need --directed."
+            )
+        at = contents.steps[step].receiver
+    if at != contents.target:
+        raise InputError(f"The view {name} ends at {at}, and must end at {contents.target}.")
+
+
+def next_steps(paths: Iterable[Steps], prefix: Steps) -> dict[str, bool]:
+    """The steps that `paths` take after `prefix`, each with whether any of them then goes on."""
+    found: dict[str, bool] = {}
+    for path in paths:
+        if len(path) > len(prefix) and path[: len(prefix)] == prefix:
+            step = path[len(prefix)]
+            found[step] = found.get(step, False) or len(path) > len(prefix) + 1
+    return found
+
+
+def with_path_view(contents: Contents, name: str, spec: ViewSpec, dtype: str) -> Contents:
+    """`contents` and a view of one term, with the matrices of its steps."""
+    signal, parameters = contents.signals[spec.signal], spec.parameters or {}
+    for step in spec.steps:
+        contents = with_matrix(contents, step)
+    matrices = [contents.fingerprint_of(contents.graph_stage(step)) for step in spec.steps]
+    about = (
+        signal.fingerprint,
+        signal.channels,
+        signal.channel_names,
+        signal.transform,
+        signal.scaling,
+    )
+    state = fingerprint(name, about, matrices, contents.kept, dtype, contents.precision)
+    view = ViewRecord(
+        signal=spec.signal,
+        operator=spec.operator,
+        steps=list(spec.steps),
+        stage=f"{VIEW}:{name}",
+        terms=1,
+        channels=signal.channels,
+        dtype=dtype,
+        fingerprint=fingerprint(state, parameters) if parameters else state,
+        parameters=parameters,
+    )
+    return with_view(contents, name, view)
+
+
+def prefix_record(contents: Contents, name: str, steps: int) -> tuple[str, ViewRecord]:
+    """The name and record of the view that the first `steps` of a path view would be."""
+    view = contents.views[name]
+    if steps == len(view.steps):
+        return name, view
+    name, operator = "/".join([view.signal, *view.steps[:steps]]), view.operator
+    operator = MEAN if operator == MAX else operator
+    spec = ViewSpec(view.signal, tuple(view.steps[:steps]), operator, parameters=view.parameters)
+    return name, with_path_view(contents, name, spec, view.dtype).views[name]
