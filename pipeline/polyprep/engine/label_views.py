@@ -13,12 +13,12 @@ from polyprep.core.events import Progress
 from polyprep.core.files import Location, fingerprint
 from polyprep.engine.job import Job
 from polyprep.engine.materialize import engine_at
-from polyprep.engine.view_choice import parse_view
+from polyprep.engine.remaking import require_graph
+from polyprep.engine.view_choice import with_views
 from polyprep.inputs.labels import LabelInfo
 from polyprep.settings.resources import LocalResources
 from polyprep.store.contents import LABELS, Contents
 from polyprep.store.reader import Store
-from polyprep.views.operators.labels import LabelWork
 from polyprep.views.signals.labels import (
     TrainingLabels,
     label_channels,
@@ -80,8 +80,7 @@ def _is_own(store: Store, training: TrainingLabels) -> bool:
 
 def _require_graph(store: Store) -> None:
     try:
-        for step in {step for name in _label_views(store) for step in store.view(name).steps}:
-            store.matrix(step)
+        require_graph(store)
     except InputError as error:
         raise InputError(
             f"The label views must be made again for other training labels than the store's own. "
@@ -102,8 +101,8 @@ def _with_other_labels(contents: Contents, names: list[str], training: TrainingL
         contents,
         labels=asdict(training.info),
         signals=contents.signals | {contents.signal_name(LABELS, contents.target): signal},
+        views={name: view for name, view in contents.views.items() if name not in names},
         paths={stage: path for stage, path in contents.paths.items() if stage not in stages},
     )
-    for name in names:
-        other = LabelWork.declare(other, name, parse_view(other, name))
-    return replace(other, labels=contents.labels)
+    other = with_views(other, names, {}, like=contents.views)
+    return replace(other, labels=contents.labels, views=contents.views | other.views)

@@ -20,7 +20,6 @@ from polyprep.core.files import Location, fingerprint
 from polyprep.engine.folders import keep_only
 from polyprep.engine.job import Job
 from polyprep.engine.materialize import engine_at
-from polyprep.nn.bases import find_basis
 from polyprep.settings.resources import Resources
 from polyprep.store.arrays import StoredArray
 from polyprep.store.contents import Contents, ViewRecord
@@ -29,10 +28,9 @@ from polyprep.store.manifest import Manifest
 from polyprep.store.polynomials import Floats
 from polyprep.store.reader import Store
 from polyprep.store.stages import StoredStages
-from polyprep.store.views import SpectralView, View
-from polyprep.views.operators.path_views import with_path_view
-from polyprep.views.operators.paths import MAX, MEAN
-from polyprep.views.operators.work import ViewSpec
+from polyprep.store.views import View
+from polyprep.views.operators.catalog import OPERATORS
+from polyprep.views.operators.operator import Operator
 from polyprep.views.signals.labels import TrainingLabels
 
 _FOLDER = "remade"
@@ -50,25 +48,22 @@ class Remake:
     filters: Floats | None = None  # with (S, terms, channels), S sums are kept in place of terms
     training: TrainingLabels | None = None  # for a label view, in place of the store's own
 
-    @cached_property
-    def name(self) -> str:
-        view = self.view
-        is_whole = self.steps == len(view.steps)
-        return view.name if is_whole else "/".join([view.signal, *view.steps[: self.steps]])
+    @property
+    def operator(self) -> type[Operator]:
+        return OPERATORS[self.view.operator]
 
     @cached_property
+    def part(self) -> tuple[str, ViewRecord]:
+        """Its name and record. The fingerprint says what is made, whichever view it is part of."""
+        return self.operator.part(self.view, self.node_type, self.steps, self.terms, self.filters)
+
+    @property
+    def name(self) -> str:
+        return self.part[0]
+
+    @property
     def record(self) -> ViewRecord:
-        """Its fingerprint says what is made, whichever view it is the start of."""
-        view, contents = self.view, self.view.contents
-        if not view.is_spectral:
-            operator = MEAN if view.operator == MAX and self.name != view.name else view.operator
-            spec = ViewSpec(view.signal, view.steps[: self.steps], operator)
-            return with_path_view(contents, self.name, spec, view.dtype).views[self.name]
-        state = fingerprint(view.fingerprint, self.node_type, self.terms, _digest(self.filters))
-        record = replace(contents.views[view.name], terms=self.terms, fingerprint=state)
-        if self.filters is None:
-            return record
-        return replace(record, terms=len(self.filters), dtype="float32")
+        return self.part[1]
 
 
 @contextmanager
@@ -85,7 +80,7 @@ def remade_views(
     They lie in the work folder of `home`, which may be the store, and are deleted when the block
     ends normally. After an error or a kill, the same call carries on.
     """
-    _require_inputs(store, wanted, home)
+    _require_inputs(store, home)
     nodes = _digest(positions)
     names = {each: fingerprint(each.record.fingerprint, nodes) for each in wanted}
     with engine_at(home, resources, progress) as engine:
@@ -109,17 +104,15 @@ def _job(
     kind = view.contents.node_types[first.node_type]
     if first.node_type != view.contents.target:
         positions = None
-    if view.is_spectral and kind.first:  # it counts the nodes of all types
-        positions = np.arange(kind.first, kind.first + kind.nodes)
+    if start := first.operator.first_node(view.contents, first.node_type):
+        positions = np.arange(start, start + kind.nodes)
     stages = StoredStages(
         view.root,
         _holding(view.contents, wanted, kind.nodes if positions is None else len(positions)),
         elsewhere={each.record.stage: places[each] for each in wanted},
         other_nodes="all" if positions is None else _saved(positions, index),
     )
-    given = {}
-    if isinstance(view, SpectralView) and (view.frozen or not find_basis(view.basis).adaptive):
-        given[view.name] = view.recurrence[:, : first.terms]
+    given = stages.contents.recurrences
     return Job(stages, recurrences=given, training=first.training, filters=first.filters)
 
 
@@ -135,7 +128,7 @@ def _together(wanted: list[Remake]) -> Iterable[list[Remake]]:
     groups: dict[tuple[object, ...], list[Remake]] = defaultdict(list)
     for each in wanted:
         signal = each.view.contents.signals[each.view.signal].fingerprint
-        groups[each.view.signal, signal, each.view.is_spectral, each.node_type].append(each)
+        groups[each.view.signal, signal, each.operator, each.node_type].append(each)
     return groups.values()
 
 
@@ -144,26 +137,31 @@ def _holding(contents: Contents, wanted: list[Remake], rows: int) -> Contents:
     first = wanted[0]
     grid = view_grid(rows, contents.grids[first.view.stage]["group_channels"])
     stages = [each.record.stage for each in wanted]
-    units = math.ceil(first.view.channels / grid["group_channels"])
+    units = math.ceil(first.record.channels / grid["group_channels"])
     return replace(
         contents,
         rows=rows,
-        order=first.terms - 1,
         views={each.name: each.record for each in wanted},
         grids=contents.grids | dict.fromkeys(stages, grid),
         units=contents.units | dict.fromkeys(stages, units),
     )
 
 
-def _require_inputs(store: Store, wanted: list[Remake], home: Location) -> None:
+def _require_inputs(store: Store, home: Location) -> None:
     if home == store.root and Manifest.read(home).pending is not None:
         raise InputError(
             f"{home} has an unfinished precompute, whose temporary files this would replace. "
             "Finish it first, or run the command that made the present contents, with --overwrite."
         )
-    for each in wanted:
-        for step in [None] if each.view.is_spectral else each.view.steps or store.contents.steps:
-            store.matrix(step)  # refuses a store that has been cleaned
+    require_graph(store)
+
+
+def require_graph(store: Store) -> None:
+    if Manifest.read(store.root).cleaned:
+        raise InputError(
+            f"This needs the graph, and {store.path} has been cleaned. Run the precompute "
+            "command that made it, with --overwrite, to bring the graph back."
+        )
 
 
 def _digest(values: NDArray[np.generic] | None) -> str | None:

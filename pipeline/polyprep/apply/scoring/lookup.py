@@ -27,7 +27,6 @@ from polyprep.models.learning.memory import spare_bytes
 from polyprep.store.contents import NODES
 from polyprep.store.lease import WORK
 from polyprep.store.views import View
-from polyprep.views.operators.catalog import OPERATORS
 from polyprep.views.operators.new_nodes import WantedView
 
 if TYPE_CHECKING:
@@ -74,15 +73,15 @@ class Lookup:
         steps: int | None = None,
         after: Callable[[NDArray[Any]], NDArray[Any]] | None = None,
     ) -> RowTable:
-        """The store's own view if it has this one, or else one that `build` makes from its graph."""
+        """The store's own view if it has this one, or else one that `build` makes."""
         from polyprep.engine.remaking import Remake
 
         view, contents = wanted.view, self.store.contents
         steps = len(view.steps) if steps is None else steps
         remake = Remake(view, node_type, steps, wanted.terms, training=wanted.training)
-        name, record = OPERATORS[view.operator].part(view, node_type, steps, wanted.terms)
+        name, record = remake.part
         if node_type == contents.target and after is None:
-            if name == view.name and record.operator == view.operator:
+            if name == view.name:
                 return self.stored(view, wanted.terms)
             if contents.views.get(name) == record:
                 return self.stored(self.store.view(name), wanted.terms)
@@ -91,9 +90,10 @@ class Lookup:
             values = _reader(Input(self._remade[folder], wanted.terms))(rows)
             return values if after is None else after(values)
 
-        matrices = OPERATORS[view.operator].matrices(contents, record)
+        matrices = remake.operator.matrices(contents, record)
         owners = [view.signal, contents.graph_stage(matrices[-1])]
-        like = np.empty((wanted.terms, record.channels), Input(view, 1).dtype)
+        dtype = Input(view, 1).dtype if name == view.name else "float32"
+        like = np.empty((wanted.terms, record.channels), dtype)
         table = self.table(owners, (record.fingerprint, bool(after)), node_type, like, source)
         self._remakes.setdefault(folder := table.files.folder, remake)
         return table

@@ -4,12 +4,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polyprep.inputs.transforms import Floats
+from polyprep.store.contents import NODES
 from polyprep.store.reader import Store
 from polyprep.store.views import View
 from polyprep.views.labels.folds import NO_FOLD, Folds
-from polyprep.views.operators.findings import Positions, tolerance_of
+from polyprep.views.operators.findings import Finding, Positions, tolerance_of, wrong_units
 from polyprep.views.paths.audit import Sample, senders_of
 from polyprep.views.signals.labels import TrainingLabels, has_targets
+
+_FAR_KEYS, _FAR_ROWS, _MOST_ENTRIES = ("hops", "folds", "code"), 4, 2**23
+_FAINTEST_HALF = 1e-7  # of the heaviest label's weight: below it, float16 has too few digits
 
 
 def wrong_label_means(
@@ -18,9 +22,6 @@ def wrong_label_means(
     """The channels that are not the mean of the training labels that their rows may see."""
     smoothing = store.contents.views[view.name].parameters.get("smoothing")
     wrong, is_paired = np.zeros(view.channels, bool), has_targets(folds.names)
-    size = np.ones(view.channels)
-    if is_paired:
-        size[::2] = abs(np.nan_to_num(folds.training.labels)).max(initial=0)
     for node, got, senders, shares in samples:
         (fold,) = folds.hidden_from(np.array([node]))
         hidden = fold if len(view.steps) > 1 or store.contents.self_loops else NO_FOLD
@@ -33,7 +34,7 @@ def wrong_label_means(
                 empty = folds.overall[fold, ::2] * (smoothing is not None)
                 totals, known = expected[::2], expected[1::2]
                 expected[::2] = np.divide(totals, known, out=empty, where=known > 0)
-        wrong |= ~(abs(got - expected) <= tolerance_of(store, view) * size)
+        wrong |= ~(abs(got - expected) <= tolerance_of(store, view) * _sizes(folds))
     return wrong
 
 
@@ -60,3 +61,48 @@ def _smoothed(
         known = np.repeat(total[1::2], 2) if has_targets(folds.names) else count
         expected += share * (total - overall * known) / (count + smoothing)
     return expected
+
+
+def audit_far(store: Store, view: View, has_graph: bool) -> Finding:
+    """Walk back from a few rows to the labels, which takes the whole graph in memory."""
+    from scipy import sparse
+
+    hops, count, code = (int(store.contents.views[view.name].parameters[key]) for key in _FAR_KEYS)
+    if not has_graph:
+        return Finding("far labels", "it needs the graph, which was cleaned", None)
+    graph = store.matrix()
+    if code < view.channels or graph.neighbors.shape[0] + graph.columns > _MOST_ENTRIES:
+        return Finding("far labels", "it needs a smaller graph, or fewer classes", None)
+    offsets, neighbors = graph.offsets.read(), graph.neighbors.read().astype(np.int64)
+    weights = np.ones(len(neighbors)) if graph.weights is None else graph.weights.read()
+    matrix = sparse.csr_array((weights.astype(float), neighbors, offsets), (graph.columns,) * 2)
+    degrees = np.maximum(matrix.sum(axis=1), 1e-300)
+    folds = Folds(store.stages, None, list(view.channel_names or ()), count)
+    wrong, tolerance = np.zeros(view.channels, bool), hops * tolerance_of(store, view)
+    rows = np.random.default_rng(0).choice(view.rows, min(view.rows, _FAR_ROWS), False)
+    for node, got in zip(store.array(NODES, "index").read(rows), view.read(rows=rows), strict=True):
+        walk, reach = (np.arange(graph.columns) == node) * 1.0, np.zeros(graph.columns)
+        for _ in range(hops):
+            reach += (walk := matrix @ (walk / degrees))
+        (fold,) = folds.hidden_from(np.array([node]))
+        total, known = _sum(folds, folds.nodes, (reach / degrees)[folds.nodes], fold)
+        if store.precision == "half" and 0 < known < _FAINTEST_HALF / degrees[folds.nodes].min():
+            continue
+        counts = (
+            np.repeat(total[1::2], 2) if has_targets(folds.names) else np.full(len(total), known)
+        )
+        expected = np.divide(total, counts, out=folds.overall[fold].copy(), where=counts > 0)
+        if has_targets(folds.names):
+            expected[1::2] = total[1::2] * (1 if fold == NO_FOLD else count / (count - 1))
+        wrong |= ~(abs(got[0] - expected) <= tolerance * np.maximum(_sizes(folds), abs(expected)))
+    return Finding(
+        "far labels", f"{view.name} on {len(rows)} sampled rows", wrong_units(view, wrong)
+    )
+
+
+def _sizes(folds: Folds) -> Floats:
+    """How large each channel's values can be."""
+    sizes = np.ones(len(folds.names))
+    if has_targets(folds.names):
+        sizes[::2] = abs(np.nan_to_num(folds.training.labels)).max(initial=0)
+    return sizes

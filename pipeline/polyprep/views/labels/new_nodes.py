@@ -7,7 +7,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polyprep.store.polynomials import Floats
-from polyprep.views.operators.new_nodes import KnownNodes, NewNodes, Table, WantedView
+from polyprep.views.labels.code import LabelCode
+from polyprep.views.labels.folds import NO_FOLD, Folds
+from polyprep.views.labels.spreading import FarShape
+from polyprep.views.operators.new_nodes import (
+    KnownNodes,
+    NewNodes,
+    Table,
+    WantedView,
+    steps_to_target,
+    summed,
+)
 from polyprep.views.paths.new_nodes import NewPaths
 from polyprep.views.signals.labels import TrainingLabels, has_targets, own_training_labels
 
@@ -63,3 +73,26 @@ class LabelPaths(NewPaths):
         found = np.zeros((rows.stop - rows.start, 1, len(self._names)), np.float32)
         found[part.rows[places], 0, channels] = cells
         return found
+
+
+class FarLabels:
+    """The far operator's rule for new nodes: the mean of what their neighbours hold a hop earlier.
+
+    It leaves out how the new edges change the neighbours' own walks.
+    """
+
+    def __init__(self, wanted: WantedView, known: KnownNodes) -> None:
+        view, names = wanted.view, list(wanted.view.channel_names or ())
+        shape = FarShape.of(view.contents, view.contents.views[view.name])
+        self._code = LabelCode(Folds(known.store.stages, wanted.training, names, 1), shape.code)
+        self._loop, kinds = view.contents.self_loops, steps_to_target(view.contents)
+        self._sums = {s.sender: known.view(wanted, s.sender, shape.hops - 1) for s in kinds}
+
+    def __call__(self, nodes: NewNodes) -> Floats:
+        edges, total = nodes.undirected, np.zeros((nodes.count, self._code.length))
+        for kind, table in self._sums.items():
+            total += summed(edges[kind], nodes.rows[kind], table)[:, 0]
+        weights = np.sum([each.sum(axis=1) for each in edges.values()], axis=0) + self._loop
+        means = (total / np.where(weights > 0, weights, 1)[:, None]).astype(np.float32)
+        values = self._code.decoded(means, np.full(nodes.count, NO_FOLD, np.int8))
+        return values[:, None].astype(float)

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from polyprep.settings.names import Processor
 from polyprep.store.contents import LABELS, SPECTRAL, Contents
+from polyprep.views.labels.far import FAR, FarOperator
 from polyprep.views.labels.operator import LabelOperator
 from polyprep.views.operators.operator import Operator
 from polyprep.views.paths.operator import PathOperator
@@ -17,6 +18,7 @@ OPERATORS: dict[str, type[Operator]] = {
     MEAN: PathOperator,
     MAX: PathOperator,
     LABELS: LabelOperator,
+    FAR: FarOperator,
 }
 
 

@@ -43,8 +43,7 @@ class Site:
     one_task: bool = True  # for all of a stage's blocks, which then share memory and open matrices
     checkpoint_seconds: float | None = None
     recurrences: dict[str, Floats] = field(default_factory=dict)  # given γ and √β, by view
-    # By view, (S, terms, channels): these S sums of its terms are kept in place of the terms.
-    filters: dict[str, Floats] = field(default_factory=dict)
+    filters: Floats | None = None  # (S, terms, channels): these sums are kept in place of terms
     training: TrainingLabels | None = None
 
     def work_folder(self, stage: str) -> Location:

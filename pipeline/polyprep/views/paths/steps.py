@@ -1,4 +1,4 @@
-"""Paths: which ones a graph has, the prefixes that they share, and the record of a view along one."""
+"""Paths: which ones a graph has, their shared prefixes, and the record of a view along one."""
 
 from collections.abc import Iterable, Iterator
 

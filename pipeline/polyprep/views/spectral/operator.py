@@ -14,7 +14,7 @@ from polyprep.store.contents import BASIS, GRAPH, SPECTRAL, Contents, ViewRecord
 from polyprep.store.matrix_shape import with_matrix
 from polyprep.store.reader import Store
 from polyprep.store.tasks import Stage
-from polyprep.store.views import View
+from polyprep.store.views import SpectralView, View
 from polyprep.views.backends.plan import BlockPlan, Demand
 from polyprep.views.operators.blocks import BlockOperator, with_view
 from polyprep.views.operators.findings import Finding
@@ -88,9 +88,12 @@ class SpectralOperator(BlockOperator):
         digest = None if filters is None else hashlib.sha256(filters.tobytes()).hexdigest()
         state = fingerprint(view.fingerprint, node_type, terms, digest)
         record = replace(view.contents.views[view.name], terms=terms, fingerprint=state)
+        assert isinstance(view, SpectralView)
+        if view.frozen or not find_basis(view.basis).adaptive:
+            record = replace(record, recurrence=view.recurrence[:, :terms].tolist())
         if filters is not None:
-            hops = {"order": terms - 1.0}  # of which the terms are now sums
-            record = replace(record, terms=len(filters), dtype="float32", parameters=hops)
+            sums = {"order": terms - 1.0}
+            record = replace(record, terms=len(filters), dtype="float32", parameters=sums)
         return view.name, record
 
     @classmethod
@@ -117,19 +120,17 @@ class SpectralOperator(BlockOperator):
     @property
     def shape(self) -> SpectralShape:
         contents, view = self.contents, self.first
-        is_summed = "order" in view.parameters or self.filters is not None
+        order = view.parameters.get("order")  # only where the terms are sums of the hops
         return SpectralShape(
             nodes=contents.nodes,
             rows=contents.rows,
             channels=self.signal.channels,
-            order=contents.order
-            if self.filters is not None
-            else int(view.parameters.get("order", view.terms - 1)),
+            order=view.terms - 1 if order is None else int(order),
             dtype=self.first.dtype,
             chunk_rows=self.grid["chunk_rows"],
             group_channels=self.grid["group_channels"],
             reorthogonalize=contents.reorthogonalize and not self.first.frozen,
-            filters=view.terms * is_summed,
+            filters=0 if order is None else view.terms,
             precision=contents.precision,
             device=self.device,
         )
@@ -147,7 +148,7 @@ class SpectralOperator(BlockOperator):
             reorthogonalize=shape.reorthogonalize,
             index=stages.index(),
             favard=site.recurrences.get(self.names[0]),
-            filters=site.filters.get(self.names[0], self.filters),
+            filters=self.filters if site.filters is None else site.filters,
         )
         return BasisStage(
             name=stage,
