@@ -15,8 +15,8 @@ from polyprep.engine.label_views import with_training_labels
 from polyprep.inputs.node_keys import folds_of
 from polyprep.settings.resources import LocalResources
 from polyprep.store.reader import Store
-from polyprep.views.operators.labels import LabelStage, LabelWork
-from polyprep.views.operators.work import Site
+from polyprep.views.labels.operator import LabelOperator, LabelStage
+from polyprep.views.operators.operator import Site
 
 NODES, TRAINING = 300, 150
 EDGES = random_input(NODES, edges=1200)[0]
@@ -27,10 +27,10 @@ SPLIT = dict(zip(("train", "valid", "test"), np.split(np.arange(NODES), [150, 22
 
 
 def label_store(folder, labels, **options):
-    inputs = {"edges": EDGES, "labels": labels, "splits": SPLIT, "signals": "labels"}
-    return polyprep.open_store(
-        polyprep.precompute(**inputs, store=folder, directed=True, **options)
-    )
+    inputs = {"edges": EDGES, "labels": labels, "splits": SPLIT, "views": "labels/*"}
+    made = polyprep.precompute(**inputs, store=folder, directed=True, **options)
+    assert polyprep.verify(made).ok
+    return polyprep.open_store(made)
 
 
 def views_of(store):
@@ -102,6 +102,12 @@ def test_a_target_travels_as_its_mean_and_the_share_known(tmp_path):
     ).T
     np.testing.assert_allclose(got[:, 1], share, atol=1e-6)
     np.testing.assert_allclose(got[share > 0, 0], total[share > 0] / share[share > 0], rtol=1e-5)
+    # Where no label arrives there is the training mean, for a training node without its own fold.
+    folds = folds_of(np.arange(NODES, dtype=np.uint64), 10)
+    assert share[:TRAINING].min() == share[TRAINING:].min() == 0
+    for node in np.flatnonzero(share == 0):
+        seen = (folds[:TRAINING] != folds[node]) | (node >= TRAINING)
+        assert got[node, 0] == pytest.approx(targets[:TRAINING][seen].mean(), rel=1e-6)
 
 
 def test_each_yes_or_no_column_travels_alone(tmp_path):
@@ -113,7 +119,10 @@ def test_each_yes_or_no_column_travels_alone(tmp_path):
 
 def test_a_block_that_overflows_is_cut_and_gives_the_same_bits(store, tmp_path):
     def made_in(room_bytes):
-        folder, work = Location.of(tmp_path / str(room_bytes)), LabelWork(contents, (*store.views,))
+        folder, work = (
+            Location.of(tmp_path / str(room_bytes)),
+            LabelOperator(contents, (*store.views,)),
+        )
         places = {view.stage: folder / view.fingerprint for view in contents.views.values()}
         other = Store(store.root, contents, places)
         plan = replace(work.plan(Machine(2**30, threads=1), 0), block_bytes=room_bytes)
