@@ -5,8 +5,11 @@ import io
 import json
 import lzma
 import pickle
+import sqlite3
 import tarfile
 import zipfile
+from contextlib import closing
+from datetime import datetime
 
 import fsspec
 import numpy as np
@@ -20,6 +23,8 @@ import torch
 
 from own_inputs import read
 from polyprep import InputError
+from polyprep.core.files import Location
+from polyprep.inputs.formats.tensors import torch_members
 
 X = np.array([[0.5, 0, 2], [0, -1.25, 3], [4, 0, 0], [0, 0, 8]], np.float32)
 EDGES = np.array([[0, 1, 3], [1, 2, 0]])
@@ -57,7 +62,51 @@ def in_one_cell(cell, separator=","):
     return f"id{separator}feat\n" + "".join(rows)
 
 
+FRAME = pd.DataFrame(X, columns=["a", "b", "c"]).rename_axis("id").reset_index()
+
+
+def zipped(contents):
+    def save(file):
+        with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+            archive.writestr("export/x", contents)
+            archive.writestr("__MACOSX/export/._x", "")
+
+    return saved(save)
+
+
+def arrow_stream(file):
+    with pa.ipc.new_stream(file, pa.table(FRAME).schema) as writer:
+        writer.write_table(pa.table(FRAME), max_chunksize=3)
+
+
+def database(**frames):
+    with closing(sqlite3.connect(":memory:")) as connection:
+        for name, frame in frames.items():
+            frame.to_sql(name, connection)
+        return connection.serialize()
+
+
+def workbook(**sheets):
+    def save(file):
+        with pd.ExcelWriter(file, engine="openpyxl") as book:
+            for name, frame in sheets.items():
+                frame.to_excel(book, sheet_name=name, index=False, startrow=2, startcol=1)
+                book.sheets[name]["A1"] = "Exported on Monday" if len(frame) else None
+
+    return saved(save)
+
+
 FEATURE_FILES = {
+    "x.feather": lambda: saved(FRAME.to_feather),
+    "x.arrow": lambda: saved(arrow_stream),
+    "x.orc": lambda: saved(FRAME.to_orc),
+    "x.db": lambda: database(nodes=FRAME),
+    "x.xlsx": lambda: workbook(Nodes=FRAME, Empty=pd.DataFrame()),
+    "x.csv.zip": lambda: zipped(FRAME.to_csv(index=False)),
+    "parquet.zip": lambda: zipped(FRAME.to_parquet()),
+    "word2vec.emb": lambda: "4 3\n" + FRAME.to_csv(sep=" ", index=False, header=False),
+    "short_header.csv": lambda: "id,emb\n" + FRAME.to_csv(index=False, header=False),
+    "numpy.pt": lambda: torch_file({"x": X}),
     "sparse.mtx": lambda: saved(scipy.io.mmwrite, scipy.sparse.coo_array(X)),
     "dense.mtx.gz": lambda: gzip.compress(saved(scipy.io.mmwrite, X)),
     "x.mat": lambda: saved(scipy.io.savemat, {"anything": X}),
@@ -162,6 +211,85 @@ def test_member_of_a_file_is_chosen_by_name(write):
         read(edges=EDGES, features=f"{file}:z")
 
 
+@pytest.mark.parametrize(("name", "save"), [("shop.xlsx", workbook), ("shop.sqlite", database)])
+def test_sheet_or_table_is_chosen_by_name(write, name, save):
+    days = [datetime(2024, 1, day, 9) for day in (1, 2, 3)]
+    edges = pd.DataFrame({"src": EDGES[0], "dst": EDGES[1], "at": days})
+    file = write(name, save(**{"Paid to": edges, "nodes": FRAME}))
+    with pytest.raises(InputError, match=f"'Paid to', 'nodes'. Choose one, as in {name}:Paid to"):
+        read(edges=file)
+    cut = {"time_column": "at", "until": "2024-01-03"}
+    graph = read(edges=f"{file}:Paid to", features=f"{file}:NODES", **cut)
+    assert (graph.edges, graph.features) == (PAIRS[:2], X.tolist())
+
+
+def test_tensor_is_streamed_from_its_place_in_the_file(write):
+    tensors = {"other": torch.ones(9), "x": torch.tensor(np.vstack([2 * X, X]))[4:]}
+    file = Location.of(write("x.pt", torch_file(tensors)))
+    member = torch_members(file, "x.pt")["x"]
+    assert (member.extent.location, member.read().tolist()) == (file, X.tolist())
+
+
+@pytest.mark.parametrize("name", ["g.npz", "g.pt"])
+def test_arrays_beside_the_edges_give_times_types_and_weights(write, name):
+    arrays = {"edge_index": EDGES, "x": X, "edge_timestamp": [5, 9, 1], "edge_type": [0, 0, 1]}
+    arrays |= {"edge_weight": [0.5, 1, 2]}
+    tensors = {key: torch.tensor(values) for key, values in arrays.items()}
+    file = write(
+        name, torch_file(tensors) if name == "g.pt" else saved(np.savez_compressed, **arrays)
+    )
+    early = read(edges=file, time_column="edge_timestamp", until=6)
+    assert (early.edges, early.weights, early.features) == ([(0, 1), (3, 0)], [0.5, 2], X.tolist())
+    assert list(read(edges=file, edge_type_column="edge_type").relations.values()) == [
+        PAIRS[:2],
+        PAIRS[2:],
+    ]
+
+
+@pytest.mark.parametrize("as_saved", [lambda data: data, lambda data: data.to_dict()])
+def test_hetero_data_in_a_file(write, as_saved):
+    from torch_geometric.data import HeteroData
+
+    data = HeteroData(user={"x": torch.tensor(X), "y": torch.tensor(LABELS)}, item={"num_nodes": 3})
+    data["user", "buys", "item"].edge_index = torch.tensor(EDGES)
+    graph = read(edges=write("g.pt", torch_file(as_saved(data))))
+    assert (graph.relations, graph.features, graph.labels) == ({"buys": PAIRS}, X.tolist(), LABELS)
+
+
+def test_labels_of_temporal_data_s_events_do_not_make_nodes():
+    from torch_geometric.data import TemporalData
+
+    src, dst = torch.tensor(EDGES).repeat(1, 3)
+    events = TemporalData(src, dst, torch.arange(9), torch.ones(9, 2), y=torch.arange(9) % 2)
+    graph = read(edges=events, time_column="t", until=3)
+    assert (graph.ids, graph.edges, graph.labels) == ([0, 1, 2, 3], PAIRS, None)
+    assert "labels its events" in graph.warnings
+
+
+def test_spark_s_far_date_and_impala_s_bytes(write):
+    days = pa.array([datetime(2024, 1, 1), datetime(9999, 12, 31)], pa.timestamp("us"))
+    table = pa.table({"src": [b"a", b"b"], "dst": ["é".encode(), b"a"], "at": days})
+    options = {"use_deprecated_int96_timestamps": True, "store_schema": False}
+    file = write("e.parquet", saved(lambda file: pq.write_table(table, file, **options)))
+    assert read(edges=file, time_column="at", until="2024-07-01").edges == [("a", "é")]
+
+
+def test_arrow_stream_is_read_once_with_polars_types():
+    words = pa.array(["FR", "DE"], pa.string_view())
+    country = pa.DictionaryArray.from_arrays(pa.array([0, 1, None, 0], pa.uint32()), words)
+    tags = pa.array([["a"], None, ["a", "b"], []], pa.large_list(pa.string_view()))
+    table = pa.table({"id": range(4), "country": country, "tags": tags, "label": LABELS})
+
+    class Stream:
+        __arrow_c_stream__ = table.to_reader().__arrow_c_stream__
+
+    nodes = Stream()
+    options = {"categorical": "country", "text": "tags", "text_channels": 1}
+    graph = read(edges=EDGES, features=nodes, labels=nodes, **options)
+    assert graph.features == [[0, 0, 1, 1], [0, 1, 0, 0], [1, 0, 0, 1], [0, 0, 1, 0]]
+    assert graph.labels == LABELS
+
+
 def test_torch_file_s_code_never_runs(write, tmp_path):
     class Opens:
         def __reduce__(self):
@@ -196,6 +324,7 @@ def tar_file(file):
 def zip_file(file):
     with zipfile.ZipFile(file, "w") as archive:
         archive.writestr("e.csv", "0,1\n")
+        archive.writestr("n.csv", "0,1\n")
 
 
 @pytest.mark.parametrize(
@@ -290,3 +419,15 @@ def test_delta_table_gives_only_its_current_files(parts, write):
     commit(2, {"add": {"path": "part%201.parquet", "deletionVector": {"cardinality": 1}}})
     with pytest.raises(InputError, match="deletion vectors"):
         read(edges=parts, features=X)
+
+
+@pytest.mark.parametrize("path", ["t/day=1", "t/day=1/*.parquet", "t", "."])
+def test_delta_log_is_followed_from_a_partition_or_from_above(write, tmp_path, path):
+    for name, (source, target) in zip(("old", "new"), PAIRS, strict=False):
+        file = write(f"t/day=1/{name}.parquet", "")
+        pq.write_table(pa.table({"src": [source], "dst": [target]}), file)
+    write(f"t/_delta_log/{0:020}.json", json_lines([{"add": {"path": "day=1/new.parquet"}}]))
+    assert read(edges=tmp_path / path, features=X).edges == [PAIRS[1]]
+    (tmp_path / "t/.hoodie").mkdir()
+    with pytest.raises(InputError, match="Hudi"):
+        read(edges=tmp_path / path, features=X)

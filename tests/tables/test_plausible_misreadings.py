@@ -190,7 +190,7 @@ def test_categories_and_edge_types_that_look_alike_get_a_warning(other):
 @pytest.mark.parametrize(
     ("rows", "warning"),
     [
-        ("ann,bo\nNULL,bo", "'NULL' .* a missing id"),
+        ("ann,bo\nNone,bo", "'None' .* a missing id"),
         ("11,12\n1.23457E+11,12", "rounded"),
         ("11,12\n-,12", "'-' .* plain whole numbers"),
         ('11,12\n"1,001","1,002"', "'1,001' .* plain whole numbers"),

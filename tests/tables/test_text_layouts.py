@@ -180,13 +180,19 @@ def test_header_flag_settles_a_header_of_numbers(write):
     assert read(**files, header="yes").edges == [(1, 2)]
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16-le"])
 def test_other_encodings_need_the_flag(write, encoding):
     edges = write("e.csv", "source,target\nZoë,b\n".encode(encoding))
     nodes = write("n.csv", "id,x\nZoë,1\nb,2\n".encode(encoding))
     with pytest.raises(InputError, match=r"not utf-8 text.*--encoding"):
         read(edges=edges, features=nodes)
     assert read(edges=edges, features=nodes, encoding=encoding).edges == [("Zoë", "b")]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le", "utf-8"])
+def test_a_byte_order_mark_gives_the_encoding(write, encoding):
+    edges = write("e.txt", "\ufeffsource\ttarget\r\nZoë\tb\r\n".encode(encoding))
+    assert read(edges=edges).edges == read(edges=edges, encoding="cp1252").edges == [("Zoë", "b")]
 
 
 def test_comma_that_may_mark_thousands_is_not_guessed(write):
@@ -235,7 +241,7 @@ def test_line_numbers_stay_right_across_blocks(write):
     [
         ("e.csv.gz", gzip.compress(b"10,3\n" * 1000)[:-12], "Cannot read .*e.csv.gz"),
         ("e.parquet", b"PAR1 cut short", "Cannot read .* as Parquet"),
-        ("e.xlsx", b"PK\3\4", "Save it as CSV"),
+        ("e.xlsx", b"PK\3\4", "Cannot read .* as a workbook"),
         ("e.csv", b"10,3\n" * 1_000_000 + b"\xff,3\n", "--encoding"),
     ],
     ids=range(4),

@@ -165,6 +165,10 @@ class Location:
         with atomically(Path(self.url), durable) as partial, partial.open("wb") as file:
             file.writelines(parts)
 
+    def flush(self) -> None:
+        """Make a local file that was written with `durable=False` survive a power cut."""
+        _flush(Path(self.url), os.O_RDWR)
+
     def remove(self) -> None:
         """Delete this file or folder, if it exists."""
         with contextlib.suppress(FileNotFoundError):
@@ -193,7 +197,7 @@ def atomically(path: Path, durable: bool = True) -> Iterator[Path]:
         Location(str(partial)).remove()
         raise
     if durable:
-        _flush_folder(path.parent)
+        flush_folder(path.parent)
 
 
 def remove_partials(path: Path) -> None:
@@ -224,10 +228,10 @@ def _make_folder(folder: Path, durable: bool) -> None:
         _make_folder(folder.parent, durable)
         folder.mkdir(exist_ok=True)
         if durable:
-            _flush_folder(folder.parent)
+            flush_folder(folder.parent)
 
 
-def _flush_folder(folder: Path) -> None:
+def flush_folder(folder: Path) -> None:
     """A new name is durable only once the folder that lists it is."""
     if os.name == "posix":
         _flush(folder, os.O_RDONLY)

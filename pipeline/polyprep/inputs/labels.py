@@ -11,6 +11,11 @@ from polyprep.settings.names import Metric, Task
 # A node's role in one split, stored as int8.
 UNUSED, TRAIN, VALID, TEST = range(4)
 ROLES = {"train": TRAIN, "valid": VALID, "test": TEST}
+# How programs and people write yes and no, in lower case.
+TRUTHS = {
+    **dict.fromkeys(("true", "t", "yes", "y", "1"), True),
+    **dict.fromkeys(("false", "f", "no", "n", "0"), False),
+}
 
 
 @dataclass(frozen=True)
@@ -31,11 +36,12 @@ class LabelInfo:
 def positive_class(info: LabelInfo, zeros: int, ones: int) -> int:
     """Which of two classes is the positive one, given how many nodes have each.
 
-    It is the larger number, or true. Other words have no natural order, so it is the rarer one.
+    It is the larger number, or the word for yes. Of other words, it is the rarer one.
     """
-    are_words = isinstance(info.classes[0], str)
-    are_words &= [str(name).lower() for name in info.classes] not in (["false", "true"], ["0", "1"])
-    return int(not are_words or ones <= zeros)
+    truths = [TRUTHS.get(str(name).lower()) for name in info.classes]
+    if set(truths) == {False, True}:
+        return truths.index(True)
+    return int(not isinstance(info.classes[0], str) or ones <= zeros)
 
 
 def is_labeled(labels: NDArray[np.floating[Any]]) -> NDArray[np.bool_]:

@@ -2,7 +2,6 @@
 
 import pickle
 from collections import OrderedDict, defaultdict
-from collections.abc import Mapping
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -39,27 +38,15 @@ _CONTAINERS: dict[str, Any] = {
 
 
 class _Unpickler(pickle.Unpickler):
-    allowed: Mapping[str, Any]
-
     def find_class(self, module: str, name: str) -> Any:
-        if f"{module}.{name}" not in self.allowed:
+        if f"{module}.{name}" not in _CONTAINERS:
             raise pickle.UnpicklingError(f"it would run {module}.{name}, which is not allowed")
-        return self.allowed[f"{module}.{name}"]
-
-    def persistent_load(self, pid: Any) -> Any:
-        return pid
+        return _CONTAINERS[f"{module}.{name}"]
 
 
-def load_pickle(
-    file: BinaryIO,
-    name: object,
-    stand_ins: Mapping[str, Any] | None = None,
-    way_out: str = "Download it again.",
-) -> Any:
-    """The next pickle in `file`, which may name only plain containers and `stand_ins`."""
-    unpickler = _Unpickler(file, encoding="latin1")
-    unpickler.allowed = {**_CONTAINERS, **(stand_ins or {})}
+def load_pickle(file: BinaryIO, name: object) -> Any:
+    """The next pickle in `file`, which may name only plain containers."""
     try:
-        return unpickler.load()
+        return _Unpickler(file, encoding="latin1").load()
     except (pickle.UnpicklingError, EOFError, TypeError, ValueError, AttributeError) as error:
-        raise InputError(f"Cannot read {name}: {error}. {way_out}") from error
+        raise InputError(f"Cannot read {name}: {error}. Download it again.") from error

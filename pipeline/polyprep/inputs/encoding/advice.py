@@ -17,6 +17,7 @@ from polyprep.inputs.description import Description
 from polyprep.inputs.encoding.encoder import CellEncoder, Encoder
 from polyprep.inputs.encoding.parsing import CORRECT_IT, FILL_IT, NO_VALUES
 from polyprep.inputs.streams import LONE_TYPE
+from polyprep.inputs.tables.lists import as_lists
 from polyprep.inputs.tables.numbers import are_numbers, read_numbers
 from polyprep.inputs.tables.table import Cells
 from polyprep.inputs.tables.times import look_like_times
@@ -116,7 +117,9 @@ def _faults(
             )
         except InputError as error:
             if isinstance(encoder, CellEncoder):
-                return [ColumnFault(str(error), {})]
+                remedy = {"missing_values": ["0000-00-00"]} if "zero date" in str(error) else {}
+                remedy |= {"missing": ["indicator"]} if remedy and needs_values else {}
+                return [ColumnFault(str(error), remedy)]
             return [_not_numbers(cells, pieces, needs_values, hint)]
         for row, _ in np.argwhere(np.isinf(values))[:1]:
             return [ColumnFault(str(cells.error(row, f"a value is infinite. {CORRECT_IT}")), {})]
@@ -158,8 +161,8 @@ def _likely_kind(cells: Cells) -> _Advice:
     if look_like_times(cells):
         return _Advice("dates", f"Encode the dates with --dates, {_OR_EXCLUDE}")
     text = cells.values.drop_null()
-    if "string" in str(getattr(text.type, "value_type", "")):
-        return as_words
+    if (lists := as_lists(cells)) is not None and not _are_vectors(lists):
+        return _Advice("text", f"If they are tags, encode them with --text, {_OR_EXCLUDE}")
     if not pa.types.is_string(text.type):
         return _Advice("exclude_columns", "Leave it out with --exclude-columns.")
     others = text.filter(~are_numbers(text))
@@ -185,6 +188,15 @@ def _likely_kind(cells: Cells) -> _Advice:
         rare = "Its values hardly repeat, so leave it out with --exclude-columns, or use --text."
         return _Advice("exclude_columns", rare)
     return _Advice("categorical", f"Encode the categories with --categorical, {_OR_EXCLUDE}")
+
+
+def _are_vectors(lists: pa.Array) -> bool:
+    """As against tags, which are words, or whole numbers in lists of many lengths."""
+    items = lists.flatten()[:_SAMPLE_VALUES]
+    if pa.types.is_string(items.type) and 2 * are_numbers(items).sum() <= len(items):
+        return False
+    is_even = len(pc.unique(pc.list_value_length(lists).drop_null())) <= 1
+    return is_even or not all(str(item).isdecimal() for item in items.to_pylist())
 
 
 def _flag_name(cells: Cells) -> str:

@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 
 from polyprep.core.sizes import counted
 from polyprep.inputs.encoding.encoder import CellEncoder, Matrix, stable_hash
+from polyprep.inputs.labels import TRUTHS
+from polyprep.inputs.tables.lines import BLANKS
 from polyprep.inputs.tables.table import Cells, natural_order, shorten
 
 _COUNTED_VALUES = 2**17  # Past twice this many distinct values, the rarest are forgotten.
@@ -42,11 +44,25 @@ class CategoryEncoder(CellEncoder):
             raise cells.error(0, "a category is one value. For lists of words, use --text.")
         encoded = cells.values.dictionary_encode(null_encoding="encode")
         values, indices = list(map(_spelling, encoded.dictionary.to_pylist())), encoded.indices
+        values = values if self._is_new else self._as_in_training(values)
         for value, count in zip(values, np.bincount(indices).tolist(), strict=True):
             self._counts[value] += count
         if len(self._counts) > 2 * _COUNTED_VALUES:
             self._counts = Counter(dict(self._counts.most_common(_COUNTED_VALUES)))
         return np.array(list(map(stable_hash, values)), np.float64)[indices.to_numpy(), None]
+
+    def _as_in_training(self, values: list[str]) -> list[str]:
+        """A value that is new only in its spelling is the old one: 1 for True, or fr for FR."""
+        known = set(self.values)
+        are_truths = all(value.lower() in TRUTHS for value in known - {""})
+
+        def meaning(value: str) -> object:
+            # With shared channels, `fr` may be a rare value that training hashed.
+            folded = "" if value in BLANKS else value if self.shared else value.casefold()
+            return TRUTHS.get(value.lower(), folded) if are_truths else folded
+
+        meanings = {meaning(value): value for value in self.values}
+        return [v if v in known else meanings.get(meaning(v), v) for v in values]
 
     def fit(self, means: Matrix) -> None:
         # Ties go by spelling, so that the order of the rows does not matter.

@@ -5,6 +5,7 @@ file, and one of tables a class in `tables/opening.py`.
 """
 
 import re
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from polyprep.core.errors import InputError
@@ -18,6 +19,13 @@ _RAW = (
     "If it holds raw floats, as np.memmap and tofile write them, give the features' width with "
     "--feature-width (and --feature-dtype), or pass an np.memmap from Python."
 )
+
+
+@dataclass(frozen=True)
+class NamedTable(Location):
+    """A file, with the name of its sheet, table or array of edges, as in `shop.db:orders`."""
+
+    table: str
 
 
 class Format(NamedTuple):
@@ -40,11 +48,20 @@ PARQUET = Format("a Parquet file", rb"PAR1\x15", ("parquet", "pq"))
 JSON_LINES = Format(
     "a JSON file", rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"', ("json", "jsonl", "ndjson")
 )
+ARROW = Format("an Arrow or Feather file", rb"ARROW1\0|FEA1\0", ("feather", "arrow", "arrows"))
+ORC = Format("an ORC file", None, ("orc",))
+SQLITE = Format("an SQLite database", rb"SQLite format 3\0")
+WORKBOOK = Format(
+    "a workbook",
+    rb"\xd0\xcf\x11\xe0|PK\x03\x04.{26}(\[Content_Types]|docProps/|xl/|_rels/|mimetype)",
+    ("xlsx", "xlsm", "xlsb", "ods"),
+)
 TEXT = Format("a text file", None)
 BINARY = Format("a binary file of no known format", None, (), _RAW)
 HEADERLESS = Format("not an npy file, since it has no header", None, ("npy",), _RAW)
 _FORMATS = (
-    *(NPY, NPZ, TORCH, MATLAB, MATRIX_MARKET, PARQUET, JSON_LINES, HEADERLESS),
+    *(NPY, NPZ, TORCH, MATLAB, MATRIX_MARKET, PARQUET, JSON_LINES),
+    *(ARROW, ORC, SQLITE, WORKBOOK, HEADERLESS),
     Format(
         "a Git LFS pointer, and not the file that it stands for",
         rb"version https://git-lfs",
@@ -52,7 +69,6 @@ _FORMATS = (
     ),
     Format("a web page", rb"(?i)\s*<(!doctype html|html)", way_out="Download the raw file."),
     Format("a MATLAB 7.3 file", rb"MATLAB 7\.3", way_out="Save it again with the option -v7."),
-    Format("a spreadsheet", rb"\xd0\xcf\x11\xe0", ("xlsx", "xls", "xlsm", "ods"), _SAVE),
     Format("a tar archive", rb".{257}ustar", ("tar", "tgz"), _UNPACK),
     Format("a 7z or rar archive", rb"7z\xbc\xaf|Rar!\x1a", ("7z", "rar"), _UNPACK),
     Format(
@@ -62,10 +78,7 @@ _FORMATS = (
         _SAVE,
     ),
     Format("an HDF5 file", rb"\x89HDF", ("h5", "hdf5", "h5ad"), _SAVE),
-    Format("an Arrow or Feather file", rb"ARROW1\0|FEA1\0", ("feather", "arrow"), _SAVE),
-    Format("an ORC file", None, ("orc",), _SAVE),
     Format("an Avro file", rb"Obj\x01", ("avro",), _SAVE),
-    Format("an SQLite database", rb"SQLite format 3\0", (), _SAVE),
     Format("a safetensors file", rb'.{4}\0{4}\{"', ("safetensors",), _SAVE),
     Format("an R data file", rb"RDX\d\n|X\n\0\0", ("rds", "rda", "rdata"), _SAVE),
     Format("a DGL graph file", rb"\x3f\xa1\xb4\x96\xf0\x4f\x2e\xdd", ("dgl",), _SAVE),
@@ -85,8 +98,8 @@ _FORMATS = (
     Format("a TOML file", None, ("toml",), "If it describes a graph, give it with --graph."),
     Format("an adjacency list", None, ("adjlist",), "Save it with one edge on each line."),
 )
-_ZIP = Format("a zip archive", None, (), _UNPACK)  # unless its suffix names a kind of zip
-_STREAMED = (TEXT, JSON_LINES, MATRIX_MARKET)  # The others need to seek.
+_ZIP = Format("a zip archive that is damaged, or holds several files", None, (), _UNPACK)
+_READ_IN_PLACE = (NPY, NPZ, TORCH, MATLAB, BINARY)
 
 
 def find_format(file: Location, name: str, is_raw: bool = False) -> Format:
@@ -103,7 +116,7 @@ def find_format(file: Location, name: str, is_raw: bool = False) -> Format:
         found = BINARY
     elif found.way_out:
         raise InputError(f"{name} is {found.name}. {found.way_out}")
-    if found not in _STREAMED and codec_of(file.read(0, 8)):
+    if found in _READ_IN_PLACE and codec_of(file):
         raise InputError(f"{name} is {found.name}, compressed. Unpack it.")
     return found
 

@@ -29,6 +29,18 @@ def keys_for(part: str, members: Members) -> list[str]:
     return [key for key in members if key.lower() in PART_NAMES.get(part, ())]
 
 
+def per_edge(members: Members, edges: Member) -> list[str]:
+    """The members that have a value or a row for each edge, and play no part of a node."""
+    count = edges.shape[-1] if edges.shape[0] == 2 else edges.shape[0]
+    taken = {key for part in ("features", "labels", "splits") for key in keys_for(part, members)}
+    return [
+        key
+        for key, member in members.items()
+        if member is not edges and key not in taken and not is_sparse(member)
+        if member.shape[0] == count and len(member.shape) <= 2
+    ]
+
+
 def held_parts(members: Members, file_name: str) -> list[str]:
     """The parts, beside the edges, that a whole graph's file holds."""
     found = [part for part in ("features", "labels", "weights") if keys_for(part, members)]

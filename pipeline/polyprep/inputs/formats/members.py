@@ -4,8 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
+from polyprep.core.errors import InputError
 from polyprep.core.limits import check_limits
 from polyprep.inputs.arrays.npy import BinaryArray
+from polyprep.inputs.arrays.staging import stage
 from polyprep.inputs.memory_budget import require_memory
 from polyprep.inputs.streams import Workspace
 
@@ -51,3 +56,14 @@ def load(member: Member, workspace: Workspace) -> Any:
         require_memory(3 * member.nbytes, f"The values of {member.name}", workspace)
         return member.read()
     return (member.whole if isinstance(member, SparseMember) else member).load(workspace)
+
+
+def streamed(member: Member | NDArray[Any], name: str, workspace: Workspace) -> BinaryArray:
+    """The array where workers can stream it: in its own file, or else in a copy."""
+    if isinstance(member, np.ndarray):
+        return stage(member, name, workspace)
+    if isinstance(member, BinaryArray):
+        return member
+    if is_sparse(member):
+        raise InputError(f"{name} is a sparse matrix. Save it as a dense array.")
+    return stage(load(member, workspace), name, workspace)

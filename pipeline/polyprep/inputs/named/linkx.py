@@ -1,6 +1,5 @@
 """The large non-homophilous graphs of LINKX (Lim et al. 2021)."""
 
-import zlib
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -10,12 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polyprep.core.files import Location
-from polyprep.inputs.arrays.extents import DamagedFileError, Extent
+from polyprep.inputs.arrays.extents import Extent
 from polyprep.inputs.arrays.labels import label_stream
 from polyprep.inputs.arrays.npy import read_header
 from polyprep.inputs.arrays.pickles import load_pickle
 from polyprep.inputs.arrays.streams import edge_stream, feature_stream
-from polyprep.inputs.formats.tensors import open_tensor
+from polyprep.inputs.formats.members import streamed
+from polyprep.inputs.formats.tensors import torch_members
 from polyprep.inputs.labels import ROLES
 from polyprep.inputs.named.dataset import GITHUB, Dataset, GraphSize, small_source
 from polyprep.inputs.named.number_csv import open_csv
@@ -90,8 +90,11 @@ def _numbers(column: Any) -> NDArray[Any]:
     return np.array(column)
 
 
-def _read_wiki(folder: RawFolder, _: Workspace) -> Source:
-    edges, features, labels = (open_tensor(folder / file.path) for file in folder.raw.files)
+def _read_wiki(folder: RawFolder, workspace: Workspace) -> Source:
+    files = (folder / file.path for file in folder.raw.files)
+    edges, features, labels = (
+        streamed(torch_members(file, str(file))[""], str(file), workspace) for file in files
+    )
     return Source.plain(
         nodes=features.shape[0],
         edges=edge_stream(edges),
@@ -101,14 +104,10 @@ def _read_wiki(folder: RawFolder, _: Workspace) -> Source:
 
 
 def _load_mat(folder: RawFolder) -> dict[str, Any]:
-    from scipy.io import loadmat, matlab
+    from polyprep.inputs.formats.scipy_files import load_matlab
 
     location = folder / folder.raw.files[0].path
-    with location.open() as file:
-        try:
-            return dict(loadmat(file))
-        except (OSError, TypeError, NotImplementedError, zlib.error, matlab.MatReadError) as error:
-            raise DamagedFileError(location, error) from error
+    return load_matlab(location, str(location))
 
 
 def _read_splits(folder: RawFolder) -> list[Split]:

@@ -1,15 +1,13 @@
 """A folder of parts, as Spark, Hive and Dask write a table."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from urllib.parse import unquote
 
-import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from polyprep.core.errors import InputError
 from polyprep.core.files import Location
@@ -19,7 +17,7 @@ from polyprep.inputs.formats.compression import split_name
 from polyprep.inputs.tables.columns import key
 from polyprep.inputs.tables.json_lines import JsonTable
 from polyprep.inputs.tables.part_files import part_files
-from polyprep.inputs.tables.table import EmptyFileError, Table
+from polyprep.inputs.tables.table import Batches, EmptyFileError, Table
 
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _PARTITION_TYPES = {
@@ -90,7 +88,7 @@ class FolderTable(Table):
     def place(self, row: int) -> str:
         return self._parts[row >> 40].place(row % 2**40)
 
-    def read(self, columns: Sequence[int]) -> Iterator[tuple[NDArray[np.int64], list[pa.Array]]]:
+    def read(self, columns: Sequence[int]) -> Batches:
         for number, part in enumerate(self._parts):
             places = [self._places[number][column] for column in columns]
             in_part = [column for column in places if column < len(part.columns)] or [0]

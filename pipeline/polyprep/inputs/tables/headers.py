@@ -121,12 +121,18 @@ def counts_columns(top: list[str]) -> bool:
     return len(top) > 1 and names == [str(number) for number in range(len(names))]
 
 
+def counts_vectors(top: list[str], width: int) -> bool:
+    """Whether the row is word2vec's first line: the number of vectors, and their length."""
+    return width > 2 and len(top) == 2 and top[0].isdecimal() and top[1] == str(width - 1)
+
+
 def may_count_columns(top: list[str], below: Rows) -> bool:
     """Whether a row that was taken as data may be pandas' header. `0,1` is a common first edge."""
     cells = [cell for row in below for cell in row]
     if top == ["0"]:
         return bool(cells) and not any(map(str.isdecimal, cells))
-    stands_apart = len(below) > 3 and not any(re.fullmatch(r"\d", cell) for cell in cells)
+    # After a real edge 0,1, a list goes on from one of those nodes, or comes back to one.
+    stands_apart = len(below) > 2 and {"0", "1"}.isdisjoint(cells)
     return counts_columns(top) and (len(top) > 2 or stands_apart)
 
 
@@ -142,6 +148,9 @@ def column_names(header: Line | None, data: Rows, width: int) -> tuple[str, ...]
     names = header.cells if header else []
     if header and len(names) == width - 1 and any(row[-1] for row in data):
         names = ["", *names]  # R names every column but the first.
+    if header:  # A column with values and no cell in the header goes by its number.
+        beyond = range(len(names), width)
+        names = names + [str(at + 1) * any(any(row[at : at + 1]) for row in data) for at in beyond]
     names = (names + [""] * width)[:width]
     while len(names) > 1 and not names[-1] and not any(any(row[len(names) - 1 :]) for row in data):
         names.pop()
@@ -162,6 +171,11 @@ def _cannot_be_data(top: list[str], below: Rows, is_node: IsNode) -> bool:
     is_no_id = not is_node("0") and is_node(below[0][0])
     are_flags = len(below) > 3 and all(cell in ("0", "1") for row in below for cell in row)
     is_wide = len(top) > 2
+    if not is_wide and len(below) > 3 and all(cell.isdecimal() for row in below for cell in row):
+        # An edge list starts with 0,1 if it is sorted, or numbers its nodes as they appear.
+        sources, targets = ([int(cell) for cell in column] for column in zip(*below, strict=True))
+        is_sorted = sources == sorted(sources) or targets == sorted(targets)
+        is_no_id |= not is_sorted and min(sources[0], targets[0]) > 3
     return lacks_integers[0] or is_no_id or (is_wide and (all(lacks_integers[1:]) or are_flags))
 
 

@@ -10,13 +10,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
-from numpy.typing import NDArray
 
 from polyprep.core.errors import InputError
 from polyprep.core.files import Location
 from polyprep.inputs.formats.compression import open_plain
 from polyprep.inputs.tables.lists import is_spark_vector
-from polyprep.inputs.tables.table import EmptyFileError, Table, shorten
+from polyprep.inputs.tables.table import Batches, EmptyFileError, Table, shorten
 from polyprep.inputs.tables.typed import columns_of_rows
 
 _BLOCK_BYTES = 4 * 2**20
@@ -40,7 +39,7 @@ class JsonTable(Table):
                 raise EmptyFileError(f"{name} is empty.")
         self.columns = tuple(first)
 
-    def read(self, columns: Sequence[int]) -> Iterator[tuple[NDArray[np.int64], list[pa.Array]]]:
+    def read(self, columns: Sequence[int]) -> Batches:
         first = 1
         for block in self._blocks():
             blank = pa.nulls(max(map(len, block.values()), default=0), pa.string())

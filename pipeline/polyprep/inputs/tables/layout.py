@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from polyprep.core.errors import InputError
 from polyprep.core.sizes import counted
@@ -37,7 +37,9 @@ class TextLayout:
     decimal: str  # as in Table
     padded_quotes: bool  # `a, "b"`: the CSV reader leaves these quotes in the value
     id_marks: tuple[str, ...]  # `#` and the like, where a row that starts so is no comment
-    prose: tuple[int, ...]  # the columns of free text, if their quotes may be no CSV quotes
+    prose: tuple[
+        int, ...
+    ]  # the columns in which a stray quote could hide rows: not those of numbers
     notes: tuple[str, ...]
     warnings: tuple[str, ...]
 
@@ -50,6 +52,8 @@ def find_layout(
     if not (lines := split_lines(texts, separator)):
         raise EmptyFileError(f"{name} is empty.")
     width = usual_width(lines)[0]
+    if headers.counts_vectors(lines[0].cells, width) and len(lines) > 1:
+        text_format, lines = replace(text_format, header="no"), lines[1:]
     lines, id_marks = _with_marked_rows(lines, width, separator, is_node)
     header = named = headers.named_header(lines, width, known_names(text_format), is_node)
     # Between spaces, any comment may have as many words as a row has cells.
@@ -93,7 +97,7 @@ def find_layout(
         decimal=decimal.mark,
         padded_quotes=any(f'{separator} "' in text for text in texts),
         id_marks=id_marks,
-        prose=_prose_columns(data, width) if separator in ("\t", "|") else (),
+        prose=_prose_columns(data, width),
         notes=(*notes, *decimal.notes),
         warnings=(*warnings, *decimal.warnings),
     )
@@ -126,6 +130,14 @@ def _separator(name: str, texts: list[str], text_format: TextFormat, is_node: Is
 
     best = max(_SEPARATORS, key=share)
     mixes_spaces = best == "\t" and any("\t" not in text and is_row(text) for text in data)
+    # A first column holds ids, so `1 2 1<tab>9` has four cells.
+    starts = [text.partition("\t")[0] for text in data]
+    if (
+        best == "\t"
+        and share(best)
+        and all(" " in s and is_row(s) and not is_node(s) for s in starts)
+    ):
+        return space
     if share(best) > 0.5 and not (mixes_spaces and share(space) > share(best)):
         return best
     if any(" " in text and is_node(text) for text in data):  # a list of ids that have spaces
@@ -164,9 +176,10 @@ def _with_marked_rows(
 
 
 def _prose_columns(data: list[list[str]], width: int) -> tuple[int, ...]:
-    """Among all but the last."""
-    cells = ((at, cell) for row in data for at, cell in enumerate(row[: width - 1]))
-    return tuple(sorted({at for at, cell in cells if " " in cell and not cell[0].isdigit()}))
+    columns = [[row[at] for row in data if at < len(row) and row[at]] for at in range(width)]
+    return tuple(
+        at for at, cells in enumerate(columns) if not (cells and all(map(is_number, cells[:20])))
+    )
 
 
 def _about_skipped(

@@ -6,6 +6,8 @@ from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
+from polyprep.inputs.tables.table import DATABASE_NULL
+
 # Stands for any run of spaces and tabs, as in SNAP's files. No text holds this character, so as a
 # separator it makes Arrow's reader hand over whole lines.
 WHITESPACE = "\x1f"
@@ -14,6 +16,7 @@ _COMMENT = re.compile(r"\s*[#%]")
 # psql draws a rule under the header, and counts the rows below the table.
 _RULE = re.compile(r"-{3,}(\+-+)*")
 FOOTER = r"^\(\d+ rows?\)$"
+BLANKS = "", DATABASE_NULL, "NULL", "[NULL]", "(null)", "<null>"  # as databases' tools export one
 
 IsNode = Callable[[str], bool]
 

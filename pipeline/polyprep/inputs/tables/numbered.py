@@ -1,10 +1,9 @@
 """A feature, label or split table with no id column: row i is node i, as in an array."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from polyprep.core.errors import InputError
 from polyprep.core.events import quiet
@@ -12,7 +11,7 @@ from polyprep.core.sizes import counted
 from polyprep.inputs.description import Description
 from polyprep.inputs.tables import columns
 from polyprep.inputs.tables.numbers import read_numbers
-from polyprep.inputs.tables.table import Table, is_filled
+from polyprep.inputs.tables.table import Batches, Table, is_filled
 from polyprep.inputs.tables.wrapped import WrappedTable
 from polyprep.settings.inputs import listed
 
@@ -41,7 +40,7 @@ class NumberedTable(WrappedTable):
     def row_count(self) -> int | None:
         return self.inner.row_count()
 
-    def read(self, columns: Sequence[int]) -> Iterator[tuple[NDArray[np.int64], list[pa.Array]]]:
+    def read(self, columns: Sequence[int]) -> Batches:
         width, count, needed = len(self.inner.columns), 0, 0
         for rows, arrays in self.inner.read(range(width)):
             # An empty line is a node only where it is the way to write a blank: in one column.

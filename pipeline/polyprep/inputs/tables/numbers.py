@@ -12,14 +12,15 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from polyprep.core.errors import InputError
+from polyprep.inputs.labels import TRUTHS
+from polyprep.inputs.tables.lines import BLANKS
 from polyprep.inputs.tables.lists import as_lists
 from polyprep.inputs.tables.table import Cells, is_filled
 
 # How R, pandas, databases and spreadsheets write a missing number, in lower case.
-MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n")
+MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "none", *map(str.lower, BLANKS[1:]))
 _WORDS = {
-    **dict.fromkeys(("true", "t", "yes", "y"), "1"),
-    **dict.fromkeys(("false", "f", "no", "n"), "0"),
+    **{word: str(int(truth)) for word, truth in TRUTHS.items()},
     **dict.fromkeys(MISSING, "nan"),
 }
 _NUMBER = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity|nan)$"
@@ -49,7 +50,7 @@ def read_numbers(cells: Cells, way_out: str, is_list: bool = False) -> NDArray[n
     lengths = pc.list_value_length(values).drop_null().to_numpy()
     for at in np.flatnonzero(lengths != lengths[:1])[:1]:
         problem = f"this list has {lengths[at]:,} values, and earlier ones have {lengths[0]:,}."
-        raise cells.error(filled[at], problem)
+        raise cells.error(filled[at], f"{problem} {way_out}")
     length = int(lengths.max(initial=0))
     flat = _numbers(values.flatten(), cells, np.repeat(filled, length), way_out)
     matrix = np.full((len(values), length), np.nan, flat.dtype)

@@ -1,5 +1,6 @@
 """Opens a file, a folder or a Python object as a table."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -11,12 +12,24 @@ from polyprep.core.errors import InputError
 from polyprep.core.files import Location
 from polyprep.inputs.description import TextFormat
 from polyprep.inputs.formats import catalog, wildcards
+from polyprep.inputs.formats.opening import open_members
+from polyprep.inputs.tables.columnar import FeatherTable, OrcTable, ParquetTable
+from polyprep.inputs.tables.edge_arrays import EdgeArrayTable
 from polyprep.inputs.tables.folder import FolderTable
 from polyprep.inputs.tables.json_lines import JsonTable
 from polyprep.inputs.tables.lines import IsNode
+from polyprep.inputs.tables.sheets import SheetTable, SqliteTable
 from polyprep.inputs.tables.table import Table
 from polyprep.inputs.tables.text import TextTable
-from polyprep.inputs.tables.typed import ArrowTable, ParquetTable
+from polyprep.inputs.tables.typed import ArrowTable
+
+_TABLES: dict[catalog.Format, Callable[[Location, str], Table]] = {
+    catalog.PARQUET: ParquetTable,
+    catalog.ARROW: FeatherTable,
+    catalog.ORC: OrcTable,
+    catalog.SQLITE: SqliteTable,
+    catalog.JSON_LINES: JsonTable,
+}
 
 
 def open_table(
@@ -26,6 +39,8 @@ def open_table(
     table: Table
     if not isinstance(data, Location):
         table = object_table(data, name)
+    elif isinstance(data, catalog.NamedTable) and (members := open_members(data, name, None)):
+        table = EdgeArrayTable(members, data.table, name)
     elif data.is_folder() or wildcards.is_pattern(data):
         table = FolderTable(data, name, text_format, partial(_open_file, is_node=is_node))
     else:
@@ -36,10 +51,10 @@ def open_table(
 
 def _open_file(file: Location, name: str, text_format: TextFormat, is_node: IsNode) -> Table:
     found = catalog.find_format(file, name)
-    if found is catalog.PARQUET:
-        return ParquetTable(file, name)
-    if found is catalog.JSON_LINES:
-        return JsonTable(file, name)
+    if found in _TABLES:
+        return _TABLES[found](file, name)
+    if found is catalog.WORKBOOK:
+        return SheetTable(file, name, text_format, is_node)
     if found is not catalog.TEXT:
         raise InputError(
             f"{name} is {found.name}. Only tables can be parts of a folder or a wildcard: name "

@@ -24,13 +24,23 @@ def part_files(source: Location, name: str) -> tuple[Location, list[str]]:
         for path in paths
         for part in (_files(folder / path, f"{path}/") if path else _files(folder, ""))
     ]
-    if (folder / ".hoodie").is_folder() or any(p.endswith(".metadata.json") for p in found):
-        raise InputError(f"{name} is a Hudi or Iceberg table, which keeps old rows too. {_EXPORT}")
-    if (folder / _DELTA_LOG).is_folder():
-        live = _live_files(folder / _DELTA_LOG, name)
-        for absent in sorted(live - set(found))[:1] if folder == source else ():
-            raise InputError(f"{name} lacks {absent}, which its {_DELTA_LOG} lists. Copy it again.")
-        found = [path for path in found if path in live]
+    for root in _possible_roots(folder, found):
+        # Iceberg keeps its rows in data/, beside metadata/.
+        notes = [*found, *((root.parent / "metadata").children() if root.name == "data" else ())]
+        if (root / ".hoodie").is_folder() or any(p.endswith(".metadata.json") for p in notes):
+            raise InputError(
+                f"{name} is a Hudi or Iceberg table, which keeps old rows too. {_EXPORT}"
+            )
+        if (root / _DELTA_LOG).is_folder():
+            live = {str(root / path) for path in _live_files(root / _DELTA_LOG, name)}
+            own = {
+                path.removeprefix(f"{folder}/") for path in live if path.startswith(f"{folder}/")
+            }
+            for absent in sorted(own - set(found))[:1] if folder == source else ():
+                raise InputError(
+                    f"{name} lacks {absent}, which its {_DELTA_LOG} lists. Copy it again."
+                )
+            found = [p for p in found if p in own or not f"{folder}/{p}".startswith(f"{root}/")]
     kept = []
     for path in sorted(set(found), key=lambda path: list(map(natural_order, path.split("/")))):
         if _DOCUMENT.fullmatch(path.rpartition("/")[2]):
@@ -45,6 +55,12 @@ def part_files(source: Location, name: str) -> tuple[Location, list[str]]:
     return folder, kept
 
 
+def _possible_roots(folder: Location, paths: list[str]) -> list[Location]:
+    """Where a table that holds these files may have its log: above any partition like `day=3`."""
+    folders = [str(folder), *(str((folder / path).parent) for path in paths)]
+    return [*map(Location, dict.fromkeys(re.sub(r"(/[^/]*=[^/]*)+$", "", url) for url in folders))]
+
+
 def _files(path: Location, prefix: str) -> Iterator[str]:
     """Writers leave `_SUCCESS` and `.crc` files beside the parts."""
     if not path.is_folder():
@@ -56,7 +72,10 @@ def _files(path: Location, prefix: str) -> Iterator[str]:
 
 
 def _live_files(log: Location, name: str) -> set[str]:
-    """A Delta table keeps the files of its earlier versions. Its log says which are current."""
+    """A Delta table keeps the files of its earlier versions. Its log says which are current.
+
+    The `deltalake` package would do this in 54 MB, and with credentials apart from fsspec's.
+    """
     live = set()
     for action in _delta_actions(log, name):
         added, settings = (

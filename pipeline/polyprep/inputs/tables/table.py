@@ -7,10 +7,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from polyprep.core.errors import InputError
 from polyprep.core.events import Advance, Progress
+
+DATABASE_NULL = "\\N"  # as MySQL, Postgres and Hive export a blank
+Batches = Iterator[tuple[NDArray[np.int64], list[pa.Array]]]  # rows' numbers, and their columns
 
 
 class EmptyFileError(InputError):
@@ -60,7 +64,7 @@ class Table(ABC):
     blank_rows = 0  # how many rows the last `batches` left out
 
     @abstractmethod
-    def read(self, columns: Sequence[int]) -> Iterator[tuple[NDArray[np.int64], list[pa.Array]]]:
+    def read(self, columns: Sequence[int]) -> Batches:
         """Row numbers and the values of `columns`, which are distinct, in batches."""
 
     def row_count(self) -> int | None:
@@ -109,6 +113,16 @@ class Table(ABC):
 
 def is_filled(values: pa.Array) -> NDArray[np.bool_]:
     return np.asarray(values.is_valid().to_numpy(zero_copy_only=False))
+
+
+def with_blanks(text: pa.Array, spellings: Sequence[str]) -> pa.Array:
+    """With null for each cell that is one of `spellings`."""
+    # A cell's length rules out most of them, far more quickly than its hash.
+    lengths = pc.binary_length(text).fill_null(-1).to_numpy()
+    if not any((lengths == length).any() for length in set(map(len, spellings))):
+        return text
+    is_blank = pc.is_in(text, pa.array(spellings))
+    return pc.if_else(is_blank, None, text) if is_blank.true_count else text
 
 
 def natural_order(name: str) -> list[str | int]:

@@ -1,10 +1,13 @@
 """CSV, TSV and SNAP files, plain or compressed, streamed by Arrow's CSV reader."""
 
 import codecs
+import csv
 import io
 import re
+from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,13 +21,15 @@ from polyprep.core.files import Location
 from polyprep.core.sizes import counted
 from polyprep.inputs.description import TextFormat
 from polyprep.inputs.formats.compression import open_plain
+from polyprep.inputs.tables.escapes import Escapes
 from polyprep.inputs.tables.layout import find_layout
-from polyprep.inputs.tables.lines import FOOTER, WHITESPACE, IsNode, is_comment, is_number
-from polyprep.inputs.tables.table import Table, shorten
+from polyprep.inputs.tables.lines import BLANKS, FOOTER, WHITESPACE, IsNode, is_comment, is_number
+from polyprep.inputs.tables.table import Batches, Table, shorten, with_blanks
 
 _SAMPLE_LINES = 200
 _SAMPLE_CHARACTERS = 4 * 2**20  # also the longest row
-_NULL = pa.scalar(None, pa.string())
+_MARKS = {codecs.BOM_UTF32_LE: "utf-32", codecs.BOM_UTF8: "utf-8"}
+_MARKS |= dict.fromkeys((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), "utf-16")
 
 
 class TextTable(Table):
@@ -34,45 +39,60 @@ class TextTable(Table):
 
     def __init__(self, file: Location, name: str, text_format: TextFormat, is_node: IsNode) -> None:
         self.name, self._file, self._encoding = name, file, _checked_encoding(text_format.encoding)
-        self._format = text_format
+        self._format, escape = text_format, text_format.escape
+        self._escapes = Escapes(escape, text_format.separator) if escape and escape != '"' else None
+        with self._naming_faults(), self._open_bytes() as stream:
+            head = stream.read(4)
+        marked = (encoding for mark, encoding in _MARKS.items() if head.startswith(mark))
+        self._encoding = next(marked, self._encoding)
         lines = self._sample()
         self._layout = layout = find_layout(name, lines, text_format, is_node)
-        self.columns, self.has_header = layout.columns, layout.has_header
+        self.columns = tuple(self._restored(pa.array(layout.columns)).to_pylist())
+        self.has_header = layout.has_header
         self.is_header_guessed = layout.is_header_guessed
         self.decimal, self.notes, self.warnings = layout.decimal, layout.notes, layout.warnings
         self.is_bipartite = bool(re.match(r"%\s*bip\b", lines[0]))  # KONECT's first line
         # The reader holds up to 32 blocks ahead, so they stay small; each must hold a whole row.
         self._block_bytes = int(np.clip(512 * max(map(len, lines)), 2**20, _SAMPLE_CHARACTERS))
 
-    def read(self, columns: Sequence[int]) -> Iterator[tuple[NDArray[np.int64], list[pa.Array]]]:
+    def read(self, columns: Sequence[int]) -> Batches:
         if self._layout.separator == WHITESPACE:
             for rows, (lines,) in self._parse([0], width=1):
                 yield self._split_words(rows, lines, columns)
         else:
-            width, prose = self._layout.width, self._layout.prose
-            parsed = list(dict.fromkeys([*columns, *prose, width - 1]))
-            for rows, arrays in self._parse(parsed, width):
-                self._refuse_open_quote(rows, arrays[parsed.index(width - 1)])
-                for column in prose:
-                    self._refuse_stray_quote(rows, column, arrays[parsed.index(column)])
+            parsed = list(dict.fromkeys([*columns, *self._layout.prose]))
+            for rows, arrays in self._parse(parsed, self._layout.width):
                 # One call for all columns: in a wide table, each has few rows in a batch.
-                cells = self._trim(pa.concat_arrays(arrays[: len(columns)]))
+                cells = pa.concat_arrays(arrays)
+                self._refuse_stray_quote(rows, parsed, cells)
+                cells = self._trim(cells[: len(rows) * len(columns)])
                 arrays = [cells.slice(at, len(rows)) for at in range(0, len(cells), len(rows))]
                 self._refuse_second_header(rows, columns, arrays)
                 yield rows, arrays
 
+    def _open_bytes(self) -> AbstractContextManager[Any]:
+        return open_plain(self._file)
+
     @contextmanager
-    def _open(self) -> Iterator[Any]:
+    def _open(self) -> Iterator[tuple[Any, str]]:
+        """The bytes for the CSV reader, and their encoding."""
+        with self._naming_faults(), self._open_bytes() as stream:
+            if self._escapes:
+                yield self._escapes.hidden(stream, self._encoding), "utf-8"
+            else:
+                yield stream, self._encoding
+
+    @contextmanager
+    def _naming_faults(self) -> Iterator[None]:
         try:
-            with open_plain(self._file) as stream:
-                yield stream
+            yield
         except (UnicodeError, OSError, pa.ArrowInvalid) as error:
             if isinstance(error, UnicodeError) or "invalid UTF8" in str(error):
                 raise self._encoding_error() from error
             if "straddl" in str(error):
                 raise InputError(
                     f"{self.name} has a quote that is never closed, or a row far longer than its "
-                    "first ones. Correct it, or save the table as Parquet."
+                    f"first ones. {self._about_quotes('')}"
                 ) from error
             raise InputError(f"Cannot read {self.name}: {error}") from error
 
@@ -84,8 +104,8 @@ class TextTable(Table):
         )
 
     def _sample(self) -> list[str]:
-        with self._open() as stream:
-            text = io.TextIOWrapper(stream, self._encoding).read(_SAMPLE_CHARACTERS)
+        with self._open() as (stream, encoding):
+            text = io.TextIOWrapper(stream, encoding).read(_SAMPLE_CHARACTERS)
         lines = io.StringIO(text.removeprefix("\ufeff")).readlines()
         if lines and "\0" in lines[0]:
             raise self._encoding_error()
@@ -93,14 +113,13 @@ class TextTable(Table):
             raise InputError(f"{self.name} has rows too long for text. Save it as Parquet.")
         return lines[: -1 if len(text) == _SAMPLE_CHARACTERS else None][:_SAMPLE_LINES]
 
-    def _parse(
-        self, columns: Sequence[int], width: int
-    ) -> Iterator[tuple[NDArray[np.int64], list[pa.Array]]]:
+    def _parse(self, columns: Sequence[int], width: int) -> Batches:
         odd = _OddLines(self._layout.separator)
         line = self._layout.skipped_lines + 1
-        with self._open() as stream:
+        with self._open() as (stream, encoding):
             try:
-                with pyarrow.csv.open_csv(stream, *self._options(columns, width, odd)) as reader:
+                options = self._options(columns, width, encoding, odd)
+                with pyarrow.csv.open_csv(stream, *options) as reader:
                     for batch in reader:
                         if batch.num_rows:
                             rows = odd.number(line, batch.num_rows)
@@ -113,14 +132,16 @@ class TextTable(Table):
                 if not any(sign in str(error) for sign in ("Empty CSV", "Could not skip")):
                     raise
 
-    def _options(self, columns: Sequence[int], width: int, odd: "_OddLines") -> tuple[Any, ...]:
+    def _options(
+        self, columns: Sequence[int], width: int, encoding: str, odd: "_OddLines"
+    ) -> tuple[Any, ...]:
         names = [str(column) for column in range(width)]
         read = pyarrow.csv.ReadOptions(
             use_threads=False,  # Line numbers are known only to a single thread.
             block_size=self._block_bytes,
             skip_rows=self._layout.skipped_lines,
             column_names=names,
-            encoding=self._encoding,
+            encoding=encoding,
         )
         parse = pyarrow.csv.ParseOptions(
             delimiter=self._layout.separator,
@@ -137,34 +158,57 @@ class TextTable(Table):
         )
         return read, parse, convert
 
-    def _refuse_open_quote(self, rows: NDArray[np.int64], last_cells: pa.Array) -> None:
-        """In the last column, it swallows whole rows and leaves the number of cells right.
+    def _refuse_stray_quote(
+        self, rows: NDArray[np.int64], columns: list[int], cells: pa.Array
+    ) -> None:
+        """A quote that is closed only rows later, in its own column, leaves the width right.
 
-        Such a cell ends with the file's last line end, or with the next quoted cell's quote.
+        Its cell then holds the end of one row, any whole rows, and the start of another.
         """
-        text = last_cells.buffers()[2]
-        if text is None or b"\n" not in text.to_pybytes():
+        text, separator, width = cells.buffers()[2], self._layout.separator, self._layout.width
+        if self._format.escape == '"' or text is None or b"\n" not in text.to_pybytes():
             return
-        separator, width = self._layout.separator, self._layout.width
-        suspects = pc.match_substring_regex(last_cells, r'[\n"]$')
-        for at in pc.indices_nonzero(suspects).to_pylist():
-            _, line_end, last_line = last_cells[at].as_py().rstrip().rpartition("\n")
-            if line_end and last_line.count(separator) >= width - 1:
-                raise self._quote_error(int(rows[at]))
-
-    def _refuse_stray_quote(self, rows: NDArray[np.int64], column: int, cells: pa.Array) -> None:
-        """The next quote in its column closes it, so the cell holds the ends of two rows."""
-        separator, after = self._layout.separator, self._layout.width - 1 - column
         for at in pc.indices_nonzero(pc.match_substring(cells, "\n")).to_pylist():
-            first, *_, last = cells[at].as_py().split("\n")
-            if (first.count(separator), last.count(separator)) == (after, column):
-                raise self._quote_error(int(rows[at]))
+            cell, column = cells[at].as_py(), columns[at // len(rows)]
+            first, _, rest = cell.rstrip("\r\n").partition("\n")
+            last = rest.rpartition("\n")[2]
+            ends = first.count(separator), last.count(separator)
+            if (
+                rest
+                and ends == (width - 1 - column, column)
+                and (separator in "\t|" or self._is_like_a_row(first, last) or not self._is_csv)
+            ):
+                raise InputError(
+                    f"{self.place(int(rows[at % len(rows)]))} opens a quote that it does not "
+                    f"close, so the next rows would be lost. {self._about_quotes(cell)} If "
+                    "the cell does span lines, pass --escape '\"'."
+                )
 
-    def _quote_error(self, line: int) -> InputError:
-        return InputError(
-            f"{self.place(line)} opens a quote that it does not close, so the next rows would be "
-            "lost in that cell. Close the quote, or remove it."
-        )
+    def _is_like_a_row(self, end: str, start: str) -> bool:
+        """Whether the two, joined in the cell's column, have numbers wherever the table has."""
+        cells = (start + end).split(self._layout.separator)
+        numeric = [cell for at, cell in enumerate(cells) if at not in self._layout.prose]
+        return bool(numeric) and all(is_number(cell.strip()) for cell in numeric)
+
+    @cached_property
+    def _is_csv(self) -> bool:
+        """Whether every quote that opens a cell is closed at the end of one."""
+        with self._open() as (stream, encoding):
+            text = io.TextIOWrapper(stream, encoding, newline="")
+            try:
+                deque(csv.reader(text, delimiter=self._layout.separator, strict=True), maxlen=0)
+            except csv.Error as error:
+                return "field limit" in str(error)
+        return True
+
+    def _about_quotes(self, text: str) -> str:
+        if '\\"' in text and not self._escapes:
+            way, advice = "backslash", "If a backslash escapes quotes, as Spark writes them"
+        elif not self._escapes and re.search(r"\\[\t\n]", text):
+            way, advice = "mysql", "If this is MySQL's export, in which quotes enclose nothing"
+        else:
+            way, advice = "none", "Close or remove the quote. If quotes never enclose cells here"
+        return f"{advice}, pass --escape {way}{self._format.for_this_file('escape', way)}."
 
     def _refuse_second_header(
         self, rows: NDArray[np.int64], columns: Sequence[int], arrays: list[pa.Array]
@@ -189,9 +233,10 @@ class TextTable(Table):
         trimmed = pc.utf8_trim_whitespace(cells)
         if self._layout.width == 1:  # In a wider table, the footer is an odd line.
             trimmed = pc.replace_substring_regex(trimmed, FOOTER, "")
-        lengths = pc.binary_length(trimmed)
-        has_blanks = pc.min(lengths).as_py() == 0
-        return pc.if_else(pc.equal(lengths, 0), _NULL, trimmed) if has_blanks else trimmed
+        return with_blanks(self._restored(trimmed), BLANKS)
+
+    def _restored(self, cells: pa.Array) -> pa.Array:
+        return self._escapes.restored(cells) if self._escapes else cells
 
     def _split_words(
         self, rows: NDArray[np.int64], lines: pa.Array, columns: Sequence[int]
@@ -211,16 +256,36 @@ class TextTable(Table):
         for index in np.flatnonzero(kept & ragged)[:1]:
             raise self._ragged(int(rows[index]), int(counts[index]), lines[int(index)].as_py())
         words = words.filter(kept)
-        return rows[kept], [pc.list_element(words, column) for column in columns]
+        arrays = (self._restored(pc.list_element(words, column)) for column in columns)
+        return rows[kept], [with_blanks(array, BLANKS) for array in arrays]
 
     def _ragged(self, line: int, cells: int, text: str) -> InputError:
-        separator = self._layout.separator.replace(WHITESPACE, " ")
-        return InputError(
-            f"{self.place(line)} has {counted(cells, 'cell')} where the table has "
-            f"{self._layout.width}: {shorten(text)}. Correct or remove that line. If {separator!r} "
-            "is not the separator, name it with --separator"
-            f"{self._format.for_this_file('separator', 'tab')}."
-        )
+        separator, width = self._layout.separator.replace(WHITESPACE, " "), self._layout.width
+        alone = self._format.for_this_file
+        if '\\"' in text or ('"' in text and ("\n" in text.strip() or text.count('"') % 2)):
+            advice = f"A quote in it seems not to be closed. {self._about_quotes(text)}"
+        elif not self._escapes and (text.endswith("\\") or f"\\{separator}" in text):
+            advice = (
+                "If a backslash escapes separators and line ends, as MySQL writes them, pass "
+                f"--escape mysql{alone('escape', 'mysql')}."
+            )
+        elif separator == "\t" and len(text.split()) == width:
+            advice = (
+                "It has spaces where other rows have tabs. To split at both, pass --separator "
+                f"space{alone('separator', 'space')}."
+            )
+        elif separator == " " and "\t" in text and " " in text:
+            advice = (
+                "It has both tabs and spaces. If only tabs separate cells, pass --separator "
+                f"tab{alone('separator', 'tab')}."
+            )
+        else:
+            advice = (
+                f"Correct or remove that line. If {separator!r} is not the separator, name it with "
+                f"--separator{alone('separator', 'tab')}."
+            )
+        counts = f"{counted(cells, 'cell')} where the table has {width}"
+        return InputError(f"{self.place(line)} has {counts}: {shorten(text)}. {advice}")
 
 
 class _OddLines:

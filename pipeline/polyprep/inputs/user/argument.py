@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from polyprep.core.errors import InputError
 from polyprep.core.files import Location, fingerprint
 from polyprep.inputs.arrays.npy import BinaryArray
-from polyprep.inputs.arrays.staging import stage
 from polyprep.inputs.description import Description, describe
 from polyprep.inputs.formats import member_names, wildcards
-from polyprep.inputs.formats.members import Member, Members, WholeMember, is_sparse, load
+from polyprep.inputs.formats.catalog import SQLITE, WORKBOOK, NamedTable, find_format
+from polyprep.inputs.formats.members import Member, Members, WholeMember, is_sparse, load, streamed
 from polyprep.inputs.formats.opening import open_members
 from polyprep.inputs.streams import Workspace
 from polyprep.inputs.user import objects
@@ -48,7 +48,7 @@ class Argument:
         if hasattr(value, "adjacency") and hasattr(value, "nodes"):
             raise InputError("Give a networkx graph as networkx.to_pandas_edgelist(graph).")
         if objects.is_table(value):
-            return cls(name, "table", value, description)
+            return cls(name, "table", objects.rereadable(value, name), description)
         if (matrix := objects.as_sparse(value)) is not None:
             return cls(name, "sparse", matrix, description)
         if isinstance(value, Mapping):
@@ -77,15 +77,17 @@ class Argument:
             folder, paths = wildcards.matches(self.data)
             return fingerprint([(path, (folder / path).identity()) for path in paths])
         state: str = self.data.identity()
+        if self.data.is_local and (log := Location(f"{self.data.url}-wal")).size():
+            state = fingerprint(state, log.identity())  # SQLite keeps its latest rows there.
         return fingerprint(state, self.key) if self.key else state
 
     def array(self, workspace: Workspace) -> BinaryArray:
         """The array where workers can stream it."""
-        return _streamed(self.member if self.is_file else self.data, self.name, workspace)
+        return streamed(self.member if self.is_file else self.data, self.name, workspace)
 
     def arrays(self, workspace: Workspace) -> dict[str, BinaryArray]:
         named = self.members if self.is_file else self.data
-        return {key: _streamed(a, f"{self.name} ({key})", workspace) for key, a in named.items()}
+        return {key: streamed(a, f"{self.name} ({key})", workspace) for key, a in named.items()}
 
     def values(self, workspace: Workspace) -> NDArray[Any]:
         """The array in memory."""
@@ -111,15 +113,17 @@ def whole_graph(edges: Argument) -> tuple[dict[str, Argument], list[str]]:
     if edges.key or len(edges.contents) < 2:
         return {}, []
     name = edges.name.removesuffix(f":{next(iter(edges.members))}")
+    file = replace(edges, name=name, data=Location(edges.data.url))
     others = {
-        part: _choosing(
-            replace(edges, name=name), part, member_names.choose(part, edges.contents, name)
-        )
+        part: _choosing(file, part, member_names.choose(part, edges.contents, name))
         for part in member_names.held_parts(edges.contents, edges.data.name)
     }
     if (weights := edges.description.weight_column) in edges.contents:
-        others["weights"] = _choosing(replace(edges, name=name), "weights", [weights])
+        others["weights"] = _choosing(file, "weights", [weights])
     used = {key for argument in (edges, *others.values()) for key in argument.members}
+    if edges.form == "table":
+        others.pop("weights", None)
+        used |= {*member_names.per_edge(edges.contents, edges.member)}
     return others, [key for key in edges.contents if key not in used]
 
 
@@ -131,6 +135,8 @@ def _file_argument(path: str, part: str, description: Description) -> Argument:
     table = Argument(name, "table", file, description)
     features = description.feature_settings if part == "features" else None
     contents = None if wildcards.is_pattern(file) else open_members(file, name, features)
+    if key and contents is None and find_format(file, name) in (WORKBOOK, SQLITE):
+        return Argument(f"{name}:{key}", "table", NamedTable(file.url, key), description, key=key)
     if key and key not in (contents or {}):
         held = (
             f"It has: {', '.join(contents)}."
@@ -141,7 +147,24 @@ def _file_argument(path: str, part: str, description: Description) -> Argument:
     if contents is None:
         return table
     keys = [key] if key else member_names.choose(part, contents, name)
-    return _choosing(replace(table, contents=contents, key=key), part, keys)
+    argument = _choosing(replace(table, contents=contents, key=key), part, keys)
+    return _with_edge_columns(argument) if part == "edges" else argument
+
+
+def _with_edge_columns(edges: Argument) -> Argument:
+    """Arrays of times or types beside an array of edges make one table with it."""
+    description = edges.description
+    if edges.form != "array" or not {description.time_column, description.edge_type_column} & {
+        *member_names.per_edge(edges.contents, edges.member)
+    }:
+        return edges
+    (key,), weights = edges.members, member_names.keys_for("weights", edges.contents)
+    description = replace(
+        description, weight_column=description.weight_column or next(iter(weights), None)
+    )
+    return replace(
+        edges, form="table", data=NamedTable(edges.data.url, key), description=description
+    )
 
 
 def _find(path: str, part: str) -> tuple[Location, str]:
@@ -156,7 +179,7 @@ def _find(path: str, part: str) -> tuple[Location, str]:
             return folder / paths[0] if is_lone else file, ""
         raise InputError(f"--{part} {file if not file.is_local else path} matches no file.")
     start, _, key = path.rpartition(":")
-    if start and key.isidentifier() and Location.of(start).exists():
+    if start and "/" not in key and Location.of(start).exists():
         return Location.of(start), key
     raise InputError(f"--{part} {path if file.is_local else file} does not exist.")
 
@@ -172,13 +195,3 @@ def _choosing(argument: Argument, part: str, keys: list[str]) -> Argument:
         name = member.name
     form: Form = "sparse" if is_sparse(member) else "array"
     return replace(argument, name=name, form=form, members=members)
-
-
-def _streamed(member: Member | NDArray[Any], name: str, workspace: Workspace) -> BinaryArray:
-    if isinstance(member, np.ndarray):
-        return stage(member, name, workspace)
-    if isinstance(member, BinaryArray):
-        return member
-    if is_sparse(member):
-        raise InputError(f"{name} is a sparse matrix. Save it as a dense array.")
-    return stage(load(member, workspace), name, workspace)

@@ -17,9 +17,20 @@ _HASHED_VALUES = 2**20
 
 
 def is_table(value: Any) -> bool:
-    """A pandas frame or series, or anything that offers an Arrow table."""
+    """A pandas frame or series, or anything that exports Arrow columns, as polars and DuckDB do."""
     is_arrow = hasattr(value, "__arrow_c_stream__") or hasattr(value, "__arrow_c_array__")
-    return hasattr(value, "iloc") or (is_arrow and hasattr(value, "schema"))
+    is_one_column = hasattr(type(value), "is_null")  # a polars Series, or an Arrow array
+    return hasattr(value, "iloc") or (is_arrow and not is_one_column)
+
+
+def rereadable(table: Any, name: str) -> Any:
+    """An Arrow stream may give its rows only once, so they are collected."""
+    import pyarrow as pa
+
+    try:
+        return table if hasattr(table, "iloc") or isinstance(table, pa.Table) else pa.table(table)
+    except (pa.ArrowException, TypeError, ValueError) as error:
+        raise InputError(f"Cannot read {name} as a table: {error}") from error
 
 
 def as_sparse(value: Any) -> Any:
@@ -67,6 +78,12 @@ def _from_objects(array: NDArray[Any]) -> NDArray[Any]:
 
 def unpack(settings: AnyInputs) -> AnyInputs:
     """Settings in which each part stands alone."""
+    tables: dict[int, Any] = {}  # One stream may be given for several parts.
+    for part in "edges", "features", "labels", "splits":
+        if is_table(value := getattr(settings, part)):
+            if id(value) not in tables:
+                tables[id(value)] = rereadable(value, f"the {part} argument"), value
+            settings = replace(settings, **{part: tables[id(value)][0]})
     if isinstance(settings.edges, list) and [*map(type, settings.edges[:3])] == [tuple, tuple]:
         # Two pairs would otherwise pass for a row of sources and a row of targets.
         pairs = as_array(settings.edges, "the edges argument")

@@ -1,5 +1,6 @@
-"""PyG's `Data` and `HeteroData`, which are recognised without importing PyG."""
+"""PyG's `Data`, `HeteroData` and `TemporalData`, which are read without importing PyG."""
 
+import os
 from collections import Counter
 from dataclasses import replace
 from typing import Any
@@ -7,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from polyprep.core.errors import InputError
+from polyprep.core.files import Location
+from polyprep.inputs.formats.tensors import holds_typed_graph, load_torch
 from polyprep.inputs.names import tidy_name
 from polyprep.inputs.streams import LONE_TYPE
 from polyprep.inputs.user.layout import (
@@ -21,153 +24,179 @@ from polyprep.inputs.user.layout import (
 from polyprep.inputs.user.objects import as_array
 from polyprep.settings.inputs import InputSettings
 
+Attributes = dict[str, Any]  # of one node type or one relation. A `Data` keeps both together.
 _EDGE_SETTINGS = ("weight_column", "edge_type_column", "time_column")
+_TIMES = "time", "edge_time", "node_time", "t"
 # Usual attributes of edges, each with the setting that would put it to use.
 _UNUSED = {
     "edge_attr": "weight_column",
     "edge_type": "edge_type_column",
-    **dict.fromkeys(("time", "edge_time"), "time_column"),
+    **dict.fromkeys(_TIMES, "time_column"),
 }
 _MASKS = "train_mask", "val_mask", "valid_mask", "test_mask"
 
 
 def is_pyg(value: object) -> bool:
-    kind = type(value)
-    return (
-        kind.__module__.startswith("torch_geometric.data")
-        or hasattr(kind, "edge_index")
-        or is_typed(value)
+    """A file counts if it holds a graph that is more than named arrays."""
+    return type(value).__module__.startswith("torch_geometric.data") or (
+        hasattr(type(value), "edge_index") or is_typed(value)
     )
 
 
 def is_typed(value: object) -> bool:
+    if isinstance(value, str | os.PathLike):
+        file = Location.of(value)
+        return file.name.endswith((".pt", ".pth")) and holds_typed_graph(file)
     return hasattr(type(value), "edge_types")
 
 
 def pyg_layout(data: Any, settings: InputSettings, nodes: object) -> GraphLayout:
     """Parts that the settings give replace the target type's own."""
-    warnings: list[str] = []
-    settings = replace(settings, first_id=settings.first_id or 0)
+    is_file = isinstance(data, str | os.PathLike)
+    graph = load_torch(Location.of(data), os.fspath(data))[0] if is_file else data.to_dict()
+    if not isinstance(graph, dict):
+        raise InputError(f"{data} holds no single graph. Save one with torch.save(data, path).")
+    graph.pop("_global_store", None)
+    settings, warnings = replace(settings, first_id=settings.first_id or 0), list[str]()
+    is_hetero = any(isinstance(key, tuple) for key in graph)
     for key in _EDGE_SETTINGS:
-        stores = data.stores if key == "time_column" else data.edge_stores
         name = getattr(settings, key)
-        if name is not None and not any(name in store for store in stores):
-            raise InputError(f"The PyG graph's edges have no attribute {name!r} for {key}.")
-    if not is_typed(data):
-        relation = _edge_section(data, "The PyG Data", settings, warnings)
-        return GraphLayout([_node_section(data, LONE_TYPE, settings, nodes)], [relation], warnings)
-    target = _target(data, settings)
-    types = [_node_section(data[target], target, settings, nodes)]
+        stores = graph.values() if is_hetero else [graph]
+        if name not in (None, "none") and not any(name in store for store in stores):
+            raise InputError(f"The PyG graph has no attribute {name!r} for {key}.")
+    if is_hetero:
+        return _typed_layout(graph, settings, nodes)
+    if "src" in graph and "edge_index" not in graph:
+        graph["edge_index"] = np.stack([as_array(graph[end], end) for end in ("src", "dst")])
+        if graph.pop("y", None) is not None and settings.labels is None:
+            warnings.append(
+                "The TemporalData's y labels its events, not its nodes, and is not used. To "
+                "predict it, give labels as a table of src, dst, t and y, with row_ids='src,dst'."
+            )
+    relation = _edge_section(graph, "The PyG Data", settings, warnings)
+    return GraphLayout([_node_section(graph, LONE_TYPE, settings, nodes)], [relation], warnings)
+
+
+def _typed_layout(
+    graph: dict[Any, Attributes], settings: InputSettings, nodes: object
+) -> GraphLayout:
+    names = [key for key in graph if isinstance(key, str)]
+    labelled = [name for name in names if "y" in graph[name]] or names
+    targets = labelled if settings.target_type is None else [settings.target_type]
+    if len(targets) != 1 or targets[0] not in names:
+        raise InputError(
+            "Name the HeteroData's node type that has the labels with target_type. It has: "
+            f"{', '.join(names)}."
+        )
+    types = [_node_section(graph[targets[0]], targets[0], settings, nodes)]
     plain = without(settings, *TARGET_SETTINGS, *NODE_PARTS)
-    for name in data.node_types:
-        if name != target:
-            types.append(_node_section(data[name], name, plain, None, is_target=False))
-    triples = [triple for triple in data.edge_types if not _is_reverse(data, triple)]
-    uses, relations = Counter(triple[1] for triple in triples), []
+    types += [
+        _node_section(graph[name], name, plain, None, False)
+        for name in names
+        if name not in targets
+    ]
+    triples = [key for key in graph if isinstance(key, tuple) and not _is_reverse(graph, key)]
+    uses, relations, warnings = Counter(triple[1] for triple in triples), [], list[str]()
     for triple in triples:
-        name = tidy_name(triple[1] if uses[triple[1]] == 1 else "_".join(triple))
-        relation = _edge_section(data[triple], f"The relation {triple}", settings, warnings)
-        source, _, end = map(tidy_name, triple)
+        # A setting applies to the relations that have that attribute.
+        absent = [key for key in _EDGE_SETTINGS[:2] if getattr(settings, key) not in graph[triple]]
+        own = without(settings, *absent)
+        relation = _edge_section(graph[triple], f"The relation {triple}", own, warnings)
+        source, name, end = map(tidy_name, triple)
+        name = name if uses[triple[1]] == 1 else tidy_name("_".join(triple))
         relations.append(replace(relation, name=name, source=source, target=end))
-    for section in relations:
         # An end that has no entry of its own takes its ids from the edges.
-        for name in sorted({section.source, section.target} - {known.name for known in types}):
-            types.append(NodeSection(name=name, parts={}, settings=plain))
-    if not relations:
-        raise InputError("The HeteroData has no edges.")
+        for new in sorted({source, end} - {known.name for known in types}):
+            types.append(NodeSection(name=new, parts={}, settings=plain))
     return GraphLayout(types, relations, warnings)
 
 
-def _target(data: Any, settings: InputSettings) -> str:
-    labelled = [name for name in data.node_types if "y" in data[name]] or data.node_types
-    candidates = labelled if settings.target_type is None else [settings.target_type]
-    if len(candidates) != 1 or candidates[0] not in data.node_types:
-        raise InputError(
-            "Name the HeteroData's node type that has the labels with target_type. It has: "
-            f"{', '.join(data.node_types)}."
-        )
-    return str(candidates[0])
-
-
-def _is_reverse(data: Any, triple: tuple[str, str, str]) -> bool:
+def _is_reverse(graph: dict[Any, Attributes], triple: tuple[str, ...]) -> bool:
     """`ToUndirected` adds `rev_writes`, which is `~writes` here."""
     forward = triple[2], triple[1].removeprefix("rev_"), triple[0]
-    if forward[1] == triple[1] or forward not in data.edge_types:
+    if forward[1] == triple[1] or "edge_index" not in graph.get(forward, {}).keys() & graph[triple]:
         return False
-    there, back = (as_array(data[key].edge_index, "edge_index") for key in (forward, triple))
+    there, back = (as_array(graph[key]["edge_index"], "edge_index") for key in (forward, triple))
     return np.array_equal(there[::-1], back)
 
 
 def _node_section(
-    store: Any, name: str, settings: InputSettings, nodes: object, is_target: bool = True
+    store: Attributes, name: str, settings: InputSettings, nodes: object, is_target: bool = True
 ) -> NodeSection:
-    masks = {key: store[key] for key in _MASKS if key in store}
-    held = {"features": getattr(store, "x", None)}
+    held = {"features": store.get("x")}
     if is_target:
-        held |= {"labels": getattr(store, "y", None), "splits": masks or None}
-        if (time := settings.time_column) and time in store and not _is_of_edges(store, time):
-            held["times"] = _node_times(store, time)
+        masks = {key: store[key] for key in _MASKS if key in store}
+        held |= {"labels": store.get("y"), "splits": masks or None}
+    if time := _time_attribute(store, settings, of_edges=False):
+        import pyarrow as pa
+
+        times = as_array(store[time], time).reshape(-1)
+        held["times"] = pa.table({"id": np.arange(len(times)), settings.time_column: times})
     held |= {part: value for part in NODE_PARTS if (value := getattr(settings, part)) is not None}
     return NodeSection(
         name=tidy_name(name),
         parts=arguments(held | {"nodes": nodes}, settings, node_type=tidy_name(name)),
         settings=settings,
-        count=int(store.num_nodes) if "num_nodes" in store else None,
+        count=int(store["num_nodes"]) if "num_nodes" in store else None,
     )
 
 
 def _edge_section(
-    store: Any, title: str, settings: InputSettings, warnings: list[str]
+    store: Attributes, title: str, settings: InputSettings, warnings: list[str]
 ) -> EdgeSection:
     """The settings that name columns of an edge table name attributes here."""
-    edges, weights = getattr(store, "edge_index", None), getattr(store, "edge_weight", None)
+    edges, weights = store.get("edge_index"), store.get("edge_weight")
     if edges is None:
         raise InputError(f"{title} has no edge_index.")
-    named = {
-        key: name for key in _EDGE_SETTINGS if _is_of_edges(store, name := getattr(settings, key))
-    }
-    for attribute, key in _UNUSED.items():
-        if _is_of_edges(store, attribute) and attribute not in named.values() and key not in named:
-            warnings.append(
-                f"{title} has an {attribute}, which is not used without {key}={attribute!r}."
-            )
-    if is_typed(settings.edges):  # A setting applies to the relations that have that attribute.
-        absent = [key for key in _EDGE_SETTINGS[:2] if key not in named]
-        settings = without(settings, *absent)
-    if named:
+    named = {key: getattr(settings, key) for key in _EDGE_SETTINGS}
+    named["time_column"] = _time_attribute(store, settings, of_edges=True)
+    named = {key: name for key, name in named.items() if _is_of_edges(store, name)}
+    columns = {getattr(settings, key): name for key, name in named.items()}
+    if "time_column" in named:  # Histories sum up what else the events carry.
+        columns |= {name: name for name in ("edge_attr", "msg") if _is_of_edges(store, name)}
+    for name, key in _UNUSED.items():
+        is_declined = key in named or getattr(settings, key) == "none"
+        if _is_of_edges(store, name) and name not in columns.values() and not is_declined:
+            warnings.append(f"{title} has an {name}, which is not used without {key}={name!r}.")
+    if columns:
         if weights is not None and "weight_column" not in named:
-            named["weight_column"] = "edge_weight"
+            columns["edge_weight"] = "edge_weight"
             settings = replace(settings, weight_column="edge_weight")
-        edges, weights = _table(store, title, [*named.values()]), None
+        edges, weights = _table(store, title, columns), None
     parts = arguments({"edges": edges, "weights": weights}, settings)
     return EdgeSection(parts=parts, settings=settings)
 
 
-def _is_of_edges(store: Any, name: str | None) -> bool:
-    """A `Data` keeps the attributes of its nodes and of its edges together."""
-    if name is None or name not in store or "edge_index" not in store:
+def _time_attribute(store: Attributes, settings: InputSettings, of_edges: bool) -> str | None:
+    """Once times are asked for, a type or a relation may have its own under a usual name."""
+    if settings.time_column in (None, "none"):
+        return None
+    names = (name for name in (settings.time_column, *_TIMES) if name in store)
+    return next((name for name in names if _is_of_edges(store, name) == of_edges), None)
+
+
+def _is_of_edges(store: Attributes, name: str | None) -> bool:
+    if name is None or name not in store or "edge_index" not in store or "node" in name:
         return False
-    count = len(store[name])
-    return count == store.num_edges or "edge" in name or count != getattr(store, "num_nodes", None)
+    counts = (len(store[key]) for key in ("x", "y") if key in store)
+    nodes, count = store.get("num_nodes", next(counts, None)), len(store[name])
+    return bool(
+        count == store["edge_index"].shape[1] or "edge" in name or nodes not in (None, count)
+    )
 
 
-def _node_times(store: Any, name: str) -> Any:
+def _table(store: Attributes, title: str, attributes: dict[str, str]) -> Any:
+    """`attributes` gives the attribute for each column. One with rows gives several."""
     import pyarrow as pa
 
-    times = as_array(store[name], name).reshape(-1)
-    return pa.table({"id": np.arange(len(times)), name: times})
-
-
-def _table(store: Any, title: str, attributes: list[str]) -> Any:
-    import pyarrow as pa
-
-    sources, targets = as_array(store.edge_index, "edge_index")
+    sources, targets = as_array(store["edge_index"], "edge_index")
     columns = {"source": sources, "target": targets}
-    for name in attributes:
-        if (values := as_array(store[name], name)).size != len(sources):
+    for column, name in attributes.items():
+        if len(values := as_array(store[name], name)) != len(sources):
             raise InputError(
                 f"{title} has {len(sources):,} edges, and its {name} has shape {values.shape}. "
                 "Give it one value for each edge."
             )
-        columns[name] = values.reshape(-1)
+        parts = values.reshape(len(values), -1).T
+        columns |= {f"{column}_{at}" if len(parts) > 1 else column: v for at, v in enumerate(parts)}
     return pa.table(columns)

@@ -1,0 +1,59 @@
+"""A file's array of edges and the arrays beside it, such as their times, as one table."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from polyprep.core.errors import InputError
+from polyprep.inputs.arrays.npy import BinaryArray
+from polyprep.inputs.formats.member_names import per_edge
+from polyprep.inputs.formats.members import Member, Members, WholeMember
+from polyprep.inputs.tables.table import Batches, Table
+from polyprep.inputs.tables.typed import batch_rows, plain_values
+
+
+class EdgeArrayTable(Table):
+    """An array with several values for each edge gives the columns `edge_attr_0` and so on."""
+
+    def __init__(self, members: Members, key: str, name: str) -> None:
+        self.name, self._members, self._key = name, members, key
+        if len(shape := members[key].shape) != 2 or 2 not in shape:
+            raise InputError(f"{name} has shape {shape}. Edges are (2, E) or (E, 2).")
+        self._rows = shape[1] if shape[0] == 2 else shape[0]
+        places = {"source": (key, 0), "target": (key, 1)}
+        for other in per_edge(members, members[key]):
+            width = (*members[other].shape, 1)[1]
+            places |= {f"{other}_{at}" if width > 1 else other: (other, at) for at in range(width)}
+        self.columns, self._places = tuple(places), list(places.values())
+
+    def row_count(self) -> int:
+        return self._rows
+
+    def read(self, columns: Sequence[int]) -> Batches:
+        places, step = [self._places[column] for column in columns], batch_rows(8 * len(columns))
+        pieces = {key: _pieces(self._members[key], key == self._key, step) for key, _ in places}
+        for start in range(0, self._rows, step):
+            held = {key: next(piece) for key, piece in pieces.items()}
+            rows = 1 + np.arange(start, min(start + step, self._rows))
+            yield rows, [plain_values(pa.array(held[key][:, at])) for key, at in places]
+
+
+def _pieces(member: Member, are_pairs: bool, step: int) -> Iterator[NDArray[Any]]:
+    """`step` rows at a time, whatever the size of the member's own batches."""
+    is_turned = are_pairs and member.shape[0] == 2
+    if isinstance(member, BinaryArray):
+        member = member.transposed() if is_turned else member
+        batches = member.rows(0, member.shape[0])
+    else:
+        assert isinstance(member, WholeMember)
+        whole = member.loader().reshape(member.shape[0], -1)
+        batches = iter([whole.T if is_turned else whole])
+    rest = next(batches)
+    while len(rest):
+        while len(rest) <= step and (more := next(batches, None)) is not None:
+            rest = np.concatenate([rest, more])
+        yield rest[:step]
+        rest = rest[step:]
