@@ -46,6 +46,19 @@ def test_every_kind_of_model_answers_in_order_from_many_threads(accounts, views_
     assert model.score([]).schema == model.score(accounts.ids[0]).schema
 
 
+def test_a_loaded_run_explains_as_the_command_does(accounts, fraud_run):
+    model, ids = polyprep.load_run(fraud_run), accounts.ids[[7, 3]]
+    expected = polyprep.explain(fraud_run, nodes=ids, top=3).to_pandas().set_index("id")
+    found = model.explain(ids, top=3).to_pandas()
+    pd.testing.assert_frame_equal(found, expected.loc[ids].reset_index(), atol=1e-5)
+    assert model.explain([]).schema == model.explain(ids[0]).schema
+    new = accounts.table[:1], [ids]
+    causes = model.explain_new(*new, top=2).to_pandas()
+    assert causes["score"][0] == pytest.approx(model.score_new(*new)["score_fraud"][0].as_py())
+    total = causes["baseline"][0] + causes["contribution"].sum()
+    assert total == pytest.approx(causes["score"][0], abs=1e-3)
+
+
 @pytest.mark.parametrize(
     "ids", [None, 2**40 * np.arange(900) - 7, np.arange(900, dtype="u8") + 2**63]
 )

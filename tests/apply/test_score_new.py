@@ -25,6 +25,7 @@ def after_joining(accounts, run, **options):
 def test_every_kind_of_model_scores_as_after_a_precompute(accounts, views_run):
     steps = {"edges": [accounts.ids[SENDERS]], "~edges": [accounts.ids[RECEIVERS]]}
     found = polyprep.load_run(views_run).score_new([NEW], steps).to_pandas()
+    assert found.pop("unseen_neighbors").tolist() == [0]
     # Rounding can carry a value across a tree's threshold. The tests below hold the values closer.
     pd.testing.assert_frame_equal(found, after_joining(accounts, views_run), atol=5e-3)
 
@@ -32,7 +33,7 @@ def test_every_kind_of_model_scores_as_after_a_precompute(accounts, views_run):
 def assert_views_are_exact(run, features, neighbors, joined, atol=1e-5):
     """The last row of the store `joined` is the new node's."""
     model, store = polyprep.load_run(run), polyprep.open_store(joined)
-    ((_, made),) = model._prepared().batches(features, neighbors)
+    ((_, made, _),) = model._prepared().batches(features, neighbors)
     assert list(made) == [view.name for view in open_run(run).record.views]
     for name, values in made.items():
         expected = Input(store.view(name), values.shape[1]).read(np.array([store.rows - 1]))
@@ -72,14 +73,19 @@ def test_views_of_a_step_fewer_are_made_where_the_store_lacks_them(accounts):
     assert_views_are_exact(run, NEW, steps, later)
 
 
-def test_a_node_of_a_typed_graph_joins_neighbours_of_every_type():
+def test_a_node_of_a_typed_graph_joins_neighbours_of_every_type_seen_or_not():
+    """An unseen neighbour is a node with the mean features, its own sketch and no other edges."""
     shop = Shop.make()
-    run = polyprep.train(store=shop.precompute("old", signals="all", order=2), epochs=1, hidden=4)
-    user = {"id": 1000, "age": 0.7}
-    later = shop.with_user(user, items=["i3", "i8"], follows=[5]).precompute("new", like=run)
-    assert_views_are_exact(run, user, {"~buys": [["i3", "i8"]], "~follows": [[5]]}, later)
-    with pytest.raises(polyprep.UnknownIdError, match="no item with the id 5"):
-        polyprep.load_run(run).score_new(user, {"~buys": [[5]]})
+    views = "*features,*s,*.labels:far"  # a maximum leaves an unseen neighbour out
+    run = polyprep.train(store=shop.precompute("old", views=views, order=2), epochs=1, hidden=4)
+    user, items = {"id": 1000, "age": 0.7}, shop.tables["items"]
+    novel = pd.DataFrame([{"id": "novel", "price": items["price"].mean()}])
+    shop = Shop(shop.tables | {"items": pd.concat([items, novel])})
+    later = shop.with_user(user, ["i3", "i8", "novel"], follows=[5]).precompute("new", like=run)
+    neighbors = {"~buys": [["i3", "novel", None, "i8", "novel"]], "~follows": [[5, "5", np.nan]]}
+    assert_views_are_exact(run, user, neighbors, later)
+    scores = polyprep.load_run(run).score_new([user] * 3, {"~buys": [["i3"], [5, "x", "i3"], []]})
+    assert scores["unseen_neighbors"].to_pylist() == [0, 2, 0]
 
 
 def test_further_hops_are_close_and_nodes_do_not_affect_each_other(accounts, fraud_run):
@@ -97,7 +103,6 @@ def test_what_is_missing_or_in_doubt_is_named(accounts, fraud_run, views_store):
     model, known = polyprep.load_run(fraud_run), [accounts.ids[0]]
     directed = polyprep.load_run(polyprep.train(store=views_store, views="features/*", epochs=1))
     for scorer, features, neighbors, message in (
-        (model, [NEW], [["nobody"]], "'nobody'"),
         (model, [NEW], known, "a list of ids for each"),
         (model, [NEW], [known, known], "1 rows"),
         (model, [{"age": 1}], [known], "amount"),
@@ -116,6 +121,7 @@ def test_a_store_without_the_rows_names_the_setting_and_still_scores_known_nodes
     polyprep.clean(kept)
     with pytest.raises(InputError, match="--nodes all"):
         polyprep.load_run(run).score_new([NEW], [accounts.ids[399:401]])
+    assert polyprep.load_run(run).score_new([NEW], [["x"]])["unseen_neighbors"][0].as_py() == 1
     late = polyprep.load_run(run, lookup="late")
     assert len(late.score(accounts.ids[:2])) == 2
     with pytest.raises(InputError, match="has been cleaned"):

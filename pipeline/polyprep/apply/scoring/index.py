@@ -2,12 +2,13 @@
 
 It is built in two passes, so that memory does not grow with the store. The first deals each span
 of rows out by the file that their buckets belong to, and the second writes those files.
+Unlike a database's, each page has a checksum, so damage never gives one node another's score.
 """
 
 import hashlib
 import math
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +18,7 @@ from polyprep.apply.scoring.pages import PageFiles
 from polyprep.core.errors import InputError
 from polyprep.inputs.ids.keys import as_integers
 from polyprep.store.reader import Store
+from polyprep.views.operators.new_nodes import UNSEEN
 
 FILE_IDS = 2**20
 BUCKET_IDS = 256
@@ -24,6 +26,14 @@ _READ_IDS = 2**17
 _NAMED = 5
 # An entry is three numbers: the two halves of an id's key, and its row plus one. Padding is zero.
 Entries = NDArray[np.uint64]
+Id = str | int | float
+
+
+class _Column(Protocol):
+    def to_pylist(self) -> list[Any]: ...
+
+
+Ids = Id | Iterable[Id] | _Column  # one id, or a list, an array or a column of them
 
 
 class UnknownIdError(InputError):
@@ -35,13 +45,19 @@ class UnknownIdError(InputError):
 
 
 class IdIndex:
-    """For the target type, rows are the store's. Another type has one for each of its nodes."""
+    """Gives the store's rows for `kept` ids, and otherwise positions among all nodes of a type."""
 
-    def __init__(self, place: Callable[[int], PageFiles], store: Store, node_type: str) -> None:
+    def __init__(
+        self, place: Callable[[int], PageFiles], store: Store, node_type: str, kept: bool
+    ) -> None:
         """`place` says where so many files are kept."""
-        self._store, self._type, kind = store, node_type, store.node_types[node_type]
-        self._is_target = node_type == store.contents.target
-        self.rows = store.rows if self._is_target else kind.nodes
+        self._store, self._type, self._kept, kind = (
+            store,
+            node_type,
+            kept,
+            store.node_types[node_type],
+        )
+        self.rows = store.rows if kept else kind.nodes
         self._ids_are_rows = not kind.has_ids and self.rows == kind.nodes
         self.dtype = self._ids(slice(1)).dtype
         self.files = place(0 if self._ids_are_rows else math.ceil(self.rows / FILE_IDS))
@@ -65,24 +81,29 @@ class IdIndex:
             yield file
         self._dealt.folder.remove()
 
-    def find(self, asked: list[Any]) -> tuple[NDArray[Any], NDArray[np.int64]]:
-        """The ids as the store spells them, and their rows. `12` and `"12"` are the same id."""
-        ids, rows = np.array(list(map(_as_text, asked)), object), np.full(len(asked), -1)
-        usable = np.ones(len(asked), bool)
-        if not self.dtype.hasobject:
-            numbers = as_integers(pa.array(ids, pa.string()), pa.from_numpy_dtype(self.dtype))
-            usable = numbers.is_valid().to_numpy(zero_copy_only=False)
-            ids = numbers.fill_null(0).to_numpy()
-        rows[usable] = self._rows(ids[usable])
-        if (rows < 0).any():
-            raise self._unknown([asked[at] for at in np.flatnonzero(rows < 0)])
-        return ids, rows
+    def find(self, texts: NDArray[np.object_]) -> NDArray[np.int64]:
+        """Each id's row, or `UNSEEN`."""
+        if self.dtype.hasobject:
+            return self._rows(texts)
+        numbers, rows = self._numbers(texts), np.full(len(texts), UNSEEN)
+        usable = numbers.is_valid().to_numpy(zero_copy_only=False)
+        rows[usable] = self._rows(numbers.drop_null().to_numpy())
+        return rows
+
+    def require(self, asked: list[Any]) -> tuple[NDArray[Any], NDArray[np.int64]]:
+        """The ids as the store spells them, and their rows. Raises `UnknownIdError`."""
+        rows = self.find(texts := as_texts(asked))
+        if (rows == UNSEEN).any():
+            raise self.unknown([asked[at] for at in np.flatnonzero(rows == UNSEEN)])
+        return texts if self.dtype.hasobject else self._numbers(texts).to_numpy(), rows
+
+    def _numbers(self, texts: NDArray[np.object_]) -> pa.Array:
+        return as_integers(pa.array(texts, pa.string()), pa.from_numpy_dtype(self.dtype))
 
     def _rows(self, ids: NDArray[Any]) -> NDArray[np.int64]:
-        """Each id's row, or -1."""
         if self._ids_are_rows:
-            return np.where(ids < self.rows, ids, -1)
-        keys, rows = _keys(ids), np.full(len(ids), -1)
+            return np.where((ids >= 0) & (ids < self.rows), ids, UNSEEN)
+        keys, rows = _keys(ids), np.full(len(ids), UNSEEN)
         for at, (bucket, key) in enumerate(zip(self._buckets(keys).tolist(), keys, strict=True)):
             page = _unpacked(self.files.read(*divmod(bucket, self._file_buckets)))
             for _, second, row in page[page[:, 0] == key[0]]:
@@ -91,7 +112,7 @@ class IdIndex:
         return rows
 
     def _ids(self, rows: slice) -> NDArray[Any]:
-        return self._store.ids_of(rows) if self._is_target else self._store.ids_at(rows, self._type)
+        return self._store.ids_of(rows) if self._kept else self._store.ids_at(rows, self._type)
 
     def _entries(self, start: int, stop: int) -> Entries:
         keys = _keys(self._ids(slice(start, stop)))
@@ -100,12 +121,9 @@ class IdIndex:
     def _buckets(self, keys: Entries) -> NDArray[np.int64]:
         return (keys[:, 0] % np.uint64(self.files.count * self._file_buckets)).astype(np.int64)
 
-    def _unknown(self, ids: list[Any]) -> UnknownIdError:
+    def unknown(self, ids: list[Any]) -> UnknownIdError:
         store, more = self._store, len(ids) - _NAMED
         names = ", ".join(map(repr, ids[:_NAMED])) + (f" and {more:,} more" if more > 0 else "")
-        if not self._is_target:
-            text = f"{store.path} has no {self._type} with the id{'s' * (len(ids) > 1)} {names}."
-            return UnknownIdError(text, ids)
         text = f"{store.path} has no row for the id{'s' * (len(ids) > 1)} {names}."
         if store.rows < store.nodes:
             text += f" It keeps {store.rows:,} of {store.nodes:,} nodes: precompute with --nodes "
@@ -125,6 +143,11 @@ def as_list(values: Any) -> list[Any]:
         raise InputError("Give one column of ids, such as frame['id'], and not a whole table.")
     values = values.tolist() if hasattr(values, "tolist") else values
     return [values] if is_single(values) else list(values)
+
+
+def as_texts(ids: list[Any]) -> NDArray[np.object_]:
+    """`12` and `"12"` are the same id."""
+    return np.array(list(map(_as_text, ids)), object)
 
 
 def _as_text(name: Any) -> str:

@@ -29,7 +29,7 @@ from polyprep.store.lease import WORK
 from polyprep.store.views import View
 from polyprep.views.operators.new_nodes import WantedView
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # a service that builds nothing never imports the engine
     from polyprep.engine.remaking import Remake
 
 FOLDER = "lookup"
@@ -55,10 +55,12 @@ class Lookup:
         self._remakes: dict[Location, Remake] = {}
         self._remade: dict[Location, View] = {}
 
-    def index(self, node_type: str) -> IdIndex:
+    def index(self, node_type: str, every_node: bool = False) -> IdIndex:
+        """The rows of this type's tables, or else the positions of `every_node`, by id."""
+        kept = node_type == self.store.contents.target and not every_node
         owner = self.store.contents.stage_for(NODES, node_type)
-        place = partial(self._place, [owner], ("ids", node_type))
-        return self._shared(IdIndex(place, self.store, node_type))
+        place = partial(self._place, [owner], ("nodes" if every_node else "ids", node_type))
+        return self._shared(IdIndex(place, self.store, node_type, kept))
 
     def stored(self, view: View, terms: int) -> RowTable:
         """A stored view, as models read it."""

@@ -2,41 +2,56 @@
 
 import os
 import threading
-from functools import partial
+from collections.abc import Iterator
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from polyprep.apply.prediction.applied import AppliedRun
+from polyprep.apply.explaining.explainer import Explainer
+from polyprep.apply.prediction.applied import AppliedRun, NodeInputs
 from polyprep.apply.prediction.columns import ScoreColumns
-from polyprep.apply.scoring.index import as_list
+from polyprep.apply.scoring.index import Ids, as_list
 from polyprep.apply.scoring.lookup import Lookup
+from polyprep.apply.scoring.neighbors import Neighbors
 from polyprep.apply.scoring.new_nodes import NewViews
 from polyprep.core.events import Progress, quiet
+from polyprep.settings.base import Data
 from polyprep.settings.predict import LoadRunSettings
+
+Label = str | int | float | bool
 
 
 class LoadedRun:
-    """Get one from `load_run`. Any number of threads may share it.
+    """A trained run, held open to score a few nodes at a time. Get one from `load_run`.
 
-    `threshold` is the one in use, or None if the likelier class is predicted.
+    Any number of threads may share it.
+
+    Attributes:
+        run: The run's folder.
+        store: The store whose nodes it scores.
+        threshold: The score from which the positive class is predicted, or None for the likelier.
+
+    Example:
+        >>> model = polyprep.load_run("runs/kinds")
+        >>> model.score(["9041", "2612"]).to_pandas()
     """
 
     def __init__(
         self, path: str | os.PathLike[str], settings: LoadRunSettings, progress: Progress
     ) -> None:
-        applied = AppliedRun(path, settings, progress)
+        self._applied = applied = AppliedRun(path, settings, progress)
         self._predictor, self._step = applied.predictor, applied.step_rows()
-        self._columns = ScoreColumns(applied, settings, progress)
-        self.run, self.store = str(applied.run.path), applied.store.path
-        self.threshold = self._columns.threshold
-        self._applied, self._progress = applied, progress
+        self._columns, self._progress = ScoreColumns(applied, settings, progress), progress
+        self.run: str = str(applied.run.path)
+        self.store: str = applied.store.path
+        self.threshold: float | None = self._columns.threshold
         self._lookup = lookup = Lookup(applied, settings.lookup, progress)
         self._index, inputs = lookup.index(applied.store.contents.target), self._predictor.inputs
         self._tables = {key: lookup.stored(each.view, each.terms) for key, each in inputs.items()}
         lookup.build()
-        self._new_nodes: NewViews | None = None
+        self._new_views: NewViews | None = None
         self._preparing = threading.Lock()
         if settings.new_nodes:
             self._prepared()
@@ -44,48 +59,116 @@ class LoadedRun:
     def __repr__(self) -> str:
         return f"<polyprep.LoadedRun {self.run} on {self.store}>"
 
-    def score(self, ids: Any) -> Any:
-        """`predict`'s columns for the stored nodes with these ids, as a pyarrow Table.
+    def score(self, ids: Ids) -> pa.Table:
+        """Score stored nodes by id.
 
-        Rows are in the order asked for, with any repeats. An id that has no row in the store
-        raises `UnknownIdError`.
+        Args:
+            ids: One id, or a list, an array or a column of them. `12` and `"12"` are the same.
+
+        Returns:
+            `predict`'s columns, with a row for each id, in the order asked for.
+
+        Raises:
+            UnknownIdError: If an id has no row in the store.
+
+        Example:
+            >>> model.score(["9041", "2612"])["prediction"].to_pylist()
         """
-        found, rows = self._index.find(as_list(ids))
-        if not len(rows):
-            return self._no_rows()
-        parts = (slice(at, at + self._step) for at in range(0, len(rows), self._step))
-        return pa.concat_tables(self._score_rows(found[part], rows[part]) for part in parts)
+        asked = as_list(ids)
+        table = pa.concat_tables(
+            self._columns.table(keys, partial(self._predictor.score, values))
+            for keys, values in self._stored(asked, self._step)
+        )
+        return table[: len(asked)]
 
-    def score_new(self, features: Any, neighbors: Any) -> Any:
-        """The same columns for nodes that the store never saw, each as if it alone had joined.
+    def score_new(self, features: Data | None, neighbors: Neighbors) -> pa.Table:
+        """Score nodes that the store never saw, each as if it alone had joined the graph.
 
-        `features` has a row for each, as precompute takes them: a frame, dicts, or an array. If it
-        has no id column, the result's ids count from 0. `neighbors` has a list of known ids for
-        each, or a dict of such lists for each step of a directed or typed graph. The scores are
-        approximate, since the neighbours' rows were stored without the new edges.
+        The scores are approximate, since the neighbours' rows were stored without the new edges.
+
+        Args:
+            features: A row for each new node, as a frame, dicts or an array, or None if nodes
+                have no features. Without an id column, the result's ids count from 0.
+            neighbors: A list of ids for each new node, or `{id: weight}` in place of a list. For
+                a directed or typed graph, a dict with such lists for each step.
+
+        Returns:
+            `predict`'s columns, and `unseen_neighbors`: how many of a node's neighbours the store
+            never saw either. Each of those counts as a node with no other edges.
+
+        Example:
+            >>> model.score_new([{"country": "NO", "invoices": 21}], [["9041", "2612"]])
         """
         return pa.concat_tables(
-            self._columns.table(ids, partial(self._predictor.score, values), new=True)
-            for ids, values in self._prepared().batches(features, neighbors)
+            self._columns.table(
+                keys, partial(self._predictor.score, values), new=True
+            ).append_column("unseen_neighbors", pa.array(unseen))
+            for keys, values, unseen in self._prepared().batches(features, neighbors)
         )
+
+    def explain(self, ids: Ids, *, top: int = 10, label: Label | None = None) -> pa.Table:
+        """Say what moved the scores of stored nodes.
+
+        Args:
+            ids: As for `score`.
+            top: How many causes to list for each node, before one for all the rest. 0 lists all.
+            label: The class or label column whose score is explained. By default it is a binary
+                task's positive class, the first target, or else each node's highest score.
+
+        Returns:
+            The columns of `polyprep.explain`, with a row for each cause.
+
+        Example:
+            >>> model.explain("9041", top=3).to_pandas()
+        """
+        asked, explainer = as_list(ids), self._explainer
+        batches = self._stored(asked, explainer.step_rows)
+        table = pa.concat_tables(explainer.table(*batch, top, label) for batch in batches)
+        return table if asked else table[:0]
+
+    def explain_new(
+        self,
+        features: Data | None,
+        neighbors: Neighbors,
+        *,
+        top: int = 10,
+        label: Label | None = None,
+    ) -> pa.Table:
+        """Say what moved the scores of new nodes. It takes the arguments of `score_new`.
+
+        `top`, `label` and the result are as for `explain`.
+
+        Example:
+            >>> model.explain_new([{"country": "NO", "invoices": 21}], [["9041"]], top=3)
+        """
+        explainer = self._explainer
+        batches = self._prepared().batches(features, neighbors, explainer.step_rows)
+        return pa.concat_tables(
+            explainer.table(keys, values, top, label, new=True) for keys, values, _ in batches
+        )
+
+    @cached_property
+    def _explainer(self) -> Explainer:
+        return Explainer(self._applied)
 
     def _prepared(self) -> NewViews:
         """Its tables are built only when asked for: they can be as large as those of `score`."""
         with self._preparing:
-            if self._new_nodes is None:
-                new_nodes = NewViews(self._applied, self._lookup, self._progress)
+            if self._new_views is None:
+                new_views = NewViews(self._applied, self._lookup, self._progress)
                 self._lookup.build()
-                self._new_nodes = new_nodes
-            return self._new_nodes
+                self._new_views = new_views
+            return self._new_views
 
-    def _score_rows(self, ids: Any, rows: Any) -> Any:
-        values = {key: table.read(rows) for key, table in self._tables.items()}
-        return self._columns.table(ids, partial(self._predictor.score, values))
-
-    def _no_rows(self) -> Any:
-        """The columns' types come from scoring a row."""
+    def _stored(self, asked: list[Any], step: int) -> Iterator[NodeInputs]:
+        """For no ids it gives the first row, from which an empty result gets its columns' types."""
         first = np.zeros(1, np.int64)
-        return self._score_rows(self._applied.store.ids_of(first), first)[:0]
+        ids, rows = (
+            self._index.require(asked) if asked else (self._applied.store.ids_of(first), first)
+        )
+        for part in (slice(at, at + step) for at in range(0, len(rows), step)):
+            values = {key: table.read(rows[part]) for key, table in self._tables.items()}
+            yield NodeInputs({"id": ids[part]}, values)
 
 
 def load_run(
@@ -96,9 +179,18 @@ def load_run(
     progress: Progress = quiet,
     **options: Any,
 ) -> LoadedRun:
-    """Open a run of `train` for scoring, on `store` or else on the store that it was trained on.
+    """Open a run of `train`, to score a few nodes at a time, as a service does.
 
-    The first call builds the store's lookup, and carries on if it was interrupted. `options`, such
-    as `threshold` and `seed`, mean what they do in `predict`.
+    The first call builds the store's lookup, and carries on if it was interrupted.
+
+    Args:
+        path: The run's folder.
+        store: The store whose nodes are scored. Default: the one that the run was trained on.
+        config: A TOML file, whose `[load-run]` section gives options.
+        progress: Called with each event while the lookup is built.
+        **options: `lookup`, `new_nodes`, and those of `predict`, such as `threshold` and `seed`.
+
+    Example:
+        >>> model = polyprep.load_run("runs/kinds", store="stores/week-2.zarr", threshold="auto")
     """
     return LoadedRun(path, LoadRunSettings.load(config, store=store, **options), progress)

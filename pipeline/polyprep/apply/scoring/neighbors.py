@@ -1,25 +1,27 @@
 """The edges from new nodes to known ones, as `score_new` is given them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from itertools import chain
+from itertools import chain, compress
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from polyprep.apply.scoring.index import IdIndex, as_list, is_single
+from polyprep.apply.scoring.index import Id, Ids, as_list, as_texts, is_single
 from polyprep.core.errors import InputError
 from polyprep.store.contents import Contents, PathStep
 from polyprep.store.polynomials import Floats
 from polyprep.store.reader import Store
-from polyprep.views.operators.new_nodes import Edges, NewNodes, steps_to_target
+from polyprep.views.operators.new_nodes import UNSEEN, Edges, NewNodes, steps_to_target
+
+NeighborLists = Iterable[Ids | Mapping[Id, float]]  # for each new node, ids or their weights
+Neighbors = NeighborLists | Mapping[str, NeighborLists]  # or such lists for each step
+FindRows = Callable[[str, NDArray[np.object_]], NDArray[np.int64]]  # by node type and ids
 
 
-def read_neighbors(
-    given: Any, store: Store, indexes: Mapping[str, IdIndex], needs_steps: bool
-) -> NewNodes:
+def read_neighbors(given: Neighbors, store: Store, find: FindRows, needs_steps: bool) -> NewNodes:
     """`given` has a list of ids for each new node, or such lists for each step of the graph.
 
     A dict of ids and weights may stand for a list. `needs_steps` says that the run can tell the
@@ -29,12 +31,17 @@ def read_neighbors(
     if len(counts := {len(each) for each in lists.values()}) != 1:
         raise InputError("Every step of `neighbors` needs one list of ids for each new node.")
     found = NewNodes(counts.pop(), None, {}, {}, {}, {}, {})
-    for kind, index in indexes.items():
+    for kind in dict.fromkeys(step.sender for step in steps_to_target(store.contents)):
         steps = [step for step in steps_to_target(store.contents) if step.sender == kind]
         each = [_Listed.of(lists.get(step, []), step, store) for step in steps]
-        ids, rows = index.find([name for listed in each for name in listed.ids])
-        known, firsts, columns = np.unique(rows, return_index=True, return_inverse=True)
-        found.rows[kind], found.neighbor_ids[kind] = known, ids[firsts]
+        texts = as_texts([name for listed in each for name in listed.ids])
+        known, columns = np.unique(texts, return_inverse=True)
+        # Two spellings may name one row. Unseen neighbours are told apart by their ids.
+        rows = find(kind, known)
+        places = np.where(rows == UNSEEN, -1 - np.arange(len(rows)), rows)
+        _, firsts, same = np.unique(places, return_index=True, return_inverse=True)
+        known, columns = known[firsts], same[columns]
+        found.rows[kind], found.neighbor_ids[kind] = rows[firsts], known
         by_step = np.split(columns, np.cumsum([len(listed.ids) for listed in each])[:-1])
         ends = [np.stack([listed.nodes, own]) for listed, own in zip(each, by_step, strict=True)]
         merged = partial(_merged, shape=(found.count, len(known)), adds=store.duplicates == "sum")
@@ -64,7 +71,14 @@ class _Listed(NamedTuple):
                 f"{store.path} has no edge weights on {step.relation}. Give `neighbors` as lists "
                 "of ids."
             )
-        return cls(np.repeat(np.arange(len(ids)), list(map(len, ids))), list(chain(*ids)), weights)
+        nodes, names = np.repeat(np.arange(len(ids)), list(map(len, ids))), list(chain(*ids))
+        filled = np.array([not _is_blank(name) for name in names], bool)
+        return cls(nodes[filled], list(compress(names, filled)), weights[filled])
+
+
+def _is_blank(name: object) -> bool:
+    """A blank cell joins a node to nothing, whether it is None, NaN, pandas' NA or empty."""
+    return not name if isinstance(name, str) else str(name) in ("None", "nan", "<NA>")
 
 
 def _merged(ends: NDArray[np.int64], weights: Floats, shape: tuple[int, int], adds: bool) -> Edges:

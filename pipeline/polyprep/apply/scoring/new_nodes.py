@@ -2,23 +2,32 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from polyprep.apply.prediction.applied import AppliedRun, NodeInputs
+from polyprep.apply.prediction.applied import AppliedRun
+from polyprep.apply.prediction.predictions import Keys
+from polyprep.apply.scoring.index import IdIndex
 from polyprep.apply.scoring.lookup import Lookup
-from polyprep.apply.scoring.neighbors import read_neighbors
+from polyprep.apply.scoring.neighbors import Neighbors, read_neighbors
 from polyprep.core.errors import InputError
 from polyprep.core.events import Notice, Progress
 from polyprep.inputs.encoding.rows import encode_rows
-from polyprep.store.contents import FEATURES
+from polyprep.models.learning.inputs import Values
 from polyprep.store.polynomials import Floats
+from polyprep.store.records import FEATURES
 from polyprep.views.operators.catalog import OPERATORS
-from polyprep.views.operators.new_nodes import WantedView, steps_to_target
+from polyprep.views.operators.new_nodes import UNSEEN, NewNodes, WantedView, steps_to_target
 
 _VALUE_COPIES = 16  # of a row in float64, which the recurrence holds at once
+
+
+class NewBatch(NamedTuple):
+    keys: Keys
+    values: Values  # the models' inputs
+    unseen: NDArray[np.int64]  # how many of each node's neighbours the store never saw
 
 
 class NewViews:
@@ -29,6 +38,11 @@ class NewViews:
         if not (steps := steps_to_target(applied.store.contents)):
             raise InputError(f"No relation of {applied.store.path} reaches the labelled nodes.")
         self._indexes = {step.sender: lookup.index(step.sender) for step in steps}
+        target = self._store.contents.target
+        if target in self._indexes and self._store.rows < self._store.nodes:
+            self._every_node: IdIndex | None = lookup.index(target, every_node=True)
+        else:
+            self._every_node = None
         predictor, self._rules, self._needs_steps = applied.predictor, {}, False
         for key, each in predictor.inputs.items():
             operator, is_converted = OPERATORS[each.view.operator], key in predictor.conversions
@@ -37,15 +51,27 @@ class NewViews:
             self._needs_steps |= operator.tells_steps_apart
         self._step = applied.step_rows(_VALUE_COPIES * applied.predictor.stored_row_bytes)
 
-    def batches(self, features: Any, neighbors: Any) -> Iterator[NodeInputs]:
-        joining = read_neighbors(neighbors, self._store, self._indexes, self._needs_steps)
+    def batches(
+        self, features: Any, neighbors: Neighbors, most: int | None = None
+    ) -> Iterator[NewBatch]:
+        step = min(self._step, most or self._step)
+        joining = read_neighbors(neighbors, self._store, self._find, self._needs_steps)
         values, ids = self._encoded(features, joining.count)
         joining = replace(joining, ids=ids, given={FEATURES: values})
-        for start in range(0, joining.count, self._step):
-            nodes = joining.part(part := slice(start, start + self._step))
-            made = {key: rule(nodes) for key, rule in self._rules.items()}
+        for start in range(0, joining.count, step):
+            nodes = joining.part(part := slice(start, start + step))
+            made = {key: rule(nodes).astype(np.float32) for key, rule in self._rules.items()}
             named = np.arange(joining.count)[part] if nodes.ids is None else nodes.ids
-            yield NodeInputs(named, {key: each.astype(np.float32) for key, each in made.items()})
+            yield NewBatch({"id": named}, made, _unseen(nodes))
+
+    def _find(self, node_type: str, ids: NDArray[np.object_]) -> NDArray[np.int64]:
+        """A neighbour that has a history, but no row in the store, must not pass for unseen."""
+        rows = (index := self._indexes[node_type]).find(ids)
+        if self._every_node is not None and node_type == self._store.contents.target:
+            absent = ids[rows == UNSEEN]
+            if len(left_out := absent[self._every_node.find(absent) != UNSEEN]):
+                raise index.unknown(left_out.tolist())
+        return rows
 
     def _encoded(self, features: Any, count: int) -> tuple[Floats, NDArray[Any] | None]:
         """The features as the store's own were encoded and transformed, and any ids among them."""
@@ -70,6 +96,11 @@ class NewViews:
         for note in rows.notes:
             self._progress(Notice(note))
         return store.transformed(rows.values), None if rows.ids is None else _id_array(rows.ids)
+
+
+def _unseen(nodes: NewNodes) -> NDArray[np.int64]:
+    each = (edges.sign() @ (nodes.rows[kind] == UNSEEN) for kind, edges in nodes.undirected.items())
+    return np.asarray(sum(each), np.int64)
 
 
 def _id_array(ids: list[Any]) -> NDArray[Any]:

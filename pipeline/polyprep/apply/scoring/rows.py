@@ -50,8 +50,12 @@ class RowTable:
             del values
 
     def read(self, rows: NDArray[np.int64]) -> NDArray[Any]:
-        """Any rows, in the order given."""
+        """Any rows, in the order given. A negative one, for an unseen node, is zeros."""
         like = self._like
+        if (rows < 0).any():
+            values = np.zeros((len(rows), *like.shape), like.dtype)
+            values[rows >= 0] = self.read(rows[rows >= 0])
+            return values
         pages, which = np.unique(rows // self._page_rows, return_inverse=True)
         data = b"".join(self.files.read(*divmod(page, self._file_pages)) for page in pages.tolist())
         found = np.frombuffer(data, like.dtype).reshape(len(pages), self._page_rows, *like.shape)

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from polyprep.store.polynomials import Floats
 from polyprep.views.operators.new_nodes import (
+    UNSEEN,
     KnownNodes,
     NewNodes,
     Table,
@@ -87,7 +88,8 @@ class NewPaths(ABC):
         edges, shape = nodes.by_step[step], (nodes.count, self._view.channels)
         largest = np.full(shape, -np.inf) if own is None else own.copy()
         receivers, rows = edge_nodes(edges), nodes.rows[step.sender][edges.indices]
-        for piece in pieces(edges.nnz, table):
+        receivers, rows = receivers[rows != UNSEEN], rows[rows != UNSEEN]
+        for piece in pieces(len(rows), table):
             np.maximum.at(largest, receivers[piece], table.read(rows[piece])[:, 0])
         return np.where(np.isfinite(largest), largest, 0)
 

@@ -66,8 +66,12 @@ class Signal(ABC):
         return np.ones(channels.stop - channels.start)
 
     def of_ids(self, ids: NDArray[Any]) -> Floats:
-        """x at nodes of which nothing is known but their ids."""
-        return np.zeros((len(ids), self.record.channels))
+        """x at nodes of which nothing is known but their ids: its mean, if that was measured."""
+        values = np.zeros((len(ids), self.record.channels))
+        if self.record.statistics is not None:
+            offset, scale = self.transform(slice(0, self.record.channels))
+            values += (self.record.statistics[0] - offset) * scale
+        return values
 
     def at_new_nodes(self, nodes: "NewNodes") -> Floats:
         """x at nodes that are joining the graph."""

@@ -8,14 +8,16 @@ neighbours are joined to each other, and later hops are approximate.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from polyprep.store.contents import GRAPH
 from polyprep.store.polynomials import Floats, Polynomials
 from polyprep.views.operators.new_nodes import (
+    UNSEEN,
     KnownNodes,
     NewNodes,
     WantedView,
@@ -49,8 +51,8 @@ class NewVectors:
             contents.self_loops,
             contents.entries[GRAPH] / contents.nodes,
         )
-        is_own = view.node_type == contents.target  # else the signal is zero at new nodes
-        self._signal = open_signal(known.store.stages, view.signal) if is_own else None
+        self._type, self._target = view.node_type, contents.target  # it is zero on other types
+        self._signal = open_signal(known.store.stages, view.signal)
         kinds = {step.sender for step in steps_to_target(contents)}
         self._vectors = {kind: known.view(wanted, kind) for kind in kinds}
         self._degrees = {kind: known.degrees(None, kind) for kind in kinds}
@@ -62,7 +64,7 @@ class NewVectors:
         own = np.sum([e.sum(axis=1) for e in nodes.undirected.values()], axis=0) + self._loop
         each = (self._sums(kind, nodes, own) for kind in nodes.undirected)
         star = Star(
-            np.zeros(shape) if self._signal is None else self._signal.at_new_nodes(nodes),
+            self._signal.at_new_nodes(nodes) if self._type == self._target else np.zeros(shape),
             1 / own if self._loop else np.zeros(nodes.count),
             *(np.sum(parts, axis=0) for parts in zip(*each, strict=True)),
         )
@@ -78,11 +80,22 @@ class NewVectors:
         entries = edges.data / np.sqrt(degrees[edge_nodes(edges)] * after)
         shrink = np.where(before > 0, np.sqrt(before / after), 1)
         both = sparse.vstack([reweighted(edges, entries * factor) for factor in (1, shrink - 1)])
+        sums = summed(both, rows, self._vectors[kind])
+        if kind == self._type and len(unseen := np.flatnonzero(rows == UNSEEN)):
+            alone = self._alone(nodes.neighbor_ids[kind][unseen])
+            sums += (both.tocsc()[:, unseen] @ alone.reshape(len(alone), -1)).reshape(sums.shape)
         return [
             reweighted(edges, entries**2).sum(axis=1),
             reweighted(edges, entries**2 * before / after).sum(axis=1),
-            *np.split(summed(both, rows, self._vectors[kind]), 2),
+            *np.split(sums, 2),
         ]
+
+    def _alone(self, ids: NDArray[Any]) -> Floats:
+        """The vectors that these nodes would have stored, had they been there without edges."""
+        x, none = self._signal.of_ids(ids), np.zeros(len(ids))
+        nothing = np.zeros((len(ids), *self._polynomials.gamma.shape))
+        star = Star(x, none, none, none, nothing, nothing)
+        return _stored_vectors(star, self._polynomials, self._mean_degree)
 
 
 def _stored_vectors(star: Star, polynomials: Polynomials, mean_degree: float) -> Floats:
