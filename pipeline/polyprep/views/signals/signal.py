@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from polyprep.inputs.transforms import Floats
+from polyprep.inputs.transforms import Floats, column_scaling
 from polyprep.store.contents import Contents, PathStep, SignalRecord
 from polyprep.store.grids import SPAN_ROWS
 from polyprep.store.stages import StoredStages
@@ -67,10 +67,11 @@ class Signal(ABC):
 
     def of_ids(self, ids: NDArray[Any]) -> Floats:
         """x at nodes of which nothing is known but their ids: its mean, if that was measured."""
-        values = np.zeros((len(ids), self.record.channels))
-        if self.record.statistics is not None:
-            offset, scale = self.transform(slice(0, self.record.channels))
-            values += (self.record.statistics[0] - offset) * scale
+        record, values = self.record, np.zeros((len(ids), self.record.channels))
+        if record.statistics is not None:  # the record alone serves: the store may be cleaned
+            fitted = column_scaling(record.transform, np.array(record.statistics))
+            offset, scale = np.array(record.scaling or fitted)
+            values += (record.statistics[0] - offset) * scale
         return values
 
     def at_new_nodes(self, nodes: "NewNodes") -> Floats:
