@@ -98,10 +98,11 @@ def test_a_hidden_layer_comes_back_as_features(accounts, fraud_run):
 
 
 def test_the_report_shows_decisions_and_the_views_that_mattered(views_run):
-    page = Path(polyprep.report(views_run, out="r.html").out).read_text(encoding="utf-8")
-    for text in "Precision-recall curve", "Calibration", "features/~edges", "precision@100":
+    report = polyprep.report(views_run, out="r.html", baseline=False)
+    page = Path(report.out).read_text(encoding="utf-8")
+    for text in "Precision-recall curve", "Calibration", "features/~edges", "in the top 100":
         assert text in page
-    assert f"The threshold is {views_run.threshold:.4g}" in page
+    assert f"at least {views_run.threshold:.4g}" in page
     assert all(f"<td>{candidate.name}</td>" in page for candidate in views_run.candidates)
     assert ("optimistic" in page) == bool(views_run.candidates)
 
@@ -114,7 +115,7 @@ def test_a_graph_without_features_has_every_output(graph):
         == polyprep.predict(run).table["prediction"]
     )
     assert len(polyprep.load_run(run).score_new(None, [[1, 2]])) == 1
-    assert "no spectral view" in Path(polyprep.report(run).out).read_text(encoding="utf-8")
+    assert "no columns of their own" in Path(polyprep.report(run).out).read_text(encoding="utf-8")
     assert_allclose(
         np.load(polyprep.export(store, out="x.npy").files[0]), polyprep.open_store(store).read()
     )

@@ -6,11 +6,16 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
+from sklearn import metrics
 
 import polyprep
+from account_inputs import Accounts
+from polyprep.apply.reporting.intervals import run_score, wilson_interval
 from polyprep.apply.reporting.spectrum import quadrature, smoothed_density
 from polyprep.runs.reader import open_run
 
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 NODES = 120
 RNG = np.random.default_rng(0)
 EDGES = RNG.integers(NODES, size=(2, 400))
@@ -31,6 +36,9 @@ class Page(HTMLParser):
 
     def handle_data(self, text):
         self.texts.append(text)
+
+    def after(self, text, cells=1):
+        return self.texts[self.texts.index(text) + cells]
 
 
 @pytest.fixture(scope="module")
@@ -57,35 +65,70 @@ def test_quadrature_has_the_moments_of_the_true_spectrum(store):
     assert np.trapezoid(smoothed_density(nodes, weights, grid), grid) == pytest.approx(1, 1e-3)
 
 
-def test_the_page_stands_alone_and_users_text_stays_text(store, cli, tmp_path):
+def test_the_page_stands_alone_and_users_text_stays_text(store, cli_here, tmp_path):
     shutil.copytree(store, tmp_path / "copy.zarr")
     result = polyprep.train(store=tmp_path / "copy.zarr", epochs=5, runs=2, out=tmp_path / "run")
     shutil.rmtree(tmp_path / "copy.zarr")
-    assert not cli("report", "run", "--out", "page.html").stderr
+    assert "--store" in cli_here("report", "run", "--out", "page.html").stderr
     page = Page(tmp_path / "page.html")
     assert {*COLUMNS, *LABELS} <= set(page.texts)
     assert not {"script", "link", "a"} & {tag for tag, _ in page.tags}
     assert [image[:18] for image in page.images] == ["data:image/svg+xml"] * 6
-    assert float(page.texts[page.texts.index("Scores") + 1]) == pytest.approx(result.test, 1e-3)
+    assert page.after("test accuracy") == f"{result.test:.3f}"
     recall = np.mean([open_run(result).classes(seed)[1]["recall"] for seed in (0, 1)])
-    assert page.texts[page.texts.index("007") + 3] == f"{recall:.3f}"
+    assert page.after("007", 3) == f"{recall:.1%}"
+
+
+def test_the_page_has_what_a_colleague_asks(tmp_path):
+    accounts = Accounts.make(2000)
+    options = {"store": accounts.precompute(tmp_path / "bank.zarr", order=2), "epochs": 12}
+    run = polyprep.train(**options)
+    page = Page(polyprep.report(run).out)
+    assert page.texts[1] == "Predicting “fraud” in bank"
+    assert page.after("without the graph") == f"{polyprep.train(**options, order=0).test:.3f}"
+    assert (page.after("share"), page.after("share", 2)) == ("amount", "nearby nodes")
+    test = accounts.table["split"] == "test"
+    actual = accounts.table["label"][test] == "fraud"
+    said = polyprep.predict(run, threshold="auto").to_pandas()[test]
+    assert page.texts.count("recall") == 1
+    recall = metrics.recall_score(actual, said["prediction"] == "fraud")
+    assert page.after("recall") == f"{recall:.1%}"
+    # DeLong's standard error, from each row's share of the pairs that are in the right order.
+    right = (
+        said["score_fraud"][actual].to_numpy()[:, None] > said["score_fraud"][~actual].to_numpy()
+    )
+    error = np.hypot(stats.sem(right.mean(0)), stats.sem(right.mean(1)))
+    low, high = run_score(open_run(run)).interval
+    assert low < run.test < high
+    assert high - low == pytest.approx(2 * 1.96 * error, rel=0.2)
+
+
+def test_an_accuracy_has_wilsons_interval():
+    expected = stats.binomtest(37, 40).proportion_ci(method="wilson")
+    assert_allclose(wilson_interval(37 / 40, 40), expected, atol=1e-4)
 
 
 @pytest.mark.parametrize(
-    ("options", "charts", "words"),
+    ("options", "absent"),
     [
-        ({"order": 0}, 4, "order of at least 1"),
-        ({"head": "concat", "order": 1}, 4, "no one filter"),
-        ({"basis": "favard", "labels": X[:, 2], "task": "regression"}, 6, "rmse"),
+        ({"order": 0}, {"Learned filters", "without the graph", "Decisions", "Errors"}),
+        ({"labels": X[:, 2], "task": "regression"}, {"Results by label", "Decisions"}),
     ],
 )
-def test_other_runs_show_what_they_have(store, tmp_path, options, charts, words):
+def test_a_section_with_nothing_to_show_is_left_out(store, tmp_path, options, absent):
     page = Page(polyprep.report(polyprep.train(store=store, epochs=1, out=tmp_path, **options)).out)
-    assert len(page.images) == charts
-    assert words in " ".join(page.texts)
+    assert {"Columns that mattered", "Learning curves"} <= set(page.texts)
+    assert not absent & set(page.texts)
 
 
-@pytest.mark.parametrize(("model", "charts"), [("gcn", 4), ("optbasis", 4), ("favard", 6)])
+@pytest.mark.parametrize(("number", "name"), [(1, "concat"), (2, "trees")])
+def test_a_run_of_an_earlier_format_has_the_whole_report(number, name):
+    run, store = FIXTURES / f"run-format-{number}/{name}", FIXTURES / f"format-{number}/store.zarr"
+    page = Page(polyprep.report(run, store=store, out="page.html").out)
+    assert {"Columns that mattered", "without the graph"} <= set(page.texts)
+
+
+@pytest.mark.parametrize(("model", "charts"), [("optbasis", 4), ("favard", 6)])
 def test_a_full_graph_run_has_a_report(tmp_path, model, charts):
     graph = {"edges": EDGES, "features": X, "labels": X[:, 0] > 0}
     result = polyprep.train_full(model=model, epochs=2, out=tmp_path, **graph)

@@ -94,7 +94,7 @@ def explain(
     terminal.result({"out": result.out, "rows": result.rows, "columns": result.columns})
 
 
-@command("report", ReportSettings, common="out", example="polyprep report runs/shop")
+@command("report", ReportSettings, common="out store baseline", example="polyprep report runs/shop")
 def report(
     terminal: Terminal,
     /,
@@ -102,7 +102,7 @@ def report(
     **options: Any,
 ) -> None:
     """Write a run's results as one HTML page."""
-    result = polyprep.report(run, **options)
+    result = polyprep.report(run, progress=terminal.progress, **options)
     terminal.line(f"Wrote {result.out}")
     terminal.result(result)
 

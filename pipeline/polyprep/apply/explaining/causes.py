@@ -94,7 +94,7 @@ class _ValueReader:
         # A node with no neighbours has zeros, which would read as each column's mean.
         is_empty = ~values.any(axis=2, keepdims=True) & np.any(self._offset)
         values = np.where(is_empty, np.nan, values * self._spread + self._offset)
-        if self._view.transform == "log":
+        if self._view.transform == "log" or self._view.signal_kind == "degree":
             values = np.copysign(np.expm1(np.abs(values).clip(max=80)), values)
         size = np.fmax(np.abs(values), np.abs(self._offset) + 1e-30)
         step = 10 ** (np.floor(np.log10(size)) + 1 - _DIGITS)

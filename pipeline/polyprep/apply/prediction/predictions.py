@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 TABLE_FORMATS = ".csv", ".parquet"
 CSV_BYTES = 64 * MIB  # for turning cells into text
-_CSV_CELL_BYTES = 64
+_CSV_CELL_BYTES = 32
 _FORMULA = r"^(\s*[=+\-@]|[\t\r\n])"
 _NUMBER = r"^[+-]?\d+(\.\d+)?$"
 Keys = dict[str, NDArray[Any]]  # what names some rows: `id`, or for dated rows their ids and time

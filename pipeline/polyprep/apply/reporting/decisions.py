@@ -1,64 +1,110 @@
-"""The section on a binary task's decisions: what each threshold gives, and what a score means."""
+"""The section on a binary task's decisions, which are all made at one threshold."""
 
 import numpy as np
 from matplotlib.axes import Axes
 
+from polyprep.apply.prediction.evaluation import decision_figures
 from polyprep.apply.reporting.charts import colour, figure, new_chart, side_by_side
-from polyprep.apply.reporting.markup import Html, joined, note
+from polyprep.apply.reporting.evidence import Evidence
+from polyprep.apply.reporting.markup import Html, joined, note, percent, table
+from polyprep.apply.reporting.summary import metric_name
 from polyprep.runs.decisions import Goal, Ranking
-from polyprep.runs.figures import SavedEvaluation, pick_threshold
+from polyprep.runs.figures import SavedEvaluation
 from polyprep.runs.reader import RunFolder
 
-_BINS = 10
+_MOST_BINS, _BIN_ROWS = 10, 20
 _CURVE_POINTS = 1000
+_MEANINGS = {
+    "precision": "of the flagged rows are {}",
+    "recall": "of the {} rows are flagged",
+    "f1": "the harmonic mean of those two",
+    "accuracy": "of all rows get the right answer",
+}
 
 
-def decisions(run: RunFolder) -> Html | None:
-    if run.record.labels.task != "binary":
+def has_decisions(run: RunFolder) -> bool:
+    """Runs of format 1 did not keep their scores."""
+    return run.record.labels.task == "binary" and all(map(run.evaluation, run.record.seeds))
+
+
+def decisions(evidence: Evidence) -> Html | None:
+    if not has_decisions(run := evidence.run):
         return None
-    saved = {seed: run.evaluation(seed) for seed in run.record.seeds}
-    seeds = {seed: SavedEvaluation(arrays) for seed, arrays in saved.items() if arrays}
-    if len(seeds) < len(saved):
-        return note("This run was trained before runs kept their scores. Train again to see them.")
-    result, goal = run.result(), Goal.parse(run.record.decisions.get("threshold"))
-    part = "valid" if result.test is None else "test"
-    curve = new_chart("recall", "precision")
-    calibration = new_chart("mean score", "share that is positive")
-    calibration.plot([0, 1], [0, 1], color="grey", linewidth=0.8, linestyle="--")
-    for index, kept in enumerate(seeds.values()):
-        if (ranking := kept.ranking(part)) is not None and ranking.actual.any():
-            _draw_curve(curve, ranking, pick_threshold(goal, [kept]), colour(index))
-            _draw_calibration(calibration, ranking, colour(index))
-    for axes in curve, calibration:
-        axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
-    threshold = f"No threshold gives {goal.aim} on validation."
-    if result.threshold is not None:
-        threshold = f"The threshold is {result.threshold:.4g}, {goal}."
+    result, (threshold, reason) = run.result(), _threshold(run)
+    ranking, copies, whose = _ranking(run, "valid" if result.test is None else "test")
+    positive = f"“{result.positive}”"
     about = (
-        f"The positive class is {result.positive}. {threshold} The charts are of the "
-        f"{'test' if part == 'test' else 'validation'} rows. On the dashed line, a score of 0.3 "
-        "means that 30% of such nodes are positive."
+        f"A row is flagged as {positive} if its score is at least {threshold:.4g}, {reason}. The "
+        f"figures are of the {'validation' if result.test is None else 'test'} rows{whose}."
     )
-    legend = [f"seed {seed}" for seed in seeds]
+    found = decision_figures(ranking, threshold)
+    figures = [
+        (metric_name(k), percent(found[k]), v.format(positive)) for k, v in _MEANINGS.items()
+    ]
+    flagged = ranking.scores >= threshold
+    counts = [
+        [name, *(f"{(actual & said).sum() / copies:,.0f}" for said in (flagged, ~flagged))]
+        for name, actual in ((positive, ranking.actual), ("others", ~ranking.actual))
+    ]
+    tables = (
+        table(["at the threshold", "", ""], figures),
+        table(["rows", "flagged", "not flagged"], counts),
+    )
     charts = (
-        figure(curve, "Precision-recall curve. A dot marks the threshold.", legend),
-        figure(calibration, "Calibration. Each point is a tenth of the rows.", legend),
+        (
+            figure(_curve(ranking, threshold), "Precision-recall curve. The dot is the threshold."),
+            figure(
+                _calibration(ranking), "Calibration. On the dashed line, a score is a true chance."
+            ),
+        )
+        if ranking.actual.any()
+        else ()
     )
-    return joined([note(about), side_by_side(*charts)])
+    return joined([note(about), side_by_side(*tables), side_by_side(*charts)])
 
 
-def _draw_curve(axes: Axes, ranking: Ranking, threshold: float | None, color: str) -> None:
-    precision, recall, _ = ranking.curve()
+def _threshold(run: RunFolder) -> tuple[float, str]:
+    """The threshold, and where it comes from. A metric of decisions brings its own."""
+    given, picked = run.record.decisions.get("threshold"), run.result().threshold
+    goal = Goal.parse(given)
+    if given is None and run.record.metric in ("accuracy", "f1"):
+        return 0.5, "which makes that the likelier label"
+    if picked is None:
+        return 0.5, f"since no threshold gives {goal.aim} on validation"
+    return picked, str(goal)
+
+
+def _ranking(run: RunFolder, part: str) -> tuple[Ranking, int, str]:
+    """The seeds' scores as one ranking, how many copies of a split that holds, and whose it is."""
+    seeds = [SavedEvaluation(kept) for seed in run.record.seeds if (kept := run.evaluation(seed))]
+    actual, scores = zip(*(each for seed in seeds if (each := seed.ranking(part))), strict=True)
+    if all(map(seeds[0].has_split_of, seeds)):
+        whose = ", by the seeds' mean score" * (len(seeds) > 1)
+        return Ranking(actual[0], np.mean(scores, axis=0)), 1, whose
+    pooled = Ranking(np.concatenate(actual), np.concatenate(scores))
+    return pooled, len(actual), ", averaged over the seeds"
+
+
+def _curve(ranking: Ranking, threshold: float) -> Axes:
+    axes, (precision, recall, _) = new_chart("recall", "precision"), ranking.curve()
     # Even steps in recall, since most of a long curve's points lie at its far end.
     shown = np.unique(np.searchsorted(-recall, np.linspace(-1, 0, _CURVE_POINTS), "right") - 1)
-    axes.step(recall[shown], precision[shown], where="post", color=color, linewidth=1.2)
-    if threshold is not None and (at := ranking.at_threshold(threshold))["precision"] is not None:
-        axes.plot(at["recall"] or 0, at["precision"], "o", color=color, mec="white", zorder=3)
+    shown = shown if len(recall) > _CURVE_POINTS else np.arange(len(recall))
+    axes.step(recall[shown], precision[shown], where="post", color=colour(0), linewidth=1.4)
+    if (at := ranking.at_threshold(threshold))["precision"] is not None:
+        axes.plot(at["recall"] or 0, at["precision"], "o", color=colour(1), mec="white", ms=8)
+    axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+    return axes
 
 
-def _draw_calibration(axes: Axes, ranking: Ranking, color: str) -> None:
+def _calibration(ranking: Ranking) -> Axes:
     from sklearn.calibration import calibration_curve
 
     scores = ranking.scores.astype(float).clip(0, 1)
-    shares, means = calibration_curve(ranking.actual, scores, n_bins=_BINS, strategy="quantile")
-    axes.plot(means, shares, "o-", color=color, linewidth=1.2, markersize=4)
+    bins = min(_MOST_BINS, max(2, len(scores) // _BIN_ROWS))
+    shares, means = calibration_curve(ranking.actual, scores, n_bins=bins, strategy="quantile")
+    axes = new_chart("mean score of a group of rows", "share that is positive")
+    top = min(1, 1.1 * max(shares.max(), means.max()))  # a rare class's scores are all small
+    axes.plot([0, top], [0, top], color="grey", linewidth=0.8, linestyle="--")
+    axes.plot(means, shares, "o-", color=colour(0), linewidth=1.4, markersize=4)
+    return axes

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Sequence
 from html import escape
 
+_UNDEFINED = "–"
+
 
 class Html(str):
     """Markup. Anything else is escaped on its way into an element."""
@@ -27,3 +29,22 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]], kind: str = "
 
 def note(text: str) -> Html:
     return element("p", text, class_="note")
+
+
+def number(value: float | None) -> str:
+    """Three decimals for a score, and four digits for anything larger or much smaller."""
+    if value is None:
+        return _UNDEFINED
+    if abs(value) >= 1000:
+        return f"{value:,.0f}"
+    return f"{value:.3f}" if 0.01 <= abs(value) < 10 or not value else f"{value:#.4g}"
+
+
+def percent(share: float | None) -> str:
+    return _UNDEFINED if share is None else f"{share:.1%}"
+
+
+def bar(share: float | None, full: float = 1) -> Html:
+    """A share, and a bar that is full at `full`."""
+    meter = [] if share is None else [element("meter", value=f"{share / full:.3f}")]
+    return joined([element("span", percent(share), class_="share"), *meter])

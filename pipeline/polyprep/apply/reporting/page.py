@@ -6,23 +6,30 @@ from dataclasses import dataclass
 from importlib.resources import files
 from typing import Any
 
-from polyprep.apply.reporting import decisions, results, spectral
-from polyprep.apply.reporting.markup import Html, element, note
+from polyprep.apply.reporting import decisions, results, spectral, summary
+from polyprep.apply.reporting.evidence import Evidence, gather
+from polyprep.apply.reporting.markup import Html, element
 from polyprep.core.errors import InputError
-from polyprep.core.events import Advance, Progress, quiet
+from polyprep.core.events import Progress, quiet
 from polyprep.core.outputs import output_path, replacing
-from polyprep.runs.reader import REPORT, RunFolder, open_run
+from polyprep.runs.reader import REPORT, open_run
 from polyprep.settings.report import ReportSettings
 
 # Each gives None for a run that it does not apply to.
-_SECTIONS: dict[str, Callable[[RunFolder], Html | None]] = {
-    "Scores": results.scores,
+Sections = dict[str, Callable[[Evidence], Html | None]]
+_FINDINGS: Sections = {
+    "Result": summary.result,
+    "Columns that mattered": summary.columns_that_mattered,
     "Decisions": decisions.decisions,
+    "Errors": results.errors,
+    "Results by label": results.by_label,
+}
+_DETAILS: Sections = {
+    "All scores": results.scores,
     "Views": results.views,
     "Learning curves": results.learning_curves,
     "Learned filters": spectral.filter_responses,
     "Spectral density of the features": spectral.spectral_density,
-    "Results by label": results.by_class,
     "Settings": results.settings,
 }
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
@@ -30,6 +37,8 @@ _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
 @dataclass(frozen=True)
 class ReportResult:
+    """The result of `report`. `out` is the page that was written."""
+
     out: str
 
 
@@ -40,41 +49,51 @@ def report(
     progress: Progress = quiet,
     **options: Any,
 ) -> ReportResult:
-    """Write the HTML page of a finished run. It needs neither the store nor the graph."""
+    """Write a finished run's results as one HTML page, which needs no other file.
+
+    If the run's store is at hand, the page also has the columns that mattered, and the score of a
+    model that is trained for it without the graph. The other keywords are the flags of
+    `polyprep report`.
+
+    Args:
+        run: A run folder, or the result of `train`.
+        config: A TOML file of settings, which keywords override.
+        progress: Called with each progress event and warning.
+
+    Example:
+        >>> polyprep.report("runs/shop", out="shop.html")
+    """
     settings, opened = ReportSettings.load(config, **options), open_run(run)
     path = output_path(settings.out or opened.path / REPORT)
     if path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"The report is a web page: --out {settings.out} must end in .html.")
-    progress(Advance("report", 0, 1, "pages"))
+    page = _page(gather(opened, settings, progress))
     with replacing(path) as partial:
-        partial.write_text(_page(opened), encoding="utf-8", errors="replace")
-    progress(Advance("report", 1, 1, "pages"))
+        partial.write_text(page, encoding="utf-8", errors="replace")
     return ReportResult(str(path))
 
 
-def _page(run: RunFolder) -> str:
+def _page(evidence: Evidence) -> str:
+    title = summary.title(evidence.run)
     head = element(
         "head",
         element("meta", charset="utf-8"),
         element("meta", name="viewport", content="width=device-width, initial-scale=1"),
         element("meta", **{"http-equiv": "Content-Security-Policy", "content": _POLICY}),
-        element("title", f"{run.record.name}: polyprep report"),
+        element("title", title),
         element("style", Html((files(__package__) / "page.css").read_text())),
     )
-    sections = [
-        element("section", element("h2", title), content)
-        for title, draw in _SECTIONS.items()
-        if (content := draw(run)) is not None
-    ]
-    body = element("body", element("h1", run.record.name), note(_summary(run)), *sections)
+    body = element(
+        "body",
+        element("h1", title),
+        summary.facts(evidence.run),
+        *_sections(_FINDINGS, evidence, "h2"),
+        element("h2", "Details of training"),
+        *_sections(_DETAILS, evidence, "h3"),
+    )
     return f"<!doctype html>\n{element('html', head, body, lang='en')}\n"
 
 
-def _summary(run: RunFolder) -> str:
-    settings = run.record.settings
-    model = [
-        f"{key} {settings[key]}"
-        for key in ("model", "basis", "order", "head", "split")
-        if settings.get(key) is not None
-    ]
-    return f"polyprep {run.record.command}: {', '.join(model)}. Run {run.path.resolve().name}."
+def _sections(sections: Sections, evidence: Evidence, heading: str) -> list[Html]:
+    drawn = ((name, draw(evidence)) for name, draw in sections.items())
+    return [element("section", element(heading, name), each) for name, each in drawn if each]

@@ -1,4 +1,4 @@
-"""The sections on how training went."""
+"""The sections on the scores in detail, and on how training went."""
 
 from typing import Any
 
@@ -6,61 +6,94 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator
 
 from polyprep.apply.reporting.charts import colour, figure, new_chart, side_by_side
-from polyprep.apply.reporting.markup import Html, element, joined, note, table
+from polyprep.apply.reporting.decisions import has_decisions
+from polyprep.apply.reporting.evidence import Evidence
+from polyprep.apply.reporting.intervals import test_sample
+from polyprep.apply.reporting.markup import Html, bar, element, joined, note, number, table
+from polyprep.apply.reporting.summary import metric_name
 from polyprep.runs.figures import mean_defined
-from polyprep.runs.reader import RunFolder
 
-_UNDEFINED = "–"
+_VIEWS_SHOWN, _POINTS_DRAWN = 12, 1500
 
 
-def scores(run: RunFolder) -> Html:
-    result = run.result()
-    rows: list[list[object]] = [
-        [r.seed, _number(r.valid), _number(r.test), run.best_epoch(r.seed), r.epochs]
-        for r in result.runs
+def by_label(evidence: Evidence) -> Html | None:
+    run, info = evidence.run, evidence.run.record.labels
+    is_regression = info.task == "regression"
+    if has_decisions(run) or (is_regression and len(info.columns) == 1):
+        return None
+    seeds: dict[object, list[dict[str, Any]]] = {}
+    for seed in run.record.seeds:
+        for row in run.classes(seed):
+            seeds.setdefault(row["label"], []).append(row)
+    names, cell = (["rmse"], number) if is_regression else (["precision", "recall", "f1"], bar)
+    rows = [
+        [label, f"{_mean(each, 'rows'):,.0f}", *(cell(_mean(each, name)) for name in names)]
+        for label, each in seeds.items()
     ]
-    cards = [
-        element("div", element("b", _number(score)), f"{name} {result.metric}{_spread(each)}")
-        for name, score, each in (
-            ("test", result.test, [r.test for r in result.runs]),
-            ("validation", result.valid, [r.valid for r in result.runs]),
-        )
-        if score is not None
+    about = f"On the {'validation' if run.result().test is None else 'test'} rows"
+    about += ", averaged over the seeds." if len(run.record.seeds) > 1 else "."
+    return joined([note(about), table(["label", "rows", *map(metric_name, names)], rows)])
+
+
+def errors(evidence: Evidence) -> Html | None:
+    """A regression's predictions against the truth, for its first target."""
+    run, info = evidence.run, evidence.run.record.labels
+    if info.task != "regression" or not (sample := test_sample(run, run.record.seeds[0])):
+        return None
+    actual, predicted = (each[:: -(-len(each) // _POINTS_DRAWN), 0] for each in sample)
+    points, spread = new_chart("predicted", "actual"), new_chart("predicted less actual", "rows")
+    points.plot(predicted, actual, ".", color=colour(0), alpha=0.4, markeredgewidth=0)
+    points.axline((predicted[0], predicted[0]), slope=1, color="grey", lw=0.8, linestyle="--")
+    misses = (sample[1] - sample[0])[:, 0]
+    spread.hist(misses[np.isfinite(misses)], bins=40, color=colour(0))
+    return side_by_side(
+        figure(points, f"“{info.columns[0]}” on test rows. The dashed line is perfect."),
+        figure(spread, "The errors"),
+    )
+
+
+def scores(evidence: Evidence) -> Html | None:
+    """Every metric but those of decisions, which have a section and a threshold of their own."""
+    run, result = evidence.run, evidence.run.result()
+    figures = result.metrics or {result.metric: {"valid": result.valid, "test": result.test}}
+    hidden = {"accuracy", "f1"} - {result.metric} if has_decisions(run) else set()
+    rows = [
+        [metric_name(name).replace("@", " in the top "), *map(number, pair.values())]
+        for name, pair in figures.items()
+        if name not in hidden and not name.endswith("@threshold")
     ]
-    header = ["seed", "validation", "test", "best epoch", "epochs"]
-    shown = slice(None if run.history(run.record.seeds[0]) else 3)
-    tables = [table(header[shown], (row[shown] for row in rows))]
-    if result.metrics:
-        figures = [[name, *map(_number, pair.values())] for name, pair in result.metrics.items()]
-        tables.append(table(["metric", "validation", "test"], figures))
-    return joined([element("div", *cards, class_="cards"), side_by_side(*tables)])
+    tables = [table(["metric", "validation", "test"], rows)]
+    if len(result.runs) > 1:
+        rows = [[each.seed, number(each.valid), number(each.test)] for each in result.runs]
+        tables.append(table([f"{metric_name(result.metric)} by seed", "validation", "test"], rows))
+    return side_by_side(*tables)
 
 
-def views(run: RunFolder) -> Html | None:
+def views(evidence: Evidence) -> Html | None:
     """Which views mattered, and in a blend, which candidates."""
+    run = evidence.run
     shares, candidates = list(map(run.importance, run.record.seeds)), run.result().candidates
     if not all(shares) or (len(run.record.views) == 1 and not candidates):
         return None
     means = {v.name: np.mean([each.get(v.name, 0) for each in shares]) for v in run.record.views}
-    ranked = sorted(means.items(), key=lambda pair: -pair[1])
-    parts = [
-        note("Each view's share in the model's answers, averaged over the seeds."),
-        table(["view", "share"], [(name, _bar(float(share))) for name, share in ranked]),
-    ]
+    ranked = sorted(means.items(), key=lambda pair: -pair[1])[:_VIEWS_SHOWN]
+    about = "A view is one signal, seen along one path through the graph."
+    tables = [table(["view", "share"], [(name, bar(float(x))) for name, x in ranked if x > 0])]
     if candidates:
-        about = (
-            "The blend's weights were chosen on the validation rows, so its own validation score "
+        about += (
+            " The blend's weights were chosen on the validation rows, so its own validation score "
             "is optimistic."
         )
-        rows = [(c.name, _number(c.valid), _bar(c.weight), len(c.views)) for c in candidates]
-        parts += [note(about), table(["candidate", "validation", "weight", "views"], rows)]
-    return joined(parts)
+        rows = [(each.name, number(each.valid), bar(each.weight)) for each in candidates]
+        tables.append(table(["candidate", "validation", "weight"], rows))
+    return joined([note(about), side_by_side(*tables)])
 
 
-def learning_curves(run: RunFolder) -> Html | None:
+def learning_curves(evidence: Evidence) -> Html | None:
+    run = evidence.run
     if not run.history(run.record.seeds[0]):
         return None  # a blend has no epochs of its own
-    loss, score = new_chart("epoch", "loss"), new_chart("epoch", run.record.metric)
+    loss, score = new_chart("epoch", "loss"), new_chart("epoch", metric_name(run.record.metric))
     for index, seed in enumerate(run.record.seeds):
         epoch, train_loss, valid_loss, valid = np.transpose(run.history(seed))
         style: dict[str, Any] = {"linewidth": 1.2, "marker": "." if len(epoch) == 1 else None}
@@ -78,50 +111,18 @@ def learning_curves(run: RunFolder) -> Html | None:
     )
 
 
-def by_class(run: RunFolder) -> Html:
-    by_label: dict[Any, list[dict[str, Any]]] = {}
-    for seed in run.record.seeds:
-        for row in run.classes(seed):
-            by_label.setdefault(row["label"], []).append(row)
-    regression = run.record.labels.task == "regression"
-    names = ["rmse"] if regression else ["precision", "recall", "f1"]
-    cell = _number if regression else _bar
-    rows = [
-        [label, f"{_mean(seeds, 'rows'):,.0f}", *(cell(_mean(seeds, name)) for name in names)]
-        for label, seeds in by_label.items()
-    ]
-    part = "validation" if run.result().test is None else "test"
-    about = f"On the {part} rows, averaged over the seeds. A dash marks an undefined figure."
-    return joined([note(about), table(["label", "rows", *names], rows)])
-
-
-def settings(run: RunFolder) -> Html:
-    record = run.record
-    facts = record.settings | {"task": record.labels.task, "metric": record.metric}
+def settings(evidence: Evidence) -> Html:
+    record = evidence.run.record
+    facts = {"run": evidence.run.path.resolve().name, "model": record.model} | record.settings
+    facts |= {"task": record.labels.task, "metric": record.metric}
     training = [(key, value) for key, value in facts.items() if value is not None]
     tables = [table(["training", ""], training, "settings")]
     if record.store is not None:
         store = record.store | {"channel_names": ", ".join(record.store["channel_names"] or ())}
-        cells = [(key, element("div", value)) for key, value in store.items() if value != ""]
+        cells = [(key, element("div", x)) for key, x in store.items() if x not in ("", None)]
         tables.append(table(["store", ""], cells, "settings"))
     return side_by_side(*tables)
 
 
 def _mean(rows: list[dict[str, Any]], name: str) -> float | None:
     return mean_defined([row[name] for row in rows])
-
-
-def _spread(values: list[Any]) -> str:
-    if len(values) < 2 or None in values:
-        return ""
-    return f", mean of {len(values)} seeds (s.d. {np.std(values, ddof=1):.2g})"
-
-
-def _number(value: float | None) -> str:
-    return _UNDEFINED if value is None else f"{value:#.4g}".rstrip(".")
-
-
-def _bar(share: float | None) -> object:
-    if share is None:
-        return _UNDEFINED
-    return joined([f"{share:.3f}", element("meter", value=f"{share:.3f}")])

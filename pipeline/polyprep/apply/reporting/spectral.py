@@ -4,6 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from polyprep.apply.reporting.charts import COLOURS, colour, figure, new_chart, side_by_side
+from polyprep.apply.reporting.evidence import Evidence
 from polyprep.apply.reporting.markup import Html, joined, note
 from polyprep.apply.reporting.spectrum import quadrature, smoothed_density
 from polyprep.nn.bases import find_basis
@@ -15,10 +16,11 @@ _FAINT_LINES = 40
 _ENOUGH_NODES = 6
 
 
-def filter_responses(run: RunFolder) -> Html:
+def filter_responses(evidence: Evidence) -> Html | None:
+    run = evidence.run
     best, seeds = run.best_seed(), run.record.seeds
-    if run.filter(best) is None:
-        return note(_why_no_filter(run))
+    if (learned := run.filter(best)) is None or not learned.order:
+        return None
     # The next layer can flip any channel's sign, so signs would cancel in a summary.
     medians = np.transpose([np.median(abs(_responses(run, seed)), axis=1) for seed in seeds])
     responses, names = _responses(run, best), _channel_names(run)
@@ -51,9 +53,9 @@ def filter_responses(run: RunFolder) -> Html:
     )
 
 
-def spectral_density(run: RunFolder) -> Html:
-    if (stored := _tridiagonal(run)) is None:
-        return note("This needs a run of `train` on an OptBasis view, at an order of at least 1.")
+def spectral_density(evidence: Evidence) -> Html | None:
+    if (stored := _tridiagonal(run := evidence.run)) is None:
+        return None
     nodes, weights = quadrature(stored.gamma, stored.sqrt_beta)
     density, below = _over_spectrum("density"), _over_spectrum("share of energy up to λ")
     smooth = smoothed_density(nodes, weights, _EIGENVALUES)
@@ -102,24 +104,11 @@ def _responses(run: RunFolder, seed: int) -> Floats:
     return responses[:, used] if used.size > len(COLOURS) and used.any() else responses
 
 
-def _why_no_filter(run: RunFolder) -> str:
-    settings = run.record.settings
-    if run.record.store is not None:
-        if run.polynomials() is None:
-            return "The run reads no spectral view, and so has no filter."
-        if run.record.model != "mlp":
-            return f"--model {run.record.model} learns no one filter."
-        return f"The {settings['head']} head mixes the terms in its layers, and has no one filter."
-    if settings["model"] == "optbasis":
-        return "This model's polynomials depend on its hidden signal, so they are not saved."
-    return f"The {settings['model']} model has no polynomial filter of its own to draw."
-
-
 def _channel_names(run: RunFolder) -> list[str]:
-    for view in run.record.views:
-        if view.is_spectral:
-            return view.channel_names or [f"channel {i}" for i in range(view.channels)]
-    return []
+    """Of the first view, which is the spectral one if the run has any."""
+    if not (views := run.record.views):
+        return []
+    return views[0].channel_names or [f"channel {at}" for at in range(views[0].channels)]
 
 
 def _over_spectrum(y_label: str) -> Axes:

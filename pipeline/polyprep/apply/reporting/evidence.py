@@ -1,0 +1,155 @@
+"""What a report works out beyond the run's own figures, so that training need not."""
+
+import tempfile
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import compute
+
+from polyprep.apply.explaining.explainer import Explainer
+from polyprep.apply.prediction.applied import AppliedRun
+from polyprep.apply.prediction.selection import ChosenNodes, row_keys
+from polyprep.apply.reporting.intervals import Score, guessing_score, run_score
+from polyprep.core.errors import InputError
+from polyprep.core.events import Advance, Event, Notice, Progress
+from polyprep.inputs.labels import TEST
+from polyprep.models.learning.devices import borrow_torch
+from polyprep.models.learning.examples import own_features
+from polyprep.models.learning.splits import Rows
+from polyprep.models.train import train
+from polyprep.runs.compatibility import is_training_store
+from polyprep.runs.reader import RunFolder, open_run
+from polyprep.settings.predict import AppliedRunSettings
+from polyprep.settings.report import ReportSettings
+from polyprep.store.reader import Store, open_store
+from polyprep.store.views import View
+
+OWN = "the row itself"
+_SHARED_SETTINGS = "split", "seed", "task", "metric", "class_weight", "epochs"
+_CANDIDATE_ROWS, _EXPLAINED_VALUES = 2**14, 2**21
+_FEWEST_EXPLAINED, _MOST_EXPLAINED = 64, 1000
+
+
+class Influence(NamedTuple):
+    column: str
+    source: str  # whose values of it, in words
+    share: float
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """A figure is None, and a list empty, where it could not be worked out."""
+
+    run: RunFolder
+    score: Score
+    guessing: float | None
+    without_graph: Score | None = None
+    influences: tuple[Influence, ...] = ()
+    explained_rows: int = 0
+    lack: str = ""  # why something is missing, as a sentence
+
+
+def gather(run: RunFolder, settings: ReportSettings, progress: Progress) -> Evidence:
+    evidence = Evidence(run, run_score(run), guessing_score(run))
+    if run.record.store is None:
+        return evidence
+    if (store := _training_store(run, settings.store)) is None:
+        lack = "The columns that mattered and the score without the graph need the run's store"
+        progress(Notice(f"{lack}, which has moved or changed. Name it with --store."))
+        return replace(evidence, lack=f"{lack}, which was not at hand.")
+    influences, rows = _influences(run, store, settings, progress)
+    evidence = replace(evidence, influences=influences, explained_rows=rows)
+    reads_graph = len(run.record.views) > 1 or run.record.settings.get("order") != 0
+    return (
+        _with_baseline(evidence, store, settings, progress)
+        if settings.baseline and reads_graph
+        else evidence
+    )
+
+
+def _training_store(run: RunFolder, given: str | None) -> Store | None:
+    if given is not None:
+        if not is_training_store(run.record, store := open_store(given)):
+            raise InputError(f"--store {given} is not the store that {run.path} was trained on.")
+        return store
+    try:
+        store = open_store(run.store_facts()["path"])
+    except InputError:
+        return None
+    return store if is_training_store(run.record, store) else None
+
+
+def _with_baseline(
+    evidence: Evidence, store: Store, settings: ReportSettings, progress: Progress
+) -> Evidence:
+    """Train the same kind of model, on the same splits, on the rows' own columns alone."""
+    record = evidence.run.record
+    options = {name: record.settings.get(name) for name in _SHARED_SETTINGS}
+    options |= {"model": record.model, "runs": len(record.seeds), "order": 0}
+    options |= {"memory": settings.memory, "threads": settings.threads, "scratch": settings.scratch}
+
+    def listen(event: Event) -> None:
+        if isinstance(event, Advance):
+            progress(replace(event, task=f"without the graph, {event.task}"))
+
+    with tempfile.TemporaryDirectory(prefix="polyprep-", dir=settings.scratch) as folder:
+        try:
+            other = open_run(train(store=store, out=folder, progress=listen, **options))
+        except InputError as error:
+            if not own_features(store, store.views):
+                return replace(evidence, lack="The rows have no columns of their own.")
+            progress(Notice(f"The score without the graph is left out. {error}"))
+            return evidence
+        if any(other.record.inputs[k] != record.inputs[k] for k in ("the labels", "the splits")):
+            lack = "The score without the graph needs the run's labels, which were not at hand."
+            return replace(evidence, lack=lack)
+        return replace(evidence, without_graph=run_score(other))
+
+
+def _influences(
+    run: RunFolder, store: Store, settings: ReportSettings, progress: Progress
+) -> tuple[tuple[Influence, ...], int]:
+    """Each column's share of the absolute contributions to a sample of test rows, and their count.
+
+    A column's hops and paths are added up first, since they often cancel.
+    """
+    resources = {"memory": settings.memory, "threads": settings.threads}
+    applied = AppliedRun(run.path, AppliedRunSettings(store=store.path, **resources), progress)
+    rows = _spaced(np.arange(store.rows), _CANDIDATE_ROWS)
+    tested = rows[applied.splits.roles(row_keys(store, rows))[0] == TEST]
+    values = sum(each.terms * each.view.channels for each in applied.predictor.inputs.values())
+    wanted = int(np.clip(_EXPLAINED_VALUES // values, _FEWEST_EXPLAINED, _MOST_EXPLAINED))
+    rows = _spaced(tested if len(tested) >= _FEWEST_EXPLAINED else rows, wanted)
+    explainer, sums = Explainer(applied), []
+    with borrow_torch(applied.device, settings.threads):
+        for keys, inputs in applied.batches(
+            ChosenNodes(rows, True), explainer.step_rows, "explain"
+        ):
+            sums.append(_by_source(explainer.table(keys, inputs, top=0), store))
+    totals = pa.concat_tables(sums).group_by(["column", "source"]).aggregate([("size", "sum")])
+    whole = compute.sum(totals["size_sum"]).as_py() or 1
+    found = [Influence(t["column"], t["source"], t["size_sum"] / whole) for t in totals.to_pylist()]
+    return tuple(sorted(found, key=lambda each: (-each.share, each))), len(rows)
+
+
+def _by_source(why: pa.Table, store: Store) -> pa.Table:
+    """The `size` of what each `column` added to each row, from each `source`."""
+    views = why["view"].combine_chunks().dictionary_encode()
+    sources = [_source(store.view(name)) for name in views.dictionary.to_pylist()]
+    source, is_own = pa.array(sources).take(views.indices), compute.equal(why["hop"], 0)
+    table = why.select(["column", "contribution"])
+    table = table.append_column("source", compute.if_else(is_own, OWN, source))
+    table = table.append_column("row", pa.array(np.cumsum(why["rank"].to_numpy() == 1)))
+    sums = table.group_by(["row", "column", "source"]).aggregate([("contribution", "sum")])
+    return sums.append_column("size", compute.abs(sums["contribution_sum"]))
+
+
+def _source(view: View) -> str:
+    is_typed = len(view.contents.node_types) > 1
+    return f"nearby {view.node_type} nodes" if is_typed else "nearby nodes"
+
+
+def _spaced(rows: Rows, most: int) -> Rows:
+    return rows[np.linspace(0, len(rows) - 1, min(most, len(rows))).round().astype(np.int64)]

@@ -1,0 +1,157 @@
+"""The top of the page: what was predicted from which data, how well, and from which columns."""
+
+from pathlib import PurePath
+
+import numpy as np
+
+from polyprep.apply.reporting.evidence import Evidence
+from polyprep.apply.reporting.intervals import Score, tested_rows
+from polyprep.apply.reporting.markup import Html, bar, element, joined, note, number, table
+from polyprep.core.errors import InputError
+from polyprep.inputs.labels import ROLES
+from polyprep.runs.reader import RunFolder, read_blueprint
+from polyprep.settings.names import ERROR_METRICS
+from polyprep.store.blueprint import Blueprint
+from polyprep.store.upgrade import with_reading
+
+METRIC_NAMES = {
+    "roc-auc": "ROC-AUC",
+    "average-precision": "average precision",
+    "f1": "F1",
+    "rmse": "RMSE",
+    "mae": "mean absolute error",
+}
+_MEANINGS = {
+    "roc-auc": "ROC-AUC is the chance that a positive row scores higher than a negative one.",
+    "average-precision": "Average precision is the mean precision over all levels of recall.",
+    "accuracy": "Accuracy is the share of rows whose likeliest label is the right one.",
+    "f1": "F1 is the harmonic mean of precision and recall, for the likeliest label.",
+    "rmse": "RMSE is the root of the mean squared error, in the label's own units.",
+    "mae": "The error is in the label's own units.",
+}
+_MODELS = {"mlp": "a neural network", "trees": "boosted trees", "blend": "a blend of models"}
+_SPLITS = {
+    "time": "The earliest rows trained, and the latest were tested.",
+    "random": "Each seed drew its own split at random.",
+    "balanced": "Each seed drew its own split, with as many training rows from each class.",
+}
+_COMMON_NAMES = "graph", "edges"
+_COLUMNS_SHOWN, _LEAST_SHARE = 12, 0.005
+
+
+def metric_name(metric: str) -> str:
+    return METRIC_NAMES.get(metric, metric)
+
+
+def title(run: RunFolder) -> str:
+    """Where the label or the data has no name of its own, a class or the store lends one."""
+    record, positive = run.record, run.result().positive
+    columns, data = record.labels.columns, record.name
+    label = f"“{', '.join(columns)}”" if len(columns) <= 3 else f"{len(columns):,} labels"
+    if columns == ("label",):
+        is_word = isinstance(positive, str) and positive.casefold() not in ("true", "yes", "t", "y")
+        label = f"“{positive}”" if is_word else "the label"
+    if data in _COMMON_NAMES and record.store is not None:
+        data = PurePath(record.store["path"]).stem
+    return f"Predicting {label} in {data}"
+
+
+def facts(run: RunFolder) -> Html:
+    record, made = run.record, _blueprint(run)
+    model = _MODELS.get(record.model) or record.settings.get("model", record.model)
+    seeds = f", trained {len(record.seeds)} times with different seeds" * (len(record.seeds) > 1)
+    rows = {
+        "Task": _task(run),
+        "Data": _data(run, made),
+        "Cut-off": _cut_off(made),
+        "Split": _split(run),
+        "Model": f"{model[0].upper()}{model[1:]}{seeds}.",
+    }
+    cells = (joined([element("dt", k), element("dd", text)]) for k, text in rows.items() if text)
+    return element("dl", *cells)
+
+
+def result(evidence: Evidence) -> Html:
+    run, score, baseline = evidence.run, evidence.score, evidence.without_graph
+    metric, part = run.record.metric, "validation" if run.result().test is None else "test"
+    cards = [_card(f"{part} {metric_name(metric)}", score, "main")]
+    if baseline is not None:
+        cards.append(_card("without the graph", baseline))
+    if evidence.guessing is not None:
+        cards.append(_card("the same guess for every row", Score(evidence.guessing, None)))
+    about = [_MEANINGS[metric], "Lower is better." if metric in ERROR_METRICS else "1 is perfect."]
+    if baseline is not None:
+        about.append(
+            "The score without the graph is that of the same kind of model and the same split, on "
+            "each row's own columns alone."
+        )
+    if score.interval is not None:
+        about.append(
+            f"An interval allows for the luck of which {tested_rows(run):,} rows were tested, and "
+            "not for changes in the data over time."
+        )
+    text = " ".join([*about, evidence.lack]).strip()
+    return joined([element("div", *cards, class_="cards"), note(text)])
+
+
+def columns_that_mattered(evidence: Evidence) -> Html | None:
+    shown = [each for each in evidence.influences[:_COLUMNS_SHOWN] if each.share >= _LEAST_SHARE]
+    shown = shown or list(evidence.influences[:_COLUMNS_SHOWN])
+    if not shown or not shown[0].share:
+        return None
+    rows = [[each.column, each.source, bar(each.share, shown[0].share)] for each in shown]
+    if others := evidence.influences[len(shown) :]:
+        share = sum(each.share for each in others)
+        rows.append([f"{len(others):,} others", "", f"{share:.1%}"])
+    about = (
+        f"Each column's share of what moved the scores of {evidence.explained_rows:,} rows. This "
+        "describes the model, not the world: columns that say the same thing share the credit."
+    )
+    return joined([note(about), table(["column", "from", "share"], rows, "words")])
+
+
+def _card(caption: str, score: Score, kind: str = "") -> Html:
+    parts: list[object] = [caption, element("b", number(score.value))]
+    if score.interval is not None:
+        parts.append(element("small", "95% interval {} to {}".format(*map(number, score.interval))))
+    return element("div", *parts, class_=kind)
+
+
+def _blueprint(run: RunFolder) -> Blueprint | None:
+    try:
+        return Blueprint.from_json(with_reading(read_blueprint(run.path)))
+    except InputError:  # runs of format 1 and of train-full have none
+        return None
+
+
+def _task(run: RunFolder) -> str:
+    info, positive = run.record.labels, run.result().positive
+    if info.task == "binary":
+        first, second = sorted(info.classes, key=lambda name: name != positive)
+        return f"Telling “{first}” from “{second}”."
+    if info.task == "multiclass":
+        return f"Choosing one of {len(info.classes):,} classes."
+    count = len(info.columns)
+    if info.task == "multilabel":
+        return f"Answering yes or no for each of {count:,} labels."
+    return "Estimating a number." if count == 1 else f"Estimating {count:,} numbers."
+
+
+def _data(run: RunFolder, made: Blueprint | None) -> str:
+    if made is None:
+        return f"{run.record.store['nodes']:,} nodes." if run.record.store else ""
+    types = ", ".join(f"{kind.nodes:,} {name}" for name, kind in made.node_types.items())
+    types = f" ({types})" if len(made.node_types) > 1 else ""
+    return f"{made.nodes:,} nodes{types} and {made.edges:,} edges."
+
+
+def _cut_off(made: Blueprint | None) -> str:
+    return ""
+
+
+def _split(run: RunFolder) -> str:
+    kept, how = run.evaluation(run.record.seeds[0]), _SPLITS.get(run.record.settings["split"], "")
+    if not kept or "roles" not in kept:
+        return how
+    train, valid, test = np.bincount(kept["roles"], minlength=4)[list(ROLES.values())]
+    return f"{train:,} training, {valid:,} validation and {test:,} test rows. {how}".strip()
