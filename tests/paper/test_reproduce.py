@@ -11,7 +11,7 @@ from polyprep.core.events import quiet
 from polyprep.core.files import Location
 from polyprep.inputs.named.images import filter_images
 from polyprep.paper.fullgraph import recipes
-from polyprep.paper.fullgraph.published import REGRESSION_MSE, Figure
+from polyprep.paper.fullgraph.published import REGRESSION_MSE, Estimate
 from polyprep.paper.reproduction import regression
 from polyprep.paper.reproduction.classification import bootstrap, is_reached
 from polyprep.paper.reproduction.image_signals import grid_edges, make_samples, yuv
@@ -57,7 +57,7 @@ def test_learning_in_coordinates_equals_learning_one_sample_on_the_graph(samples
         z = layer(x, samples.edges) * (x.norm(dim=0) if basis == "optbasis" else 1)
         return torch.nn.functional.mse_loss(z, y)[None]
 
-    task = regression.Projected.of(samples)
+    task = regression.ProjectedTask.of(samples)
     together = regression.learn(regression.starting_filter(basis, 12), task.errors_of, 20)
     alone = regression.learn(regression.starting_filter(basis, 3), on_the_graph, 20)
     np.testing.assert_allclose(together[:, 1], alone[:, 0], rtol=1e-6)
@@ -85,7 +85,7 @@ def test_optbasis_learns_the_published_filters_best_and_soonest(cli_here, data_d
 
 
 def test_without_self_loops_two_bases_give_their_published_errors(data_dir):
-    task = regression.Projected.of(make_samples(filter_images(str(data_dir), quiet)), False)
+    task = regression.ProjectedTask.of(make_samples(filter_images(str(data_dir), quiet)), False)
     for basis in "bernstein", "chebyshev-interp":
         errors = regression.learn(regression.starting_filter(basis, 180), task.errors_of)[-1]
         assert errors.mean() == pytest.approx(REGRESSION_MSE[basis].mean, abs=0.001)
@@ -95,17 +95,17 @@ def test_the_bootstrap_interval_approaches_the_normal_one():
     scores = np.random.default_rng(0).normal(0.7, 0.02, 20)
     found = bootstrap(list(scores))
     assert found.margin == pytest.approx(1.96 * scores.std() / 20**0.5, rel=0.1)
-    assert bootstrap([0.7]) == Figure(0.7)
+    assert bootstrap([0.7]) == Estimate(0.7)
 
 
 @pytest.mark.parametrize(
     ("measured", "published", "reached"),
     [
-        (Figure(0.69), Figure(0.70), True),
-        (Figure(0.75), Figure(0.70), True),
-        (Figure(0.68, 0.05), Figure(0.70), False),
-        (Figure(0.68, 0.011), Figure(0.70, 0.01), True),
-        (Figure(0.68, 0.009), Figure(0.70, 0.01), False),
+        (Estimate(0.69), Estimate(0.70), True),
+        (Estimate(0.75), Estimate(0.70), True),
+        (Estimate(0.68, 0.05), Estimate(0.70), False),
+        (Estimate(0.68, 0.011), Estimate(0.70, 0.01), True),
+        (Estimate(0.68, 0.009), Estimate(0.70, 0.01), False),
     ],
 )
 def test_a_figure_is_reached_by_closeness_or_overlap(measured, published, reached):

@@ -14,8 +14,8 @@ import polyprep
 from polyprep.core.errors import InputError, PolyprepError
 from polyprep.models.learning.adam import make_optimizer
 from polyprep.nn.sparse import SparseMatrix
-from polyprep.paper.fullgraph.blocks import Noise, SparseDropout
 from polyprep.paper.fullgraph.fitting import graph_tensors
+from polyprep.paper.fullgraph.layers import Noise, SparseDropout
 from polyprep.paper.fullgraph.models import MODELS
 from polyprep.paper.fullgraph.recipes import FullGraphRecipe, choose_recipe
 from polyprep.runs.reader import open_run

@@ -10,7 +10,7 @@ from polyprep_cli.registry import app, command
 from polyprep_cli.terminal import Terminal
 
 if TYPE_CHECKING:
-    from polyprep.paper.fullgraph.published import Figure
+    from polyprep.paper.fullgraph.published import Estimate
 
 reproduce = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
 app.add_typer(reproduce, name="reproduce", help="Repeat a published experiment.")
@@ -71,6 +71,6 @@ def regression(terminal: Terminal, /, **options: Any) -> None:
     terminal.result(result)
 
 
-def _shown(figure: "Figure | None", scale: int = 100, digits: int = 2) -> str:
+def _shown(figure: "Estimate | None", scale: int = 100, digits: int = 2) -> str:
     numbers = () if figure is None else (figure.mean, figure.margin)
     return " ± ".join(f"{n * scale:.{digits}f}" for n in numbers if n is not None) or "-"

@@ -13,14 +13,27 @@ _ORDER, _EPOCHS = 4, 15
 
 @dataclass(frozen=True)
 class DemoResult:
+    """The test accuracies of `demo`."""
+
     dataset: str
     order: int
-    with_graph: float | None  # test accuracy
+    with_graph: float | None
     without_graph: float | None
 
 
 def demo(*, progress: Progress = quiet) -> DemoResult:
-    """It needs no network, and leaves no files."""
+    """Precompute and train on a small generated graph, with and without its edges.
+
+    It needs no network, and leaves no files.
+
+    Args:
+        progress: Called with each progress event and warning.
+
+    Example:
+        >>> result = polyprep.demo()
+        >>> result.with_graph > result.without_graph
+        True
+    """
     with tempfile.TemporaryDirectory() as folder:
         store = precompute(dataset=_GRAPH, order=_ORDER, store=Path(folder, "s"), progress=progress)
         from polyprep.models.train import train

@@ -1,7 +1,7 @@
 """The general graph convolution layer."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Literal
+from typing import Literal
 
 import torch
 from torch import Tensor, nn
@@ -11,7 +11,7 @@ from polyprep.core.limits import MAX_ORDER
 from polyprep.nn.bases.classical import chebyshev_steps, monomial_steps
 from polyprep.nn.bases.recurrence import clenshaw, recur
 from polyprep.nn.bases.space import Space
-from polyprep.nn.shifts import ShiftBuilder, ShiftName
+from polyprep.nn.shifts import Graph, ShiftBuilder, ShiftName
 from polyprep.nn.sparse import SparseMatrix
 
 _STEPS = {"monomial": monomial_steps, "chebyshev": chebyshev_steps}
@@ -33,12 +33,18 @@ class GraphConvolution(nn.Module):
             `laplacian` (L = I - P) and `scaled-laplacian` (2L/lambda_max - I).
         basis: `chebyshev` puts T_k(S) in place of S^k.
         self_loops: Give every node one self loop, of weight 1.
+        lambda_max: The largest eigenvalue that `scaled-laplacian` assumes.
         activation: σ. Default: none.
         normalize: Scale the rows of X' to unit length.
+        bias: Whether to add b.
 
     Shapes:
         x (nodes, in_channels), dense or sparse; edge_index (2, edges), or a sparse
         (nodes, nodes) matrix; edge_weight (edges,). The output is (nodes, out_channels).
+
+    Example:
+        >>> gcn = GraphConvolution(16, 64, hops=[1], self_loops=True, activation=torch.relu)
+        >>> h = gcn(torch.randn(100, 16), torch.randint(100, (2, 500)))
     """
 
     def __init__(
@@ -80,7 +86,7 @@ class GraphConvolution(nn.Module):
             self.bias.zero_()
 
     def forward(
-        self, x: Tensor | SparseMatrix, edge_index: Any, edge_weight: Tensor | None = None
+        self, x: Tensor | SparseMatrix, edge_index: Graph, edge_weight: Tensor | None = None
     ) -> Tensor:
         if x.shape[1:] != (self.in_channels,):
             raise InputError(

@@ -8,9 +8,9 @@ from torch import Tensor, nn
 
 from polyprep.core.errors import InputError
 from polyprep.core.limits import MAX_ORDER
-from polyprep.nn.bases import SQRT_BETA_FLOOR, chebyshev_coefficients, find_basis
+from polyprep.nn.bases import SQRT_BETA_FLOOR, Basis, chebyshev_coefficients, find_basis
 from polyprep.nn.filtering import ChebyshevSum, OptBasisSum
-from polyprep.nn.shifts import ShiftBuilder
+from polyprep.nn.shifts import Graph, ShiftBuilder
 from polyprep.nn.sparse import FusedSpace, in_float64
 from polyprep.settings.names import BasisName
 
@@ -37,6 +37,10 @@ class PolynomialFilter(nn.Module):
     Shapes:
         x (nodes, channels); edge_index (2, edges), or a sparse (nodes, nodes) matrix;
         edge_weight (edges,). The output has the shape of x.
+
+    Example:
+        >>> layer = PolynomialFilter(16, order=10, basis="favard")
+        >>> z = layer(torch.randn(100, 16), torch.randint(100, (2, 500)))
     """
 
     def __init__(
@@ -55,27 +59,26 @@ class PolynomialFilter(nn.Module):
             raise InputError(f"The order is {order}, and must be from 0 to {MAX_ORDER}.")
         self.channels, self.order, self.basis = channels, order, basis
         self.nonnegative = nonnegative
-        self.adaptive, self.learnable = find_basis(basis).adaptive, find_basis(basis).learnable
-        self._start = find_basis(basis).resolve(parameters)
+        self._start = self._rule.resolve(parameters)
         self._shift = ShiftBuilder(self_loops=self_loops, undirected=True)
         self.alpha = nn.Parameter(torch.empty(order + 1, 1 if shared else channels))
-        if not self.adaptive:  # the rule checks its own parameters
+        if not self._rule.adaptive:  # the rule checks its own parameters
             chebyshev_coefficients(basis, np.zeros(self.alpha.shape), **self._start)
-        if self.learnable:
+        if self._rule.learnable:
             self.gamma = nn.Parameter(torch.empty_like(self.alpha))
             self.sqrt_beta = nn.Parameter(torch.empty_like(self.alpha))
         self.reset_parameters()
 
     @torch.no_grad()
     def reset_parameters(self) -> None:
-        starts = {"alpha": find_basis(self.basis).identity(self.order), **self._start}
+        starts = {"alpha": self._rule.identity(self.order), **self._start}
         for name, parameter in self.named_parameters():
             start = torch.as_tensor(starts[name])
             parameter.copy_(
                 start.reshape(len(start), -1)[: self.order + 1] if start.ndim else start
             )
 
-    def forward(self, x: Tensor, edge_index: Any, edge_weight: Tensor | None = None) -> Tensor:
+    def forward(self, x: Tensor, edge_index: Graph, edge_weight: Tensor | None = None) -> Tensor:
         if x.shape[1:] != (self.channels,) or not x.is_floating_point():
             raise InputError(
                 f"x must hold floats in the shape (nodes, {self.channels}), "
@@ -83,14 +86,9 @@ class PolynomialFilter(nn.Module):
             )
         matrix = self._shift(edge_index, edge_weight, len(x), x)
         signal = x.to_dense().to(matrix.values.dtype).contiguous()
-        weights = (
-            self._weights()
-            .to(signal.dtype)
-            .to(signal.device)
-            .expand(-1, self.channels)
-            .contiguous()
-        )
-        summed: Any = OptBasisSum if self.adaptive else ChebyshevSum
+        weights = self._weights().to(signal.dtype).to(signal.device)
+        weights = weights.expand(-1, self.channels).contiguous()
+        summed: Any = OptBasisSum if self._rule.adaptive else ChebyshevSum
         z: Tensor = summed.apply(signal, weights, FusedSpace(matrix))
         return z.to(x.dtype)
 
@@ -100,9 +98,13 @@ class PolynomialFilter(nn.Module):
     def polynomial(self) -> tuple[Tensor, dict[str, Any]]:
         """α and the basis's parameters, as the filter uses them: after the ReLU and √β's floor."""
         alpha = self.alpha.relu() if self.nonnegative else self.alpha
-        if not self.learnable:
+        if not self._rule.learnable:
             return alpha, dict(self._start)
         return alpha, {"gamma": self.gamma, "sqrt_beta": self.sqrt_beta.clamp(SQRT_BETA_FLOOR)}
+
+    @property
+    def _rule(self) -> Basis:
+        return find_basis(self.basis)
 
     def _weights(self) -> Tensor:
         """OptBasis's α, or any other filter's Chebyshev coefficients.
@@ -111,10 +113,10 @@ class PolynomialFilter(nn.Module):
         cost nothing per node.
         """
         alpha, parameters = self.polynomial()
-        if self.adaptive:
+        if self._rule.adaptive:
             return alpha
         alpha = in_float64(alpha, alpha.device)
-        if self.learnable:
+        if self._rule.learnable:
             parameters = {name: value.to(alpha.device) for name, value in parameters.items()}
         coefficients: Tensor = chebyshev_coefficients(self.basis, alpha, **parameters)
         return coefficients

@@ -11,6 +11,8 @@ from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from polyprep.core.compiled import fused_kernel, kernel
+
 _RUN = 1024  # longer sums are made in runs: float32 alone is 1% off after a million terms
 
 
@@ -55,7 +57,7 @@ def _gather(_: Any, total: Any, x: Any, columns: Any, values: Any, span: Any, la
     return types.void(total, x, columns, values, span, lanes), generate
 
 
-@njit(nogil=True, cache=True, inline="always")  # type: ignore[untyped-decorator]
+@njit(inline="always")  # type: ignore[untyped-decorator]
 def _row_product(total: Any, matrix: Any, x: Any, row: int) -> None:
     offsets, columns, values = matrix
     width, end = x.shape[1], offsets[row + 1]
@@ -75,14 +77,14 @@ def _row_product(total: Any, matrix: Any, x: Any, row: int) -> None:
             channel += 1
 
 
-@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+@kernel
 def multiply(matrix: Any, x: Any, out: Any, start: int, stop: int) -> None:
     """out += matrix @ x, on rows `start` to `stop`."""
     for row in range(start, stop):
         _row_product(out[row], matrix, x, row)
 
 
-@njit(nogil=True, cache=True, fastmath={"contract"})  # type: ignore[untyped-decorator]
+@fused_kernel
 def step(matrix: Any, now: Any, before: Any, factors: Any, out: Any, start: int, stop: int) -> None:
     """out = factors[0]·(matrix @ now) + factors[1]·now + factors[2]·before, on some rows."""
     total = np.zeros(now.shape[1], now.dtype)
@@ -94,7 +96,7 @@ def step(matrix: Any, now: Any, before: Any, factors: Any, out: Any, start: int,
             total[c] = 0
 
 
-@njit(nogil=True, cache=True, fastmath={"contract"})  # type: ignore[untyped-decorator]
+@fused_kernel
 def dot(left: Any, right: Any) -> Any:
     """The inner product of each column."""
     total, run = np.zeros(left.shape[1]), np.zeros(left.shape[1], left.dtype)

@@ -4,11 +4,13 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
 import torch
+from scipy import sparse
 from torch import Tensor
 
 from polyprep.core.errors import InputError
 from polyprep.nn.sparse import Pattern, SparseMatrix, in_float64
 
+Graph = Tensor | sparse.sparray | sparse.spmatrix  # an edge_index, or a sparse adjacency matrix
 ShiftName = Literal["normalized", "adjacency", "mean", "laplacian", "scaled-laplacian"]
 MAX_ENTRIES = 2**31 - 1  # torch's sparse kernels index with int32
 
@@ -35,7 +37,7 @@ class ShiftBuilder:
         return vars(self) | {"_last": None}
 
     def __call__(
-        self, graph: Any, edge_weight: Tensor | None, nodes: int, x: Tensor
+        self, graph: Graph, edge_weight: Tensor | None, nodes: int, x: Tensor
     ) -> SparseMatrix:
         """The operator, on the device of `x` and in its type, or float32 if that is narrower."""
         edges, weights = _edges_of(graph, edge_weight, nodes)
@@ -92,7 +94,7 @@ def _without_loops(edges: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
     return edges[:, kept], weights[kept]
 
 
-def _edges_of(graph: Any, weights: Tensor | None, nodes: int) -> tuple[Tensor, Tensor | None]:
+def _edges_of(graph: Graph, weights: Tensor | None, nodes: int) -> tuple[Tensor, Tensor | None]:
     """Sources and targets as (2, E). Entry (i, j) of a matrix is an edge from j to i."""
     if isinstance(graph, Tensor) and graph.layout == torch.strided:
         if graph.ndim != 2 or len(graph) != 2 or graph.is_floating_point():
@@ -101,7 +103,7 @@ def _edges_of(graph: Any, weights: Tensor | None, nodes: int) -> tuple[Tensor, T
                 f"{tuple(graph.shape)}. Give an adjacency matrix in a sparse layout."
             )
         return graph, _constant(weights)
-    if not isinstance(graph, Tensor) and not hasattr(graph, "tocoo"):
+    if not isinstance(graph, Tensor) and not sparse.issparse(graph):
         raise InputError(
             "The graph must be an edge_index tensor, or a torch or scipy sparse matrix, "
             f"not {type(graph).__name__}."

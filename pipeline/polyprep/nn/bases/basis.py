@@ -1,4 +1,4 @@
-"""What a basis is."""
+"""The interface that every polynomial basis has."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field

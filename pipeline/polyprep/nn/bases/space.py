@@ -1,4 +1,4 @@
-"""The few operations that a rule performs on signals of shape (nodes, channels)."""
+"""The vector space that a basis's rule works in: signals of shape (nodes, channels)."""
 
 import sys
 from collections.abc import Callable

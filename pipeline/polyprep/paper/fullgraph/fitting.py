@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor, nn
+from torch import Tensor
 
 from polyprep.inputs.streams import Split
 from polyprep.models.learning.adam import make_optimizer
@@ -15,8 +15,11 @@ from polyprep.models.learning.objective import Objective
 from polyprep.models.learning.stopping import EarlyStopping, Learner
 from polyprep.nn.shifts import symmetrized
 from polyprep.nn.sparse import SparseMatrix
+from polyprep.paper.fullgraph.models import MODELS
 from polyprep.paper.fullgraph.recipes import FullGraphRecipe
+from polyprep.settings.fitting import ClassWeight
 
+GraphTensors = tuple[Tensor | SparseMatrix, Tensor, Tensor | None]  # x, edge_index, edge_weight
 _SPARSE_BELOW = 0.2  # the share of nonzero features under which skipping the zeros pays
 
 
@@ -25,7 +28,7 @@ def graph_tensors(
     edges: NDArray[np.int64],
     weights: NDArray[np.float32] | None,
     device: torch.device,
-) -> tuple[Tensor | SparseMatrix, Tensor, Tensor | None]:
+) -> GraphTensors:
     """A model's arguments. The graph is symmetrised, without duplicates or loops."""
     x = torch.tensor(features, device=device)
     given = torch.ones(edges.shape[1]) if weights is None else torch.tensor(weights)
@@ -40,17 +43,21 @@ def graph_tensors(
 class FullGraphFit(Learner):
     def __init__(
         self,
-        model: nn.Module,
-        objective: Objective,
+        recipe: FullGraphRecipe,
         scorer: Scorer,
-        graph: tuple[Any, ...],
+        graph: GraphTensors,
         labels: Tensor,
         split: Split,
-        recipe: FullGraphRecipe,
+        class_weight: ClassWeight,
     ) -> None:
-        self.model, self.objective, self.scorer = model, objective, scorer
-        self.graph, self.labels, self.split = graph, labels, split
-        self.optimizer = make_optimizer(model, recipe)
+        self.scorer, self.graph, self.labels, self.split = scorer, graph, labels, split
+        self.objective = objective = Objective(scorer.info, scorer.metric).to(labels.device)
+        # The published models use plain cross-entropy, which is what an unfitted objective gives.
+        if class_weight != "none" or not objective.has_classes:
+            objective.fit(labels[split.train], class_weight)
+        model = MODELS[recipe.model](recipe, graph[0].shape[1], objective.outputs)
+        self.model = model.to(labels.device)
+        self.optimizer = make_optimizer(self.model, recipe)
         self.stopping = EarlyStopping(recipe.epochs, recipe.patience, scorer.higher_is_better)
         self._best: dict[str, Tensor] = {}
 

@@ -9,10 +9,10 @@ from polyprep.paper.fullgraph.pyg_layers import LAYERS
 from polyprep.paper.fullgraph.recipes import FullGraphRecipe, choose_recipe
 from polyprep.settings.train_full import TrainFullSettings
 
-POINTER = "Use `polyprep precompute` and then `polyprep train`, which never hold the whole graph."
+WAY_OUT = "Use `polyprep precompute` and then `polyprep train`, which never hold the whole graph."
 
 
-def require_room(source: Source, settings: TrainFullSettings, budget: int) -> None:
+def require_memory(source: Source, settings: TrainFullSettings, budget: int) -> None:
     named = settings.dataset is not None and not settings.dataset.startswith("generated")
     recipe = choose_recipe(
         settings, canonical_name(settings.dataset or "") if named else None, "none"
@@ -22,10 +22,10 @@ def require_room(source: Source, settings: TrainFullSettings, budget: int) -> No
     if needed > budget:
         raise InputError(
             f"Training {recipe.model} on all {nodes:,} nodes and {edges:,} edges at once needs "
-            f"about {format_size(needed)}, and --memory allows {format_size(budget)}. {POINTER}"
+            f"about {format_size(needed)}, and --memory allows {format_size(budget)}. {WAY_OUT}"
         )
     if 4 * edges + nodes > MAX_ENTRIES:
-        raise InputError(f"{edges:,} edges are too many for a full-graph model. {POINTER}")
+        raise InputError(f"{edges:,} edges are too many for a full-graph model. {WAY_OUT}")
 
 
 def projected_bytes(nodes: int, edges: int, channels: int, recipe: FullGraphRecipe) -> int:

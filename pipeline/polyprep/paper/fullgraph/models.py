@@ -8,9 +8,15 @@ import torch
 from torch import nn
 
 from polyprep.nn import GraphConvolution, PolynomialFilter
+from polyprep.nn.bases import find_basis
 from polyprep.paper.fullgraph import pyg_layers
-from polyprep.paper.fullgraph.blocks import Chain, Linear, Noise, SparseDropout
-from polyprep.paper.fullgraph.jacobi import DecomposedJacobiFilter
+from polyprep.paper.fullgraph.layers import (
+    Chain,
+    DecomposedJacobiFilter,
+    Linear,
+    Noise,
+    SparseDropout,
+)
 from polyprep.paper.fullgraph.recipes import UNTUNED_JACOBI, FullGraphRecipe
 from polyprep.runs.filters import personalised_pagerank
 from polyprep.settings.names import BasisName
@@ -34,7 +40,7 @@ def mlp(r: FullGraphRecipe, inputs: int, outputs: int) -> Chain:
 def hidden_filter(r: FullGraphRecipe, inputs: int, outputs: int, basis: BasisName) -> Chain:
     """OptBasisGNN and FavardGNN: one filter for each hidden channel."""
     layer = PolynomialFilter(r.hidden, r.order, basis)
-    noise = [Noise(1e-5)] if layer.adaptive else []
+    noise = [Noise(1e-5)] if find_basis(basis).adaptive else []
     classifier = SparseDropout(r.input_dropout), Linear(r.hidden, outputs)
     return Chain(*_hidden(r, inputs), *noise, layer, *classifier)
 
@@ -99,7 +105,7 @@ MODELS: dict[str, Callable[[FullGraphRecipe, int, int], Chain]] = {
     "jacobiconv": jacobiconv,
     **{name: partial(from_pyg, layer=layer) for name, layer in pyg_layers.LAYERS.items()},
 }
-WITH_ORDER = (
+WITH_ORDER = {
     "optbasis",
     "favard",
     "chebnet",
@@ -108,4 +114,4 @@ WITH_ORDER = (
     "bernnet",
     "chebnetii",
     "jacobiconv",
-)
+}

@@ -8,7 +8,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 
-class Tuned(NamedTuple):
+class Published(NamedTuple):
+    """A model's published settings for one data set."""
+
     order: int
     learning_rates: tuple[float, ...]  # linear layers; α; γ and √β
     weight_decays: tuple[float, ...]
@@ -17,33 +19,35 @@ class Tuned(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Figure:
+class Estimate:
+    """A mean score, measured or published."""
+
     mean: float
     margin: float | None = None  # half the 95% interval; for the regression, a standard deviation
 
 
-TUNED = {
-    ("optbasis", "chameleon"): Tuned(16, (0.01, 0.01), (1e-4, 1e-3), 0.2, 0.6),
-    ("optbasis", "squirrel"): Tuned(20, (0.001, 0.03), (1e-7, 1e-3), 0, 0.5),
-    ("optbasis", "actor"): Tuned(4, (0.005, 0.03), (1e-3, 1e-3), 0.6, 0.5),
-    ("optbasis", "citeseer"): Tuned(2, (0.04, 0.005), (1e-3, 1e-3), 0.5, 0.5),
-    ("optbasis", "pubmed"): Tuned(12, (0.04, 0.005), (1e-5, 1e-3), 0, 0),
-    ("optbasis", "penn94"): Tuned(20, (0.04, 0.04), (1e-4, 1e-4), 0.1, 0.6),
-    ("optbasis", "genius"): Tuned(20, (0.05, 0.02), (1e-8, 1e-7), 0, 0.3),
-    ("optbasis", "twitch-gamer"): Tuned(20, (0.05, 0.01), (1e-7, 1e-5), 0, 0.2),
-    ("favard", "chameleon"): Tuned(20, (0.04, 0.04, 0.02), (1e-6, 1e-5, 1e-7), 0.5, 0.5),
-    ("favard", "squirrel"): Tuned(20, (0.05, 0.04, 0.0005), (1e-5, 1e-7, 1e-6), 0.5, 0.5),
-    ("favard", "actor"): Tuned(16, (0.05, 0.05, 0.05), (1e-5, 1e-3, 1e-5), 0.7, 0.7),
-    ("favard", "citeseer"): Tuned(8, (0.001, 0.001, 0.001), (1e-6, 1e-6, 1e-8), 0.7, 0.9),
-    ("favard", "pubmed"): Tuned(8, (0.05, 0.005, 0.005), (1e-3, 1e-6, 1e-6), 0, 0.5),
-    ("favard", "penn94"): Tuned(20, (0.03, 0.05, 0.05), (1e-5, 1e-7, 1e-8), 0.2, 0.7),
-    ("favard", "genius"): Tuned(16, (0.05, 0.001, 0.02), (1e-8, 1e-8, 1e-6), 0, 0.2),
-    ("favard", "twitch-gamer"): Tuned(16, (0.02, 0.04, 0.04), (1e-7, 1e-7, 1e-6), 0, 0.9),
-    ("jacobiconv", "chameleon"): Tuned(10, (0.05, 0.05, 0.01), (0, 5e-4, 1e-4), 0.6, 0.5),
-    ("jacobiconv", "squirrel"): Tuned(10, (0.01, 0.05, 0.01), (5e-5, 0, 0), 0.4, 0.1),
-    ("jacobiconv", "actor"): Tuned(10, (0.05, 0.01, 0.05), (1e-3, 1e-3, 5e-4), 0.9, 0.7),
-    ("jacobiconv", "citeseer"): Tuned(10, (0.05, 0.01, 0.001), (5e-5, 1e-3, 0), 0.9, 0.8),
-    ("jacobiconv", "pubmed"): Tuned(10, (0.05, 0.05, 0.05), (5e-4, 0, 5e-4), 0, 0.5),
+SETTINGS = {
+    ("optbasis", "chameleon"): Published(16, (0.01, 0.01), (1e-4, 1e-3), 0.2, 0.6),
+    ("optbasis", "squirrel"): Published(20, (0.001, 0.03), (1e-7, 1e-3), 0, 0.5),
+    ("optbasis", "actor"): Published(4, (0.005, 0.03), (1e-3, 1e-3), 0.6, 0.5),
+    ("optbasis", "citeseer"): Published(2, (0.04, 0.005), (1e-3, 1e-3), 0.5, 0.5),
+    ("optbasis", "pubmed"): Published(12, (0.04, 0.005), (1e-5, 1e-3), 0, 0),
+    ("optbasis", "penn94"): Published(20, (0.04, 0.04), (1e-4, 1e-4), 0.1, 0.6),
+    ("optbasis", "genius"): Published(20, (0.05, 0.02), (1e-8, 1e-7), 0, 0.3),
+    ("optbasis", "twitch-gamer"): Published(20, (0.05, 0.01), (1e-7, 1e-5), 0, 0.2),
+    ("favard", "chameleon"): Published(20, (0.04, 0.04, 0.02), (1e-6, 1e-5, 1e-7), 0.5, 0.5),
+    ("favard", "squirrel"): Published(20, (0.05, 0.04, 0.0005), (1e-5, 1e-7, 1e-6), 0.5, 0.5),
+    ("favard", "actor"): Published(16, (0.05, 0.05, 0.05), (1e-5, 1e-3, 1e-5), 0.7, 0.7),
+    ("favard", "citeseer"): Published(8, (0.001, 0.001, 0.001), (1e-6, 1e-6, 1e-8), 0.7, 0.9),
+    ("favard", "pubmed"): Published(8, (0.05, 0.005, 0.005), (1e-3, 1e-6, 1e-6), 0, 0.5),
+    ("favard", "penn94"): Published(20, (0.03, 0.05, 0.05), (1e-5, 1e-7, 1e-8), 0.2, 0.7),
+    ("favard", "genius"): Published(16, (0.05, 0.001, 0.02), (1e-8, 1e-8, 1e-6), 0, 0.2),
+    ("favard", "twitch-gamer"): Published(16, (0.02, 0.04, 0.04), (1e-7, 1e-7, 1e-6), 0, 0.9),
+    ("jacobiconv", "chameleon"): Published(10, (0.05, 0.05, 0.01), (0, 5e-4, 1e-4), 0.6, 0.5),
+    ("jacobiconv", "squirrel"): Published(10, (0.01, 0.05, 0.01), (5e-5, 0, 0), 0.4, 0.1),
+    ("jacobiconv", "actor"): Published(10, (0.05, 0.01, 0.05), (1e-3, 1e-3, 5e-4), 0.9, 0.7),
+    ("jacobiconv", "citeseer"): Published(10, (0.05, 0.01, 0.001), (5e-5, 1e-3, 0), 0.9, 0.8),
+    ("jacobiconv", "pubmed"): Published(10, (0.05, 0.05, 0.05), (5e-4, 0, 5e-4), 0, 0.5),
 }
 # Jacobi's a and b, and the bound on each hop's factor. Actor's published a is -1, which is just
 # outside the range where the polynomials are orthogonal.
@@ -73,7 +77,7 @@ _MEANS = {
 _MARGINS = {"favard": (1.90, 1.47, 0.53, 0.63, 0.27), "optbasis": (0.74, 0.76, 0.52, 0.82, 0.19)}
 
 ACCURACY = {
-    (model, dataset): Figure(
+    (model, dataset): Estimate(
         means[i] / 100, _MARGINS[model][i] / 100 if model in _MARGINS else None
     )
     for model, means in _MEANS.items()
@@ -81,9 +85,9 @@ ACCURACY = {
 }
 
 REGRESSION_MSE = {
-    "optbasis": Figure(0.0058, 0.0157),
-    "chebyshev-interp": Figure(0.1501, 0.2433),
-    "favard": Figure(0.3175, 0.2840),
-    "bernstein": Figure(0.4231, 0.4918),
-    "monomial": Figure(3.9076, 2.9263),
+    "optbasis": Estimate(0.0058, 0.0157),
+    "chebyshev-interp": Estimate(0.1501, 0.2433),
+    "favard": Estimate(0.3175, 0.2840),
+    "bernstein": Estimate(0.4231, 0.4918),
+    "monomial": Estimate(3.9076, 2.9263),
 }

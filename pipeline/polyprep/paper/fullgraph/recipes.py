@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, fields
 from typing import Any
 
 from polyprep.models.learning.adam import GROUPS
-from polyprep.paper.fullgraph.published import JACOBI, TUNED
+from polyprep.paper.fullgraph.published import JACOBI, SETTINGS
 from polyprep.settings.names import ModelName
 from polyprep.settings.precompute import Transform
 from polyprep.settings.train_full import TrainFullSettings
@@ -58,7 +58,7 @@ def choose_recipe(
 
 
 def _published(model: str, dataset: str) -> dict[str, Any]:
-    tuned = TUNED.get((model, dataset))
+    tuned = SETTINGS.get((model, dataset))
     if tuned is None:
         return {}
     found: dict[str, Any] = {

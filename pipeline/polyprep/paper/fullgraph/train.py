@@ -1,7 +1,6 @@
-"""`train-full`."""
+"""`polyprep train-full`: a GNN on a graph that fits in memory."""
 
 import os
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,21 +11,20 @@ from polyprep.core.errors import InputError
 from polyprep.core.events import Advance, Notice, Progress, quiet
 from polyprep.core.sizes import memory_budget
 from polyprep.inputs.in_memory import InMemory, load_graph
-from polyprep.inputs.streams import Source, Split
+from polyprep.inputs.streams import Source
 from polyprep.inputs.transforms import apply_transform
 from polyprep.models.learning.devices import borrow_torch, choose_device
 from polyprep.models.learning.evaluation import evaluate
-from polyprep.models.learning.metrics import Scorer
-from polyprep.models.learning.objective import Objective
 from polyprep.models.learning.protocol import settle_protocol
 from polyprep.models.learning.splits import choose_split
 from polyprep.models.learning.tasks import as_task
 from polyprep.nn import PolynomialFilter
+from polyprep.nn.bases import find_basis
 from polyprep.paper.fullgraph import pyg_layers
 from polyprep.paper.fullgraph.fitting import FullGraphFit, graph_tensors
-from polyprep.paper.fullgraph.memory_budget import POINTER, require_room
-from polyprep.paper.fullgraph.models import MODELS, WITH_ORDER
-from polyprep.paper.fullgraph.recipes import FullGraphRecipe, choose_recipe
+from polyprep.paper.fullgraph.memory_budget import WAY_OUT, require_memory
+from polyprep.paper.fullgraph.models import WITH_ORDER
+from polyprep.paper.fullgraph.recipes import choose_recipe
 from polyprep.runs import saving
 from polyprep.runs.checksums import pack_arrays
 from polyprep.runs.filters import Filter
@@ -39,15 +37,26 @@ from polyprep.settings.train_full import TrainFullSettings
 def train_full(
     *, config: str | os.PathLike[str] | None = None, progress: Progress = quiet, **options: Any
 ) -> TrainResult:
-    """Train a model that uses the whole graph at every step. The options are the command's flags.
+    """Train a GNN on a graph that fits in memory, with the whole graph at every step.
 
-    Finished seeds are kept, so calling it again carries on.
+    Finished seeds are kept, so the same call carries on after an interruption. The other keywords
+    are the flags of `polyprep train-full`.
+
+    Args:
+        config: A TOML file of settings, which keywords override.
+        progress: Called with each progress event and warning.
+
+    Returns:
+        The scores and the run folder, which `report` takes.
+
+    Example:
+        >>> polyprep.train_full(dataset="chameleon", model="favard", split="balanced").test
     """
     settings = TrainFullSettings.load(config, **options)
-    return train_on(load_for(settings, progress), settings, progress)
+    return train_on(load_checked(settings, progress), settings, progress)
 
 
-def load_for(settings: TrainFullSettings, progress: Progress) -> InMemory:
+def load_checked(settings: TrainFullSettings, progress: Progress) -> InMemory:
     """Load the graph, unless the model cannot be trained on it here."""
     choose_device(settings.device)
     if settings.model in pyg_layers.LAYERS:
@@ -57,7 +66,7 @@ def load_for(settings: TrainFullSettings, progress: Progress) -> InMemory:
     def admit(source: Source) -> None:
         if source.labels is None:
             raise InputError("The graph has no labels to train on. Give --labels.")
-        require_room(source, settings, budget)
+        require_memory(source, settings, budget)
 
     return load_graph(settings, progress, admit)
 
@@ -82,66 +91,39 @@ def train_on(data: InMemory, settings: TrainFullSettings, progress: Progress) ->
         seeds=seeds,
     )
     with (
-        borrow_torch(device, settings.threads, POINTER),
+        borrow_torch(device, settings.threads, WAY_OUT),
         saving.start_run(settings, record, {}, progress) as run,
     ):
         features = apply_transform(data.features, recipe.transform)
         graph = graph_tensors(features, data.edges, data.weights, device)
-        trainer = _SeedTrainer(
-            run, settings, recipe, scorer, graph, torch.tensor(labels, device=device)
-        )
+        targets = torch.tensor(labels, device=device)
         for seed in seeds:
             if not run.is_finished(seed):
-                trainer.train(
-                    seed, choose_split(settings, seed, labels, info, data.splits), progress
-                )
+                split = choose_split(settings, seed, labels, info, data.splits)
+                torch.manual_seed(seed)
+                fit = FullGraphFit(recipe, scorer, graph, targets, split, settings.class_weight)
+                _train_seed(run, seed, fit, progress)
         return run.result()
 
 
-@dataclass(frozen=True)
-class _SeedTrainer:
-    run: RunFolder
-    settings: TrainFullSettings
-    recipe: FullGraphRecipe
-    scorer: Scorer
-    graph: tuple[Any, ...]
-    labels: torch.Tensor
-
-    def train(self, seed: int, split: Split, progress: Progress) -> None:
-        task, fit = f"{self.run.record.name}, seed {seed}", self._start(seed, split)
-        stopping = fit.stopping
-        for epoch in fit.epochs():
-            total = epoch.epoch if stopping.finished else stopping.epochs
-            best = f"best validation {stopping.best.valid:.4f}"
-            progress(Advance(task, epoch.epoch, total, "epochs", best))
-        valid_scores = fit.evaluate(split.valid)[2]
-        test_scores = fit.evaluate(split.test)[2] if len(split.test) else None
-        found = evaluate(
-            self.scorer, self.labels.numpy(force=True), split, valid_scores, test_scores
-        )
-        state = fit.model.state_dict() | fit.objective.state_dict(prefix="objective.")
-        model = SavedModel(
-            files={
-                MODEL: pack_arrays({name: value.cpu().numpy() for name, value in state.items()})
-            },
-            history=stopping.history,
-            best_epoch=stopping.best.epoch,
-            filter=_learned_filter(fit.model),
-        )
-        scores = {"seed": seed, "valid": stopping.best.valid} | found.summary
-        self.run.seed(seed).finish(model, scores, {EVALUATION: found.arrays})
-
-    def _start(self, seed: int, split: Split) -> FullGraphFit:
-        torch.manual_seed(seed)
-        device, class_weight = self.labels.device, self.settings.class_weight
-        objective = Objective(self.scorer.info, self.scorer.metric).to(device)
-        # The published models use plain cross-entropy, which is what an unfitted objective gives.
-        if class_weight != "none" or not objective.has_classes:
-            objective.fit(self.labels[split.train], class_weight)
-        model = MODELS[self.recipe.model](self.recipe, self.graph[0].shape[1], objective.outputs)
-        return FullGraphFit(
-            model.to(device), objective, self.scorer, self.graph, self.labels, split, self.recipe
-        )
+def _train_seed(run: RunFolder, seed: int, fit: FullGraphFit, progress: Progress) -> None:
+    stopping, split = fit.stopping, fit.split
+    for epoch in fit.epochs():
+        total = epoch.epoch if stopping.finished else stopping.epochs
+        best = f"best validation {stopping.best.valid:.4f}"
+        progress(Advance(f"{run.record.name}, seed {seed}", epoch.epoch, total, "epochs", best))
+    valid_scores = fit.evaluate(split.valid)[2]
+    test_scores = fit.evaluate(split.test)[2] if len(split.test) else None
+    found = evaluate(fit.scorer, fit.labels.numpy(force=True), split, valid_scores, test_scores)
+    state = fit.model.state_dict() | fit.objective.state_dict(prefix="objective.")
+    model = SavedModel(
+        files={MODEL: pack_arrays({name: value.cpu().numpy() for name, value in state.items()})},
+        history=stopping.history,
+        best_epoch=stopping.best.epoch,
+        filter=_learned_filter(fit.model),
+    )
+    scores = {"seed": seed, "valid": stopping.best.valid} | found.summary
+    run.seed(seed).finish(model, scores, {EVALUATION: found.arrays})
 
 
 def _warn_of_unused(data: InMemory, settings: TrainFullSettings, progress: Progress) -> None:
@@ -154,7 +136,7 @@ def _warn_of_unused(data: InMemory, settings: TrainFullSettings, progress: Progr
 def _learned_filter(model: torch.nn.Module) -> Filter | None:
     """OptBasis has none to save: its polynomials depend on the hidden signal."""
     for layer in model.modules():
-        if isinstance(layer, PolynomialFilter) and not layer.adaptive:
+        if isinstance(layer, PolynomialFilter) and not find_basis(layer.basis).adaptive:
             alpha, parameters = layer.polynomial()
             return Filter(layer.basis, _array(alpha), {k: _array(v) for k, v in parameters.items()})
     return None

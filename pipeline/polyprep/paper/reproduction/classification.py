@@ -1,7 +1,6 @@
 """`reproduce classification`: the published table of node classification, measured again."""
 
 import os
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,9 +12,10 @@ from polyprep.core.events import Progress, quiet
 from polyprep.inputs.named.catalog import canonical_name
 from polyprep.paper.fullgraph import pyg_layers
 from polyprep.paper.fullgraph.models import MODELS
-from polyprep.paper.fullgraph.published import ACCURACY, Figure
-from polyprep.paper.fullgraph.train import load_for, train_on
+from polyprep.paper.fullgraph.published import ACCURACY, Estimate
+from polyprep.paper.fullgraph.train import load_checked, train_on
 from polyprep.runs.records import TrainResult
+from polyprep.settings.inputs import listed
 from polyprep.settings.reproduce import ClassificationSettings
 from polyprep.settings.train_full import TrainFullSettings
 
@@ -31,43 +31,57 @@ class Comparison:
     run: str
     metric: str
     tests: list[float]
-    measured: Figure
-    published: Figure | None
+    measured: Estimate
+    published: Estimate | None
     reached: bool | None
 
 
 @dataclass(frozen=True)
 class ClassificationResult:
+    """One comparison for each data set and model."""
+
     comparisons: list[Comparison]
 
 
 def reproduce_classification(
     *, config: str | os.PathLike[str] | None = None, progress: Progress = quiet, **options: Any
 ) -> ClassificationResult:
-    """Train each model on balanced splits of each data set. Finished runs are kept and reused."""
+    """Measure the published table of node classification again.
+
+    Each model is trained on balanced splits of each data set, and finished runs are reused. The
+    other keywords are the flags of `polyprep reproduce classification`.
+
+    Args:
+        config: A TOML file of settings, which keywords override.
+        progress: Called with each progress event and warning.
+
+    Example:
+        >>> result = polyprep.reproduce_classification(datasets="chameleon", runs=3)
+        >>> [each.reached for each in result.comparisons]
+    """
     settings = ClassificationSettings.load(config, **options)
     models, comparisons = _models(settings.models), []
     datasets = [canonical_name(name) for name in _names(settings.datasets, "--datasets")]
     for dataset in datasets[1:]:  # a missing file should stop it now, and not after an hour
-        load_for(_job(settings, dataset, models[0]), progress)
+        load_checked(_job(settings, dataset, models[0]), progress)
     for dataset in datasets:
         for model in models:
             job = _job(settings, dataset, model)
-            result = train_on(load_for(job, progress), job, progress)
+            result = train_on(load_checked(job, progress), job, progress)
             comparisons.append(_compare(dataset, model, result))
     return ClassificationResult(comparisons)
 
 
-def bootstrap(scores: list[float]) -> Figure:
+def bootstrap(scores: list[float]) -> Estimate:
     """The mean, and the longer arm of its 95% bootstrap interval, as the published table has it."""
     mean = float(np.mean(scores))
     if len(scores) < 2:
-        return Figure(mean)
+        return Estimate(mean)
     found = stats.bootstrap([scores], np.mean, method="percentile", rng=0).confidence_interval
-    return Figure(mean, float(max(mean - found.low, found.high - mean)))
+    return Estimate(mean, float(max(mean - found.low, found.high - mean)))
 
 
-def is_reached(measured: Figure, published: Figure) -> bool:
+def is_reached(measured: Estimate, published: Estimate) -> bool:
     """Whether it is at most 1.5 points short, or the two intervals overlap."""
     overlap = (measured.margin or 0) + published.margin if published.margin else 0
     return published.mean - measured.mean <= max(TOLERANCE, overlap)
@@ -105,7 +119,6 @@ def _models(given: object) -> list[str]:
 
 
 def _names(given: object, flag: str) -> list[str]:
-    words = given.replace(",", " ").split() if isinstance(given, str) else given
-    if not isinstance(words, Iterable) or not words:
+    if not (words := " ".join(listed(given)).lower().split()):
         raise InputError(f"{flag} must be one or more names, not {given!r}.")
-    return list(dict.fromkeys(str(word).lower() for word in words))
+    return list(dict.fromkeys(words))

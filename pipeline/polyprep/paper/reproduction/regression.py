@@ -19,7 +19,7 @@ from polyprep.nn.bases import coordinates, find_basis
 from polyprep.nn.bases.optbasis import lanczos
 from polyprep.nn.shifts import ShiftBuilder
 from polyprep.nn.sparse import FusedSpace
-from polyprep.paper.fullgraph.published import REGRESSION_MSE, Figure
+from polyprep.paper.fullgraph.published import REGRESSION_MSE, Estimate
 from polyprep.paper.reproduction.curves import draw_curves
 from polyprep.paper.reproduction.image_signals import Samples, make_samples
 from polyprep.settings.reproduce import RegressionSettings
@@ -37,14 +37,14 @@ class RegressionResult:
     mse: dict[str, float]
     deviation: dict[str, float]
     steps: dict[str, float]
-    published: dict[str, Figure]
+    published: dict[str, Estimate]
     closed_form_mse: float
     closed_form_deviation: float
     plot: str
 
 
 @dataclass(frozen=True)
-class Projected:
+class ProjectedTask:
     """The task in each channel's orthonormal OptBasis, which holds every filter of degree K.
 
     With h_k = ⟨v_k, y⟩, a filter of coordinates c has the squared error ‖c - h‖² + ‖y‖² - ‖h‖².
@@ -58,7 +58,7 @@ class Projected:
     pixels: int
 
     @classmethod
-    def of(cls, samples: Samples, self_loops: bool = True) -> "Projected":
+    def of(cls, samples: Samples, self_loops: bool = True) -> "ProjectedTask":
         """The targets' operator has self loops; two of the published runs left them out."""
         x, y = samples.signals, samples.targets
         space = FusedSpace(ShiftBuilder(self_loops=self_loops)(samples.edges, None, len(x), x))
@@ -75,7 +75,7 @@ class Projected:
 
     def errors_of(self, layer: PolynomialFilter) -> Tensor:
         alpha, parameters = layer.polynomial()
-        if layer.adaptive:
+        if find_basis(layer.basis).adaptive:
             return self.errors(alpha * self.sqrt_beta[0])  # so that it too starts at x
         terms = coordinates(layer.basis, self.gamma, self.sqrt_beta, ORDER, **parameters)
         return self.errors((alpha[:, None] * terms).sum(0))
@@ -84,12 +84,22 @@ class Projected:
 def reproduce_regression(
     *, config: str | os.PathLike[str] | None = None, progress: Progress = quiet, **options: Any
 ) -> RegressionResult:
-    """Learn 60 three-channel image filters in five bases, and draw the convergence curves."""
+    """Learn 60 three-channel image filters in five bases, and draw the convergence curves.
+
+    The other keywords are the flags of `polyprep reproduce regression`.
+
+    Args:
+        config: A TOML file of settings, which keywords override.
+        progress: Called with each progress event and warning.
+
+    Example:
+        >>> polyprep.reproduce_regression(out="runs/reproduce").mse["optbasis"]
+    """
     settings = RegressionSettings.load(config, **options)
     plot, curves = Location.of(settings.out) / "regression.png", {}
     images = filter_images(settings.data_dir, progress)
     with borrow_torch(torch.device("cpu"), settings.threads):
-        task = Projected.of(make_samples(images))
+        task = ProjectedTask.of(make_samples(images))
         for done, basis in enumerate(REGRESSION_MSE):
             progress(Advance("regression", done, len(REGRESSION_MSE), "bases", basis))
             curves[basis] = learn(starting_filter(basis, task.h.shape[1]), task.errors_of)

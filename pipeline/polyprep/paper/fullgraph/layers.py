@@ -1,4 +1,4 @@
-"""The small modules that the models are chained from. They also take sparse features."""
+"""The layers that the models are made of. The first ones also take sparse features."""
 
 import math
 from typing import Any
@@ -7,13 +7,14 @@ import torch
 from torch import Tensor, nn
 
 from polyprep.models.learning.dropout import Dropout
+from polyprep.nn import PolynomialFilter
 from polyprep.nn.sparse import SparseMatrix
 
 _HALF_RANGE = 2**15
 
 
 class Chain(nn.ModuleList):
-    """Layers in sequence. Those that are not blocks of this file also get the graph."""
+    """Layers in sequence. Those that need the graph are given it."""
 
     def __init__(self, *layers: nn.Module) -> None:
         super().__init__(layers)
@@ -62,6 +63,27 @@ def _random_like(x: Tensor) -> Tensor:
     """Uniform int16, four from each draw: on the CPU the generator is most of the noise's cost."""
     words = torch.empty(-(-x.numel() // 4), dtype=torch.int64, device=x.device)
     return words.random_(-(2**63), None).view(torch.int16)[: x.numel()].view(x.shape)
+
+
+class DecomposedJacobiFilter(PolynomialFilter):
+    """The filter of JacobiConv (Wang and Zhang, ICML 2022).
+
+    Its k-th coefficient is α_k · Π_(j<k) bound · tanh(γ_j).
+
+    Each channel has its own α, and all share γ, which so sets how fast the far hops fade or grow.
+    Every α starts at 1: unlike the other filters, this one uses the graph from its first step.
+    """
+
+    def __init__(self, channels: int, order: int, a: float, b: float, bound: float) -> None:
+        super().__init__(channels, order, "jacobi", a=a, b=b)
+        self.bound = bound
+        self.gamma = nn.Parameter(torch.full((order, 1), min(1 / bound, 1.0)))
+        nn.init.ones_(self.alpha)
+
+    def polynomial(self) -> tuple[Tensor, dict[str, Any]]:
+        alpha, parameters = super().polynomial()
+        fading = (self.bound * self.gamma.tanh()).cumprod(0)
+        return torch.cat([alpha[:1], alpha[1:] * fading]), parameters
 
 
 _WITHOUT_GRAPH = Linear, SparseDropout, Noise, nn.ReLU
