@@ -2,6 +2,7 @@
 
 import gzip
 import threading
+import zlib
 from contextlib import contextmanager
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -86,9 +87,14 @@ class _Handler(BaseHTTPRequestHandler):
         if name not in server.files:
             return self.send_error(404)
         data = server.files[name]
+        tag = f'"{zlib.crc32(data)}"'
+        start *= not server.heeds_if_range or self.headers.get("If-Range", tag) == tag
         if start >= len(data):
-            return self.send_error(416)
+            self.send_response(416)
+            self.send_header("Content-Range", f"bytes */{len(data)}")
+            return self.end_headers()
         self.send_response(206 if start else 200)
+        self.send_header("ETag", tag)
         if server.lengths:
             self.send_header("Content-Length", str(server.claimed or len(data) - start))
         self.end_headers()
@@ -106,7 +112,7 @@ def serving(files):
     """
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
         server.files, server.requests, server.ranges = files, [], True
-        server.strays, server.lengths = [], True
+        server.strays, server.lengths, server.heeds_if_range = [], True, True
         server.cut_after = server.stop_at = server.claimed = None
         server.url = f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()

@@ -123,3 +123,22 @@ def test_a_task_outlives_a_failed_read_of_the_lease(tmp_path, monkeypatch, code)
         monkeypatch.setattr(Location, "read", flaky)
         watch.check()
     assert not failures
+
+
+@pytest.mark.parametrize("name", ["g[1]", "g?", "g*"])
+def test_a_name_in_a_url_is_no_wildcard(name):
+    root = Location.of("memory://wildcards")
+    for folder in name, "g1":
+        (root / folder / "a" / name).write(folder.encode())
+    own = root / name
+    assert (own.children(), own.size(), (own / "a" / name).read()) == (
+        ["a"],
+        len(name),
+        name.encode(),
+    )
+    (own / "a" / name).remove()
+    assert not (own / "a" / name).exists()
+    (own / "b").write(b"")
+    own.remove()
+    assert (root.children(), (root / "g1" / "a" / name).read()) == (["g1"], b"g1")
+    root.remove()

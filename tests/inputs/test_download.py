@@ -54,6 +54,20 @@ def test_any_leftover_ends_in_the_right_file(server, tmp_path, ranges, leftover)
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"file": DATA}
 
 
+@pytest.mark.parametrize("heeds", [True, False])
+@pytest.mark.parametrize("new", [b"x" + DATA[1:], DATA[::-1][:300]], ids=len)
+def test_two_versions_of_a_file_are_never_joined(server, tmp_path, heeds, new):
+    server.stop_at, server.heeds_if_range = 6000, heeds
+    with pytest.raises(InputError, match="are kept"):
+        download(f"{server.url}/file", tmp_path / "file", None, quiet)
+    server.stop_at, server.files["file"] = None, new
+    with pytest.raises(InputError, match=r"published anew, and file\.partial must be deleted"):
+        download(f"{server.url}/file", tmp_path / "file", None, quiet)
+    (tmp_path / "file.partial").unlink()
+    download(f"{server.url}/file", tmp_path / "file", None, quiet)
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"file": new}
+
+
 def test_a_wrong_sum_leaves_nothing(server, tmp_path):
     with pytest.raises(InputError, match="SHA-256"):
         download(f"{server.url}/file", tmp_path / "file", "0" * 64, quiet)

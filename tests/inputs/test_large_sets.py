@@ -157,7 +157,9 @@ def test_igb_comes_out_of_its_tar_and_into_a_store(tmp_path):
     store = polyprep.open_store(polyprep.precompute(dataset="igb-tiny", **options))
     np.testing.assert_allclose(store.read("monomial")[:, 0], features, rtol=1e-5)
     assert_array_equal(store.labels[:, 0], labels)
-    assert_array_equal(store.splits[:, 0], np.repeat([1, 2, 3], [36, 12, 12]))
+    in_node_order = np.repeat([1, 2, 3], [36, 12, 12])
+    assert_array_equal(np.sort(store.splits[:, 0]), in_node_order)
+    assert (store.splits[:, 0] != in_node_order).sum() > 20
 
 
 def test_igbs_bare_floats_are_cut_to_the_published_nodes_and_labels(tmp_path):
@@ -166,7 +168,7 @@ def test_igbs_bare_floats_are_cut_to_the_published_nodes_and_labels(tmp_path):
     source = dataset.locate(str(tmp_path)).open(workspace_in(tmp_path))
     assert_array_equal(whole(source.target.features, source.nodes, tmp_path), features[:50])
     assert_array_equal(whole(source.labels, 50)[:, 0], [*labels[:40], *[np.nan] * 10])
-    assert [len(part) for part in source.splits.read(0)] == [24, 8, 8]
+    assert [(part[0], len(part)) for part in source.splits.read(0)] == [(0, 24), (24, 8), (32, 8)]
 
 
 @pytest.mark.parametrize(

@@ -4,10 +4,11 @@ fsspec's back ends differ in what they raise, what they list and how they tell t
 changed. `Location` goes through this module, so that no other code meets those differences.
 """
 
+import glob
 import hashlib
 import io
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO, cast
 
 from polyprep.core.errors import InputError
@@ -113,7 +114,18 @@ class RemoteFile:
         self._call("pipe_file", data)
 
     def remove(self) -> None:
-        self._call("rm", recursive=True)
+        """Of the calls made here, only `rm` takes `[`, `*` and `?` in a name for wildcards."""
+        if not glob.has_magic(self._url):
+            self._call("rm", recursive=True)
+            return
+        entries = self._call("find", withdirs=True, detail=True)
+        with _as_os_errors(self._url):
+            for path in sorted(entries, reverse=True):
+                if entries[path]["type"] != "directory":
+                    self._fs.rm_file(path)
+                else:
+                    with suppress(OSError):  # In an object store, it went with its last file.
+                        self._fs.rmdir(path)
 
 
 class _OpenFile(io.RawIOBase):

@@ -1,6 +1,7 @@
 """Fetching a file over HTTP, in a way that survives a cut connection or a killed process.
 
 Bytes on disk are only ever added to. No answer from a server or a proxy can shorten a file.
+A note beside an unfinished file says which version it began as, so that no two are joined.
 """
 
 import hashlib
@@ -52,7 +53,7 @@ def download(
         except DownloadError:
             fresh = path.with_name(f"{path.name}.fresh{PARTIAL}")
             _finish(url, fresh, path, sha256, progress, patient)
-            return partial.unlink(missing_ok=True)
+            return discard(partial)
     return _finish(url, partial, path, sha256, progress, patient)
 
 
@@ -76,6 +77,7 @@ def complete(
         try:
             # An answer that gave no length may have been cut, so ask again until none adds more.
             if _append(url, path, progress, unpacked) or size_on_disk(path) == before:
+                _version_note(path).unlink(missing_ok=True)
                 return
         except _NETWORK_ERRORS as error:
             kept = size_on_disk(path)
@@ -87,6 +89,12 @@ def complete(
             if wait := waits.pop(0):
                 progress(Notice(f"Cannot download {url}: {error}. Trying again in {wait} s."))
             time.sleep(wait)
+
+
+def discard(path: Path) -> None:
+    """Delete an unfinished download."""
+    for file in path, _version_note(path):
+        file.unlink(missing_ok=True)
 
 
 def checksum(path: Path) -> str:
@@ -115,16 +123,48 @@ def _is_refusal(error: Exception) -> bool:
     return error.code < HTTPStatus.INTERNAL_SERVER_ERROR and error.code not in _WORTH_RETRYING
 
 
-def _append(url: str, path: Path, progress: Progress, unpacked: bool) -> bool:
-    """Make one request. True if the file is then known to be whole."""
-    done, name = size_on_disk(path), path.name.removesuffix(PARTIAL).removesuffix(".fresh")
-    request = urllib.request.Request(url, headers={"Range": f"bytes={done}-"} if done else {})
+def _version_note(path: Path) -> Path:
+    return path.with_name(f"{path.name}.version")
+
+
+def _version(response: Any) -> str:
+    """What the server knows this version of the file by, if anything. Weak tags do not count."""
+    tag = response.headers.get("ETag", "W/")
+    return str(response.headers.get("Last-Modified", "") if tag.startswith("W/") else tag)
+
+
+def _request_rest(url: str, path: Path) -> Any:
+    """The rest of the file, or None if there is none.
+
+    If the file may have changed, the answer is all of it, to be compared with what is on disk.
+    """
+    done, note = size_on_disk(path), _version_note(path)
+    began_as = note.read_text(encoding="utf-8") if done and note.exists() else ""
+    headers = {"Range": f"bytes={done}-"} | ({"If-Range": began_as} if began_as else {})
+    request = urllib.request.Request(url, headers=headers if done else {})
     try:
         response = urllib.request.urlopen(request, timeout=_TIMEOUT_SECONDS)
     except urllib.error.HTTPError as error:
-        if error.code == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE and done:
-            return True  # nothing is left to fetch
-        raise
+        if error.code != HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE or not done:
+            raise
+        response = error
+    # Not every server heeds If-Range.
+    is_same = not began_as or _version(response) in ("", began_as)
+    if response.status == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
+        if is_same and response.headers.get("Content-Range", f"/{done}").endswith(f"/{done}"):
+            response.close()
+            return None
+    elif is_same or response.status != HTTPStatus.PARTIAL_CONTENT:
+        return response
+    response.close()
+    return urllib.request.urlopen(url, timeout=_TIMEOUT_SECONDS)
+
+
+def _append(url: str, path: Path, progress: Progress, unpacked: bool) -> bool:
+    """Make one request. True if the file is then known to be whole."""
+    done, name = size_on_disk(path), path.name.removesuffix(PARTIAL).removesuffix(".fresh")
+    if (response := _request_rest(url, path)) is None:
+        return True
     with response:
         start = _first_byte(response, done)
         total = None if response.length is None else start + response.length
@@ -136,6 +176,8 @@ def _append(url: str, path: Path, progress: Progress, unpacked: bool) -> bool:
             require_download_disk(path.parent, total * (1 + unpacked) - done, job)
         if start < done:
             _pass_over(response, path, start)
+        if version := _version(response):
+            _version_note(path).write_text(version, encoding="utf-8")
         with path.open("ab") as file:
             progress(Advance(f"download {name}", done, total, "B"))
             while piece := response.read1(_PIECE_BYTES):
@@ -162,5 +204,5 @@ def _pass_over(response: Any, path: Path, start: int) -> None:
             if response.read(len(held)) != held:
                 raise ConnectionError(
                     "the answer does not continue the bytes on disk. Either a proxy sent it, or "
-                    "the file has been published anew and the part on disk must be deleted"
+                    f"the file has been published anew, and {path.name} must be deleted"
                 )

@@ -49,7 +49,7 @@ class _FirstLabels(FileArray):
 def _read(nodes: int, labeled: int, folder: RawFolder, _: Workspace) -> Source:
     feature_file, label_file, edge_file = (folder / path for path in _PATHS)
     features, values = _values(feature_file, nodes, _CHANNELS), _values(label_file, nodes)
-    nodes = features.shape[0]
+    is_shuffled, nodes = labeled == nodes, features.shape[0]  # IGB shuffles all but igb-full.
     labeled = min(labeled, nodes)
     labels = _FirstLabels(
         name=values.name,
@@ -65,7 +65,12 @@ def _read(nodes: int, labeled: int, folder: RawFolder, _: Workspace) -> Source:
         edges=edge_stream(open_npy(edge_file)),
         features=feature_stream(features),
         labels=label_stream(labels, nodes, metric="accuracy"),
-        splits=ConsecutiveSplit(name="IGB's split", fingerprint=fingerprint(sizes), sizes=sizes),
+        splits=ConsecutiveSplit(
+            name="IGB's split",
+            fingerprint=fingerprint(sizes, *["shuffled"] * is_shuffled),
+            sizes=sizes,
+            is_shuffled=is_shuffled,
+        ),
     )
 
 

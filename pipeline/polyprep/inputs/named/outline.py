@@ -79,10 +79,14 @@ class ConsecutiveSplit(SplitSource):
 
     sizes: tuple[int, int, int]
     count: int = 1
+    is_shuffled: bool = False  # if so, those nodes are first put in a fixed random order
 
     def read(self, index: int) -> Split:
-        ends = np.cumsum([0, *self.sizes])
-        return Split(*map(np.arange, ends[:-1], ends[1:]))
+        nodes = np.arange(sum(self.sizes))
+        if self.is_shuffled:
+            np.random.RandomState(0).shuffle(nodes)  # Unlike default_rng's, its stream is frozen.
+        parts = np.split(nodes, np.cumsum(self.sizes[:2]))
+        return Split(*(np.sort(part) if self.is_shuffled else part for part in parts))
 
 
 @dataclass(frozen=True, kw_only=True)
