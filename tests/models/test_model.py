@@ -147,5 +147,5 @@ def test_the_default_model_grows_to_the_papers100m_config():
     recipes = [recipe_for(TrainSettings(), rows) for rows in sizes]
     assert [recipe.hidden for recipe in recipes] == [64, 128, 512, 2048]
     written = TrainSettings.load(CONFIGS / "papers100M.toml")
-    assert recipes[-1] == recipe_for(written, 0)
+    assert recipes[-1] == recipe_for(written, 10_000)
     assert (written.layers, written.batch_size, written.learning_rate) == (3, 10_000, 1e-3)

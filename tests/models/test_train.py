@@ -159,8 +159,9 @@ def test_a_run_is_extended_but_never_replaced_unasked(graph, store):
 def test_fewer_runs_keep_the_other_seeds_and_say_so(store):
     both = polyprep.train(store=store, runs=2, **QUICK)
     before = saved(both)
-    with pytest.warns(UserWarning, match="--runs 2 brings the others back"):
-        assert polyprep.train(store=store, **QUICK).runs == both.runs[:1]
+    events = []
+    assert polyprep.train(store=store, progress=events.append, **QUICK).runs == both.runs[:1]
+    assert any("--runs 2 brings the others back" in getattr(each, "text", "") for each in events)
     assert saved(both) == before
 
 
@@ -186,7 +187,7 @@ def test_unused_splits_and_an_empty_label_column_are_pointed_out(graph, store):
     parts = {"train": np.arange(500), "valid": np.arange(500, 700), "test": np.arange(700, 900)}
     with pytest.warns(UserWarning, match="To use --splits"):
         polyprep.train(store=store, splits=parts, split="random", **QUICK)
-    targets = graph.features[:, :2].copy()
+    targets = graph.p @ graph.features[:, :2]
     targets[:500, 1] = np.nan
     with pytest.warns(UserWarning, match="No training row has a value for label_1,"):
         polyprep.train(store=store, splits=parts, labels=targets, **QUICK)

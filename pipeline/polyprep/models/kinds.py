@@ -18,9 +18,3 @@ def trainer_of(kind: str) -> type[Trainer]:
         raise InputError(f"The run holds a {kind} model, which this polyprep lacks. Upgrade it.")
     trainer: type[Trainer] = import_module(f"polyprep.models.{kind}.trainer").TRAINER
     return trainer
-
-
-def __getattr__(name: str) -> dict[str, type[Trainer]]:
-    if name != "KINDS":
-        raise AttributeError(name)
-    return {kind: trainer_of(kind) for kind in get_args(ModelKind)}

@@ -4,8 +4,6 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any, get_args
 
-import torch
-
 from polyprep.core.errors import InputError
 from polyprep.core.events import Notice, Progress
 from polyprep.core.files import fingerprint
@@ -15,8 +13,10 @@ from polyprep.models.kinds import trainer_of
 from polyprep.models.learning.devices import choose_device
 from polyprep.models.learning.examples import Examples, SeedData, find_store, own_features
 from polyprep.models.learning.kinds import Trainer, TrainingData
+from polyprep.models.learning.leaks import refuse_another_split, refuse_label_as_feature
 from polyprep.models.learning.memory import Headroom
 from polyprep.models.learning.protocol import settle_protocol
+from polyprep.models.learning.self_training import require_self_training
 from polyprep.runs.checksums import Arrays
 from polyprep.runs.saving import digest
 from polyprep.settings.base import flag_name
@@ -31,15 +31,16 @@ class Setup:
 
     def __init__(self, settings: TrainSettings, progress: Progress) -> None:
         self.settings, self.progress = settings, progress
-        device, self.store = choose_device(settings.device), find_store(settings)
+        device, self.store = choose_device(settings.device, progress), find_store(settings)
         self.views = _choose_views(self.store, settings)
         self.examples = examples = Examples.load(self.store, settings, progress)
         facts = examples.labels, examples.info, examples.roles
         self.scorer, self.seeds, sizes = settle_protocol(
             self.store.name, settings, *facts, progress, examples.times
         )
-        if device.type == "cuda":
-            torch.cuda.mem_get_info(device)  # starts CUDA, whose context counts against --memory
+        self._refuse_leaks()
+        if settings.self_training:
+            require_self_training(examples)
         headroom = Headroom.measure(settings)
         self.data = TrainingData(examples, self.scorer, sizes, device, headroom, progress)
         self.trainer = self.trainer_with()
@@ -52,22 +53,24 @@ class Setup:
     def seed_data(self, seed: int, cache: Path) -> SeedData:
         """Label views that the store does not have for this seed are made in `cache`."""
         split, store = self.examples.split(self.settings, seed), self.store
-        if (taught := self._taught(split)) is None:
+        if (training := self._training_labels(split)) is None:
             return SeedData(seed, split, store)
-        store = taught_store(store, taught, self.examples.info, cache, self.settings, self.progress)
-        return SeedData(seed, split, store, taught)
+        store = with_label_views(
+            store, training, self.examples.info, cache, self.settings, self.progress
+        )
+        return SeedData(seed, split, store, training)
 
     def require_label_views(self) -> None:
         """Refuse if any seed needs label views that cannot be made."""
         from polyprep.engine.label_views import require_label_views
 
         for seed in self.seeds:
-            if taught := self._taught(self.examples.split(self.settings, seed)):
+            if training := self._training_labels(self.examples.split(self.settings, seed)):
                 require_label_views(
-                    self.store, taught["rows"], taught["labels"], self.examples.info
+                    self.store, training["rows"], training["labels"], self.examples.info
                 )
 
-    def _taught(self, split: Split) -> Arrays | None:
+    def _training_labels(self, split: Split) -> Arrays | None:
         """What the label views are made of, if the model reads any."""
         if not any(view.uses_labels for view in self.trainer.views):
             return None
@@ -75,6 +78,14 @@ class Setup:
             "rows": self.examples.rows[split.train],
             "labels": self.examples.labels[split.train],
         }
+
+    def _refuse_leaks(self) -> None:
+        store, examples = self.store, self.examples
+        signals = {store.view(name).signal for name in self.views}
+        for view in map(store.view, own_features(store, store.views)):
+            if view.signal in signals:
+                refuse_label_as_feature(examples, view)
+        refuse_another_split(examples, (examples.split(self.settings, s) for s in self.seeds))
 
     def _warn_of_unused(self) -> None:
         kinds = map(trainer_of, get_args(ModelKind))
@@ -86,18 +97,18 @@ class Setup:
             self.progress(Notice(f"--model {self.settings.model} has no use for {flags}.", True))
 
 
-def taught_store(
+def with_label_views(
     store: Store,
-    taught: Arrays,
+    training: Arrays,
     info: LabelInfo,
     cache: Path,
     resources: LocalResources,
     progress: Progress,
 ) -> Store:
-    """`store` with label views of the `taught` rows and labels alone, which are kept in `cache`."""
+    """`store` with label views of these training `rows` and `labels` alone, kept in `cache`."""
     from polyprep.engine.label_views import with_training_labels
 
-    rows, labels = taught["rows"], taught["labels"]
+    rows, labels = training["rows"], training["labels"]
     folder = cache / fingerprint(digest(rows), digest(labels))
     return with_training_labels(store, rows, labels, info, folder, resources, progress)
 
@@ -105,7 +116,7 @@ def taught_store(
 def _choose_views(store: Store, settings: TrainSettings) -> list[str]:
     """The spectral ones first. Order 0 means no graph, so by default it leaves only the first."""
     names = store.match_views(settings.views)
-    names.sort(key=lambda name: not store.view(name).is_spectral)
+    names.sort(key=lambda name: store.view(name).basis is None)
     if settings.order != 0 or settings.views is not None:
         return names
     if not (own := own_features(store, names)):
@@ -114,3 +125,6 @@ def _choose_views(store: Store, settings: TrainSettings) -> list[str]:
             "out, or choose the views with --views."
         )
     return own
+
+
+taught_store = with_label_views

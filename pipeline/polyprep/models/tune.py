@@ -8,7 +8,7 @@ from dataclasses import dataclass, fields, replace
 from importlib.util import find_spec
 from pathlib import Path
 from statistics import mean
-from typing import Any
+from typing import Any, TypedDict
 
 from polyprep.core.errors import InputError, PolyprepError
 from polyprep.core.events import Advance, Notice, Progress, quiet
@@ -21,15 +21,20 @@ from polyprep.models.setup import Setup
 from polyprep.nn.bases import find_basis
 from polyprep.runs.checksums import write_json
 from polyprep.runs.saving import recorded_settings
-from polyprep.settings.inputs import PART_SETTINGS, LabelSettings, listed
+from polyprep.settings.inputs import LabelSettings, listed
 from polyprep.settings.names import Metric
 from polyprep.settings.tune import TuneSettings
 
-Trial = dict[str, Any]  # its settings, and its mean validation score or None if it diverged
+
+class Trial(TypedDict):
+    settings: dict[str, Any]
+    valid: float | None  # the mean validation score, or None if it diverged
 
 
 @dataclass(frozen=True)
 class TuneResult:
+    """The `config` file that a search wrote, its `settings`, and their `valid` score."""
+
     config: str
     metric: Metric
     valid: float
@@ -40,10 +45,20 @@ class TuneResult:
 def tune(
     *, config: str | os.PathLike[str] | None = None, progress: Progress = quiet, **options: Any
 ) -> TuneResult:
-    """Search for settings of `train`, and write the best to `out`.
+    """Search for settings of `train` by their validation scores, and write the best as a config.
 
-    `options` are the flags of `polyprep tune`. Finished trials are kept beside `out`, so the same
-    call carries on, and a larger `trials` extends the search.
+    Finished trials are kept beside `out`, so the same call carries on, and a larger `trials`
+    extends the search.
+
+    Args:
+        config: A TOML file, whose `[tune]` table gives settings. Keywords override it.
+        progress: Called with each notice and each finished trial.
+        **options: The flags of `polyprep tune`, with underscores. A model setting that is given
+            is held fixed.
+
+    Example:
+        >>> found = polyprep.tune(store="stores/cora.zarr", trials=20, out="cora.toml")
+        >>> polyprep.train(config=found.config)
     """
     if find_spec("optuna") is None:
         raise InputError("tune needs Optuna. Install it with: pip install optuna")
@@ -114,9 +129,9 @@ def _score(setup: Setup, seeds: list[SeedData], chosen: dict[str, Any]) -> float
 
 
 def _merit(setup: Setup, trial: Trial) -> float:
-    if trial["valid"] is None:
+    if (valid := trial["valid"]) is None:
         return float("-inf")
-    return float(trial["valid"] if setup.scorer.higher_is_better else -trial["valid"])
+    return valid if setup.scorer.higher_is_better else -valid
 
 
 def _scored(trials: list[Trial]) -> bool:
@@ -131,6 +146,7 @@ def _write_config(out: Path, setup: Setup, trials: list[Trial]) -> TuneResult:
     if not _scored(trials):
         raise PolyprepError(f"All {len(trials)} trials diverged. Give a lower --learning-rate.")
     best, store, metric = _best(setup, trials), setup.store, setup.scorer.metric
+    assert best["valid"] is not None
     recipe = setup.trainer_with(**best["settings"]).recipe
     data = (
         "store",
@@ -140,9 +156,9 @@ def _write_config(out: Path, setup: Setup, trials: list[Trial]) -> TuneResult:
         *(setting.name for setting in fields(LabelSettings)),
     )
     # With another seed, training would be tested on rows that the search validated on.
-    protocol = "split", "seed", "task", "metric", "class_weight"
+    protocol = "split", "seed", "task", "metric", "class_weight", "self_training"
     given = {name: getattr(setup.settings, name) for name in (*data, *protocol)}
-    for name in "views", *PART_SETTINGS["labels"], *PART_SETTINGS["splits"]:
+    for name in "views", "label_column", "split_column", "unlabeled":
         given[name] = ",".join(listed(given[name])) or None
     changed = {
         name: value

@@ -25,6 +25,7 @@ from polyprep.runs.records import Epoch
 RESULT, EPOCHS = "result.json", "epochs.csv"
 MODEL, FILTER, EVALUATION = "model.safetensors", "filter.safetensors", "evaluation.safetensors"
 TAUGHT = "taught.safetensors"  # the training rows and labels, if label views were made of them
+CHOSEN = "chosen"  # the key of result.json for the settings that were left to validation
 CHECKPOINT, CANDIDATES = "checkpoint.safetensors", "candidates"  # kept only until it is finished
 
 

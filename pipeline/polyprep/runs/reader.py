@@ -112,7 +112,7 @@ class RunFolder:
     def polynomials(self, view: str | None = None) -> Polynomials | None:
         """Those of a spectral view of the training store, by default the first, up to the run's
         order. None if the run reads no such view."""
-        spectral = [each.name for each in self.record.views if each.is_spectral]
+        spectral = self.record.spectral_views
         if not spectral or view not in (None, *spectral):
             return None
         store, arrays = self.store_facts(), self.store_arrays()
@@ -148,7 +148,7 @@ class RunFolder:
                 f"{self.path} {what} learns no single filter. Train with --model mlp and "
                 "--head filter, on the spectral view."
             )
-        view = next(each.name for each in self.record.views if each.is_spectral)
+        view = self.record.spectral_views[0]
         return np.stack([found.weights(store, view) for found in filters if found])
 
     def _seed_results(self) -> list[SeedResult]:

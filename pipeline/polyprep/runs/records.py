@@ -30,13 +30,17 @@ class TrainedView:
     def is_sketch(self) -> bool:
         return self.signal_kind == "sketch"
 
+    @property
+    def is_history(self) -> bool:
+        return self.signal_kind == "history"
+
 
 @dataclass(frozen=True, kw_only=True)
 class RunRecord:
     """What `run.json` holds."""
 
     command: str  # train or train-full
-    model: str  # the kind: mlp, trees, blend or full-graph
+    model: str  # the kind: one of --model, or full-graph
     name: str  # of the data
     settings: dict[str, Any]  # all that shape the model, with defaults filled in
     decisions: dict[str, Any]  # the settings that only say how its scores are judged
@@ -46,6 +50,13 @@ class RunRecord:
     seeds: list[int]
     views: list[TrainedView] = field(default_factory=list)
     store: dict[str, Any] | None = None  # path, nodes, channels, channel_names, basis, OPERATOR
+    # The settings that read train's own --labels and --splits. None if they cannot be read again.
+    label_files: dict[str, str] | None = None
+
+    @property
+    def spectral_views(self) -> list[str]:
+        """The names of the views whose polynomials the run keeps."""
+        return [view.name for view in self.views if view.is_spectral]
 
 
 class Epoch(NamedTuple):

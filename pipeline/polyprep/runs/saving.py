@@ -127,7 +127,7 @@ def _take_up(earlier: RunFolder, record: RunRecord, overwrite: bool, progress: P
     trained, asked = sum(map(earlier.is_finished, earlier.record.seeds)), len(record.seeds)
     if trained > asked:
         text = f"{earlier.path} had {trained} trained seeds, and now uses {asked}."
-        progress(Notice(f"{text} --runs {trained} brings the others back.", warning=True))
+        progress(Notice(f"{text} --runs {trained} brings the others back."))
 
 
 def _clear(path: Path) -> None:

@@ -6,10 +6,9 @@ from typing import Literal
 from polyprep.core.limits import MAX_ORDER
 from polyprep.settings.base import Settings, option
 from polyprep.settings.decisions import DecisionSettings
-from polyprep.settings.names import Device as Device
-from polyprep.settings.names import Metric, Task
+from polyprep.settings.names import Device, Metric, Task
 
-SplitKind = Literal["default", "balanced", "random", "time"]
+SplitKind = Literal["default", "balanced", "random", "time", "public"]
 ClassWeight = Literal["none", "balanced"]
 
 
@@ -17,10 +16,12 @@ ClassWeight = Literal["none", "balanced"]
 class ProtocolSettings(Settings):
     """What is predicted, on which splits, and how it is scored."""
 
+    heading = "Task and splits"
+
     split: SplitKind = option(
         "default",
-        "The data's own splits (or a stratified 60/20/20), new ones for each run, or by "
-        "time: earlier nodes train and later ones test.",
+        "default takes the data's own splits, or else 60/20/20, which is by time for dated rows. "
+        "balanced and random are drawn for each run. public is Planetoid's 20 labels a class.",
     )
     runs: int = option(1, "Models to train, each with its own seed.", minimum=1, maximum=1000)
     seed: int = option(0, "The first run's seed.", minimum=0, maximum=2**32)
@@ -35,6 +36,8 @@ class ProtocolSettings(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class FitSettings(DecisionSettings, ProtocolSettings):
+    heading = "Fitting"
+
     order: int | None = option(None, "The filter's degree, K.", minimum=0, maximum=MAX_ORDER)
     epochs: int | None = option(None, "The most epochs.", minimum=1)
     patience: int | None = option(

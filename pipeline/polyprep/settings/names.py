@@ -10,7 +10,7 @@ Metric = Literal["accuracy", "roc-auc", "average-precision", "f1", "rmse", "mae"
 ERROR_METRICS = "rmse", "mae"  # lower is better
 
 # Each is a folder of models/, whose trainer.py names its `TRAINER`.
-ModelKind = Literal["mlp", "trees", "blend"]
+ModelKind = Literal["mlp", "trees", "spreading", "blend"]
 
 BasisName = Literal[
     "optbasis",

@@ -11,6 +11,7 @@ class TuneSettings(TrainSettings):
     """A model setting that is given is held fixed, and the others are searched."""
 
     section = "tune"
+    heading = "The search"
 
     trials: int = option(40, "Settings to try, those of earlier searches included.", minimum=1)
     out: str | None = option(

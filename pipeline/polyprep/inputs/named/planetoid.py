@@ -1,4 +1,4 @@
-"""The Planetoid citation graphs (Yang et al. 2016), with Geom-GCN's ten splits."""
+"""The Planetoid citation graphs (Yang et al. 2016), with their split and Geom-GCN's ten."""
 
 from dataclasses import replace
 from functools import partial
@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from polyprep.core.errors import InputError
 from polyprep.core.limits import check_limits
 from polyprep.inputs.arrays.pickles import load_pickle
 from polyprep.inputs.named.dataset import GITHUB, Dataset, GraphSize, small_source
@@ -15,7 +16,21 @@ from polyprep.inputs.named.raw import RawFile, RawFiles, RawFolder
 from polyprep.inputs.streams import Source, Workspace
 
 _REPOSITORY = f"{GITHUB}/kimiyoung/planetoid/af6abf468a772cc055bec88c52e4d6f51b7c37e3"
+NO_PUBLIC_SPLIT = (
+    "--split public is Planetoid's, and needs every labelled node of --dataset cora, citeseer or "
+    "pubmed. The splits that other data come with are used by default."
+)
 _PARTS = ("allx", "ally", "tx", "ty", "graph", "test.index")
+_LABELLED_AND_CLASSES = (2_708, 7), (3_312, 6), (19_717, 3)
+
+
+def public_split(labelled: NDArray[np.int64], classes: int) -> list[NDArray[np.int64]]:
+    """Planetoid's own split of a set's `labelled` rows, which its files hold in this order: 20 of
+    each class to train on, 500 to validate on, others, and 1,000 to test on."""
+    if (len(labelled), classes) not in _LABELLED_AND_CLASSES:
+        raise InputError(NO_PUBLIC_SPLIT)
+    train, valid, _, test = np.split(labelled, [20 * classes, 20 * classes + 500, -1000])
+    return [train, valid, test]
 
 
 def _read(name: str, folder: RawFolder, workspace: Workspace) -> Source:
@@ -39,7 +54,7 @@ def _read(name: str, folder: RawFolder, workspace: Workspace) -> Source:
         labels=labels,
         splits=read_splits(folder),
     )
-    note = "The splits are Geom-GCN's ten (48/32/20), and not Planetoid's 20 labels a class."
+    note = "The splits are Geom-GCN's ten (48/32/20). `--split public` takes 20 labels a class."
     return replace(source, notes=(note,) if source.splits else ())
 
 

@@ -7,10 +7,11 @@ depends on the graph. So each family gets models of its own.
 from typing import NamedTuple
 
 from polyprep.models.learning.examples import own_features
+from polyprep.models.spreading.trainer import far_labels
 from polyprep.store.reader import Store
 
-NO_GRAPH = "no-graph"
-_FEW_ROWS = 1000  # so few labels reach few nodes, and an MLP does better on the features alone
+NO_GRAPH, SELF_TRAINED = "no-graph", "mlp-self-trained"
+FEW_ROWS = 1000  # so few labels reach few nodes, and an MLP does better on the features alone
 
 
 class Candidate(NamedTuple):
@@ -29,14 +30,15 @@ def choose_candidates(
     # would crowd out a few telling features, and wide features the sketch.
     features = [name for name in views if kinds[name] != "sketch"]
     structure = [name for name in views if kinds[name] != "features"]
-    few = [name for name in views if kinds[name] == "features"] * (training_rows < _FEW_ROWS)
+    few = [name for name in views if kinds[name] == "features"] * (training_rows < FEW_ROWS)
     wanted = [
         Candidate(NO_GRAPH, "mlp", own_features(store, views), 0),
-        Candidate("mlp-spectral", "mlp", [v for v in views if store.view(v).is_spectral], order),
+        Candidate("mlp-spectral", "mlp", [v for v in views if store.view(v).basis], order),
         Candidate("mlp-features", "mlp", few or features, order),
         Candidate("mlp-structure", "mlp", structure, order),
         Candidate("trees-features", "trees", features, order),
         Candidate("trees-structure", "trees", structure, order),
+        Candidate("spreading", "spreading", far_labels(store, views), None),
     ]
     distinct: list[Candidate] = []
     for candidate in wanted:

@@ -1,71 +1,89 @@
 """`train --model blend`."""
 
-from contextlib import closing
+import math
 from dataclasses import fields, replace
 from typing import Any
 
-import numpy as np
 import torch
 
 from polyprep.core.errors import InputError
-from polyprep.core.events import Notice
-from polyprep.models.blend.candidates import NO_GRAPH, Candidate, choose_candidates
+from polyprep.models.blend.candidates import FEW_ROWS, NO_GRAPH, SELF_TRAINED, choose_candidates
 from polyprep.models.blend.weights import errors, weigh
 from polyprep.models.kinds import trainer_of
 from polyprep.models.learning.examples import SeedData
 from polyprep.models.learning.kinds import Fitted, Model, ModelSource, Trainer, TrainingData
-from polyprep.models.learning.metrics import Matrix
 from polyprep.models.learning.objective import Objective
-from polyprep.runs.checksums import FILES, DamagedRunError
-from polyprep.runs.models import CANDIDATES, ModelFolder, SavedModel
+from polyprep.models.learning.parts import (
+    Weighted,
+    files_of,
+    finished_part,
+    fit_part,
+    load_part,
+    scores_of,
+)
+from polyprep.models.learning.self_training import self_train, self_training_problem
+from polyprep.runs.models import ModelFolder, SavedModel
 from polyprep.settings.train import TrainSettings
 
-_SCORES = "scores.safetensors"  # a candidate's, for the validation and test rows
 _WEIGHED_VALUES = 2**20  # of each candidate: a few weights need no more
+_ROUNDS = 2  # of self-training, where labels are few
 
 
 class BlendTrainer(Trainer):
-    recipes = tuple(recipe for kind in ("mlp", "trees") for recipe in trainer_of(kind).recipes)
+    recipes = (*trainer_of("mlp").recipes, *trainer_of("trees").recipes)
+    heeds_self_training = True
 
     def __init__(self, data: TrainingData, settings: TrainSettings, views: list[str]) -> None:
         super().__init__(data, settings, views)
-        self.views = data.examples.views(views, settings.order)
+        examples, rows = data.examples, data.sizes[0]
+        self.views = examples.views(views, settings.order)
         given = {f.name: getattr(settings, f.name) for r in self.recipes for f in fields(r)}
         self.recipe = {name: value for name, value in given.items() if value is not None}
-        self._trainers = [
-            (each, trainer_of(each.model)(data, replace(settings, order=each.order), each.views))
-            for each in choose_candidates(data.examples.store, views, settings.order, data.sizes[0])
-        ]
+        self._trainers = {
+            name: trainer_of(model)(data, replace(settings, model=model, order=order), read)
+            for name, model, read, order in choose_candidates(
+                examples.store, views, settings.order, rows
+            )
+        }
+        is_few = rows < min(FEW_ROWS, examples.store.rows / 4)
+        usual = _ROUNDS if is_few and not self_training_problem(examples) else 0
+        self._rounds = usual if settings.self_training is None else settings.self_training
 
     def fit(self, seed: SeedData, folder: ModelFolder | None, title: str) -> Fitted:
         assert folder is not None  # only `tune` has none
-        folders = [self._fit_candidate(*pair, seed, folder, title) for pair in self._trainers]
-        truth, info = self.data.examples.labels[seed.split.valid], self.data.examples.info
-        some = slice(
-            None, None, -(-len(truth) * len(info.classes or info.columns) // _WEIGHED_VALUES)
-        )
-        found = [errors(truth[some], each.arrays(_SCORES)["valid"][some], info) for each in folders]
-        weighed = list(
-            zip(weigh(found, self.data.scorer.metric == "mae").tolist(), folders, strict=True)
-        )
-        members = [(weight, each) for weight, each in weighed if weight]
-        candidates = [_summary(*pair) for pair in weighed]
-        if candidates[0]["name"] != NO_GRAPH:
+        parts = {
+            name: finished_part(folder, name, each, title)
+            or fit_part(folder, name, each, title, seed)
+            for name, each in self._trainers.items()
+        }
+        if self._rounds:
+            parts[SELF_TRAINED] = self._self_trained(list(parts.values()), seed, folder, title)
+        weighed = dict(zip(parts, self._weigh(list(parts.values()), seed), strict=True))
+        candidates = [_summary(name, *pair) for name, pair in weighed.items()]
+        if NO_GRAPH not in parts:
             candidates.insert(0, self._base_rates(seed))
+        files = {
+            f"{name}.{file}": data
+            for name, (weight, part) in weighed.items()
+            if weight
+            for file, data in files_of(part).items()
+        }
+        members = [(weight, part) for weight, part in weighed.values() if weight]
         details = {"candidates": candidates, "importance": _importance(members)}
-        saved = SavedModel(files=_member_files(members), details=details)
-        valid = _mixed(members, "valid")
-        test = _mixed(members, "test") if len(seed.split.test) else None
-        return Fitted(saved, self.data.scorer.score(truth, valid), valid, test)
+        valid = scores_of(members, "valid")
+        test = scores_of(members, "test") if len(seed.split.test) else None
+        score = self.data.scorer.score(self.data.examples.labels[seed.split.valid], valid)
+        return Fitted(SavedModel(files=files, details=details), score, valid, test)
 
     @classmethod
     def load(cls, source: ModelSource) -> list[tuple[float, Model]]:
-        return [
-            (each["weight"] * weight, model)
-            for each in source.folder.outcome["candidates"]
-            if each["weight"]
-            for weight, model in trainer_of(each["model"]).load(_member_source(source, each))
-        ]
+        models = []
+        for each in source.folder.outcome["candidates"]:
+            if each["weight"]:
+                folder = replace(source.folder, prefix=f"{each['name']}.")
+                found = load_part(replace(source, folder=folder), each)
+                models += [(each["weight"] * weight, model) for weight, model in found]
+        return models
 
     def search_space(self) -> dict[str, Any]:
         raise InputError(
@@ -73,28 +91,26 @@ class BlendTrainer(Trainer):
             "trees; `train --model blend` takes the settings of both."
         )
 
-    def _fit_candidate(
-        self, candidate: Candidate, trainer: Trainer, seed: SeedData, blend: ModelFolder, title: str
+    def _weigh(self, parts: list[ModelFolder], seed: SeedData) -> Weighted:
+        truth, info = self.data.examples.labels[seed.split.valid], self.data.examples.info
+        step = math.ceil(len(truth) * len(info.classes or info.columns) / _WEIGHED_VALUES)
+        found = [errors(truth[::step], scores_of([(1, p)], "valid")[::step], info) for p in parts]
+        weights = weigh(found, absolute=self.data.scorer.metric == "mae")
+        return list(zip(weights.tolist(), parts, strict=True))
+
+    def _self_trained(
+        self, parts: list[ModelFolder], seed: SeedData, folder: ModelFolder, title: str
     ) -> ModelFolder:
-        path, title = blend.path / CANDIDATES / candidate.name, f"{title}, {candidate.name}"
-        if (folder := ModelFolder(path)).is_finished:
-            try:
-                folder.check()
-            except DamagedRunError:
-                self.data.progress(Notice(f"{path} is damaged, so {title} starts again.", True))
-            else:
-                self.data.progress(Notice(f"{title.capitalize()} is already trained."))
-                return folder
-        with closing(trainer):  # so that only one candidate's rows are held at a time
-            fitted = trainer.fit(seed, folder, title)
-        scores = {"valid": fitted.valid_scores, "test": fitted.test_scores}
-        about = {"name": candidate.name, "model": candidate.model, "views": candidate.views}
-        folder.finish(
-            fitted.model,
-            about | {"valid": fitted.valid, "recipe": trainer.recipe},
-            {_SCORES: {part: values for part, values in scores.items() if values is not None}},
-        )
-        return ModelFolder(path)
+        """The best MLP again, taught by the blend so far."""
+
+        def teacher(student: ModelFolder | None) -> Weighted:
+            weighed = self._weigh([*parts, student] if student else parts, seed)
+            return [(weight, part) for weight, part in weighed if weight]
+
+        networks = [part.outcome for part in parts if part.outcome["name"].startswith("mlp-")]
+        best = max(networks or [parts[0].outcome], key=lambda about: about["valid"])
+        like = self._trainers[best["name"]]
+        return self_train(like, seed, folder, title, self._rounds, teacher)[0]
 
     def _base_rates(self, seed: SeedData) -> dict[str, Any]:
         """With no features, all that a model can do without the graph is to give one answer."""
@@ -106,53 +122,17 @@ class BlendTrainer(Trainer):
         return {"name": NO_GRAPH, "model": "constant", "views": [], "valid": valid, "weight": 0.0}
 
 
-Members = list[tuple[float, ModelFolder]]
+def _summary(name: str, weight: float, part: ModelFolder) -> dict[str, Any]:
+    keys = "model", "views", "valid", "recipe", "epochs", "best_epoch"
+    return {"name": name} | {key: part.outcome[key] for key in keys} | {"weight": weight}
 
 
-def _summary(weight: float, folder: ModelFolder) -> dict[str, Any]:
-    keys = "name", "model", "views", "valid", "recipe", "epochs", "best_epoch"
-    return {key: folder.outcome[key] for key in keys} | {"weight": weight}
-
-
-def _mixed(members: Members, part: str) -> Matrix:
-    return np.asarray(sum(weight * folder.arrays(_SCORES)[part] for weight, folder in members))
-
-
-def _importance(members: Members) -> dict[str, float]:
+def _importance(members: Weighted) -> dict[str, float]:
     shares: dict[str, float] = {}
-    for weight, folder in members:
-        for view, share in folder.outcome["importance"].items():
+    for weight, part in members:
+        for view, share in part.outcome["importance"].items():
             shares[view] = shares.get(view, 0) + weight * share
     return shares
-
-
-def _member_files(members: Members) -> dict[str, bytes]:
-    return {
-        f"{folder.outcome['name']}.{name}": folder.read(name)
-        for _, folder in members
-        for name in folder.outcome[FILES]
-        if name != _SCORES
-    }
-
-
-def _member_source(blend: ModelSource, candidate: dict[str, Any]) -> ModelSource:
-    recipe, names = candidate["recipe"], candidate["views"]
-    views = [
-        replace(view, terms=recipe["order"] + 1) if view.is_spectral else view
-        for view in blend.views
-        if view.name in names
-    ]
-    return replace(
-        blend,
-        folder=replace(blend.folder, prefix=f"{candidate['name']}."),
-        recipe=recipe,
-        views=views,
-        polynomials={
-            view.name: blend.polynomials[view.name].up_to(view.terms - 1)
-            for view in views
-            if view.is_spectral
-        },
-    )
 
 
 TRAINER = BlendTrainer

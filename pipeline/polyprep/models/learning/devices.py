@@ -5,15 +5,23 @@ from contextlib import contextmanager
 
 import torch
 
+from polyprep.core.devices import card_problem
 from polyprep.core.errors import InputError
+from polyprep.core.events import Notice, Progress, quiet
 from polyprep.settings.names import Device
 
 
-def choose_device(name: Device) -> torch.device:
-    available = torch.cuda.is_available()
-    if name == "cuda" and not available:
-        raise InputError("--device cuda was asked for, and torch sees no GPU. Use --device cpu.")
-    return torch.device("cuda" if available and name != "cpu" else "cpu")
+def choose_device(name: Device, progress: Progress = quiet) -> torch.device:
+    """For `auto`, the GPU if it works. A GPU that is there and does not work is pointed out."""
+    if name == "cpu":
+        return torch.device("cpu")
+    if (problem := card_problem()) is None:
+        return torch.device("cuda")
+    if name == "cuda":
+        raise InputError(f"--device cuda was asked for, and {problem}. Use --device cpu.")
+    if torch.cuda.is_available():
+        progress(Notice(f"Using the CPU, since {problem}."))
+    return torch.device("cpu")
 
 
 @contextmanager

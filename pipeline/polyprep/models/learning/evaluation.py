@@ -1,5 +1,7 @@
 """What is measured when a model has been trained, and what is kept of its split."""
 
+import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +12,8 @@ from polyprep.inputs.labels import ROLES
 from polyprep.inputs.streams import Split
 from polyprep.models.learning.metrics import Matrix, Scorer
 from polyprep.runs.figures import PARTS
+
+_KEPT_VALUES = 2**20  # of the test scores, from which the report draws its interval
 
 
 class Evaluation(NamedTuple):
@@ -23,9 +27,9 @@ def evaluate(
     split: Split,
     valid_scores: Matrix,
     test_scores: Matrix | None,
-    ids: NDArray[Any] | None = None,
+    *ids: NDArray[Any],
 ) -> Evaluation:
-    """Measure one trained model. `ids` are the user's ids of the rows of `labels`."""
+    """Measure one trained model. `ids` are the columns that name the rows of `labels`."""
     parts = {"valid": (labels[split.valid], valid_scores)}
     if test_scores is not None and len(split.test):
         parts["test"] = labels[split.test], test_scores
@@ -41,15 +45,19 @@ def evaluate(
         "metrics": metrics,
         "positive": scorer.positive if is_binary else None,
     }
-    arrays = {} if ids is None else _split_arrays(ids, split)
+    arrays = _split_arrays(ids, split) if ids else {}
+    if "test" in parts:
+        truth, scores = parts["test"]
+        some = slice(None, None, math.ceil(scores.size / _KEPT_VALUES))
+        arrays |= {"test_labels": truth[some], "test_outputs": scores[some]}
     for part, (truth, scores) in parts.items() if is_binary else ():
         arrays[f"{part}_actual"] = truth[:, 0] == scorer.positive
         arrays[f"{part}_scores"] = scores[:, scorer.positive].astype(np.float32)
     return Evaluation(summary, arrays | {"valid_rows": split.valid})
 
 
-def _split_arrays(ids: NDArray[Any], split: Split) -> dict[str, NDArray[Any]]:
-    keys = id_keys(ids[np.concatenate(split)])
+def _split_arrays(ids: Sequence[NDArray[Any]], split: Split) -> dict[str, NDArray[Any]]:
+    keys = id_keys(*(column[np.concatenate(split)] for column in ids))
     roles = np.repeat(list(ROLES.values()), [len(part) for part in split]).astype(np.int8)
-    order = np.argsort(keys)
+    order = np.lexsort([roles, keys])  # a key that two rows share is found as the better known
     return {"keys": keys[order], "roles": roles[order]}

@@ -1,7 +1,9 @@
 """The labelled rows of a store: what a run learns from."""
 
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,7 +39,7 @@ class SeedData:
     seed: int
     split: Split
     store: Store
-    taught: Arrays | None = None  # the store rows and labels that those views were made of
+    training_labels: Arrays | None = None  # the store rows and labels that those views were made of
 
     def inputs(self, views: list[TrainedView]) -> dict[str, Input]:
         return {view.name: Input(self.store.view(view.name), view.terms) for view in views}
@@ -52,7 +54,7 @@ class Examples:
     labels: Matrix
     info: LabelInfo
     roles: NDArray[np.int8] | None
-    times: NDArray[np.float64] | None  # only for --split time
+    times: NDArray[np.float64] | None  # where rows are dated, or split by time
 
     @classmethod
     def load(cls, store: Store, settings: TrainSettings, progress: Progress) -> "Examples":
@@ -71,13 +73,20 @@ class Examples:
             labels = labels[rows]
         if not len(rows):
             raise InputError(f"None of the {store.rows:,} rows of {store.path} has a label.")
-        if settings.splits is None:
+        if settings.split == "time":
+            roles = None
+        elif settings.splits is None:
             roles = store.splits_of(rows)
         else:
             roles = read_splits(store, settings, progress)[rows]
         labels, info = as_task(labels, info, settings.task)
         times = store.times if settings.split == "time" else None
         return cls(store, rows, labels, info, roles, None if times is None else times[rows])
+
+    @cached_property
+    def ids(self) -> list[NDArray[Any]]:
+        """The columns that name each row in any store: its node's id, or its ids and its time."""
+        return [self.store.ids_of(self.rows)]
 
     def split(self, settings: TrainSettings, seed: int) -> Split:
         return choose_split(settings, seed, self.labels, self.info, self.roles, self.times)
@@ -89,9 +98,9 @@ class Examples:
     def polynomials(self, views: list[TrainedView]) -> dict[str, Polynomials]:
         """Of the spectral ones among `views`."""
         return {
-            view.name: self.store.spectral_view(view.name).polynomials.up_to(view.terms - 1)
+            view.name: stored.up_to(view.terms - 1)
             for view in views
-            if view.is_spectral
+            if (stored := self.store.view(view.name).polynomials)
         }
 
     def fingerprints(self, views: list[TrainedView]) -> dict[str, str]:
@@ -99,16 +108,16 @@ class Examples:
         return {
             "the store": marks[0] if len(marks) == 1 else fingerprint(*marks),
             "the labels": fingerprint(digest(self.rows), digest(self.labels), asdict(self.info)),
-            "the splits": digest(self.roles if self.times is None else self.times),
+            "the splits": digest(self.times if self.roles is None else self.roles),
         }
 
     def _view(self, name: str, order: int | None) -> TrainedView:
         view = self.store.view(name)
         terms, names = view.terms, view.channel_names
-        if view.is_spectral and order is not None:
-            terms = self.store.spectral_view(name).polynomials.up_to(order).order + 1
+        if view.polynomials and order is not None:
+            terms = view.polynomials.up_to(order).order + 1
         if view.uses_labels:
-            from polyprep.engine.label_views import label_channels
+            from polyprep.views.signals.labels import label_channels
 
             names = tuple(label_channels(self.info))
         return TrainedView(
@@ -116,7 +125,7 @@ class Examples:
             terms=terms,
             channels=view.channels if names is None else len(names),
             channel_names=None if names is None else list(names),
-            is_spectral=view.is_spectral,
+            is_spectral=view.polynomials is not None,
             signal_kind=view.signal_kind,
             fingerprint=view.fingerprint,
         )
@@ -151,7 +160,7 @@ def find_store(settings: TrainSettings) -> Store:
 def own_features(store: Store, names: list[str]) -> list[str]:
     """The view among `names`, if any, whose first term is the labelled nodes' own features."""
     views = map(store.view, names)
-    return [v.name for v in views if v.is_spectral and v.node_type == store.contents.target][:1]
+    return [v.name for v in views if v.polynomials and v.node_type == store.contents.target][:1]
 
 
 def _store_name(dataset: str) -> str:

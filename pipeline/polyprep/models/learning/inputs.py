@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from polyprep.core.sizes import MIB
 from polyprep.models.learning.splits import Rows
-from polyprep.store.views import SpectralView, View
+from polyprep.store.views import View
 
 Values = dict[str, NDArray[Any]]  # some rows of each input, as (rows, terms, channels)
 NARROW_CHANNELS = 32  # up to here, each channel of a view is likely to count
@@ -30,7 +30,7 @@ class Input:
 
     @property
     def dtype(self) -> str:
-        return self.view.dtype if self.view.is_spectral else "float32"
+        return "float32" if self.view.polynomials is None else self.view.dtype
 
     @property
     def row_shape(self) -> tuple[int, int]:
@@ -41,12 +41,12 @@ class Input:
         return self.terms * self.view.channels * np.dtype(self.dtype).itemsize
 
     def read(self, rows: Rows) -> NDArray[Any]:
-        """Ascending `rows`. Adjacent ones are read as a slice, which takes one copy fewer."""
-        adjacent = rows[-1] - rows[0] == len(rows) - 1
+        """Ascending `rows`, which may repeat. Adjacent ones are read as a slice, in one copy."""
+        adjacent = rows[-1] - rows[0] == len(rows) - 1 and np.diff(rows).all()
         wanted = slice(rows[0], rows[-1] + 1) if adjacent else rows
-        if isinstance(self.view, SpectralView):
-            return self.view.read_stored(wanted, self.terms - 1)
-        return self.view.read(rows=wanted)
+        if self.view.polynomials is None:
+            return self.view.read(rows=wanted)
+        return self.view.read_stored(wanted, self.terms - 1)
 
     def read_spans(self, rows: Rows, most_bytes: int) -> Iterator[tuple[slice, NDArray[Any]]]:
         """Ascending `rows` in pieces: each one's place in `rows`, and its values."""

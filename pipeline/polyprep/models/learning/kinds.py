@@ -121,16 +121,13 @@ class Model(ABC):
         """If `has_hidden_layer`: what the last linear layer reads."""
         raise NotImplementedError
 
-    def term_weights(self) -> Floats | None:
-        """The (terms, channels) weights on the first view's stored vectors, if it has such."""
-        return None
-
 
 class Trainer(ABC):
     """Fits one kind of model on some views. It refuses what it cannot do as it is made, before any
     row is read."""
 
     recipes: ClassVar[tuple[type[Recipe], ...]]  # whose fields are the settings that it heeds
+    heeds_self_training: ClassVar[bool] = False  # otherwise `train` adds the rounds around `fit`
     recipe: dict[str, Any]  # as the run records it
     views: list[TrainedView]
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from polyprep.core.errors import InputError
 from polyprep.core.events import Notice, Progress
 from polyprep.inputs.labels import LabelInfo
+from polyprep.inputs.named import planetoid
 from polyprep.models.learning.metrics import Matrix, Scorer, varies
 from polyprep.models.learning.objective import check_class_weight
 from polyprep.models.learning.splits import choose_split
@@ -36,6 +37,8 @@ def settle_protocol(
     scorer = Scorer.of(labels, info, settings.metric)
     check_class_weight(info.task, settings.class_weight)
     check_decisions(settings, info)
+    if settings.split == "public" and name not in (each.name for each in planetoid.DATASETS):
+        raise InputError(planetoid.NO_PUBLIC_SPLIT)
     seeds = list(range(settings.seed, settings.seed + settings.runs))
     unseen = np.zeros(labels.shape[1], bool)
     for seed in reversed(seeds):
@@ -50,12 +53,13 @@ def settle_protocol(
         unseen |= np.isnan(taught).all(axis=0)
     train, valid, test = sizes = [len(part) for part in split]
     made = settings.split == "default" and roles is None
-    how = " No splits were given, so this is a seeded 60/20/20 split." if made else ""
+    kind = "a seeded 60/20/20 split" if times is None else "a 60/20/20 split by time"
+    how = f" No splits were given, so this is {kind}." if made else ""
     rows = f"{train:,} training, {valid:,} validation and {test:,} test rows"
     if info.task == "binary":
         how += f" The positive class is {info.classes[scorer.positive]}."
     progress(Notice(f"{name}: {info.task}, scored by {scorer.metric}, with {rows}.{how}"))
-    if times is not None and (undated := np.isnan(times).sum()):
+    if settings.split == "time" and times is not None and (undated := np.isnan(times).sum()):
         text = f"{undated:,} labelled rows have no time, and --split time leaves them out."
         progress(Notice(text, warning=True))
     if settings.splits is not None and settings.split != "default":

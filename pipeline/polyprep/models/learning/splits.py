@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 from polyprep.core.errors import InputError
 from polyprep.inputs.drawn_splits import TRAIN_SHARE, VALID_SHARE, by_class, cut, stratified_split
 from polyprep.inputs.labels import ROLES, LabelInfo, is_labeled
+from polyprep.inputs.named.planetoid import public_split
 from polyprep.inputs.streams import Split
 from polyprep.settings.fitting import ProtocolSettings
 
@@ -23,13 +24,16 @@ def choose_split(
     """The ascending rows of `labels` in each part, for the run with `seed`.
 
     `given` holds the data's own splits as (rows, splits) roles. Successive seeds take them in turn.
+    With none, rows that have `times` are split by them.
     """
     labeled = is_labeled(labels)
     if settings.split == "default" and given is not None:
         roles = given[:, seed % given.shape[1]]
         parts = [np.flatnonzero(labeled & (roles == role)) for role in ROLES.values()]
-    elif settings.split == "time":
+    elif settings.split == "time" or (settings.split == "default" and times is not None):
         parts = _by_time(labeled, times)
+    elif settings.split == "public":
+        parts = public_split(np.flatnonzero(labeled), len(info.classes))
     else:
         parts = _draw(settings, seed, np.flatnonzero(labeled), labels, info)
     split = Split(*map(np.sort, parts))
@@ -71,8 +75,9 @@ def _by_time(labeled: NDArray[np.bool_], times: NDArray[np.float64] | None) -> l
     changes = np.flatnonzero(np.diff(times[rows])) + 1
     if len(changes) < 2:
         raise InputError(
-            f"--split time needs at least 3 different times, and the {labeled.sum():,} labelled "
-            f"rows have {len(np.unique(times[rows]))}. Check --time-column, or use --split random."
+            f"A split by time needs at least 3 different times, and the {labeled.sum():,} labelled "
+            f"rows have {len(np.unique(times[rows]))}. Check --time-column, or give --splits or "
+            "--split random."
         )
 
     def nearest(cuts: Rows, share: float) -> int:

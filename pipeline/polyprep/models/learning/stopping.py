@@ -31,9 +31,11 @@ class EarlyStopping:
 
     @property
     def best(self) -> Epoch:
-        """The loss breaks ties, which are common in a small validation set."""
-        sign = 1 if self.higher_is_better else -1
-        return max(self.history, key=lambda epoch: (sign * epoch.valid, -epoch.valid_loss))
+        return max(self.history, key=self.merit)
+
+    def merit(self, epoch: Epoch) -> tuple[float, float]:
+        """Higher is better. The loss breaks ties, which are common in a small validation set."""
+        return epoch.valid if self.higher_is_better else -epoch.valid, -epoch.valid_loss
 
     @property
     def finished(self) -> bool:
@@ -49,15 +51,18 @@ class Learner(ABC):
     def epochs(self) -> Iterator[Epoch]:
         """Train until it is time to stop, and then go back to the best epoch's model."""
         while not self.stopping.finished:
-            number = len(self.stopping.history) + 1
-            train_loss = self.train_epoch(number)
-            valid_loss, valid = self.validate()
-            if not math.isfinite(train_loss + valid_loss):
-                check_loss(train_loss + valid_loss, number)
-            if self.stopping.record(train_loss, valid_loss, valid):
-                self.keep_best()
-            yield self.stopping.history[-1]
+            yield self.next_epoch()
         self.restore_best()
+
+    def next_epoch(self) -> Epoch:
+        number = len(self.stopping.history) + 1
+        train_loss = self.train_epoch(number)
+        valid_loss, valid = self.validate()
+        if not math.isfinite(train_loss + valid_loss):
+            check_loss(train_loss + valid_loss, number)
+        if self.stopping.record(train_loss, valid_loss, valid):
+            self.keep_best()
+        return self.stopping.history[-1]
 
     @abstractmethod
     def train_epoch(self, number: int) -> float:

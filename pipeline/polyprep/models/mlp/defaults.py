@@ -1,13 +1,13 @@
 """The default MLP, which grows with the number of training rows, and what `tune` tries instead."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, get_args
 
 from polyprep.models.learning.inputs import NARROW_CHANNELS
 from polyprep.models.learning.kinds import Recipe, look_up
 from polyprep.nn.bases import BASES, find_basis
 from polyprep.runs.records import TrainedView
-from polyprep.settings.train import HeadName, TrainSettings
+from polyprep.settings.train import AlphaName, HeadName, TrainSettings
 
 _NAMES = "hidden layers batch_size learning_rate weight_decay filter_weight_decay epochs patience"
 # From the least number of training rows. The last is ChebNetII's recipe for ogbn-papers100M.
@@ -16,10 +16,12 @@ _BY_TRAINING_ROWS = {
     5_000: (128, 2, 512, 0.005, 5e-5, 1e-3, 300, 30),
     50_000: (512, 3, 2048, 0.002, 0.0, 5e-5, 200, 20),
     300_000: (1024, 3, 4096, 0.001, 0.0, 5e-5, 200, 20),
-    1_000_000: (2048, 3, 10_000, 0.001, 0.0, 5e-5, 300, 30),
+    1_000_000: (2048, 3, 10_000, 0.001, 0.0, 5e-5, 1000, 300),
 }
 # From the least number of training rows for each channel: few rows let the first layer memorise.
 _INPUT_DROPOUT = {0: 0.7, 2: 0.5, 10: 0.2, 100: 0.0}
+_FEW_ROWS = 5_000  # below this many training rows, PageRank's α is tried beside a learned one
+_FEW_ROWS_PER_CHANNEL, _DECAY_TIMES_ROWS = 10, 4
 _SKETCH_DROPOUT = 0.2  # at most: random channels are noisy enough as they are
 _VIEW_DROPOUT = 0.1
 _LEAST_DECAY = 1e-7
@@ -47,23 +49,45 @@ class MlpRecipe(Recipe):
     epochs: int
     patience: int
 
+    @property
+    def is_pagerank(self) -> bool:
+        return (self.head, self.alpha) == ("filter", "pagerank")
+
+    def contenders(self) -> list["MlpRecipe"]:
+        """The recipes that train side by side, for validation to choose among."""
+        if self.alpha != "auto":
+            return [self]
+        return [replace(self, alpha=alpha) for alpha in ("channel", "pagerank")]
+
 
 def choose_recipe(
-    settings: TrainSettings, basis: str, views: list[TrainedView], training_rows: int
+    settings: TrainSettings, basis: str | None, views: list[TrainedView], training_rows: int
 ) -> MlpRecipe:
-    """What `settings` gives, and defaults for the rest. `basis` is the stored one."""
-    sized = look_up(_BY_TRAINING_ROWS, training_rows)
-    defaults = dict(zip(_NAMES.split(), sized, strict=True))
+    """What `settings` gives, and defaults for the rest. `basis` is the first view's, if any."""
+    defaults = dict(zip(_NAMES.split(), look_up(_BY_TRAINING_ROWS, training_rows), strict=True))
     defaults["input_dropout"] = max(_usual_dropouts(views, training_rows))
-    spectral = {"basis": basis, "order": views[0].terms - 1, "head": "filter", "alpha": "channel"}
-    given = dict(vars(settings))
-    if not views[0].is_spectral:
-        given, spectral = given | dict.fromkeys(spectral), {}
-    if len(views) == 1:
-        return MlpRecipe.of(defaults, spectral, given | {"view_dropout": None})
-    # With a loss for each view, the best epoch comes sooner.
-    many = {"view_dropout": _VIEW_DROPOUT, "patience": defaults["patience"] * 2 // 5}
-    return MlpRecipe.of(defaults, spectral, many, given)
+    is_few, given = training_rows < _FEW_ROWS, dict(vars(settings))
+    if len(views) > 1:
+        defaults["view_dropout"] = _VIEW_DROPOUT
+        if training_rows < max(_BY_TRAINING_ROWS):
+            # With a loss for each view, the best epoch comes sooner.
+            defaults["patience"] = defaults["patience"] * 2 // 5
+    else:
+        given["view_dropout"] = None
+        if is_few and views[0].channels > max(
+            NARROW_CHANNELS, training_rows / _FEW_ROWS_PER_CHANNEL
+        ):
+            defaults["weight_decay"] = float(f"{_DECAY_TIMES_ROWS / max(training_rows, 50):.2g}")
+    spectral = {"basis": basis, "order": views[0].terms - 1, "head": "filter"}
+    if basis is None:
+        return MlpRecipe.of(defaults, given | dict.fromkeys([*spectral, "alpha"]))
+    recipe = MlpRecipe.of(defaults, spectral, {"alpha": "auto" if is_few else "channel"}, given)
+    if recipe.is_pagerank:  # it is the same filter in any basis
+        return replace(recipe, basis=basis)
+    has_choice = (recipe.head, recipe.basis) == ("filter", basis) and recipe.order
+    if recipe.alpha == "auto" and not (has_choice and find_basis(basis).adaptive):
+        return replace(recipe, alpha="channel")
+    return recipe
 
 
 def input_dropouts(recipe: MlpRecipe, views: list[TrainedView], training_rows: int) -> list[float]:
@@ -81,17 +105,20 @@ def search_space(default: MlpRecipe, stored_basis: str) -> dict[str, Any]:
 
     order, serves_all = default.order, find_basis(stored_basis).adaptive
     share, decay = FloatDistribution(0, 0.8, step=0.1), FloatDistribution(_LEAST_DECAY, 1e-2, True)
+    most_decay = max(1e-2, 5 * default.weight_decay)
     space = {
         "basis": CategoricalDistribution(list(BASES) if serves_all else [stored_basis]),
         "order": IntDistribution(1, order, log=True) if order else IntDistribution(0, 0),
         "head": CategoricalDistribution(get_args(HeadName)),
-        "alpha": CategoricalDistribution(["channel", "shared"]),
+        "alpha": CategoricalDistribution(
+            get_args(AlphaName) if serves_all else ["channel", "shared"]
+        ),
         "hidden": CategoricalDistribution([default.hidden, 2 * default.hidden]),
         "dropout": share,
         "input_dropout": share,
         "view_dropout": share,
         "learning_rate": around(default.learning_rate),
-        "weight_decay": decay,
+        "weight_decay": FloatDistribution(_LEAST_DECAY, most_decay, log=True),
     }
     if order is not None:
         space["filter_learning_rate"] = around(default.filter_learning_rate)

@@ -13,8 +13,9 @@ from polyprep.models.mlp.defaults import MlpRecipe
 from polyprep.models.mlp.fused import contract
 from polyprep.models.mlp.scaling import ROW_LENGTH, Scaling
 from polyprep.models.mlp.terms import Terms
-from polyprep.runs.filters import Filter
+from polyprep.runs.filters import Filter, personalised_pagerank
 
+_TELEPORT = 0.1
 _SHORTEST_SKETCH = 0.1  # rows of zeros stay so, and keep a finite gradient
 
 
@@ -39,10 +40,6 @@ class Head(nn.Module):
 
     def constrain(self) -> None:
         """Bring the parameters back into range after a step."""
-
-    def weights(self) -> Tensor | None:
-        """The weights on the stored vectors, if the head has several terms to weigh."""
-        return None
 
     def filter(self) -> Filter | None:
         """The one polynomial that the head applies to each channel, if there is one."""
@@ -71,9 +68,31 @@ class PathHead(Head):
         self.shift.copy_(torch.from_numpy(-scaling.means[0] * gain))
 
     def forward(self, vectors: Tensor, index: Tensor) -> Tensor:
-        scaled = torch.addcmul(self.shift, vectors[:, 0].index_select(0, index), self.gain)
+        scaled = torch.addcmul(self.shift, self._rows(vectors, index), self.gain)
         dropped: Tensor = self.input_dropout(scaled)
         return dropped
+
+    def _rows(self, vectors: Tensor, index: Tensor) -> Tensor:
+        return vectors[:, 0].index_select(0, index)
+
+
+class HistoryHead(PathHead):
+    """Counts, sums and waiting times have heavy tails, so they pass through asinh before they are
+    scaled. That is linear up to a column's usual size, and logarithmic beyond it."""
+
+    usual: Tensor
+
+    def __init__(self, channels: int, input_dropout: float) -> None:
+        super().__init__(channels, input_dropout)
+        self.register_buffer("usual", torch.ones(channels))
+
+    def rescale(self, scaling: Scaling) -> None:
+        super().rescale(scaling)
+        self.usual.copy_(torch.from_numpy(scaling.usual))
+
+    def _rows(self, vectors: Tensor, index: Tensor) -> Tensor:
+        # The quotient may pass float32's range, where a decayed count was all but 0 in training.
+        return (super()._rows(vectors, index) / self.usual).clamp(-1e30, 1e30).asinh()
 
 
 class SketchHead(Head):
@@ -111,34 +130,20 @@ class SpectralHead(Head):
     def constrain(self) -> None:
         self.terms.constrain()
 
-    def weights(self) -> Tensor:
-        """On the stored vectors, those of the filter, or else of the sum of the terms."""
-        return self.terms.weights(self._alpha())
-
-    def _alpha(self) -> Tensor:
-        return torch.ones_like(self.terms.means)
-
     def values_per_row(self, device: torch.device) -> int:
         return 6 * self.terms.hops * self.terms.channels
 
 
-class FilterHead(SpectralHead):
-    """z = Σ_k α_k g_k(P)x.
-
-    A channel's α is a part common to all channels plus its own. The common part learns from every
-    row, where a rare word's own part sees only a few.
-    """
+class _SumHead(SpectralHead):
+    """z = Σ_k α_k g_k(P)x."""
 
     def __init__(self, terms: Terms, recipe: MlpRecipe, input_dropout: float) -> None:
         super().__init__(terms, recipe, input_dropout)
         self.width = terms.channels
-        self.alpha = nn.Parameter(terms.identity()[:, None])
-        own = nn.Parameter(torch.zeros(terms.hops, terms.channels))
-        self.alpha_by_channel = own if recipe.alpha == "channel" else None
 
     def forward(self, vectors: Tensor, index: Tensor) -> Tensor:
-        weights = self.weights()
-        centred = contract(vectors, index, weights).add_(-self._mean(weights))
+        weights = self.terms.weights(self._alpha())
+        centred = contract(vectors, index, weights).add_(-(weights * self.terms.means).sum(0))
         dropped: Tensor = self.input_dropout(centred)
         return dropped
 
@@ -149,10 +154,48 @@ class FilterHead(SpectralHead):
         return 6 * self.width if device.type == "cpu" else super().values_per_row(device)
 
     def _alpha(self) -> Tensor:
+        raise NotImplementedError
+
+
+class FilterHead(_SumHead):
+    """α is learned, starting from the identity filter.
+
+    A channel's α is a part common to all channels plus its own. The common part learns from every
+    row, where a rare word's own part sees only a few.
+    """
+
+    def __init__(self, terms: Terms, recipe: MlpRecipe, input_dropout: float) -> None:
+        super().__init__(terms, recipe, input_dropout)
+        self.alpha = nn.Parameter(terms.identity()[:, None])
+        own = nn.Parameter(torch.zeros(terms.hops, terms.channels))
+        self.alpha_by_channel = None if recipe.alpha == "shared" else own
+
+    def _alpha(self) -> Tensor:
         return self.alpha if self.alpha_by_channel is None else self.alpha + self.alpha_by_channel
 
-    def _mean(self, weights: Tensor) -> Tensor:
-        return (weights * self.terms.means).sum(0)
+
+class PageRankHead(_SumHead):
+    """α is held at personalised PageRank's, as in APPNP (Gasteiger et al. 2019).
+
+    An MLP learns a hundred rows by heart before a learned α has left the identity.
+    """
+
+    alpha: Tensor
+
+    def __init__(self, terms: Terms, recipe: MlpRecipe, input_dropout: float) -> None:
+        super().__init__(terms, recipe, input_dropout)
+        self.register_buffer("alpha", torch.zeros(terms.hops, terms.channels))
+
+    def rescale(self, scaling: Scaling) -> None:
+        super().rescale(scaling)
+        alpha = self.terms.alpha_of(personalised_pagerank(self.terms.hops - 1, _TELEPORT))
+        # Smoothing shrinks a column. One factor restores the usual size, so that the columns
+        # which shrink most, those that neighbours do not share, stay the smallest.
+        sizes = alpha.norm(dim=0)
+        self.alpha.copy_(alpha / sizes[sizes > 0].median() if sizes.any() else alpha)
+
+    def _alpha(self) -> Tensor:
+        return self.alpha
 
 
 class _HopEncoder(SpectralHead):
@@ -202,6 +245,11 @@ class AttentionHead(_HopEncoder):
         return mixed
 
 
+# By the kind of signal. Any other gets a `PathHead`.
+ONE_TERM_HEADS: dict[str, type[PathHead | SketchHead]] = {
+    "sketch": SketchHead,
+    "history": HistoryHead,
+}
 HEADS: dict[str, type[SpectralHead]] = {
     "filter": FilterHead,
     "concat": ConcatHead,

@@ -13,8 +13,7 @@ from polyprep.models.learning.metrics import Matrix
 from polyprep.models.mlp.defaults import MlpRecipe
 from polyprep.models.mlp.many_views import make_network
 from polyprep.runs.checksums import DamagedRunError
-from polyprep.runs.models import MODEL
-from polyprep.store.polynomials import Floats
+from polyprep.runs.models import CHOSEN, MODEL
 
 
 class Mlp(Model):
@@ -22,7 +21,7 @@ class Mlp(Model):
 
     def __init__(self, source: ModelSource) -> None:
         self.views, self.device = source.views, source.device
-        recipe = MlpRecipe.of(source.recipe)
+        recipe = MlpRecipe.of(source.recipe, source.folder.outcome.get(CHOSEN, {}))
         with torch.random.fork_rng([]):  # new layers draw random weights
             network = make_network(recipe, source.views, source.polynomials, source.info)
         try:
@@ -42,10 +41,6 @@ class Mlp(Model):
         tensors = [values[view.name].to(self.device) for view in self.views]
         index = torch.arange(len(tensors[0]), device=self.device)
         return self.network.objective.scores(self.network(tensors, index))
-
-    def term_weights(self) -> Floats | None:
-        weights = self.network.head.weights()
-        return None if weights is None else weights.double().numpy(force=True)
 
     @property
     def working_row_bytes(self) -> int:

@@ -10,7 +10,7 @@ from polyprep.inputs.labels import LabelInfo
 from polyprep.models.learning.dropout import Dropout
 from polyprep.models.learning.objective import Objective
 from polyprep.models.mlp.defaults import MlpRecipe, input_dropouts
-from polyprep.models.mlp.heads import HEADS, Head, PathHead, SketchHead
+from polyprep.models.mlp.heads import HEADS, ONE_TERM_HEADS, Head, PageRankHead, PathHead
 from polyprep.models.mlp.terms import Terms
 from polyprep.runs.checksums import Arrays
 from polyprep.runs.records import TrainedView
@@ -99,8 +99,9 @@ class Network(nn.Module):
 def _head(
     recipe: MlpRecipe, view: TrainedView, rate: float, polynomials: Mapping[str, Polynomials]
 ) -> Head:
-    if not view.is_spectral:
-        return (SketchHead if view.is_sketch else PathHead)(view.channels, rate)
+    if view.name not in polynomials:
+        return ONE_TERM_HEADS.get(view.signal_kind, PathHead)(view.channels, rate)
     assert recipe.basis is not None
     assert recipe.head is not None
-    return HEADS[recipe.head](Terms(recipe.basis, polynomials[view.name]), recipe, rate)
+    kind = PageRankHead if recipe.is_pagerank else HEADS[recipe.head]
+    return kind(Terms(recipe.basis, polynomials[view.name]), recipe, rate)

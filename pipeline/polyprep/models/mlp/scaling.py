@@ -13,12 +13,13 @@ from polyprep.core.sizes import MIB
 from polyprep.models.learning.inputs import Input
 from polyprep.models.learning.splits import Rows
 from polyprep.store.polynomials import Floats
-from polyprep.store.views import SpectralView
 
 _SAMPLE_BYTES = 64 * MIB
 _SAMPLE_PLACES = 4
 _UNLIKE = 10  # a sparse column this many times larger or smaller than the rest has its own factor
 _LEAST_SPREAD = 1e-3  # of a column's size: below this, float16 holds only rounding
+_NEGLIGIBLE = 1e-4  # of a history column's 99th percentile
+_LEAST_HISTORY_SPREAD = 0.1  # so that a rare event is not blown up
 ROW_LENGTH = 4  # that each of several views is brought to
 
 
@@ -27,11 +28,14 @@ class Scaling(NamedTuple):
     spread: Floats  # (channels,) the same for the centred column itself
     means: Floats  # (hops, channels) of the stored vectors; 0 in columns that are not centred
     length: float  # the root mean square of a row's length, in the first term once it is scaled
+    usual: Floats | None = None  # (channels,) for a history: the rest is of asinh(value / usual)
 
     def levelled(self) -> "Scaling":
         """With rows of one typical length, so that a wide view does not drown the narrow ones."""
         factor = self.length / min(ROW_LENGTH, len(self.size) ** 0.5) or 1
-        return Scaling(self.size * factor, self.spread * factor, self.means, self.length / factor)
+        return self._replace(
+            size=self.size * factor, spread=self.spread * factor, length=self.length / factor
+        )
 
 
 def measure_scaling(source: Input, rows: Rows) -> Scaling:
@@ -44,13 +48,15 @@ def measure_scaling(source: Input, rows: Rows) -> Scaling:
         means += vectors.sum(0, dtype=float)
         first.append(vectors[:, 0].copy())
     sample = np.concatenate(first)
+    if source.view.signal_kind == "history":
+        return _heavy_tailed(sample)
     squares, deviation = (
         np.einsum("nc,nc->c", sample, sample, dtype=float) / len(sample),
         sample.std(0, dtype=float),
     )
     # `unit` turns what was read into true values.
-    if isinstance(source.view, SpectralView):
-        unit = root_mean_square = source.view.polynomials.sizes[0]
+    if polynomials := source.view.polynomials:
+        unit = root_mean_square = polynomials.sizes[0]
     else:
         unit, root_mean_square = np.ones(len(squares)), np.sqrt(squares)
     density = np.maximum(np.count_nonzero(sample, axis=0), 1) / len(sample)
@@ -62,6 +68,21 @@ def measure_scaling(source: Input, rows: Rows) -> Scaling:
     spread = np.where(dense, spread, size)
     lengths = unit * np.where(dense, deviation, np.sqrt(squares)) / spread
     return Scaling(size, spread, means / len(sample) * dense, float(np.linalg.norm(lengths)))
+
+
+def _heavy_tailed(sample: NDArray[np.float32]) -> Scaling:
+    """A column's usual size is the median of its values that are not negligible."""
+    sizes = np.abs(sample, dtype=float)
+    ordered = np.sort(sizes, axis=0)
+    negligible = (sizes <= _NEGLIGIBLE * ordered[len(sample) * 99 // 100]).sum(0)
+    middle = np.minimum((negligible + len(sample)) // 2, len(sample) - 1)
+    usual = np.take_along_axis(ordered, middle[None], 0)[0]
+    usual[usual < np.finfo(np.float32).tiny] = 1
+    values = np.arcsinh(sample / usual)
+    varies = np.ptp(values, axis=0) > 0
+    # A column that never varied in training has taught nothing, and is silenced.
+    spread = np.where(varies, values.std(0).clip(min=_LEAST_HISTORY_SPREAD), np.inf)
+    return Scaling(spread, spread, values.mean(0)[None], float(varies.sum() ** 0.5), usual)
 
 
 def _like_sizes(entry: Floats, sparse: NDArray[np.bool_]) -> Floats:

@@ -1,5 +1,7 @@
 """A basis's terms as linear maps of the stored vectors, differentiable in Favard's γ and √β."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -62,6 +64,13 @@ class Terms(nn.Module):
 
     def identity(self) -> Tensor:
         return torch.tensor(find_basis(self.basis).identity(self.hops - 1), dtype=torch.float32)
+
+    def alpha_of(self, filter: Filter) -> Tensor:
+        """The α that gives this filter on the stored basis. It undoes `as_filter`."""
+        on_stored = replace(filter, alpha=np.broadcast_to(filter.alpha, self.gain.shape))
+        weights, sizes = on_stored.weights_on(self.stored), self.stored.sizes
+        alpha = np.divide(weights, sizes, out=np.zeros_like(weights), where=sizes > 0)
+        return (torch.from_numpy(alpha) * self.gain[0] / self.gain).float()
 
     def weights(self, alpha: Tensor) -> Tensor:
         """C, such that Σ_k α_k · term k = Σ_j C[j] · (stored vector j - means[j])."""

@@ -46,7 +46,7 @@ class ViewColumns:
             term, channel = term[:count], channel[:count]
             parts = (values[:, j, channel] * powers[term, j, channel] for j in range(len(powers)))
             columns[:, :count] = sum(parts)
-        own = np.searchsorted(self.chosen, self.view.channels) if self.view.is_spectral else 0
+        own = np.searchsorted(self.chosen, self.view.channels) if self.polynomials else 0
         _drop_noise(columns[:, own:])
         if self.view.is_sketch:
             columns[abs(columns) < _CANCELLED] = 0

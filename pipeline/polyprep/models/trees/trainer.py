@@ -33,7 +33,7 @@ class TreesTrainer(Trainer):
 
         super().__init__(data, settings, views)
         self.views = data.examples.views(views, settings.order)
-        order = max((view.terms - 1 for view in self.views if view.is_spectral), default=None)
+        order = max((p.order for p in data.examples.polynomials(self.views).values()), default=None)
         self._recipe = choose_recipe(settings, order, data.sizes[0])
         self.recipe, self._margins = self._recipe.as_dict(), margin_count(data.examples.info)
         columns = min(self._recipe.max_columns, sum(v.terms * v.channels for v in self.views))

@@ -1,0 +1,155 @@
+"""Self-training: a model also learns from a teacher's surer answers on rows with no training label.
+
+Validation and test rows may be among those, as they are in SAGN (Sun et al. 2021). Their true
+labels are never used: each is in the student's examples twice, once to learn from with the
+teacher's answer, and once to be scored on.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from polyprep.core.errors import InputError
+from polyprep.inputs.streams import Split
+from polyprep.models.learning.devices import borrow_torch
+from polyprep.models.learning.examples import Examples, SeedData
+from polyprep.models.learning.inputs import SPAN_BYTES, spans
+from polyprep.models.learning.kinds import Fitted, ModelSource, Trainer
+from polyprep.models.learning.metrics import Matrix
+from polyprep.models.learning.parts import (
+    Weighted,
+    files_of,
+    finished_part,
+    fit_part,
+    load_part,
+    scores_of,
+)
+from polyprep.models.learning.splits import Rows
+from polyprep.runs.models import CHOSEN, ModelFolder, SavedModel
+
+_LEAST_POOL = 8_000  # rows that the teacher answers, if there are so many and fewer training rows
+_TRUE_SHARE = 0.2  # at least, of a student's training rows; the true ones are repeated to reach it
+_LEAST_PATIENCE = 8
+
+
+def self_training_problem(examples: Examples) -> str | None:
+    """Why these examples do not allow it, if they do not."""
+    if examples.info.task == "regression":
+        return "needs classes, since a regression does not say how sure it is"
+    if examples.times is not None:
+        return "would learn from rows that are later than the training period"
+    return None
+
+
+def require_self_training(examples: Examples) -> None:
+    if problem := self_training_problem(examples):
+        raise InputError(f"--self-training {problem}. Leave it out.")
+
+
+def fit_in_rounds(trainer: Trainer, seed: SeedData, folder: ModelFolder, title: str) -> Fitted:
+    """`trainer.fit`, and then --self-training rounds, each taught by the one before."""
+    where = folder, "round-0", trainer, title
+    first = finished_part(*where) or fit_part(*where, seed)
+    count = trainer.settings.self_training or 0
+    best, tried = self_train(
+        trainer, seed, folder, title, count, lambda last: [(1, last or first)], first
+    )
+    details = {key: best.outcome[key] for key in ("importance", CHOSEN) if key in best.outcome}
+    saved = SavedModel(
+        files=files_of(best),
+        history=best.history(),
+        best_epoch=best.outcome["best_epoch"],
+        filter=best.filter(),
+        details=details | {"rounds": [each.outcome["valid"] for each in (first, *tried)]},
+    )
+    test = scores_of([(1, best)], "test") if len(seed.split.test) else None
+    return Fitted(saved, best.outcome["valid"], scores_of([(1, best)], "valid"), test)
+
+
+def self_train(
+    like: Trainer,
+    seed: SeedData,
+    folder: ModelFolder,
+    title: str,
+    rounds: int,
+    teacher: Callable[[ModelFolder | None], Weighted],
+    best: ModelFolder | None = None,
+) -> tuple[ModelFolder, list[ModelFolder]]:
+    """Train students with the settings of `like`, until one fails to beat `best` on validation.
+
+    `teacher` is given the best model so far. Returns the best in the end, and every student.
+    """
+    students = []
+    for name in (f"round-{number + 1}" for number in range(rounds)):
+        if (student := finished_part(folder, name, like, title)) is None:
+            trainer, data = _student(like, seed, *_sure_answers(like, seed, teacher(best)))
+            student = fit_part(folder, name, trainer, title, data)
+        students.append(student)
+        if best is not None and student.outcome["valid"] <= best.outcome["valid"]:
+            break
+        best = student
+    assert best is not None
+    return best, students
+
+
+def _sure_answers(like: Trainer, seed: SeedData, teacher: Weighted) -> tuple[Rows, Matrix]:
+    """Store rows with no training label, and the labels of which the teacher is surest."""
+    examples = like.data.examples
+    known, count = examples.rows[seed.split.train], examples.store.rows
+    wanted = min(count, len(known) + max(_LEAST_POOL, len(known)))
+    pool = np.setdiff1d(
+        np.random.default_rng(seed.seed).choice(count, wanted, replace=False), known
+    )
+    with borrow_torch(like.data.device, like.settings.threads):
+        scores = np.asarray(sum(w * _scores(like, seed, part, pool) for w, part in teacher))
+    if examples.info.classes:
+        labels = _surer_half(scores.argmax(1), scores.max(1))[:, None]
+    else:
+        labels = np.stack([_surer_half(each > 0.5, abs(each - 0.5)) for each in scores.T], 1)
+    sure = ~np.isnan(labels).all(1)
+    return pool[sure], labels[sure].astype(examples.labels.dtype)
+
+
+def _surer_half(answers: Rows, sureness: Matrix) -> Matrix:
+    """`answers`, with NaN for the less sure half of each, so rare classes keep their share."""
+    order = np.lexsort([-sureness, answers])
+    _, starts, counts = np.unique(answers[order], return_index=True, return_counts=True)
+    is_sure = 2 * (np.arange(len(order)) - starts.repeat(counts)) < counts.repeat(counts)
+    labels = np.full(len(order), np.nan)
+    labels[order[is_sure]] = answers[order[is_sure]]
+    return labels
+
+
+def _scores(like: Trainer, seed: SeedData, part: ModelFolder, rows: Rows) -> Matrix:
+    examples, about = like.data.examples, part.outcome
+    views = examples.views(about["views"], about["recipe"].get("order"))
+    source = ModelSource(
+        part, {}, views, examples.polynomials(views), examples.info, like.data.device
+    )
+    ((_, model),) = load_part(source, about)
+    inputs = seed.inputs(model.views)
+    step = SPAN_BYTES // (model.working_row_bytes + sum(x.row_bytes for x in inputs.values())) + 1
+    pieces = spans(rows, max(each.view.chunk_rows for each in inputs.values()), step)
+    return np.concatenate(
+        [model.score({name: x.read(rows[at]) for name, x in inputs.items()}) for at in pieces]
+    )
+
+
+def _student(like: Trainer, seed: SeedData, rows: Rows, labels: Matrix) -> tuple[Trainer, SeedData]:
+    """A trainer whose training rows are the true ones and these, and its split."""
+    examples, (train, valid, test) = like.data.examples, seed.split
+    repeats = max(1, round(len(rows) * _TRUE_SHARE / (1 - _TRUE_SHARE) / len(train)))
+    true = np.concatenate([valid, test, train.repeat(repeats)])
+    rows, labels = np.append(examples.rows[true], rows), np.vstack([examples.labels[true], labels])
+    order = np.argsort(rows, kind="stable")
+    places = np.split(np.argsort(order), [len(valid), len(valid) + len(test)])
+    split = Split(np.sort(places[2]), places[0], places[1])
+    examples = replace(examples, rows=rows[order], labels=labels[order], roles=None)
+    data = replace(like.data, examples=examples, sizes=[len(part) for part in split])
+    recipe = dict(like.recipe)
+    if patience := recipe.get("patience"):  # a student's epochs have more steps
+        fewer = patience * len(train) // len(split.train)
+        recipe["patience"] = max(fewer, min(patience, _LEAST_PATIENCE))
+    names = [view.name for view in like.views]
+    return type(like)(data, replace(like.settings, **recipe), names), replace(seed, split=split)
