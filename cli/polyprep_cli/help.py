@@ -29,7 +29,7 @@ def grouped_help(settings: type[Settings] | None, common: list[str], example: st
                         formatter.write(f"  {line}\n")
             rows: dict[str, list[tuple[str, str]]] = {"Arguments": []}
             for each in sorted(self.get_params(ctx), key=lambda p: place.get(p.name, len(place))):
-                flag, about = each.get_help_record(ctx)
+                flag, about = each.get_help_record(ctx) or ("", "")
                 is_argument = each.param_type_name == "argument"
                 heading = "Arguments" if is_argument else headings.get(each.name, _GENERAL)
                 if each.secondary_opts:  # of --x and --no-x, the one that changes the default

@@ -46,7 +46,7 @@ def predict(
     if settings.out is None and settings.labels is None:
         raise InputError(_NAME_THE_FILE)
     result = polyprep.predict(run, config=config, progress=terminal.progress, **options)
-    summary = {"out": result.out, "rows": result.rows, "columns": result.columns}
+    summary: dict[str, object] = {"out": result.out, "rows": result.rows, "columns": result.columns}
     if result.out is not None:
         terminal.line(f"Wrote {result.rows:,} predictions to {result.out}.")
     if result.evaluation is not None:

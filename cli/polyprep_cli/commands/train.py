@@ -88,8 +88,11 @@ def _show_scores(terminal: Terminal, result: "TrainResult") -> None:
     if len(rows) > 1:
         rows.append(("mean", score_text(result.valid), score_text(result.test), ""))
     terminal.table(["seed", f"valid {result.metric}", f"test {result.metric}", "epochs"], rows)
-    if len(result.metrics) > 1:
-        others = [(name, *map(score_text, x.values())) for name, x in result.metrics.items()]
+    # At 0.5 these two would stand beside the same figures at the run's own threshold.
+    hidden = {"accuracy", "f1"} if result.threshold is not None else set()
+    shown = {name: x for name, x in result.metrics.items() if name not in hidden - {result.metric}}
+    if len(shown) > 1:
+        others = [(name, *map(score_text, pair.values())) for name, pair in shown.items()]
         terminal.line("")
         terminal.table(["metric", "valid", "test"], others)
     if result.positive is not None:

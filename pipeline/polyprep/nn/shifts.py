@@ -1,7 +1,7 @@
 """From a graph, in the forms that PyG users hold, to a shift operator."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal, get_args
+from typing import Any, Literal, TypeAlias, get_args
 
 import torch
 from scipy import sparse
@@ -10,7 +10,7 @@ from torch import Tensor
 from polyprep.core.errors import InputError
 from polyprep.nn.sparse import Pattern, SparseMatrix, in_float64
 
-Graph = Tensor | sparse.sparray | sparse.spmatrix  # an edge_index, or a sparse adjacency matrix
+Graph: TypeAlias = Tensor | sparse.sparray | sparse.spmatrix  # edge_index, or an adjacency matrix
 ShiftName = Literal["normalized", "adjacency", "mean", "laplacian", "scaled-laplacian"]
 MAX_ENTRIES = 2**31 - 1  # torch's sparse kernels index with int32
 

@@ -84,7 +84,8 @@ class _ValueReader:
                 self._powers = np.full((source.terms, source.terms, view.channels), np.nan)
                 self._powers[0] = np.eye(source.terms)[0][:, None] * stored.sizes[0]
         is_scaled = view.signal_kind == "features"
-        self._offset, scale = store.scaling(view.node_type) if is_scaled else (0.0, np.ones(1))
+        scaling = store.scaling(view.node_type) if is_scaled else np.array([[0.0], [1.0]])
+        self._offset, scale = scaling[0], scaling[1]
         self._spread = np.divide(1, scale, out=np.zeros_like(scale), where=scale != 0)
 
     def __call__(self, values: NDArray[Any]) -> Floats:

@@ -84,7 +84,7 @@ class Evaluator:
         known = self._is_known[self._done : self._done + len(scores)]
         self._done += len(scores)
         self._scores.append(scores[known])
-        self._seen.append(exposure(self._splits.roles(keys)).all(0)[known])
+        self._seen.append(exposure(self._splits.roles(keys)).min(0)[known] > 0)
 
     def result(self) -> Evaluation:
         scores, seen = np.concatenate(self._scores), np.concatenate(self._seen)
@@ -93,7 +93,7 @@ class Evaluator:
         def score_of(rows: NDArray[Any]) -> float | None:
             return self._metrics(self._labels[rows], scores[rows]).get(metric)
 
-        by_date = []
+        by_date: list[PeriodScore] = []
         if self._times is not None and len(unseen):
             periods = _periods(self._times[unseen])
             for period in np.unique(periods):

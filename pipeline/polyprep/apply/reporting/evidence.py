@@ -115,8 +115,8 @@ def _influences(
 
     A column's hops and paths are added up first, since they often cancel.
     """
-    resources = {"memory": settings.memory, "threads": settings.threads}
-    applied = AppliedRun(run.path, AppliedRunSettings(store=store.path, **resources), progress)
+    chosen = AppliedRunSettings(store=store.path, memory=settings.memory, threads=settings.threads)
+    applied = AppliedRun(run.path, chosen, progress)
     rows = _spaced(np.arange(store.rows), _CANDIDATE_ROWS)
     tested = rows[applied.splits.roles(row_keys(store, rows))[0] == TEST]
     values = sum(each.terms * each.view.channels for each in applied.predictor.inputs.values())

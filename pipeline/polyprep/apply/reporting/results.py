@@ -64,7 +64,7 @@ def scores(evidence: Evidence) -> Html | None:
     ]
     tables = [table(["metric", "validation", "test"], rows)]
     if len(result.runs) > 1:
-        rows = [[each.seed, number(each.valid), number(each.test)] for each in result.runs]
+        rows = [[str(each.seed), number(each.valid), number(each.test)] for each in result.runs]
         tables.append(table([f"{metric_name(result.metric)} by seed", "validation", "test"], rows))
     return side_by_side(*tables)
 
