@@ -56,7 +56,8 @@ def test_spilled_join_finds_other_spellings_unknown_ids_and_repeats(write, read_
     edges = write("e.csv", f"Zo\xeb,12.0\nnobody,12\n,12\n12,{ids[5]}\n")
     graph = read_spilled(edges=edges, features=nodes, unknown_ids="drop")
     assert graph.edges == [("Zoe\u0308", "12"), ("12", ids[5])]
-    assert "Dropped 2 rows" in graph.notes
+    assert "Dropped 1 row with" in graph.notes
+    assert "Skipped 1 row" in graph.notes
     with pytest.raises(InputError, match=r"row 3,003.* is repeated from .*row 8\."):
         read_spilled(edges=edges, features=pa.concat_tables([nodes, nodes[7:40]]))
 

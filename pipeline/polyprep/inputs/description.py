@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from polyprep.inputs.streams import LONE_TYPE
 from polyprep.settings.columns import ColumnSettings
-from polyprep.settings.inputs import COLUMN_SETTINGS, TableSettings, listed, value_for
+from polyprep.settings.inputs import COLUMN_SETTINGS, NONE, TableSettings, listed, value_for
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,11 +39,16 @@ class Description:
     edge_type_column: str | None = None
     time_column: str | None = None
     time_is_shared: bool = True  # it was given for all tables, so this one need not have it
+    is_static: bool = False  # --time-column none: the table has always been as it is
+    time_from: str | None = None
+    edge_columns: object = None
     end_types: tuple[str, str] = (LONE_TYPE, LONE_TYPE)  # the node types that its edges join
     first_id: int | None = None
     label_column: object = None
     split_column: object = None
     unlabeled: object = None
+    row_ids: object = None
+    row_columns: object = None
     node_type: str = LONE_TYPE  # whose nodes a node table lists
     feature_settings: ColumnSettings = field(default_factory=ColumnSettings)
 
@@ -56,8 +61,12 @@ def describe(settings: TableSettings, part: str) -> Description:
         return {name: value_for(settings, name, part) for name in names}
 
     values, features = held(Description), held(ColumnSettings)
+    if (values.get("time_column") or "").lower() == NONE:
+        values |= {"time_column": None, "is_static": True}
+    if row_ids := listed(values.get("row_ids") if part in ("labels", "splits") else None):
+        values["id_column"] = row_ids[0].partition("=")[0]
     flags = (value for name, value in (values | features).items() if name in COLUMN_SETTINGS)
-    named = tuple(name for flag in flags for name in listed(flag))
+    named = tuple(name for flag in flags for name in listed(flag) if name != NONE)
     text_format = TextFormat(**held(TextFormat), named_columns=named, part=part)
     values["time_is_shared"] = f"{part}=" not in (getattr(settings, "time_column", None) or "")
     return Description(

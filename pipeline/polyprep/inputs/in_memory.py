@@ -18,8 +18,8 @@ from polyprep.inputs.labels import LabelInfo
 from polyprep.inputs.locate import locate
 from polyprep.inputs.named.catalog import find_dataset
 from polyprep.inputs.named.raw import data_root
-from polyprep.inputs.roles import node_roles
-from polyprep.inputs.streams import EdgeStream, Source, SplitSource, Workspace
+from polyprep.inputs.roles import split_roles
+from polyprep.inputs.streams import EdgeStream, Source, Workspace
 from polyprep.settings.inputs import InputSettings
 from polyprep.settings.precompute import Transform
 
@@ -79,6 +79,8 @@ def _require_plain(source: Source, name: str) -> None:
         fact = fact.replace(" 1 node types and", "").replace(" and 1 relations", "")
     elif source.relations[0].directed:
         fact = "keeps its edges' direction"
+    elif source.rows is not None:
+        fact = "has dated rows"
     elif source.target.features is None:
         fact = "has no --features"
     else:
@@ -129,10 +131,6 @@ def _features(source: Source, scratch: Path) -> NDArray[np.float32]:
             "Features must be finite float32 numbers: fill it in, or leave the column out."
         )
     return features
-
-
-def split_roles(splits: SplitSource, nodes: int) -> NDArray[np.int8]:
-    return np.stack([node_roles(splits, number, nodes) for number in range(splits.count)], axis=1)
 
 
 def _joined(batches: Iterable[NDArray[Any]]) -> NDArray[np.float32]:

@@ -13,6 +13,8 @@ def locate(settings: InputSettings, nodes: object = None) -> Inputs:
     given = [name for name in ("dataset", "graph", "edges") if getattr(settings, name) is not None]
     if len(given) > 1:
         raise InputError(f"--{given[0]} and --{given[1]} each name a graph. Give one of them.")
+    if settings.links is not None and settings.dataset is not None:
+        raise InputError("--links applies to your own node table, and not to a named data set.")
     if settings.dataset is None:
         from polyprep.inputs.user.graph import locate_user_graph
 

@@ -8,6 +8,11 @@ from polyprep.inputs.labels import ROLES, UNUSED
 from polyprep.inputs.streams import SplitSource
 
 
+def split_roles(splits: SplitSource, nodes: int) -> NDArray[np.int8]:
+    """As (nodes, splits)."""
+    return np.stack([node_roles(splits, number, nodes) for number in range(splits.count)], axis=1)
+
+
 def node_roles(splits: SplitSource, number: int, nodes: int) -> NDArray[np.int8]:
     roles, names = np.zeros(nodes, np.int8), {role: name for name, role in ROLES.items()}
     for name, members in splits.read(number)._asdict().items():

@@ -218,6 +218,7 @@ class Source:
     times: TimeStream | None = None
     rows: RowTable | None = None
     until: float | None = None  # the time that --until names, on the events' scale
+    times_are_dates: bool = True  # False where they are the user's own steps
     # What was worked out from the files, such as a date order, for --like to follow.
     inferred: dict[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()  # for the summary: the columns used, what was dropped or filled
@@ -307,5 +308,6 @@ class Inputs:
     transform: Transform = "none"  # the data set's published convention
     download: Download | None = None
     keeps_direction: bool = True  # False if its files do not say which way an edge points
-    # Refuses what a look at the files' first lines shows to be wrong. It is cheap.
-    check: Callable[[Encodings], None] = field(default=lambda _: None, repr=False)
+    # Refuses what a look at the files' first lines shows to be wrong. It is cheap, and takes
+    # the `encodings` and the `inferred` that a workspace would have.
+    check: Callable[[Encodings, dict[str, str]], None] = field(default=lambda *_: None, repr=False)

@@ -1,6 +1,7 @@
 """Which columns of an edge table hold the two ends, the weight, the type and the time."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,6 +22,7 @@ _TIME_NAME = re.compile(
 _EPOCH_SECONDS = 6e8, 2.2e9  # 1989 to 2039
 _WIDEST_LIST = 16  # No edge list has more columns of numbers without names.
 _FEW_EDGES = 4
+_SAMPLE_EDGES = 10_000
 _CHOOSE = "Choose them with --source-column and --target-column."
 
 
@@ -39,7 +41,7 @@ class EdgeColumns:
 def edge_columns(table: Table, description: Description) -> EdgeColumns:
     weight = columns.flagged(table, description.weight_column, "weights", "--weight-column")
     kind = columns.flagged(table, description.edge_type_column, "types", "--edge-type-column")
-    time = columns.time_column(table, description)
+    time = None if description.time_from else columns.time_column(table, description)
     others = [column for column in (weight, kind, time) if column is not None]
     ends = _ends(table, description, others)
     if ends[0] == ends[1] or {*ends} & {*others}:
@@ -61,7 +63,7 @@ def refuse_bipartite(table: Table) -> None:
 
 def edge_doubts(table: Table, chosen: EdgeColumns, is_one_type: bool) -> list[str]:
     """Warnings about the columns, from their names and first rows."""
-    doubts, unused = [], columns.remaining(table, [*chosen.ends, *chosen.others])
+    doubts = []
     if is_one_type and names_two_types(table, chosen.ends):
         doubts.append(
             f"Columns {table.titles(chosen.ends)} of {table.name} are read as one kind of node, "
@@ -69,15 +71,34 @@ def edge_doubts(table: Table, chosen: EdgeColumns, is_one_type: bool) -> list[st
         )
     if len(table.columns) > _WIDEST_LIST // 4 and (shape := _other_shape(table)):
         doubts.append(f"Only two columns of {table.name} are read as edges. {shape}")
-    if chosen.time is None and unused:
-        dated = [cells.column for cells in columns.first_cells(table, unused) if _are_times(cells)]
-        doubts += [
-            f"Column {table.title(column)} of {table.name} looks like a time, and is not used. "
-            "Edges from after a label was known make the scores too good: leave them out with "
-            f"--time-column {table.label(column)} --until WHEN."
-            for column in dated[:1]
-        ]
     return doubts
+
+
+def unused_time(table: Table, taken: Collection[int]) -> str | None:
+    """What a flag would call the first other column that has a time's name or a time's values."""
+    if not (others := columns.remaining(table, taken)):
+        return None
+    batch = columns.first_cells(table, others)
+    named = [cells for cells in batch if _TIME_NAME.search(_words(table.columns[cells.column]))]
+    found = [cells for cells in batch if hold_times(cells)] or named
+    return table.label(found[0].column) if found else None
+
+
+def header_doubts(table: Table, description: Description) -> list[str]:
+    """A warning if the first edge, `0,1`, is more likely the header that pandas writes."""
+    if table.has_header or len(table.columns) != 2 or description.text_format.header != "auto":
+        return []
+    batch = columns.first_cells(table, (0, 1)) if table.is_text and not table.warnings else []
+    pairs = list(zip(*(cells.values[:_SAMPLE_EDGES].to_pylist() for cells in batch), strict=True))
+    if len(pairs) < 3 or pairs[0] != ("0", "1") or {*pairs[1]} & {"0", "1"}:
+        return []
+    if {("0", "1"), ("1", "0")} & {*pairs[1:]}:
+        return []
+    return [
+        f"The first row of {table.name} is read as an edge from 0 to 1. If it is the header that "
+        "pandas writes for columns with no names, pass --header edges=yes. If it is an "
+        "edge, pass --header edges=no."
+    ]
 
 
 def count_line_doubts(table: Table, edges: int, nodes: int) -> list[str]:
@@ -96,11 +117,14 @@ def count_line_doubts(table: Table, edges: int, nodes: int) -> list[str]:
     ]
 
 
-def _are_times(cells: Cells) -> bool:
-    words = _words(cells.table.columns[cells.column])
-    if _TIME_NAME.search(words) or look_like_times(cells):
+def hold_times(cells: Cells) -> bool:
+    """Whether the cells are dates, or numbers of the size of epoch seconds or milliseconds."""
+    if look_like_times(cells):
         return True
-    if words.endswith("id") or not (numbers := _numbers(cells)).size:
+    if (
+        _words(cells.table.columns[cells.column]).endswith("id")
+        or not (numbers := _numbers(cells)).size
+    ):
         return False
     low, high = _EPOCH_SECONDS
     return any(low * unit < numbers.min() and numbers.max() < high * unit for unit in (1, 1000))

@@ -1,7 +1,9 @@
 """An edge table, as pairs of node positions: one relation, or one for each type of edge."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
+from typing import Any, NamedTuple
 from unicodedata import normalize
 
 import numpy as np
@@ -11,85 +13,143 @@ from numpy.typing import NDArray
 
 from polyprep.core.errors import InputError
 from polyprep.core.events import Notice
+from polyprep.core.limits import check_limits
 from polyprep.core.sizes import counted
-from polyprep.inputs.arrays.staged_edges import stage_edges
+from polyprep.inputs.arrays.npy import FileArray
+from polyprep.inputs.arrays.staged_edges import StagedEdges
+from polyprep.inputs.arrays.staging import stage_rows
+from polyprep.inputs.events.clock import TimeColumn
+from polyprep.inputs.events.columns import EventColumns
 from polyprep.inputs.ids.collector import ScratchArray
 from polyprep.inputs.names import tidy_name
-from polyprep.inputs.streams import BATCH_BYTES, EdgeBatch, EdgeStream, Workspace
+from polyprep.inputs.streams import BATCH_BYTES, EdgeBatch, EdgeStream, EventStream, Workspace
 from polyprep.inputs.tables import columns
 from polyprep.inputs.tables.classes import lookalikes
 from polyprep.inputs.tables.edge_columns import EdgeColumns
 from polyprep.inputs.tables.join import Join
 from polyprep.inputs.tables.numbers import read_numbers
 from polyprep.inputs.tables.table import Cells, Table, natural_order, shorten
-from polyprep.inputs.tables.times import Seconds, TimeReader
+from polyprep.inputs.tables.times import Seconds
 
 MAX_EDGE_TYPES = 1000
 _RULE = "Weights are finite numbers, zero or more. Correct it, or leave out --weight-column."
-_RECORD = np.dtype([("source", np.uint32), ("target", np.uint32), ("weight", np.float32)])
+Records = NDArray[np.uint32]
+
+
+class EdgeSet(NamedTuple):
+    edges: EdgeStream
+    events: EventStream | None = None
+    label_events: EventStream | None = None
 
 
 @dataclass
 class EdgeReader:
+    """Reads the table once, as a record of 32-bit words for each row: see `StagedEvents`."""
+
     join: Join
     chosen: EdgeColumns
     workspace: Workspace
     may_be_empty: bool = False
+    times: TimeColumn | None = None
     on_times: Callable[[EdgeBatch, Seconds], None] | None = None
+    # The columns of the events, and perhaps those of their labels. Empty if no view needs events.
+    events: Sequence[EventColumns] = ()
+    training_end: float | None = None
 
-    def read(self) -> dict[str, EdgeStream]:
+    def __post_init__(self) -> None:
+        self._edge_words = 2 + (self.chosen.weight is not None)
+        self._keeps_times = self.times is not None and bool(self.events)
+        widths = [self._edge_words + 2 * self._keeps_times, *(len(e.columns) for e in self.events)]
+        *self._first_words, self._width = accumulate(widths)
+
+    def read(self) -> dict[str, EdgeSet]:
         """By the name of their type, which is "" if there is no type column."""
-        weighted, name = self.chosen.weight is not None, self.join.table.name
         if self.chosen.type is None:
-            batches = (edges for edges, _ in self._batches())
-            return {"": stage_edges(batches, weighted, name, self.workspace)}
-        return {
-            kind: stage_edges(_replayed(file, weighted), weighted, name, self.workspace)
-            for kind, file in self._by_type(self.chosen.type).items()
-        }
+            staged = {"": self._stage(records for records, _ in self._batches())}
+        else:
+            files = self._by_type(self.chosen.type)
+            staged = {kind: self._stage(self._replayed(file)) for kind, file in files.items()}
+        for each in self.events:
+            each.finish()
+            for warning in each.warnings:
+                self.workspace.progress(Notice(warning, warning=True))
+        return {kind: self._streams(records) for kind, records in staged.items()}
 
-    def notes(self, streams: dict[str, EdgeStream]) -> list[str]:
+    def notes(self, sets: dict[str, EdgeSet]) -> list[str]:
         table, chosen = self.join.table, self.chosen
-        rows = counted(sum(stream.count for stream in streams.values()), "row")
+        rows = counted(sum(each.edges.count for each in sets.values()), "row")
         note = f"Edges: {rows} of {table.name}, columns {table.titles(chosen.ends)}"
         note += "." if chosen.weight is None else f", weighted by {table.title(chosen.weight)}."
         if chosen.type is not None:
-            sizes = [f"{kind} {stream.count:,}" for kind, stream in streams.items()]
+            sizes = [f"{kind} {each.edges.count:,}" for kind, each in sets.items()]
             more = f" and {len(sizes) - 12:,} more" * (len(sizes) > 12)
             note += f" By {table.title(chosen.type)}: {'; '.join(sizes[:12])}{more}."
-        if unused := columns.remaining(table, [*chosen.ends, *chosen.others]):
+        if in_events := [column for each in self.events for column in each.columns]:
+            note += f" Histories sum up {table.titles(in_events)}."
+        if unused := columns.remaining(table, [*chosen.ends, *chosen.others, *in_events]):
             hint = " (for weights, see --weight-column)" * (chosen.weight is None)
-            note += f" Not used: {table.titles(unused)}{hint}."
-            if table.blank_rows:  # They may hold values in the columns that were not read.
-                note += f" Skipped {counted(table.blank_rows, 'row')} with neither end."
+            note += f" Not used: {table.titles(unused)}{'' if self.events else hint}."
         return [note, *self.join.notes]
 
-    def _batches(self) -> Iterator[tuple[EdgeBatch, dict[int, Cells]]]:
-        chosen, times = self.chosen, TimeReader()
-        for ends, batch in self.join.batches(chosen.ends, chosen.others, self.may_be_empty):
-            cells = {column.column: column for column in batch}
-            weights = None if chosen.weight is None else read_weights(cells[chosen.weight])
-            edges = EdgeBatch(ends[0], ends[1], weights)
-            if chosen.time is not None and self.on_times is not None:
-                self.on_times(edges, times.read(cells[chosen.time]))
-            yield edges, cells
+    def _batches(self) -> Iterator[tuple[Records, dict[int, Cells]]]:
+        chosen = self.chosen
+        others = [*chosen.others, *(column for each in self.events for column in each.columns)]
+        for ends, batch in self.join.batches(chosen.ends, others, self.may_be_empty):
+            cells, words = {column.column: column for column in batch}, list[NDArray[Any]](ends)
+            if chosen.weight is not None:
+                words.append(read_weights(cells[chosen.weight]).view(np.uint32))
+            is_training = np.ones(len(ends[0]), bool)
+            if self.times is not None and (self._keeps_times or self.on_times is not None):
+                times = self.times.read(cells[self.times.column], "a history" * self._keeps_times)
+                if self.on_times is not None:
+                    self.on_times(EdgeBatch(ends[0], ends[1]), times)
+                if self._keeps_times:
+                    words.extend(np.ascontiguousarray(times).view(np.uint32).reshape(-1, 2).T)
+                if self.training_end is not None:
+                    is_training = times < self.training_end
+            words.extend(word for each in self.events for word in each.parse(cells, is_training))
+            yield np.stack(words, axis=1, dtype=np.uint32, casting="unsafe"), cells
+
+    def _stage(self, batches: Iterable[Records]) -> FileArray:
+        return stage_rows(batches, (self._width,), np.uint32, self.join.table.name, self.workspace)
+
+    def _streams(self, records: FileArray) -> EdgeSet:
+        name, count, words, narrow = records.name, records.shape[0], self._edge_words, records
+        check_limits(name, edges=count)
+        if self._width > words:  # The edges' own copy is the same with events as without.
+            batches = (batch[:, :words] for batch in records.rows(0, count))
+            narrow = stage_rows(batches, (words,), np.uint32, name, self.workspace)
+        edges = StagedEdges(
+            name=name,
+            fingerprint=narrow.fingerprint,
+            count=count,
+            weighted=words > 2,
+            records=narrow,
+        )
+        time_word = words if self._keeps_times else None
+        pairs = zip(self.events, self._first_words, strict=True)
+        events = [each.stream(records, time_word, first) for each, first in pairs]
+        return EdgeSet(edges, *(each if each.dated or each.columns else None for each in events))
 
     def _by_type(self, column: int) -> dict[str, ScratchArray]:
         files: dict[str, ScratchArray] = {}
-        for edges, cells in self._batches():
-            records = np.zeros(len(edges.sources), _RECORD)
-            records["source"], records["target"] = edges[:2]
-            records["weight"] = 0 if edges.weights is None else edges.weights
+        for records, cells in self._batches():
             for value, rows in _types(cells[column], files):
                 if value not in files:
-                    files[value] = ScratchArray(_RECORD, self.workspace.scratch)
-                files[value].append(records[rows])
+                    files[value] = ScratchArray(np.uint32, self.workspace.scratch)
+                files[value].append(records[rows].reshape(-1))
         table = self.join.table
         names = _type_names(list(files), table, column)
         where = f"in column {table.title(column)} of {table.name}"
         for doubt in lookalikes(files, where, "types of edge"):
             self.workspace.progress(Notice(doubt, warning=True))
         return {name: files[names[name]] for name in sorted(names, key=natural_order)}
+
+    def _replayed(self, file: ScratchArray) -> Iterator[Records]:
+        step = max(1, BATCH_BYTES // (4 * self._width)) * self._width
+        for start in range(0, file.count, step):
+            yield file.read(start, min(start + step, file.count)).reshape(-1, self._width)
+        file.remove()
 
 
 def _types(cells: Cells, met: dict[str, ScratchArray]) -> Iterator[tuple[str, NDArray[np.intp]]]:
@@ -125,15 +185,6 @@ def _type_names(values: list[str], table: Table, column: int) -> dict[str, str]:
                 f"of {table.name} would both be named {name}. Spell them alike, or further apart."
             )
     return names
-
-
-def _replayed(file: ScratchArray, weighted: bool) -> Iterator[EdgeBatch]:
-    step = BATCH_BYTES // _RECORD.itemsize
-    for start in range(0, file.count, step):
-        records = file.read(start, min(start + step, file.count))
-        weights = records["weight"].copy() if weighted else None
-        yield EdgeBatch(records["source"], records["target"], weights)
-    file.remove()
 
 
 def read_weights(cells: Cells) -> NDArray[np.float32]:

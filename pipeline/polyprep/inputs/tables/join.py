@@ -1,6 +1,7 @@
 """Matches the rows of a table with the nodes that they name."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,12 +16,16 @@ from polyprep.inputs.tables import unknown_ids
 from polyprep.inputs.tables.table import Cells, Table
 
 Located = tuple[list[Positions], list[Cells]]
+_OTHER_VALUE = (
+    " Its rows do not agree. If each is about another date, name the times of both the edges and "
+    "this table with --time-column, or say that the edges have none with --time-column edges=none."
+)
 
 
 class Join:
     """Applies --unknown-ids, and counts the rows that it drops.
 
-    `target_index` serves an edge table's second id column, if that holds another type of node.
+    `other_indexes` serve the id columns after the first.
     """
 
     def __init__(
@@ -29,12 +34,13 @@ class Join:
         index: NodeIndex,
         description: Description,
         progress: Progress,
-        target_index: NodeIndex | None = None,
+        *other_indexes: NodeIndex,
     ) -> None:
         self.table, self.index, self._progress = table, index, progress
-        self._indexes = index, target_index or index
+        self._indexes = (index, *other_indexes)
         self._drops = description.unknown_ids == "drop"
         self._dropped, self._first_dropped, self._later = 0, "", 0
+        self._filled: tuple[NDArray[Any], NDArray[np.bool_]] | None = None
 
     @property
     def notes(self) -> list[str]:
@@ -83,6 +89,19 @@ class Join:
                 raise self._repeat_error(id_column, int(repeats[0]))
             seen[positions] = True
             yield positions, cells
+
+    def fill(
+        self, id_column: int, positions: Positions, values: NDArray[Any], out: NDArray[Any]
+    ) -> None:
+        """Put each row's `values` in its node's row of `out`. A node's rows must agree."""
+        if self._filled is None or self._filled[0] is not out:
+            self._filled = out, np.zeros(self.index.count, bool)
+        is_new = ~self._filled[1][positions]
+        out[positions[is_new]], self._filled[1][positions] = values[is_new], True
+        held = out[positions]
+        if (wrong := (held != values) & ((held == held) | (values == values))).any():
+            row = wrong.reshape(len(wrong), -1).any(axis=1).argmax()
+            raise self._repeat_error(id_column, int(positions[row]), _OTHER_VALUE)
 
     def _located(
         self, ids: Sequence[int], others: Sequence[int], progress: Progress
@@ -140,15 +159,16 @@ class Join:
             self._progress(Notice(f"{self.table.name}: {doubt}", warning=True))
         self._first_dropped = f"{cells.shown(at)} at {cells.place(at)}"
 
-    def _repeat_error(self, id_column: int, position: int) -> InputError:
-        return repeat_error(
+    def _repeat_error(self, id_column: int, position: int, advice: str = "") -> InputError:
+        places = (
             (ids, int(at))
             for (positions,), (ids,) in self._located([id_column], [], quiet)
             for at in np.flatnonzero(positions == position)
         )
+        return repeat_error(places, advice)
 
 
-def repeat_error(places: Iterator[tuple[Cells, int]]) -> InputError:
+def repeat_error(places: Iterator[tuple[Cells, int]], advice: str = "") -> InputError:
     """About the first two `places`. Finding them again saves keeping every row's number."""
     (first, first_at), (second, at) = next(places), next(places)
     earlier = first.table.place(int(first.rows[first_at]))
@@ -156,5 +176,5 @@ def repeat_error(places: Iterator[tuple[Cells, int]]) -> InputError:
         at,
         f"the id {second.shown(at)} is repeated from {earlier}. Keep one row for each node or, if "
         "another column holds the ids, name it with --id-column. If the table has no id column, "
-        "pass --id-column none.",
+        f"pass --id-column none.{advice}",
     )

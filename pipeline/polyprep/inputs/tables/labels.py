@@ -1,7 +1,6 @@
 """A label table: which task it poses, and each node's code."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,11 +8,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from polyprep.core.errors import InputError
-from polyprep.core.files import fingerprint
 from polyprep.core.limits import MAX_CLASSES
 from polyprep.inputs.arrays.labels import Float32Check
-from polyprep.inputs.arrays.npy import FileArray
-from polyprep.inputs.arrays.staging import stage
 from polyprep.inputs.description import Description
 from polyprep.inputs.labels import LabelInfo, is_labeled
 from polyprep.inputs.memory_budget import require_memory
@@ -24,18 +20,19 @@ from polyprep.inputs.tables.join import Join
 from polyprep.inputs.tables.numbers import NumberColumns, blanked
 from polyprep.inputs.tables.splits import usual_split_columns
 from polyprep.inputs.tables.table import Cells, Table
+from polyprep.inputs.user.coded_labels import Codes, stage_labels
 from polyprep.settings.inputs import listed
 
 _WAY_OUT = "Correct it or, if it means that there is no label, list it in --unlabeled."
-Codes = NDArray[np.floating[Any]]
 
 
-@dataclass(frozen=True, kw_only=True)
-class CodedLabels(LabelStream):
-    codes: FileArray
-
-    def batches(self, start: int, stop: int) -> Iterator[Codes]:
-        return self.codes.rows(start, stop)
+def row_id_columns(table: Table, description: Description) -> list[int]:
+    """Those of --row-ids, where an entry may name its node type too, as in `sku=item`."""
+    names = [entry.partition("=")[0] for entry in listed(description.row_ids)]
+    return [
+        columns.single(table, columns.chosen(table, [name], "--row-ids"), "ids", "--row-ids")
+        for name in names
+    ]
 
 
 def label_columns(table: Table, description: Description) -> list[int]:
@@ -47,9 +44,13 @@ def label_columns(table: Table, description: Description) -> list[int]:
         table, {*columns.SPLITS, *map(columns.key, listed(description.split_column))}
     )
     time = columns.time_column(table, description, optional=True)
-    taken = [columns.id_column(table, description), *splits, *usual_split_columns(table)]
+    ids = [columns.id_column(table, description), *row_id_columns(table, description)]
+    own = columns.chosen(table, description.row_columns, "--row-columns")
+    taken = [*ids, *splits, *usual_split_columns(table)]
     others = columns.remaining(table, taken if time is None else [*taken, time], unnamed_too=True)
+    others = [column for column in others if column not in own]
     named = columns.usual(table, ["label"]) or columns.usual(table, columns.LABELS)
+    named = [column for column in named if column not in ids or description.row_ids is None]
     if not named and not columns.usual(table, ["x"]):
         named = columns.usual(table, ["y"])
     return [columns.single(table, named or others, "labels", "--label-column")]
@@ -63,13 +64,9 @@ def read_labels(
     codes, info = reader.classes() or reader.quantities()
     if not is_labeled(codes).any():
         raise NoLabelsError(f"Column {table.titles(reader.columns)} of {table.name} has no labels.")
-    staged = stage(codes, table.name, workspace)
-    names = [columns.key(name) for name in info.columns]
-    state = fingerprint(staged.fingerprint, info.task, info.classes, names)
-    stream = CodedLabels(
-        name=table.name, fingerprint=state, info=info, dtype=codes.dtype.name, codes=staged
-    )
-    return stream, reader.columns
+    return stage_labels(
+        codes, info, table.name, workspace, list(map(columns.key, info.columns))
+    ), reader.columns
 
 
 class _LabelReader:
@@ -95,7 +92,8 @@ class _LabelReader:
                 seen.setdefault(value, len(seen)) for value in encoded.dictionary.to_pylist()
             ]
             indices = encoded.indices.fill_null(len(numbers_seen)).to_numpy()
-            codes[positions, 0] = np.array([*numbers_seen, np.nan], np.float32)[indices]
+            values = np.array([*numbers_seen, np.nan], np.float32)[indices, None]
+            self._join.fill(self._id_column, positions, values, codes)
         meanings = label_meanings(list(seen), self._table)
         classes = sorted({value for value in meanings if value is not None})
         if len(seen) > MAX_CLASSES or look_like_quantities(classes, int((codes == codes).sum())):
@@ -118,7 +116,7 @@ class _LabelReader:
                 raise numbers.owner(cells, column).error(row, f"a label is infinite. {_WAY_OUT}")
             codes = self._empty(values.shape[1], np.float64) if codes is None else codes
             rounding.add(values)
-            codes[positions] = values
+            self._join.fill(self._id_column, positions, values, codes)
         assert codes is not None  # A join refuses a table with no rows.
         codes = codes.astype(rounding.dtype, copy=False)
         are_flags = codes.shape[1] > 1 and ((codes == 0) | (codes == 1) | np.isnan(codes)).all()
@@ -138,7 +136,7 @@ class _LabelReader:
         return np.full((nodes, width), np.nan, dtype)
 
     def _batches(self) -> Iterator[tuple[NDArray[np.int64], list[Cells]]]:
-        for positions, batch in self._join.nodes(self._id_column, self.columns):
+        for (positions,), (_, *batch) in self._join.batches([self._id_column], self.columns):
             yield positions, [blanked(cells, self._unlabeled) for cells in batch]
 
 

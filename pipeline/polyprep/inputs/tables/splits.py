@@ -50,22 +50,30 @@ def _masks(table: Table, candidates: list[int]) -> dict[int, int]:
     return roles if TRAIN in roles.values() else {}
 
 
-def read_splits(
-    join: Join, description: Description, workspace: Workspace
-) -> tuple[SplitSource, list[str]]:
-    table, nodes = join.table, join.index.count
+def read_roles(join: Join, description: Description) -> NDArray[np.int8]:
+    """As (splits, nodes)."""
+    table, ids = join.table, columns.id_column(join.table, description)
     chosen = split_columns(table, description)
     mask_roles = _masks(table, chosen)
     are_masks = len(mask_roles) == len(chosen)
-    roles = np.full((1 if are_masks else len(chosen), nodes), UNUSED, np.int8)
-    for positions, batch in join.nodes(columns.id_column(table, description), chosen):
-        roles[:, positions] = _masked(batch, mask_roles) if are_masks else list(map(_roles, batch))
+    roles = np.full((1 if are_masks else len(chosen), join.index.count), UNUSED, np.int8)
+    by_node = roles.T
+    for (positions,), (_, *batch) in join.batches([ids], chosen):
+        found = [_masked(batch, mask_roles)] if are_masks else list(map(_roles, batch))
+        join.fill(ids, positions, np.stack(found, axis=1), by_node)
     if not roles.any():
         raise InputError(f"Column {table.titles(chosen)} of {table.name} puts no node in a split.")
-    masks = [stage(roles == role, table.name, workspace) for role in ROLES.values()]
+    return roles
+
+
+def roles_note(roles: NDArray[np.int8], table: Table, description: Description) -> str:
     sizes = ", ".join(f"{(roles[0] == role).sum():,} {name}" for name, role in ROLES.items())
-    note = f"Splits: {table.titles(chosen)} of {table.name}; {sizes}."
-    return split_source(masks, nodes, table.name), [note, *join.notes]
+    return f"Splits: {table.titles(split_columns(table, description))} of {table.name}; {sizes}."
+
+
+def stage_roles(roles: NDArray[np.int8], name: str, workspace: Workspace) -> SplitSource:
+    masks = [stage(roles == role, name, workspace) for role in ROLES.values()]
+    return split_source(masks, roles.shape[1], name)
 
 
 def read_positions(join: Join, description: Description) -> NDArray[np.int64]:

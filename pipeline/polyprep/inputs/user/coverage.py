@@ -19,18 +19,18 @@ def doubts(
         if (
             known.first_id is None
             and files
-            and not any((ends == 0).any() for ends in _ends(files, name))
+            and not any((ends == 0).any() for ends in edge_ends(files, name))
         ):
             yield (
                 f"{files[0].edges.name} never names node 0 of {known.origin}. If its ids count "
                 "from 1, pass --first-id 1. If they count from 0, say so with --first-id 0."
             )
-    if source.labels is not None and not nodes[source.target.name].has_rows:
+    if source.labels and not (source.rows or nodes[source.target.name].has_rows):
         alone = np.concatenate(
             [is_labeled(batch) for batch in source.labels.batches(0, source.nodes)]
         )
         labelled = int(alone.sum())
-        for ends in _ends(source.relations, source.target.name):
+        for ends in edge_ends(source.relations, source.target.name):
             alone[ends] = False
         if 2 * alone.sum() > labelled:
             yield (
@@ -39,7 +39,7 @@ def doubts(
             )
 
 
-def _ends(relations: Sequence[Relation], node_type: str) -> Iterator[NDArray[np.integer]]:
+def edge_ends(relations: Sequence[Relation], node_type: str) -> Iterator[NDArray[np.integer]]:
     for relation in relations:
         types, edges = (relation.source, relation.target), relation.edges
         for batch in edges.batches(0, edges.count) if node_type in types else ():

@@ -19,7 +19,9 @@ from polyprep.inputs.user.layout import (
     GraphLayout,
     NodeSection,
     arguments,
+    time_table,
 )
+from polyprep.inputs.user.links import with_links
 from polyprep.inputs.user.objects import unpack
 from polyprep.settings.base import flag_name
 from polyprep.settings.inputs import PART_SETTINGS, InputSettings, listed
@@ -29,7 +31,11 @@ def locate_user_graph(settings: InputSettings, nodes: object = None) -> Inputs:
     """`nodes` is the file or the ids that --nodes gives."""
     if settings.graph is not None:
         file = GraphFile(settings)
-        layout, name, identity = file.layout(nodes), file.name, {"--graph": file.state()}
+        layout, name, identity = (
+            with_links(file.layout(nodes)),
+            file.name,
+            {"--graph": file.state()},
+        )
     elif pyg.is_pyg(settings.edges):
         layout, name = pyg.pyg_layout(settings.edges, settings, nodes), "graph"
         ends = [f"{edges.source} {edges.name} {edges.target}" for edges in layout.relations]
@@ -38,12 +44,15 @@ def locate_user_graph(settings: InputSettings, nodes: object = None) -> Inputs:
         ]
         is_described = pyg.is_typed(settings.edges) or counts
         identity = {"the PyG graph": ", ".join(ends + counts)} if is_described else {}
-    elif settings.edges is not None:
+    elif settings.edges is not None or settings.links is not None:
         settings = unpack(settings)
-        layout, identity = _plain_layout(settings, nodes), {}
+        layout, identity = with_links(_plain_layout(settings, nodes)), {}
         name = _store_name(layout.relations[0].parts["edges"])
     else:
-        raise InputError("Name a graph: --dataset NAME, or --edges FILE, or --graph FILE.toml.")
+        raise InputError(
+            "Name a graph: --dataset NAME, or --edges FILE, or --graph FILE.toml, or "
+            "a table's shared values with --links."
+        )
 
     @releasing_memory()
     def read(workspace: Workspace) -> Source:
@@ -77,6 +86,7 @@ def _plain_layout(settings: InputSettings, nodes: object) -> GraphLayout:
     edges = arguments({"edges": settings.edges}, settings)
     held, unused = whole_graph(edges["edges"])
     edges |= {"weights": held.pop("weights")} if "weights" in held else {}
+    edges |= time_table(settings.time_from, settings) if settings.time_from else {}
     columns = {"labels": settings.label_column, "splits": settings.split_column}
     parts |= {p: given for p, given in held.items() if values[p] is None and columns.get(p) is None}
     layout = GraphLayout(
@@ -97,13 +107,17 @@ def _store_name(edges: Argument) -> str:
 
 
 @releasing_memory()
-def _check(layout: GraphLayout, settings: InputSettings, encodings: Encodings) -> None:
-    checked = check_layout(layout, settings)
-    sections = (*layout.relations, *layout.types)
-    if any(part.form == "table" for section in sections for part in section.parts.values()):
+def _check(
+    layout: GraphLayout,
+    settings: InputSettings,
+    encodings: Encodings,
+    inferred: dict[str, str] | None = None,
+) -> None:
+    survey = check_layout(layout, settings)
+    if layout.has_tables:
         from polyprep.inputs.user.first_rows import check_first_rows
 
-        check_first_rows(layout, checked, encodings)
+        check_first_rows(survey, encodings, inferred or {})
 
 
 def _changed_settings(settings: InputSettings) -> dict[str, str]:
@@ -116,6 +130,7 @@ def _changed_settings(settings: InputSettings) -> dict[str, str]:
             "graph",
             "dataset",
             "data_dir",
+            "time_from",
         ):
             text = value if isinstance(value, str) else ",".join(listed(value))
             if setting.default is None or text != str(setting.default):

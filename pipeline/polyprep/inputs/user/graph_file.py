@@ -19,6 +19,7 @@ from polyprep.inputs.user.layout import (
     GraphLayout,
     NodeSection,
     arguments,
+    time_table,
     without,
 )
 from polyprep.settings.base import flag_name
@@ -27,6 +28,7 @@ from polyprep.settings.inputs import EDGE_KEYS, NODE_KEYS, InputSettings
 # Flags that name one table's columns. The others are defaults for every section.
 _ONE_TABLE = (
     *("source_column", "target_column", "weight_column", "edge_type_column"),
+    *("edge_columns", "time_from", "links"),
     *("feature_columns", "exclude_columns", "categorical", "dates", "text"),
 )
 _TEXT_KEYS = {
@@ -48,11 +50,15 @@ class GraphFile:
                 "\\" in str(error) or "hex" in str(error)
             )
             raise InputError(f"Cannot read {self._name} as TOML: {error}.{advice}") from error
-        _refuse_unknown(document, ("target", "nodes", "edges"), self._name)
+        _refuse_unknown(document, ("target", "time_column", "nodes", "edges"), self._name)
+        self._time = [str(document["time_column"])] if "time_column" in document else []
+        if self._time and settings.time_column is None:
+            self._settings = replace(settings, time_column=self._time[0])
         self._nodes = self._sections(document, "nodes", (*NODE_PARTS, *NODE_KEYS))
-        self._edges = self._sections(
-            document, "edges", ("file", "from", "to", "directed", *EDGE_KEYS)
-        )
+        self._edges: dict[str, SectionKeys] = {}
+        if "edges" in document or not any("links" in keys for keys in self._nodes.values()):
+            known = ("file", "from", "to", "directed", *EDGE_KEYS)
+            self._edges = self._sections(document, "edges", known)
         self._target = self._type(
             settings.target_type or document.get("target"), "target", self._name
         )
@@ -69,7 +75,7 @@ class GraphFile:
             [name, {key: str(v) for key, v in keys.items() if key not in ("file", *NODE_PARTS)}]
             for name, keys in (*self._nodes.items(), *self._edges.items())
         ]
-        return fingerprint(self._target, sections)
+        return fingerprint(self._target, sections, *self._time)
 
     def layout(self, nodes: object) -> GraphLayout:
         """`nodes` is the file or the ids that --nodes gives."""
@@ -145,6 +151,8 @@ class GraphFile:
         source, target = (self._type(keys.get(end), end, place) for end in ("from", "to"))
         about = {"end_types": (source, target), **_own_time(keys)}
         parts = _arguments({"edges": self._path(keys["file"], place)}, settings, place, about)
+        if settings.time_from is not None and settings.time_from not in self._nodes:
+            parts |= time_table(self._path(settings.time_from, place), settings)
         weights = whole_graph(parts["edges"])[0].get("weights")
         return EdgeSection(
             name=name,

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from polyprep.core.errors import InputError
+from polyprep.inputs.description import describe
 from polyprep.inputs.labels import ROLES
 from polyprep.inputs.streams import LONE_RELATION, LONE_TYPE
 from polyprep.inputs.user.argument import Argument
@@ -54,12 +55,17 @@ class NodeSection(Section):
 
 @dataclass(frozen=True, kw_only=True)
 class EdgeSection(Section):
-    """Its parts are edges and perhaps weights."""
+    """Its parts are edges, and perhaps weights and the table that --time-from names."""
 
     name: str = LONE_RELATION
     source: str = LONE_TYPE
     target: str = LONE_TYPE
     directed: bool = False
+    link: str | None = None  # for an entry of --links, whose edges are a node table
+
+    @property
+    def types(self) -> tuple[str, str]:
+        return self.source, self.target
 
 
 @dataclass(frozen=True)
@@ -68,6 +74,11 @@ class GraphLayout:
     relations: list[EdgeSection]  # none, beside a named data set
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def has_tables(self) -> bool:
+        sections = (*self.relations, *self.types)
+        return any(part.form == "table" for section in sections for part in section.parts.values())
 
     def identity(self, is_plain: bool) -> dict[str, str]:
         """The state of each file. One that plays several parts is read once."""
@@ -111,6 +122,12 @@ def arguments(
             )
         parts[part] = replace(argument, description=description)
     return parts
+
+
+def time_table(path: str, settings: InputSettings) -> dict[str, Argument]:
+    """The part that --time-from names. It is read as the edges are, and has their time column."""
+    description = replace(describe(settings, "edges"), id_column=None, time_is_shared=False)
+    return {"time_from": Argument.described(path, "time-from", description)}
 
 
 def _by_role(lists: Mapping[str, Any]) -> dict[str, Any]:

@@ -8,17 +8,18 @@ from polyprep.core.errors import InputError
 from polyprep.core.events import Notice, quiet
 from polyprep.core.limits import check_limits
 from polyprep.inputs.description import Description
+from polyprep.inputs.events.clock import Clock
+from polyprep.inputs.events.until import EarlierRows, earlier_node_rows
 from polyprep.inputs.ids.collector import IdCollector, KeyFile, stage_ids
 from polyprep.inputs.ids.distinct import distinct_ids
 from polyprep.inputs.ids.doubts import id_doubts
 from polyprep.inputs.streams import FeatureStream, Workspace
 from polyprep.inputs.tables import columns
-from polyprep.inputs.tables.dated import EarlierRows, earlier_node_rows
 from polyprep.inputs.tables.features import open_features
 from polyprep.inputs.tables.join import repeat_error
 from polyprep.inputs.tables.numbered import NumberedTable
 from polyprep.inputs.tables.table import Cells, Table
-from polyprep.inputs.user.checks import NodeSurvey
+from polyprep.inputs.user.findings import Survey
 from polyprep.inputs.user.nodes import KnownNodes
 from polyprep.inputs.user.relations import RelationReader
 
@@ -32,12 +33,12 @@ class NodeTableReader:
     notes: list[str] = field(default_factory=list)
 
     def rows(
-        self, table: Table, not_features: list[int], description: Description, until: float | None
+        self, table: Table, not_features: list[int], description: Description, clock: Clock
     ) -> tuple[KnownNodes, FeatureStream | None]:
         """The nodes are the table's rows, in order."""
         is_numbered = isinstance(table, NumberedTable)
         column = columns.id_column(table, description)
-        early = earlier_node_rows(table, description, until)
+        early = earlier_node_rows(table, description, clock)
         collector = IdCollector(self.workspace.scratch)
         try:
             features, notes = self._features(early or table, not_features, description, collector)
@@ -65,21 +66,18 @@ class NodeTableReader:
             raise repeat_error(_places(early or table, column, repeat))
         return self._staged(nodes, keys), features
 
-    def named(
-        self, node_type: str, survey: NodeSurvey, edges: Sequence[RelationReader]
-    ) -> KnownNodes:
+    def named(self, node_type: str, survey: Survey, edges: Sequence[RelationReader]) -> KnownNodes:
         """The nodes are all that the edges, the labels and the splits name, in ascending order."""
-        edges = [
-            reader
-            for reader in edges
-            if node_type in (reader.section.source, reader.section.target)
-        ]
-        listing = {survey.parts[part].name: part for part in survey.tables}.values()
+        edges = [reader for reader in edges if node_type in reader.section.types]
+        own = survey.nodes[node_type]
+        listing = {own.parts[part].name: part for part in own.tables}.values()
         id_columns = [
-            (table, [columns.id_column(table, survey.parts[part].description)])
+            (table, [columns.id_column(table, own.parts[part].description)])
             for part in listing
-            if not isinstance(table := survey.tables[part], NumberedTable)
+            if not isinstance(table := own.tables[part], NumberedTable)
         ]
+        if others := [at for at, name in [*survey.row_ends.items()][1:] if name == node_type]:
+            id_columns.append((survey.target.tables["labels"], others))
         for reader in edges:
             reader.some_ids.update(*(columns.first_values(*pair) for pair in id_columns))
         id_columns = [*(reader.id_columns(node_type) for reader in edges), *id_columns]

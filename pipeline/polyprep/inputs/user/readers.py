@@ -21,6 +21,7 @@ from polyprep.inputs.label_summary import summarize_labels
 from polyprep.inputs.labels import ROLES
 from polyprep.inputs.streams import LabelStream, Selection, SplitSource, Workspace
 from polyprep.inputs.user.argument import Argument
+from polyprep.inputs.user.coded_labels import recode, stage_labels
 from polyprep.inputs.user.nodes import KnownNodes
 from polyprep.settings.inputs import listed
 
@@ -47,11 +48,31 @@ class PartReader:
         stream, where, notes = (
             self._array_labels(given) if given.form == "array" else self._table_labels(given)
         )
-        summary, doubts = summarize_labels(stream, self._nodes.count, where)
-        self.notes += [summary, *notes]
-        for doubt in doubts:
-            self._workspace.progress(Notice(doubt, warning=True))
+        stream = self.summarized(stream, self._nodes.count, where)
+        self.notes += notes
         return stream
+
+    def summarized(
+        self, labels: LabelStream, count: int, where: str, unit: str = "nodes"
+    ) -> LabelStream:
+        """`labels`, coded as those of the run that is being followed, if any. Adds their note."""
+        known, warnings = self._workspace.labels, list[str]()
+        if known is not None:
+            codes = np.concatenate(list(labels.batches(0, count)))
+            codes, warnings = recode(codes, labels.info, known, labels.name)
+            labels = stage_labels(codes, known, labels.name, self._workspace)
+        summary, doubts = summarize_labels(labels, count, where)
+        self.notes.append(summary.replace(" nodes are labelled", f" {unit} are labelled"))
+        for doubt in doubts if known is None else warnings:
+            self._workspace.progress(Notice(doubt, warning=True))
+        return labels
+
+    def any_splits(self, parts: Mapping[str, Argument]) -> SplitSource | None:
+        """From the part `splits`, or from a part for each role."""
+        if "splits" in parts:
+            return self.splits(parts["splits"])
+        files = {role: parts[role] for role in ROLES if role in parts}
+        return self._split_files(files) if files else None
 
     def splits(self, given: Argument) -> SplitSource:
         given.require(("arrays", "table"), "Splits are train, valid and test arrays, or a table.")
@@ -59,13 +80,13 @@ class PartReader:
             arrays = split_parts(given.arrays(self._workspace), given.name, self._empty(given.name))
             parts = [self._split_part(part, given.description) for part in arrays]
             return split_source(parts, self._nodes.count, given.name)
-        from polyprep.inputs.tables.splits import read_splits
+        from polyprep.inputs.tables.splits import read_roles, roles_note, stage_roles
 
-        splits, notes = read_splits(self.node_join(given), given.description, self._workspace)
-        self.notes += notes
-        return splits
+        roles = read_roles(join := self.node_join(given), given.description)
+        self.notes += [roles_note(roles, join.table, given.description), *join.notes]
+        return stage_roles(roles, join.table.name, self._workspace)
 
-    def split_files(self, files: Mapping[str, Argument]) -> SplitSource:
+    def _split_files(self, files: Mapping[str, Argument]) -> SplitSource:
         """From a file for each role: an array of ids or a mask, or a table of ids."""
         name, parts = ", ".join(given.name for given in files.values()), list[FileArray]()
         for role in ROLES:
@@ -117,10 +138,9 @@ class PartReader:
         return stream, f"{join.table.titles(columns)} of {given.name}", join.notes
 
     def _table(self, given: Argument) -> "Table":
-        from polyprep.inputs.tables.opening import open_table
+        from polyprep.inputs.user.survey import open_given
 
-        text_format = given.description.text_format
-        return open_table(given.data, given.name, text_format, self._nodes.index.has)
+        return open_given(given, self._nodes.index.has)
 
     def _join(self, table: "Table", description: Description) -> "Join":
         from polyprep.inputs.tables.join import Join

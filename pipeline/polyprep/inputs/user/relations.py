@@ -10,19 +10,26 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from polyprep.core.errors import InputError
-from polyprep.core.events import Notice
 from polyprep.inputs.arrays.sparse import sparse_edges, sparse_shape
 from polyprep.inputs.arrays.streams import edge_stream
-from polyprep.inputs.description import Description
-from polyprep.inputs.streams import LONE_RELATION, EdgeBatch, EdgeStream, Relation, Workspace
-from polyprep.inputs.user.layout import EdgeSection
+from polyprep.inputs.events.clock import Clock
+from polyprep.inputs.events.staged import WeightEvents
+from polyprep.inputs.streams import (
+    LONE_RELATION,
+    EdgeBatch,
+    EdgeStream,
+    EventStream,
+    Relation,
+    Workspace,
+)
+from polyprep.inputs.user.findings import EdgeSurvey, Survey
 from polyprep.inputs.user.nodes import KnownNodes
 
 if TYPE_CHECKING:
-    from polyprep.inputs.ids.index import NodeIndex
-    from polyprep.inputs.tables.edge_columns import EdgeColumns
     from polyprep.inputs.tables.table import Table
+    from polyprep.inputs.user.edge_tables import EdgeTable
+
+OnTimes = Callable[[EdgeBatch, NDArray[np.float64]], None]
 
 
 class RelationReader:
@@ -30,53 +37,81 @@ class RelationReader:
 
     def __init__(
         self,
-        section: EdgeSection,
+        edges: EdgeSurvey,
+        survey: Survey,
         nodes: dict[str, KnownNodes],
-        until: float | None,
+        clock: Clock,
         workspace: Workspace,
     ) -> None:
-        self.section, self._nodes, self._until, self._workspace = section, nodes, until, workspace
-        self._given, self._types = section.parts["edges"], (section.source, section.target)
+        self.survey, self.section, self._given = edges, edges.section, edges.given
+        self._whole, self._nodes, self._clock, self._workspace = survey, nodes, clock, workspace
+        described = self._given.description
+        self._wants_events = workspace.histories or survey.has_rows or bool(described.edge_columns)
         self.some_ids: set[str] = set()  # of the types that are not known yet, to tell a header
-        self.on_times: Callable[[EdgeBatch, NDArray[np.float64]], None] | None = None
         self.relations: list[Relation] = []  # once it has been read
         self.notes: list[str] = []
+        self.inferred: dict[str, str] = {}
 
     def stated_count(self, node_type: str) -> int | None:
         """How many nodes of that type there are, if this is a matrix over them."""
-        if self._given.form != "sparse" or node_type not in self._types:
+        if self._given.form != "sparse" or node_type not in self.section.types:
             return None
-        return sparse_shape(self._given)[self._types.index(node_type)]
+        return sparse_shape(self._given)[self.section.types.index(node_type)]
 
     def id_columns(self, node_type: str) -> tuple["Table", list[int]]:
         """The columns that name nodes of that type."""
-        table, chosen = self._table if self._is_table else _as_table(self._array)
-        pairs = zip(chosen.ends, self._types, strict=True)
-        return table, [column for column, name in pairs if name == node_type]
+        pairs = zip(self._table.chosen.ends, self.section.types, strict=True)
+        return self._table.table, [column for column, name in pairs if name == node_type]
 
-    def read(self, may_be_empty: bool) -> None:
+    def read(
+        self, may_be_empty: bool, on_times: OnTimes | None, training_end: float | None
+    ) -> None:
+        """Events before `training_end` are those that an encoding may be fitted on."""
+        if self._is_table:
+            indexes = [self._nodes[name].index for name in self.section.types]
+            sets = self._table.read(indexes, may_be_empty, on_times, training_end)
+            self.notes += self._table.notes
+            self.relations = [self._relation(kind, *streams) for kind, streams in sets.items()]
+        else:
+            edges = self._from_array()
+            events = WeightEvents.of(edges) if self._wants_events and edges.weighted else None
+            self.relations = [self._relation("", edges, events)]
+
+    def _relation(
+        self,
+        kind: str,
+        edges: EdgeStream,
+        events: EventStream | None,
+        label_events: EventStream | None = None,
+    ) -> Relation:
         section = self.section
-        streams = self._from_table(may_be_empty) if self._is_table else {"": self._from_array()}
         prefix = "" if section.name == LONE_RELATION else f"{section.name}_"
-        self.relations = [
-            Relation(
-                name=prefix + kind if kind else section.name,
-                edges=edges,
-                source=section.source,
-                target=section.target,
-                directed=section.directed,
-            )
-            for kind, edges in streams.items()
-        ]
-
-    @property
-    def _ends(self) -> list[KnownNodes]:
-        return [self._nodes[name] for name in self._types]
+        return Relation(
+            name=prefix + kind if kind else section.name,
+            edges=edges,
+            source=section.source,
+            target=section.target,
+            directed=section.directed,
+            is_link=section.link is not None,
+            events=events,
+            label_events=label_events,
+        )
 
     @property
     def _is_table(self) -> bool:
-        form = self._given.form
-        return form == "table" or (form == "array" and self._given.holds_text())
+        is_text = self._given.form == "array" and self._given.holds_text()
+        return self._given.form == "table" or is_text or self._borrows
+
+    @property
+    def _borrows(self) -> bool:
+        """Whether other tables' times are needed. --until cuts a later node's edges anyway."""
+        ends = self.survey.chosen.ends if self.survey.chosen else ()
+        is_cut = all(lender.pointer in ends for lender in self.survey.lenders) and not any(
+            nodes.has_own_times for nodes in self._whole.nodes.values()
+        )
+        is_named = self._given.description.time_from is not None
+        is_needed = self._wants_events or (self._clock.until is not None and not is_cut)
+        return bool(self.survey.lenders) and (is_named or is_needed)
 
     @cached_property
     def _array(self) -> EdgeStream:
@@ -85,65 +120,29 @@ class RelationReader:
         return edge_stream(self._given.array(self._workspace), values)
 
     @cached_property
-    def _table(self) -> tuple["Table", "EdgeColumns"]:
+    def _table(self) -> "EdgeTable":
         """Opened once, so that every pass takes the first row in the same way."""
-        from polyprep.inputs.tables.columns import first_values
-        from polyprep.inputs.tables.dated import EarlierRows
-        from polyprep.inputs.tables.edge_columns import edge_columns
-        from polyprep.inputs.tables.opening import open_table
+        is_array = self._given.form == "array" and not self._given.holds_text()
+        return self._as_table(self._array if is_array else None)
 
-        given, data = self._given, self._given.data
-        if given.form == "array":
-            pairs = given.values(self._workspace)
-            data = pairs.T if len(pairs) == 2 else pairs
-        tests = [self._nodes[name].index.has for name in self._types if name in self._nodes]
+    def _as_table(self, array: EdgeStream | None) -> "EdgeTable":
+        from polyprep.inputs.user.edge_tables import EdgeTable
 
-        def is_node(text: str) -> bool:
-            return text in self.some_ids or any(has(text) for has in tests)
-
-        def opened() -> tuple["Table", "EdgeColumns"]:
-            table = open_table(data, given.name, given.description.text_format, is_node)
-            return table, edge_columns(table, given.description)
-
-        table, chosen = opened()
-        if len(tests) < 2 and table.is_text and table.has_header:
-            self.some_ids |= first_values(table, chosen.ends)
-            table, chosen = opened()
-        if self._until is not None and chosen.time is not None:
-            table = EarlierRows(table, chosen.time, self._until, keeps_undated=False)
-        return table, chosen
-
-    def _from_table(self, may_be_empty: bool) -> dict[str, EdgeStream]:
-        from polyprep.inputs.tables.dated import EarlierRows
-        from polyprep.inputs.tables.edge_columns import count_line_doubts, edge_doubts
-
-        table, chosen = self._table
-        self._warn(*table.warnings, *edge_doubts(table, chosen, len({*self._types}) == 1))
-        self.notes += table.notes
-        is_cut = isinstance(table, EarlierRows)
-        indexes = [nodes.index for nodes in self._ends]
-        streams = self._joined(table, chosen, indexes, may_be_empty or is_cut)
-        if isinstance(table, EarlierRows):
-            if not (may_be_empty or table.kept):
-                raise (
-                    table.range_error()
-                    if table.left_out
-                    else InputError(f"{table.name} has no rows.")
-                )
-            self.notes.append(table.note)
-            self._warn(*table.doubts)
-        edges = sum(stream.count for stream in streams.values())
-        self._warn(*count_line_doubts(table, edges, self._ends[0].count))
-        return streams
-
-    def _warn(self, *warnings: str) -> None:
-        for warning in warnings:
-            self._workspace.progress(Notice(warning, warning=True))
+        table = EdgeTable(self.survey, self._whole, self._clock, self._workspace, self.inferred)
+        if array is not None:
+            table.open_array(array)
+        elif self.section.link is not None:
+            table.open_links(self.section.link)
+        else:
+            table.open_file([self._nodes.get(name) for name in self.section.types], self.some_ids)
+        if self._is_table:
+            table.add_times(self._borrows, self._wants_events)
+        return table
 
     def _from_array(self) -> EdgeStream:
-        given, ends = self._given, self._ends
+        given, section = self._given, self.section
+        ends = [self._nodes[name] for name in section.types]
         if given.form == "sparse":
-            section = self.section
             directed = section.directed or section.source != section.target
             directed |= getattr(section.settings, "directed", False)
             counts = ends[0].count, ends[1].count
@@ -157,29 +156,8 @@ class RelationReader:
             self.notes += [] if by_id else nodes.follow_rows(given.name)
         if not (any(are_ids) and edges.count):
             return edges
-        pairs = zip(ends, are_ids, strict=True)
+        pairs, table = zip(ends, are_ids, strict=True), self._as_table(edges)
         indexes = [nodes.index if by_id else nodes.row_index for nodes, by_id in pairs]
-        return self._joined(*_as_table(edges), indexes, may_be_empty=False)[""]
-
-    def _joined(
-        self, table: "Table", chosen: "EdgeColumns", indexes: list["NodeIndex"], may_be_empty: bool
-    ) -> dict[str, EdgeStream]:
-        from polyprep.inputs.tables.edges import EdgeReader
-        from polyprep.inputs.tables.join import Join
-
-        description, progress = self._given.description, self._workspace.progress
-        join = Join(table, indexes[0], description, progress, indexes[1])
-        reader = EdgeReader(join, chosen, self._workspace, may_be_empty, self.on_times)
-        streams = reader.read()
-        self.notes += reader.notes(streams)
-        return streams
-
-
-def _as_table(edges: EdgeStream) -> tuple["Table", "EdgeColumns"]:
-    from polyprep.inputs.tables.edge_columns import edge_columns
-    from polyprep.inputs.tables.typed import EdgeStreamTable
-
-    table = EdgeStreamTable(edges)
-    return table, edge_columns(
-        table, Description(weight_column="weight" if edges.weighted else None)
-    )
+        joined = table.read(indexes)[""].edges
+        self.notes += table.notes
+        return joined

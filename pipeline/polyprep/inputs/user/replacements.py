@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from polyprep.core.events import Notice, Progress, quiet
 from polyprep.core.files import Location
 from polyprep.core.sizes import memory_budget
-from polyprep.inputs.in_memory import split_roles
 from polyprep.inputs.labels import UNUSED, LabelInfo, is_labeled
 from polyprep.inputs.memory_budget import index_bytes, releasing_memory
+from polyprep.inputs.roles import split_roles
 from polyprep.inputs.streams import Workspace
 from polyprep.inputs.user.argument import Argument
 from polyprep.inputs.user.nodes import KnownNodes

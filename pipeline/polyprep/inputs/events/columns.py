@@ -1,0 +1,246 @@
+"""Which columns of an edge table histories sum up, and how their cells become numbers."""
+
+import re
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from polyprep.core.errors import InputError
+from polyprep.core.files import fingerprint
+from polyprep.inputs.arrays.npy import FileArray
+from polyprep.inputs.description import Description
+from polyprep.inputs.encoding.categories import CategoryEncoder
+from polyprep.inputs.encoding.encoder import Encoder, NumberEncoder, stable_hash
+from polyprep.inputs.encoding.encoding import Encoding
+from polyprep.inputs.encoding.selection import recorded_encoders
+from polyprep.inputs.events.staged import BLANK, StagedEvents
+from polyprep.inputs.streams import Encodings
+from polyprep.inputs.tables import columns
+from polyprep.inputs.tables.edge_columns import EdgeColumns, hold_times
+from polyprep.inputs.tables.numbers import are_numbers, blanked, read_numbers
+from polyprep.inputs.tables.splits import usual_split_columns
+from polyprep.inputs.tables.table import Cells, Table, is_filled
+from polyprep.settings.columns import ColumnSettings
+from polyprep.settings.inputs import NONE, listed
+
+# Each category becomes a dozen channels or more in a history, so fewer get one than in a feature.
+_CATEGORIES = 8
+_KEY_NAME = re.compile(r"(?i)(^|[\s_.-])(key|[spf]k)$|^(index|row_?(number|num|no))$")
+_ROWS_TO_SHOW_A_KEY = 20
+_MOSTLY = 0.9
+_WAY_OUT = "Correct it, or list the column in --categorical, or leave it out of --edge-columns."
+
+
+@dataclass(frozen=True)
+class EventRules:
+    """What the other tables imply for an edge table's columns. Names are as `key` spells them."""
+
+    labels: Collection[str] = ()
+    splits: Collection[str] = ()
+    ids: Collection[str] = ()
+    has_defaults: bool = True  # False for a node table, whose columns are not those of its edges
+    wants_labels: bool = False  # as events of their own
+
+
+class EventColumns:
+    """Parses some columns batch after batch, and fits their encoding on the training period.
+
+    One of `optional`, which nobody asked for, is given up if it turns out not to hold numbers.
+    """
+
+    def __init__(
+        self,
+        owner: str,
+        encoding: Encoding,
+        chosen: Collection[int],
+        optional: Collection[int] = (),
+        flags: Collection[str] | None = None,
+    ) -> None:
+        """`flags` names the boolean columns of an `encoding` that is fitted already."""
+        self._owner, self._encoding, self._optional = owner, encoding, optional
+        self._encoders = dict(zip(chosen, encoding.columns, strict=True))
+        self._flags, self.columns = flags, list(chosen)
+        self._filled, self._quantities, self._given_up = set[int](), set[int](), set[int]()
+        self.warnings: list[str] = []
+
+    def parse(self, batch: Mapping[int, Cells], is_training: NDArray[np.bool_]) -> Iterator[Any]:
+        """A word for each cell, column after column."""
+        for column, encoder in self._encoders.items():
+            cells = blanked(batch[column], self._encoding.missing_values)
+            if isinstance(encoder, CategoryEncoder):
+                yield _codes(cells, encoder, is_training)
+            else:
+                yield self._numbers(cells, is_training).view(np.uint32)
+
+    def finish(self) -> None:
+        if self._flags is not None:
+            return
+        self._given_up |= {*self._optional} - self._filled
+        self.columns = [column for column in self.columns if column not in self._given_up]
+        for encoder in self._encoders.values():
+            if isinstance(encoder, CategoryEncoder):
+                encoder.fit(np.empty(0))
+                encoder.shared = 0
+        self._flags = [self._encoders[at].name for at in self.columns if at not in self._quantities]
+
+    def stream(self, records: FileArray, time_word: int | None, first_word: int) -> StagedEvents:
+        """After `finish`. `records` has what `parse` gave from `first_word` on."""
+        names, flags, words, codes = list[str](), list[bool](), list[int](), list[int | None]()
+        for word, (column, encoder) in enumerate(self._encoders.items(), first_word):
+            if column in self.columns:
+                is_category = isinstance(encoder, CategoryEncoder)
+                marks = [int(_code(stable_hash(value))) for value in encoder.categories()]
+                names += encoder.channel_names()
+                codes += marks if is_category else [None]
+                words += [word] * (len(names) - len(words))
+                flags += [encoder.name in (self._flags or ())] * (len(names) - len(flags))
+        kept = replace(self._encoding, columns=[self._encoders[at] for at in self.columns])
+        return StagedEvents(
+            name=records.name,
+            fingerprint=fingerprint(records.fingerprint, time_word, names, flags, words, codes),
+            count=records.shape[0],
+            dated=time_word is not None,
+            columns=tuple(names),
+            flags=tuple(flags),
+            encoding=kept.to_json() | {"events": self._owner, "flags": list(self._flags or ())},
+            records=records,
+            time_word=time_word or 0,
+            words=tuple(words),
+            codes=tuple(codes),
+        )
+
+    def _numbers(self, cells: Cells, is_training: NDArray[np.bool_]) -> NDArray[np.float32]:
+        column = cells.column
+        try:
+            values = np.zeros(len(cells), "f4") if column in self._given_up else _quantity(cells)
+        except InputError as error:
+            if column not in self._optional:
+                raise
+            self._given_up.add(column)
+            fact = str(error).removesuffix(_WAY_OUT).strip()
+            self.warnings.append(f"{fact} So that column is left out of the histories.")
+            return np.zeros(len(cells), np.float32)
+        if self._flags is None and column not in self._quantities:
+            known = values[is_training & ~np.isnan(values)]
+            self._filled |= {column} if len(known) else set()
+            self._quantities |= {column} if ((known != 0) & (known != 1)).any() else set()
+        return values
+
+
+def event_columns(
+    table: Table,
+    chosen: EdgeColumns,
+    description: Description,
+    rules: EventRules,
+    owner: str,
+    encodings: Encodings,
+) -> tuple[EventColumns, EventColumns | None]:
+    """The columns of the events of `owner`, and those of their labels if the rules want them."""
+    settings, taken = description.feature_settings, [*chosen.ends, chosen.type, chosen.time]
+    free = columns.remaining(table, [column for column in taken if column is not None])
+    keys = {column: columns.key(table.label(column)) for column in free}
+    labels = [at for at in free if keys[at] in (*rules.labels, *columns.LABELS)]
+    barred = {
+        *labels,
+        *(at for at in free if keys[at] in rules.splits),
+        *usual_split_columns(table),
+    }
+    categories = columns.chosen(table, settings.categorical, "--categorical")
+    if description.edge_columns is None:
+        excluded = columns.chosen(table, settings.exclude_columns, "--exclude-columns")
+        free = [at for at in free if at not in {*barred, *excluded}]
+        named = [at for at in free if at in categories or at == chosen.weight]
+        rest = [at for at in free if at not in named and rules.has_defaults]
+        first = columns.first_cells(table, [*chosen.ends, *rest])[2:]
+        optional = [cells.column for cells in first if _is_quantity(cells, rules)]
+    else:
+        is_none = listed(description.edge_columns) == [NONE]
+        named = [] if is_none else columns.chosen(table, description.edge_columns, "--edge-columns")
+        spelled_out = columns.usual(table, {*map(columns.key, listed(description.edge_columns))})
+        for column in barred.intersection(spelled_out):
+            raise InputError(
+                f"Column {table.title(column)} of {table.name} holds labels or splits, so it "
+                "cannot be in --edge-columns. Earlier labels enter a history with --label-delay."
+            )
+        named = [at for at in dict.fromkeys([*named, *categories]) if at in free]
+        named, optional = [at for at in named if at not in barred], []
+
+    def reader(name: str, wanted: list[int], words: list[int]) -> EventColumns:
+        for recorded in encodings.values():
+            if recorded.get("events") == name:
+                encoding = Encoding.from_json(recorded)
+                found = recorded_encoders(table, encoding)
+                return EventColumns(name, encoding, found, flags=recorded["flags"])
+        encoders = [_encoder(table.label(at), at in words, settings) for at in wanted]
+        encoding = Encoding(encoders, missing_values=tuple(listed(settings.missing_values)))
+        return EventColumns(name, encoding, wanted, optional)
+
+    events = reader(owner, sorted([*named, *optional]), categories)
+    if not (rules.wants_labels and labels):
+        return events, None
+    first = columns.first_cells(table, [*chosen.ends, *labels])[2:]
+    words = [cells.column for cells in first if share_of_numbers(cells) < 1]
+    return events, reader(f"{owner}:labels", labels, [*words, *categories])
+
+
+def _encoder(name: str, is_category: bool, settings: ColumnSettings) -> Encoder:
+    if not is_category:
+        return NumberEncoder(name=name)
+    is_given = settings.max_categories != ColumnSettings.max_categories
+    return CategoryEncoder(name=name, limit=settings.max_categories if is_given else _CATEGORIES)
+
+
+def _is_quantity(cells: Cells, rules: EventRules) -> bool:
+    """By its name and its first cells: numbers or booleans that are no ids and no times."""
+    name = cells.table.columns[cells.column]
+    if columns.is_id_name(name) or _KEY_NAME.search(name) or columns.key(name) in rules.ids:
+        return False
+    if share_of_numbers(cells) < _MOSTLY or hold_times(cells):
+        return False
+    try:
+        steps = np.diff(_quantity(cells))
+    except InputError:
+        return True  # A few slips among numbers get a warning once they are read.
+    return len(steps) < _ROWS_TO_SHOW_A_KEY or not (steps == 1).all()
+
+
+def share_of_numbers(cells: Cells) -> float:
+    values, types = cells.values.drop_null(), pa.types
+    if types.is_string(values.type):
+        if cells.table.decimal == "comma":
+            values = pc.replace_substring(values, ",", ".")
+        return float(are_numbers(values).mean()) if len(values) else 1
+    kinds = types.is_integer, types.is_floating, types.is_decimal, types.is_boolean, types.is_null
+    return float(any(is_kind(values.type) for is_kind in kinds))
+
+
+def _quantity(cells: Cells) -> NDArray[np.float32]:
+    numbers = read_numbers(cells, _WAY_OUT)
+    if numbers.shape[1] != 1:
+        raise cells.error(0, f"an edge column holds one number, and not a list. {_WAY_OUT}")
+    with np.errstate(over="ignore"):
+        values = numbers[:, 0].astype(np.float32)
+    if (are_infinite := np.isinf(values)).any():
+        at = int(are_infinite.argmax())
+        raise cells.error(at, f"{cells.shown(at)} is too large for float32. {_WAY_OUT}")
+    return values
+
+
+def _codes(cells: Cells, encoder: CategoryEncoder, is_training: NDArray[np.bool_]) -> Any:
+    """An encoder counts all that it parses, so the later cells go through a spare one."""
+    codes, filled = np.full(len(cells), BLANK, np.uint32), is_filled(cells.values)
+    spare = CategoryEncoder(name=encoder.name, limit=1)
+    for parser, rows in (encoder, filled & is_training), (spare, filled & ~is_training):
+        if rows.any():
+            codes[rows] = _code(parser.parse(cells if rows.all() else cells.part(rows))[:, 0])
+    return codes
+
+
+def _code(hashes: Any) -> Any:
+    """A category's hash as a word that is never BLANK."""
+    return np.asarray(hashes).astype(np.uint64).astype(np.uint32) | np.uint32(1)

@@ -1,0 +1,160 @@
+"""A label table whose rows are moments or events: each names some nodes, and may have a time."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from polyprep.core.files import fingerprint
+from polyprep.inputs.arrays.npy import FileArray
+from polyprep.inputs.arrays.staging import stage
+from polyprep.inputs.description import Description
+from polyprep.inputs.drawn_splits import TRAIN_SHARE
+from polyprep.inputs.events.clock import TimeColumn
+from polyprep.inputs.ids.index import PositionIndex
+from polyprep.inputs.labels import TRAIN
+from polyprep.inputs.memory_budget import require_memory
+from polyprep.inputs.streams import FeatureStream, RowTable, Workspace
+from polyprep.inputs.tables.join import Join
+from polyprep.inputs.tables.table import Table
+from polyprep.inputs.tables.wrapped import WrappedTable
+
+_POSITION = "(row)"
+_ROW_BYTES = 64  # a row's number, nodes, time, label and role, with the copies made on the way
+
+
+@dataclass(frozen=True, kw_only=True)
+class StagedRows(RowTable):
+    positions: FileArray
+    seconds: FileArray | None
+
+    def nodes(self) -> NDArray[np.integer[Any]]:
+        return self.positions.read()
+
+    def times(self) -> NDArray[np.float64] | None:
+        return None if self.seconds is None else self.seconds.read()
+
+
+@dataclass(frozen=True)
+class RowKeys:
+    """Some rows of a table, in its order."""
+
+    table: Table
+    numbers: NDArray[np.int64]  # as the table counts them
+    nodes: NDArray[np.uint32]  # (rows, ends)
+    times: NDArray[np.float64] | None
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    @classmethod
+    def read(
+        cls, join: Join, ids: Sequence[int], time: TimeColumn | None, workspace: Workspace
+    ) -> "RowKeys":
+        numbers, nodes, times, count = [], [], [], 0
+        for positions, batch in join.batches(ids, [] if time is None else [time.column]):
+            count += len(batch[0])
+            require_memory(_ROW_BYTES * count, f"The rows of {join.table.name}", workspace)
+            numbers.append(batch[0].rows)
+            nodes.append(np.stack(positions, axis=1).astype(np.uint32))
+            times += [] if time is None else [time.read(batch[-1], "its history")]
+        seconds = None if time is None else np.concatenate(times)
+        return cls(join.table, np.concatenate(numbers), np.concatenate(nodes), seconds)
+
+    def part(self, kept: NDArray[np.bool_]) -> "RowKeys":
+        times = None if self.times is None else self.times[kept]
+        return RowKeys(self.table, self.numbers[kept], self.nodes[kept], times)
+
+    def keys(self) -> list[NDArray[Any]]:
+        return [*self.nodes.T, *([] if self.times is None else [self.times])]
+
+    def as_nodes(self, description: Description, workspace: Workspace) -> tuple[Join, Description]:
+        """For the readers of node tables: these rows alone, each with its position as its id."""
+        index = PositionIndex(len(self), self.table.name, 0)
+        description = replace(description, id_column=_POSITION, row_ids=None)
+        table = _ChosenRows(self.table, self.numbers)
+        return Join(table, index, description, workspace.progress), description
+
+    def staged(
+        self,
+        ends: dict[str, str],
+        time_name: str | None,
+        features: FeatureStream | None,
+        workspace: Workspace,
+    ) -> StagedRows:
+        name = self.table.name
+        positions = stage(self.nodes, name, workspace)
+        seconds = None if self.times is None else stage(self.times, name, workspace)
+        states = [part and part.fingerprint for part in (positions, seconds, features)]
+        return StagedRows(
+            name=name,
+            fingerprint=fingerprint(states, [*ends.values()]),
+            count=len(self),
+            ends=ends,
+            time_name=time_name,
+            features=features,
+            positions=positions,
+            seconds=seconds,
+        )
+
+
+class _ChosenRows(WrappedTable):
+    """The rows with the ascending `numbers`, and their positions among those as a last column."""
+
+    def __init__(self, table: Table, numbers: NDArray[np.int64]) -> None:
+        super().__init__(table)
+        self.columns, self._numbers = (*table.columns, _POSITION), numbers
+
+    def row_count(self) -> int:
+        return len(self._numbers)
+
+    def read(self, columns: Sequence[int]) -> Iterator[tuple[NDArray[np.int64], list[pa.Array]]]:
+        last = len(self.inner.columns)
+        wanted = [column for column in columns if column != last] or [0]
+        for rows, arrays in self.inner.read(wanted):
+            positions = np.searchsorted(self._numbers, rows)
+            kept = self._numbers.take(positions, mode="clip") == rows
+            values = dict(zip([*wanted, last], [*arrays, pa.array(positions)], strict=True))
+            chosen = [values[column] for column in columns]
+            yield (rows, chosen) if kept.all() else (rows[kept], [v.filter(kept) for v in chosen])
+
+
+def match_rows(
+    wanted: Sequence[NDArray[Any]], given: Sequence[NDArray[Any]]
+) -> NDArray[np.signedinteger[Any]]:
+    """For each row of the key columns `wanted`, a row of `given` that equals it, or -1."""
+    codes, asked = np.zeros(len(given[0]), np.int64), np.zeros(len(wanted[0]), np.int64)
+    found = np.ones(len(asked), bool)
+    for own, other in zip(given, wanted, strict=True):
+        values = np.unique(own)
+        at = np.searchsorted(values, other)
+        found &= values.take(at, mode="clip") == other
+        if codes.max() >= 2**62 // (len(values) + 1):
+            dense = np.unique(codes)
+            found &= np.isin(asked, dense)
+            codes, asked = np.searchsorted(dense, codes), np.searchsorted(dense, asked)
+        codes, asked = codes * len(values) + np.searchsorted(values, own), asked * len(values) + at
+    order = np.argsort(codes)
+    rows = order.take(np.searchsorted(codes[order], asked), mode="clip")
+    return np.where(found & (codes[rows] == asked), rows, -1)
+
+
+def training_period(
+    times: NDArray[np.float64] | None, roles: NDArray[np.int8] | None, labelled: NDArray[np.bool_]
+) -> tuple[float | None, NDArray[np.bool_]]:
+    """The time before which events may be fitted, and the rows that may be."""
+    every = labelled if labelled.any() else np.ones(len(labelled), bool)
+    if roles is not None and (is_training := roles == TRAIN).any():
+        if times is None:
+            return None, is_training
+        end = times[roles > TRAIN].min(initial=np.inf)
+        # A split that is not by time has no first validation row to speak of.
+        is_by_time = np.isfinite(end) and (times[is_training] < end).mean() > 0.5
+        return float(end if is_by_time else times[is_training].max()), is_training
+    if times is None:
+        return None, every
+    end = float(np.quantile(times[every], TRAIN_SHARE, method="lower"))
+    return end, times < end if times.min() < end else times <= end

@@ -1,0 +1,68 @@
+"""Events where workers can stream them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from polyprep.inputs.arrays.npy import FileArray
+from polyprep.inputs.streams import BATCH_BYTES, EdgeStream, EventBatch, EventStream
+
+BLANK = 0  # in place of a category's code
+
+
+@dataclass(frozen=True, kw_only=True)
+class StagedEvents(EventStream):
+    """A record is 32-bit words: the two ends, two for a time, and one for each table column.
+
+    That word is a float32, or a category's code, so a category takes four bytes on the disk
+    however many columns it becomes.
+    """
+
+    records: FileArray
+    time_word: int
+    words: tuple[int, ...]  # for each of `columns`
+    codes: tuple[int | None, ...]  # likewise: the category that it marks, or None for a number
+
+    def batches(self, start: int, stop: int) -> Iterator[EventBatch]:
+        step = max(1, BATCH_BYTES // (4 * max(len(self.columns), 1)))
+        for records in self.records.rows(start, stop):
+            for first in range(0, len(records), step):
+                yield self._batch(records[first : first + step])
+
+    def _batch(self, records: NDArray[np.uint32]) -> EventBatch:
+        values = np.empty((len(records), len(self.columns)), np.float32)
+        for column, word, code in zip(values.T, self.words, self.codes, strict=True):
+            if code is None:
+                column[:] = records[:, word].view(np.float32)
+            else:
+                column[:] = records[:, word] == code
+                column[records[:, word] == BLANK] = np.nan
+        halves = records[:, self.time_word : self.time_word + 2]
+        times = halves.copy().view(np.float64)[:, 0] if self.dated else None
+        return EventBatch(records[:, 0], records[:, 1], times, values)
+
+
+@dataclass(frozen=True, kw_only=True)
+class WeightEvents(EventStream):
+    """The edges of an array or a matrix, whose only column is their weight."""
+
+    edges: EdgeStream
+
+    @classmethod
+    def of(cls, edges: EdgeStream) -> "WeightEvents":
+        return cls(
+            name=edges.name,
+            fingerprint=edges.fingerprint,
+            seekable=edges.seekable,
+            count=edges.count,
+            dated=False,
+            columns=("weight",),
+            flags=(False,),
+            edges=edges,
+        )
+
+    def batches(self, start: int, stop: int) -> Iterator[EventBatch]:
+        for sources, targets, weights in self.edges.batches(start, stop):
+            yield EventBatch(sources, targets, None, np.asarray(weights).reshape(-1, 1))

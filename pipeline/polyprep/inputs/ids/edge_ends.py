@@ -1,0 +1,101 @@
+"""Tables as rows with one id at each end: no blank, no `NULL`, and no list."""
+
+from collections.abc import Generator, Iterator, Mapping, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from polyprep.core.errors import InputError
+from polyprep.core.sizes import counted
+from polyprep.inputs.ids.keys import are_blank
+from polyprep.inputs.ids.lists import split_lists
+from polyprep.inputs.tables.table import Table
+from polyprep.inputs.tables.wrapped import WrappedTable
+
+NULL_WORDS = ("\\N", "NULL", "null", "NaN", "nan", "<NA>", "#N/A", "N/A", "n/a")
+NULLS_AMONG_NUMBERS = ("NA", "None", "none")  # Among words these may be Namibia, or a name.
+Batches = Iterator[tuple[NDArray[np.int64], list[pa.Array]]]
+
+
+class WholeEdges(WrappedTable):
+    """`table` without the rows that lack an end, and with a row for each id of a list.
+
+    `nulls` has each end's words for no id, and `marks` what separates the ids of a list.
+    """
+
+    def __init__(
+        self, table: Table, nulls: Mapping[int, Sequence[str]], marks: Mapping[int, str]
+    ) -> None:
+        super().__init__(table)
+        self._nulls = {end: pa.array(["", *words], pa.string()) for end, words in nulls.items()}
+        self._marks, self._skipped = marks, 0
+
+    @property
+    def remarks(self) -> list[str]:
+        """For the summary, once the rows have been read."""
+        remarks = [
+            f"Split the cells of {self.title(end)} in {self.name} into ids, at {mark!r}."
+            for end, mark in self._marks.items()
+            if mark
+        ]
+        skipped = f"Skipped {counted(self._skipped, 'row')} of {self.name} with a blank end."
+        return remarks + [skipped] * bool(self._skipped)
+
+    def row_count(self) -> int | None:
+        return self.inner.row_count()
+
+    def read(self, columns: Sequence[int]) -> Batches:
+        wanted, kept = list(dict.fromkeys([*columns, *self._nulls])), 0
+        self._skipped = 0
+        for rows, arrays in self.inner.read(wanted):
+            values = dict(zip(wanted, arrays, strict=True))
+            for end, nulls in self._nulls.items():
+                owners, ids = split_lists(values[end], self._marks.get(end, ""))
+                if (blanks := _blanks(ids, nulls)) is not None:
+                    owners, ids = owners[~blanks], ids.filter(~blanks)
+                if ids is not values[end]:
+                    self._skipped += len(rows) - len(np.unique(owners))
+                    rows, values = rows[owners], {at: v.take(owners) for at, v in values.items()}
+                    values[end] = ids
+            kept += len(rows)
+            yield rows, [values[column] for column in columns]
+        if self._skipped and not kept:
+            ends = self.titles(list(self._nulls))
+            raise InputError(f"No row of {self.name} has an id in both of the columns {ends}.")
+
+
+class LinkTable(WrappedTable):
+    """A node table as edges, from each row's id to each value in some of its columns."""
+
+    def __init__(self, table: Table, id_column: int, marks: Mapping[int, str]) -> None:
+        """`marks` has the columns, each with what separates the values in one of its cells."""
+        super().__init__(table)
+        self._id_column, self._marks = id_column, marks
+        self.columns = (table.columns[id_column] or "row", ", ".join(map(table.label, marks)))
+        self.has_header = self.is_text = True
+        self.index_column, self.notes, self.warnings = None, (), ()
+
+    def read(self, columns: Sequence[int]) -> Batches:
+        for rows, (ids, *arrays) in self.inner.read([self._id_column, *self._marks]):
+            for cells, mark in zip(arrays, self._marks.values(), strict=True):
+                owners, items = split_lists(cells, mark)
+                text = pc.utf8_trim_whitespace(items.cast(pa.string()))
+                kept = ~np.asarray(pc.is_in(text.fill_null(""), pa.array(["", *NULL_WORDS])))
+                pair = ids.take(owners[kept]), text.filter(kept)
+                yield rows[owners[kept]], [pair[column] for column in columns]
+
+    def scan(self, column: int) -> Generator[pa.Array, None, None]:
+        return Table.scan(self, column)
+
+
+def _blanks(ids: pa.Array, nulls: pa.Array) -> NDArray[np.bool_] | None:
+    """None if there is none, which is the usual case and is found quickly."""
+    if pa.types.is_string(ids.type):
+        text = np.frombuffer(ids.buffers()[2] or b"", np.uint8)
+        has_letters = text.max(initial=0) >= ord("A")
+        blanks = pc.is_in(ids.fill_null(""), nulls) if has_letters else are_blank(ids)
+    else:
+        blanks = are_blank(ids)
+    return np.asarray(blanks) if blanks.true_count else None

@@ -1,0 +1,97 @@
+"""Labels as codes: where workers can stream them, and as an earlier run would have coded them."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from polyprep.core.errors import InputError
+from polyprep.core.files import fingerprint
+from polyprep.core.sizes import counted
+from polyprep.inputs.arrays.labels import Float32Check
+from polyprep.inputs.arrays.npy import FileArray
+from polyprep.inputs.arrays.staging import stage
+from polyprep.inputs.labels import LabelInfo
+from polyprep.inputs.streams import LabelStream, Workspace
+
+Codes = NDArray[np.floating[Any]]
+_TRUTHS = {"true": "1", "false": "0"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class CodedLabels(LabelStream):
+    codes: FileArray
+
+    def batches(self, start: int, stop: int) -> Iterator[Codes]:
+        return self.codes.rows(start, stop)
+
+
+def stage_labels(
+    codes: Codes, info: LabelInfo, name: str, workspace: Workspace, keys: Sequence[str] = ()
+) -> CodedLabels:
+    """`keys` stand for the columns' names in the fingerprint."""
+    staged = stage(codes, name, workspace)
+    state = fingerprint(staged.fingerprint, info.task, info.classes, list(keys))
+    return CodedLabels(
+        name=name, fingerprint=state, info=info, dtype=codes.dtype.name, codes=staged
+    )
+
+
+def recode(codes: Codes, info: LabelInfo, known: LabelInfo, name: str) -> tuple[Codes, list[str]]:
+    """`codes`, which mean what `info` says, as `known` would have them. Also gives warnings."""
+    if known.classes and codes.shape[1] == len(known.classes) > 1:  # one-hot
+        return np.where(codes.max(axis=1) > 0, codes.argmax(axis=1), np.nan)[:, None].astype(
+            "f4"
+        ), []
+    if codes.shape[1] != (1 if known.classes else len(known.columns)):
+        raise InputError(
+            f"{name} has {counted(codes.shape[1], 'label column')}, and the run was trained on "
+            f"{', '.join(known.columns)}. Name those with --label-column."
+        )
+    if len(known.columns) > 1 and not known.classes:
+        own, wanted = list(map(_spelling, info.columns)), list(map(_spelling, known.columns))
+        return codes[:, list(map(own.index, wanted))] if {*own} == {*wanted} else codes, []
+    filled = ~np.isnan(codes[:, 0])
+    distinct, places = np.unique(codes[filled, 0], return_inverse=True)
+    values = [info.classes[int(code)] if info.classes else code for code in distinct.tolist()]
+    meanings = _classes(values, known) if known.classes else _quantities(values, name)
+    recoded = np.full(codes.shape, np.nan)
+    recoded[filled, 0] = meanings[places]
+    rounding = Float32Check()
+    rounding.add(recoded)
+    if not len(unseen := np.flatnonzero(np.isnan(meanings))):
+        return recoded.astype(rounding.dtype), []
+    if len(unseen) == len(values):
+        raise InputError(
+            f"No label in {name} is one of the run's classes. It has {values[0]!r}, and the run "
+            f"has {', '.join(map(repr, known.classes[:12]))}."
+        )
+    warning = (
+        f"{counted(int(np.isin(places, unseen).sum()), 'label')} in {name}, such as "
+        f"{values[unseen[0]]!r}, are of a class that the run never saw, and count as unlabelled."
+    )
+    return recoded.astype(rounding.dtype), [warning]
+
+
+def _classes(values: list[Any], known: LabelInfo) -> NDArray[np.float64]:
+    exact = {str(value): code for code, value in enumerate(known.classes)}
+    loose = {_spelling(value): code for code, value in enumerate(known.classes)}
+    return np.array([exact.get(str(v), loose.get(_spelling(v), np.nan)) for v in values], float)
+
+
+def _quantities(values: list[Any], name: str) -> NDArray[np.float64]:
+    try:
+        return np.array(values, np.float64)
+    except ValueError as error:
+        raise InputError(
+            f"The run predicts numbers, and a label in {name} is none: {error}."
+        ) from None
+
+
+def _spelling(value: object) -> str:
+    """`7.0` is `7`, `True` is `1`, and `Visits` is `visits`."""
+    text = re.sub(r"^(-?\d+)\.0*$", r"\1", str(value).strip().casefold())
+    return _TRUTHS.get(text, text)

@@ -1,0 +1,223 @@
+"""One relation's table: opened, mended at its ends, given its times, cut, and then read."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from polyprep.core.errors import InputError
+from polyprep.core.events import Notice
+from polyprep.inputs.description import Description
+from polyprep.inputs.events.borrowed import BorrowedTimes
+from polyprep.inputs.events.clock import Clock, TimeColumn
+from polyprep.inputs.events.columns import EventColumns, EventRules, event_columns
+from polyprep.inputs.events.until import EarlierRows
+from polyprep.inputs.ids.edge_ends import NULL_WORDS, NULLS_AMONG_NUMBERS, LinkTable, WholeEdges
+from polyprep.inputs.ids.index import NodeIndex
+from polyprep.inputs.ids.lists import list_mark
+from polyprep.inputs.streams import EdgeBatch, EdgeStream, Workspace
+from polyprep.inputs.tables import columns
+from polyprep.inputs.tables.edge_columns import (
+    EdgeColumns,
+    count_line_doubts,
+    edge_columns,
+    edge_doubts,
+    header_doubts,
+)
+from polyprep.inputs.tables.edges import EdgeReader, EdgeSet
+from polyprep.inputs.tables.join import Join
+from polyprep.inputs.tables.table import Cells, Table
+from polyprep.inputs.tables.typed import EdgeStreamTable
+from polyprep.inputs.user.findings import EdgeSurvey, Survey
+from polyprep.inputs.user.nodes import KnownNodes
+from polyprep.inputs.user.survey import link_columns, open_given, role_names
+
+
+class EdgeTable:
+    """Call one of the `open_` methods first. `inferred` gains what separates the ids of lists."""
+
+    table: Table
+    chosen: EdgeColumns
+
+    def __init__(
+        self,
+        edges: EdgeSurvey,
+        survey: Survey,
+        clock: Clock,
+        workspace: Workspace,
+        inferred: dict[str, str],
+    ) -> None:
+        self._edges, self._section, self._given = edges, edges.section, edges.given
+        self._survey, self._clock, self._workspace = survey, clock, workspace
+        self._inferred, self._wants_events = inferred, False
+        self._times: TimeColumn | None = None
+        self._whole: WholeEdges | None = None
+        self.notes: list[str] = []
+
+    def open_array(self, edges: EdgeStream) -> None:
+        self.table = EdgeStreamTable(edges)
+        weight = "weight" if edges.weighted else None
+        self.chosen = edge_columns(self.table, Description(weight_column=weight))
+
+    def open_links(self, entry: str) -> None:
+        nodes = self._survey.nodes[self._section.source]
+        part = "features" if "features" in nodes.tables else "labels"
+        table = nodes.tables[part]
+        ids, chosen = (
+            columns.id_column(table, nodes.parts[part].description),
+            link_columns(table, entry),
+        )
+        if taken := {*chosen} & {ids, *columns.usual(table, role_names(nodes, "labels"))}:
+            raise InputError(
+                f"Column {table.titles([*taken])} of {table.name} holds ids or labels, so it "
+                "cannot be in --links."
+            )
+        batch = columns.first_cells(table, [ids, *chosen])[1:]
+        marks = {cells.column: self._mark(cells, expects_lists=True) for cells in batch}
+        self.table, self.chosen = (
+            LinkTable(table, ids, marks),
+            EdgeColumns((0, 1), None, None, None),
+        )
+        self.notes += [
+            f"Split the cells of {table.title(at)} at {mark!r}."
+            for at, mark in marks.items()
+            if mark
+        ]
+
+    def open_file(self, ends: Sequence[KnownNodes | None], some_ids: set[str]) -> None:
+        """`ends` are the node types that are known so far, and `some_ids` ids of the others."""
+        given = self._given
+        if given.form == "array":
+            pairs = given.values(self._workspace)
+            given = replace(given, data=pairs.T if len(pairs) == 2 else pairs)
+
+        def is_node(text: str) -> bool:
+            return text in some_ids or any(nodes.index.has(text) for nodes in ends if nodes)
+
+        chosen = edge_columns(table := open_given(given, is_node), given.description)
+        if not all(ends) and table.is_text and table.has_header:
+            some_ids |= columns.first_values(table, chosen.ends)
+            chosen = edge_columns(table := open_given(given, is_node), given.description)
+        self._warn(*table.warnings, *edge_doubts(table, chosen, len({*self._section.types}) == 1))
+        self._warn(*header_doubts(table, given.description))
+        nulls, marks = dict.fromkeys(chosen.ends, NULL_WORDS), {}
+        for cells, nodes in zip(columns.first_cells(table, chosen.ends), ends, strict=False):
+            listed = nodes.index.has if nodes and nodes.has_rows else lambda _: False
+            words = (*NULL_WORDS, *NULLS_AMONG_NUMBERS * _are_integers(cells.values))
+            nulls[cells.column] = tuple(word for word in words if not listed(word))
+            marks[cells.column] = self._mark(cells, expects_lists=False, is_node=listed)
+        # Ids made of several parts look like lists, and are at both ends.
+        self.table = self._whole = WholeEdges(table, nulls, {} if all(marks.values()) else marks)
+        self.chosen = chosen
+
+    def add_times(self, borrows: bool, wants_events: bool) -> None:
+        self._wants_events = wants_events and self._section.link is None
+        if borrows:
+            drops, time = self._given.description.unknown_ids == "drop", len(self.table.columns)
+            self.table = BorrowedTimes(
+                self.table, self._edges.lenders, drops, self._clock, self._workspace
+            )
+            self.chosen = replace(self.chosen, time=time)
+        if self.chosen.time is not None:
+            part = f"the edges {self._section.name}"
+            self._times = self._clock.column(self.table, self.chosen.time, part)
+            if self._clock.until is not None:
+                self.table = EarlierRows(self.table, self._times, self._clock.until, False)
+
+    def read(
+        self,
+        indexes: Sequence[NodeIndex],
+        may_be_empty: bool = False,
+        on_times: Callable[[EdgeBatch, NDArray[np.float64]], None] | None = None,
+        training_end: float | None = None,
+    ) -> dict[str, EdgeSet]:
+        table, workspace = self.table, self._workspace
+        join = Join(table, indexes[0], self._given.description, workspace.progress, indexes[1])
+        reader = EdgeReader(
+            join,
+            self.chosen,
+            workspace,
+            may_be_empty=may_be_empty or isinstance(table, EarlierRows),
+            times=self._times,
+            on_times=on_times,
+            events=self._event_columns() if self._wants_events else (),
+            training_end=training_end,
+        )
+        sets = reader.read()
+        self.notes += [
+            *table.notes,
+            *reader.notes(sets),
+            *(self._whole.remarks if self._whole else ()),
+        ]
+        if isinstance(table, EarlierRows):
+            if not (may_be_empty or table.kept):
+                empty = InputError(f"{table.name} has no rows.")
+                raise table.range_error() if table.left_out else empty
+            self.notes.append(table.note)
+            self._warn(*table.doubts)
+        count = sum(each.edges.count for each in sets.values())
+        self._warn(*count_line_doubts(table, count, indexes[0].count))
+        return sets
+
+    def _event_columns(self) -> list[EventColumns]:
+        survey, given, target = self._survey, self._given, self._survey.target
+        holds_labels = "labels" in target.parts and given.is_same(target.parts["labels"])
+        is_node_table = any(nodes.is_feature_file(given) for nodes in survey.nodes.values())
+        names = [*survey.nodes, self._section.name, given.name.rpartition("/")[2].partition(".")[0]]
+        ids = {f"{stem}id" for name in map(columns.key, names) for stem in (name, name[:-1])}
+        for nodes in survey.nodes.values():
+            for part, table in nodes.tables.items():
+                ids.add(
+                    columns.key(
+                        table.columns[columns.id_column(table, nodes.parts[part].description)]
+                    )
+                )
+        for edges in survey.edges:
+            if edges.table is not None and edges.chosen is not None:
+                pointers = (*edges.chosen.ends, *(lender.pointer for lender in edges.lenders))
+                ids.update(columns.key(edges.table.columns[column]) for column in pointers)
+        known = self._workspace.labels
+        rules = EventRules(
+            labels={
+                *role_names(target, "labels", given),
+                *map(columns.key, known.columns if known else ()),
+            },
+            splits=role_names(target, "splits", given),
+            ids=ids - {""},
+            has_defaults=not (is_node_table or (holds_labels and not survey.has_rows)),
+            wants_labels=target.section.settings.label_delay is not None and not holds_labels,
+        )
+        # The first rows of the whole table, since --until may leave none of them.
+        table = self.table.inner if isinstance(self.table, EarlierRows) else self.table
+        encodings, description = self._workspace.encodings, given.description
+        found = event_columns(table, self.chosen, description, rules, self._section.name, encodings)
+        return [each for each in found if each is not None]
+
+    def _mark(
+        self, cells: Cells, expects_lists: bool, is_node: Callable[[str], bool] = lambda _: False
+    ) -> str:
+        name = f"list mark of {self._section.name} {columns.key(cells.table.label(cells.column))}"
+        mark = self._workspace.inferred.get(name) or list_mark(cells.values, expects_lists)
+        if not mark or not pa.types.is_string(cells.values.type):
+            return ""
+        lists = cells.values.filter(pc.match_substring(cells.values, mark[0]))
+        if any(map(is_node, lists[:1].to_pylist())):
+            return ""
+        self._inferred[name] = mark
+        return mark
+
+    def _warn(self, *warnings: str) -> None:
+        for warning in warnings:
+            self._workspace.progress(Notice(warning, warning=True))
+
+
+def _are_integers(ids: pa.Array) -> bool:
+    """Whether the ids are text, and whole numbers but for words that mean no id."""
+    if not pa.types.is_string(ids.type):
+        return False
+    words = pa.array([*NULL_WORDS, *NULLS_AMONG_NUMBERS])
+    others = ids.filter(pc.invert(pc.is_in(ids, words))).drop_null()[:1000]
+    return bool(len(others) and pc.all(pc.match_substring_regex(others, r"^-?\d+(\.0)?$")).as_py())
