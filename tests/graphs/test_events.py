@@ -185,10 +185,3 @@ def test_a_list_at_an_end_is_an_edge_for_each_id(cells):
 def test_an_id_with_a_mark_in_it_stays_whole(ids):
     graph = read(edges=pd.DataFrame({"src": [*"abc"], "dst": ids}))
     assert [target for _, target in graph.edges] == ids
-
-
-def test_the_header_that_pandas_writes_does_not_pass_unseen(write):
-    edges = write("e.csv", "0,1\n2,3\n3,4\n4,5\n")
-    assert "--header edges=yes" in read(edges=edges).warnings
-    assert len(read(edges=edges, header="edges=yes").edges) == 3
-    assert read(edges=write("e.csv", "0,1\n0,3\n3,4\n4,5\n")).warnings == ""

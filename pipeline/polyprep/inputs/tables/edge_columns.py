@@ -22,7 +22,6 @@ _TIME_NAME = re.compile(
 _EPOCH_SECONDS = 6e8, 2.2e9  # 1989 to 2039
 _WIDEST_LIST = 16  # No edge list has more columns of numbers without names.
 _FEW_EDGES = 4
-_SAMPLE_EDGES = 10_000
 _CHOOSE = "Choose them with --source-column and --target-column."
 
 
@@ -82,23 +81,6 @@ def unused_time(table: Table, taken: Collection[int]) -> str | None:
     named = [cells for cells in batch if _TIME_NAME.search(_words(table.columns[cells.column]))]
     found = [cells for cells in batch if hold_times(cells)] or named
     return table.label(found[0].column) if found else None
-
-
-def header_doubts(table: Table, description: Description) -> list[str]:
-    """A warning if the first edge, `0,1`, is more likely the header that pandas writes."""
-    if table.has_header or len(table.columns) != 2 or description.text_format.header != "auto":
-        return []
-    batch = columns.first_cells(table, (0, 1)) if table.is_text and not table.warnings else []
-    pairs = list(zip(*(cells.values[:_SAMPLE_EDGES].to_pylist() for cells in batch), strict=True))
-    if len(pairs) < 3 or pairs[0] != ("0", "1") or {*pairs[1]} & {"0", "1"}:
-        return []
-    if {("0", "1"), ("1", "0")} & {*pairs[1:]}:
-        return []
-    return [
-        f"The first row of {table.name} is read as an edge from 0 to 1. If it is the header that "
-        "pandas writes for columns with no names, pass --header edges=yes. If it is an "
-        "edge, pass --header edges=no."
-    ]
 
 
 def count_line_doubts(table: Table, edges: int, nodes: int) -> list[str]:

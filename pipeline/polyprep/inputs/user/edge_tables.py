@@ -25,7 +25,6 @@ from polyprep.inputs.tables.edge_columns import (
     count_line_doubts,
     edge_columns,
     edge_doubts,
-    header_doubts,
 )
 from polyprep.inputs.tables.edges import EdgeReader, EdgeSet
 from polyprep.inputs.tables.join import Join
@@ -102,7 +101,6 @@ class EdgeTable:
             some_ids |= columns.first_values(table, chosen.ends)
             chosen = edge_columns(table := open_given(given, is_node), given.description)
         self._warn(*table.warnings, *edge_doubts(table, chosen, len({*self._section.types}) == 1))
-        self._warn(*header_doubts(table, given.description))
         nulls, marks = dict.fromkeys(chosen.ends, NULL_WORDS), {}
         for cells, nodes in zip(columns.first_cells(table, chosen.ends), ends, strict=False):
             listed = nodes.index.has if nodes and nodes.has_rows else lambda _: False
