@@ -87,6 +87,7 @@ def _with_baseline(
     """Train the same kind of model, on the same splits, on the rows' own columns alone."""
     record = evidence.run.record
     options = {name: record.settings.get(name) for name in _SHARED_SETTINGS}
+    options |= record.label_files or {}
     options |= {"model": record.model, "runs": len(record.seeds), "order": 0}
     options |= {"memory": settings.memory, "threads": settings.threads, "scratch": settings.scratch}
 
