@@ -8,7 +8,10 @@ import pytest
 import polyprep
 from graph_reference import random_input
 from path_reference import mean, step_matrix
+from polyprep.core.events import quiet
+from polyprep.engine.label_views import with_training_labels
 from polyprep.inputs.node_keys import folds_of
+from polyprep.settings.resources import LocalResources
 from polyprep.views.labels import far, spreading
 
 NODES, TRAINING = 300, 150
@@ -66,6 +69,16 @@ def test_a_row_has_the_mean_of_the_labels_that_it_may_see(tmp_path, labels, valu
     after = far_view(tmp_path / "own", changed, **options)
     np.testing.assert_array_equal(after[0], got[0])
     assert (after != got).any()
+
+
+def test_another_split_gets_far_labels_of_its_own_training_rows(tmp_path):
+    far_view(tmp_path / "s", CLASSES)
+    store, rows = polyprep.open_store(tmp_path / "s"), np.arange(40)
+    labels, how = CLASSES[rows, None].astype(np.float32), (tmp_path, LocalResources(), quiet)
+    got = with_training_labels(store, rows, labels, store.label_info, *how).read(view="labels:far")
+    np.testing.assert_allclose(
+        got[:, 0], expected_means(np.eye(4)[CLASSES], training=40), atol=1e-5
+    )
 
 
 def test_an_interrupted_job_keeps_its_blocks_and_their_width_changes_no_bit(tmp_path, monkeypatch):

@@ -38,13 +38,13 @@ from polyprep.views.paths.steps import (
     with_path_view,
 )
 from polyprep.views.paths.writer import ViewWriter
-from polyprep.views.signals.labels import TrainingLabels, has_targets
+from polyprep.views.signals.labels import has_targets
 from polyprep.views.signals.signal import SignalAt
 
 if TYPE_CHECKING:
     from polyprep.views.operators.new_nodes import KnownNodes, NewNodeRule, WantedView
 
-LINK_SMOOTHING = 3.0  # the training mean counts as this many labels at each shared value
+LINK_SMOOTHING = 2.0  # the training mean counts as this many labels at each shared value
 _WIDEST_BLOCK = 256
 _LEAST_ROOM = 8 * MIB
 
@@ -52,8 +52,6 @@ _LEAST_ROOM = 8 * MIB
 @dataclass(frozen=True)
 class LabelOperator(BlockOperator):
     """A view's parameter `smoothing` is absent if a target is 0 where no label arrives."""
-
-    training: TrainingLabels | None = None
 
     @classmethod
     def offers(

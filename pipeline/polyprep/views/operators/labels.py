@@ -1,6 +1,5 @@
 """Earlier names, until their users have moved."""
 
-from polyprep.views.labels.operator import LabelOperator as LabelWork
-from polyprep.views.labels.operator import LabelStage
+from polyprep.views.operators.blocks import BlockOperator as LabelWork
 
-__all__ = ["LabelStage", "LabelWork"]
+__all__ = ["LabelWork"]
