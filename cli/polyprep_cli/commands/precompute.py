@@ -41,6 +41,8 @@ def _edges_line(result: "PrecomputeResult") -> str:
     edges = f"The {result.edges:,} input edges"
     if len(result.relations) > 1:
         edges += f" ({', '.join(f'{name} {count:,}' for name, count in result.relations.items())})"
+    if not result.entries:
+        return f"{edges} are events of {result.nodes:,} nodes."
     if result.directed:
         return (
             f"{edges} join {result.nodes:,} nodes, without repeats or their own self loops. Paths "
@@ -54,11 +56,12 @@ def _edges_line(result: "PrecomputeResult") -> str:
 
 
 def _stage_rows(result: "PrecomputeResult") -> list[tuple[str, int, int, str]]:
-    """The path views of one signal share a row."""
+    """The views of one signal share a row, and so do all tables of events."""
     totals: dict[str, tuple[int, int, float]] = {}
     for stage in result.stages:
         kind, _, view = stage.name.partition(":")
-        name = f"paths: {view.partition('/')[0]}" if kind == "view" else stage.name
+        name = f"views: {view.partition('/')[0]}" if kind == "view" else stage.name
+        name = kind if kind == "events" else name
         units, reused, seconds = totals.get(name, (0, 0, 0.0))
         totals[name] = units + stage.units, reused + stage.reused, seconds + stage.seconds
     return [(name, units, reused, f"{s:.1f}") for name, (units, reused, s) in totals.items()]

@@ -40,8 +40,7 @@ class RunSplit:
         ids = nodes = labeled_nodes(source.labels, source.nodes)
         if source.ids is not None:
             ids = np.concatenate(list(only_kept(source.ids.batches(0, source.nodes), nodes)))
-        keys = id_keys(ids)
-        roles = self.saved.roles(keys)
+        roles, keys = self.saved.roles_of(ids), id_keys(ids)
         if self.was_drawn:
             roles = np.where(roles == UNUSED, _drawn_roles(keys), roles)
         split = Split(*(nodes[roles == role] for role in ROLES.values()))

@@ -8,9 +8,9 @@ import numpy as np
 from polyprep.core.errors import InputError
 from polyprep.core.files import fingerprint
 from polyprep.core.limits import check_limits
-from polyprep.engine.ingest.nodes import KeptNodes
+from polyprep.engine.ingest.nodes import KeptNodes, source_has_times
 from polyprep.inputs.named.generator import GeneratedFeatures
-from polyprep.inputs.streams import FeatureStream, Source
+from polyprep.inputs.streams import FeatureStream, RowTable, Source
 from polyprep.inputs.transforms import ROW_WISE
 from polyprep.store.contents import (
     FEATURES,
@@ -18,7 +18,14 @@ from polyprep.store.contents import (
     Contents,
 )
 from polyprep.store.grids import nodes_grid
-from polyprep.store.records import ManifestRecord, NodeTypeRecord, RelationRecord, SignalRecord
+from polyprep.store.records import (
+    ROW,
+    ManifestRecord,
+    NodeTypeRecord,
+    RelationRecord,
+    RowTableRecord,
+    SignalRecord,
+)
 from polyprep.views.operators.catalog import is_known
 
 Kind = TypeVar("Kind", bound=ManifestRecord)
@@ -43,6 +50,7 @@ def describe(
 ) -> Contents:
     """`settings` are the fields of `Contents` that the request decides."""
     firsts = np.cumsum([0, *(kind.count for kind in source.types)]).tolist()
+    rows = source.rows
     contents = Contents(
         notes=list(source.notes),
         target=source.target.name,
@@ -59,10 +67,11 @@ def describe(
             each.name: RelationRecord(
                 source=each.source,
                 target=each.target,
-                directed=directed or each.directed or each.source != each.target,
+                directed=directed or bool(rows) or each.directed or each.source != each.target,
                 weighted=each.edges.weighted,
                 edges=each.edges.count,
                 fingerprint=each.edges.fingerprint,
+                is_link=each.is_link,
             )
             for each in source.relations
         },
@@ -76,7 +85,8 @@ def describe(
         kept=kept.fingerprint,
         labels=asdict(source.labels.info) if source.labels else None,
         splits=source.splits.count if source.splits else 0,
-        has_times=source.times is not None,
+        has_times=source_has_times(source),
+        row_table=None if rows is None else _row_table(rows),
         until=source.until,
         inferred=source.inferred,
         **settings,
@@ -86,6 +96,10 @@ def describe(
             contents = contents.with_signal(
                 _features(contents, kind.name, kind.features, transform)
             )
+    if rows is not None and rows.features is not None:
+        exact = replace(contents, precision="single")
+        record = _features(exact, contents.target, rows.features, "none")
+        contents = contents.with_signal(replace(record, kind=ROW))
     return _with_node_stages(contents, source)
 
 
@@ -122,6 +136,10 @@ def _with_unknown_keys(new: dict[str, Kind], old: dict[str, Kind]) -> dict[str, 
     return {k: replace(v, unknown=old[k].unknown) if k in old else v for k, v in new.items()}
 
 
+def _row_table(rows: RowTable) -> RowTableRecord:
+    return RowTableRecord(ends=rows.ends, count=rows.count, time_name=rows.time_name)
+
+
 def _features(
     contents: Contents, node_type: str, stream: FeatureStream, transform: str
 ) -> SignalRecord:
@@ -149,6 +167,7 @@ def _features(
 def _with_node_stages(contents: Contents, source: Source) -> Contents:
     parts = [part and part.fingerprint for part in (source.labels, source.splits, source.ids)]
     parts += [source.times.fingerprint] if source.times else []
+    parts += [source.rows.fingerprint] if source.rows else []
     state = fingerprint(source.nodes, contents.kept, parts, contents.labels)
     columns = len(source.labels.info.columns) if source.labels else 1
     contents = contents.with_stage(

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from polyprep.inputs.streams import Source
+from polyprep.inputs.streams import EventStream, Source
 from polyprep.inputs.transforms import Floats
 from polyprep.store.contents import Contents
 from polyprep.store.stages import StoredStages
@@ -15,6 +15,7 @@ class Job:
 
     stages: StoredStages
     source: Source | None = None  # None if the store has copied all that it needs of the input
+    events: dict[str, EventStream] = field(default_factory=dict)  # the source's, by table
     only_labeled: bool = False
     largest_split: int = 0
     recurrences: dict[str, Floats] = field(default_factory=dict)  # given γ and √β, by view

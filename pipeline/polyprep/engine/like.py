@@ -6,7 +6,7 @@ graph alone, whatever has been added elsewhere.
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -14,15 +14,17 @@ from polyprep.core.errors import InputError
 from polyprep.core.files import fingerprint
 from polyprep.core.sizes import counted
 from polyprep.engine.carried_split import RunSplit
+from polyprep.engine.event_tables import EventTables, as_of, no_events, with_row_for_each_node
 from polyprep.inputs.labels import LabelInfo
-from polyprep.inputs.streams import EdgeBatch, EdgeStream, Relation, Source
+from polyprep.inputs.streams import ROWS_KEY, EdgeBatch, EdgeStream, Relation, Source
 from polyprep.runs.figures import SavedEvaluation
 from polyprep.runs.reader import open_run, read_blueprint
 from polyprep.settings.base import flag_name
 from polyprep.store.blueprint import Blueprint
 from polyprep.store.contents import Contents
-from polyprep.store.records import FEATURES, LABELS, SignalRecord
+from polyprep.store.records import FEATURES, LABELS, ROW, SignalRecord
 from polyprep.store.upgrade import with_reading
+from polyprep.views.history.signal import histories, is_of_labels
 from polyprep.views.signals.catalog import SIGNALS
 from polyprep.views.signals.labels import label_channels
 
@@ -68,7 +70,7 @@ class Template:
                 has = "" if value is None else f", where it is {str(value).lower()}"
                 raise InputError(f"--like takes {flag_name(name)} from the run{has}. Leave it out.")
         unread = [] if "splits" in given else ["split_column"]
-        if "labels" not in given and not _reads_labels(self.blueprint):
+        if "labels" not in given and not (_reads_labels(self.blueprint) or self.blueprint.events):
             unread += ["label_column", "unlabeled"]
         inherited = {name: value for name, value in inherited.items() if name not in unread}
         return inherited | {k: v for k, v in fixed.items() if v is not None} | given
@@ -85,11 +87,52 @@ class Template:
         source = self._with_relations(source)
         return self._with_split(source) if _reads_labels(self.blueprint) else source
 
+    def conform_events(self, tables: EventTables) -> EventTables:
+        """The run's tables of events. One of a relation that has no edges now is empty."""
+        found, every = {}, histories(self.blueprint)
+        read = {every[name].table for name in self.blueprint.views if name in every}
+        for name, old in self.blueprint.events.items():
+            if is_of_labels(name) and name not in read:
+                continue
+            if is_of_labels(name) and name not in tables:
+                raise InputError(
+                    "The run reads earlier labels. Give the --labels that are known so far."
+                )
+            table = tables.get(name)
+            found[name] = table = table if table and table.count else no_events(name, old)
+            now, before = ([c.casefold() for c in each.columns] for each in (table, old))
+            if (table.dated, now) != (old.dated, before):
+                raise InputError(
+                    f"The run's events of {name} have {_described(old.dated, old.columns)}, and "
+                    f"{table.name} has {_described(table.dated, table.columns)}."
+                )
+        return found
+
+    def conform_rows(self, source: Source) -> Source:
+        """A run on dated rows scores every node as of --until, or else the rows that are given."""
+        table, rows = self.blueprint.row_table, source.rows
+        if table is None:
+            return source
+        are_events = len(table.ends) > 1 or ROWS_KEY in self.blueprint.encodings
+        if not are_events and (rows is None or source.until is not None):
+            if (time := as_of(source)) is None:
+                raise InputError("The run scores nodes as of some time. Give it as --until.")
+            return with_row_for_each_node(source, table, time)
+        if rows is None or list(rows.ends.values()) != list(table.ends.values()):
+            raise InputError(
+                f"The run scores rows of {', '.join(table.ends)}. Give a table of them as "
+                "--labels. It needs no label column."
+            )
+        # The views are named after the id columns, whose letter case may have changed.
+        return replace(source, rows=replace(rows, ends=table.ends))
+
     def with_signals(self, contents: Contents) -> Contents:
         """`contents` with the run's signals, each as wide and as scaled as it was in training."""
         for name, old in self.blueprint.signals.items():
+            if self.blueprint.row_table is not None and old.kind not in (FEATURES, ROW):
+                continue  # a row view declares its own
             names = old.channel_names
-            if old.kind == FEATURES:
+            if old.kind in (FEATURES, ROW):
                 _require_same_columns(name, old, contents.signals.get(name))
             else:
                 contents = SIGNALS[old.kind].declare(contents, old.node_type)
@@ -148,7 +191,11 @@ class Template:
             raise InputError(
                 f"In the run's graph {name} {had} weights, and {found.edges.name} {has}."
             )
-        return replace(found, directed=old.directed)
+        return replace(found, directed=old.directed, is_link=old.is_link)
+
+
+def _described(dated: bool, columns: Sequence[str]) -> str:
+    return f"{'times' if dated else 'no times'} and the columns {', '.join(columns) or '(none)'}"
 
 
 def _reads_labels(blueprint: Blueprint) -> bool:

@@ -4,30 +4,35 @@
 """
 
 import errno
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from typing import Self
 
 import psutil
 
 from polyprep.core.errors import DamagedStoreError, InputError, PolyprepError
-from polyprep.core.events import Notice, Progress
+from polyprep.core.events import Notice, Progress, quiet
 from polyprep.core.files import Location
 from polyprep.core.machine import Machine
 from polyprep.engine.execution.cluster import Cluster, open_cluster
 from polyprep.engine.folders import Folders, keep_only
 from polyprep.engine.job import Job
+from polyprep.engine.measuring import measured
 from polyprep.engine.plan import Needs, Plan, block_plan, make_plan
-from polyprep.engine.stage_list import ingest_stages, job_needs, sorts
-from polyprep.settings.names import Processor
+from polyprep.engine.snapshots import snapshot_jobs
+from polyprep.engine.stage_list import ingest_stages, job_device, job_needs, sorts
+from polyprep.settings.names import Device, Processor
 from polyprep.settings.resources import LocalResources, Resources
 from polyprep.store.contents import Contents
 from polyprep.store.lease import WORK, hold
 from polyprep.store.manifest import Manifest
 from polyprep.store.markers import Markers
+from polyprep.store.tasks import Stage
 from polyprep.views.backends.registry import require_device
-from polyprep.views.operators.work import Site
+from polyprep.views.operators.operator import Site
 
 
 @dataclass(frozen=True)
@@ -36,7 +41,15 @@ class Engine:
     folders: Folders
     resources: Resources
     progress: Progress
-    device: Processor = "cpu"
+    wanted_device: Device = "auto"
+    device: Processor | None = None  # None until `for_job` has chosen
+
+    def for_job(self, job: Job) -> Self:
+        """This engine, on the device that suits `job`."""
+        if self.device is not None:
+            return self
+        how = self.wanted_device, self.cluster.machine(), self.progress, self.cluster.ask
+        return replace(self, device=job_device(job, *how))
 
     @cached_property
     def shared(self) -> Location:
@@ -54,7 +67,7 @@ class Engine:
     def machine(self) -> Machine:
         """What each worker offers now."""
         machine = self.cluster.machine()
-        if self.device == "cpu":
+        if self.device != "cuda":
             return machine
         return replace(machine, device_bytes=min(self.cluster.ask(require_device, self.device)))
 
@@ -62,7 +75,7 @@ class Engine:
         """Views outside a store are made for `train` or `predict`, whose process holds a model."""
         shares_process = job.stages.elsewhere and self.resources.scheduler is None
         resident = psutil.Process().memory_info().rss if shares_process else 0
-        return replace(job_needs(job, self.device), resident_bytes=resident)
+        return replace(job_needs(job, self.device or "cpu"), resident_bytes=resident)
 
     def plan(self, job: Job) -> Plan:
         """What the store already holds of the job is part of it, and so counts as free disk."""
@@ -74,11 +87,15 @@ class Engine:
 
         `after_ingest` may refuse the copy. It gives the contents that are returned.
         """
+        if self.device is None:
+            return self.for_job(job).materialize(job, after_ingest)
 
         def attempt() -> Contents:
             if job.source is not None:
                 self._ingest(job)
             contents = after_ingest() if after_ingest else job.contents
+            for snapshot in snapshot_jobs(job):
+                self._make_snapshot(snapshot)
             self._make_views(replace(job, stages=replace(job.stages)))  # with no arrays left open
             return contents
 
@@ -92,6 +109,16 @@ class Engine:
         self.cluster.everywhere(Location.remove, inflated)
         tasks = self.plan(job).ingest_tasks
         self.cluster.run(list(ingest_stages(job, self.shared, inflated)), tasks)
+
+    def _make_snapshot(self, job: Job) -> None:
+        """A store in the work folder, of which only the views are kept."""
+        root = job.stages.root
+        engine = replace(self, folders=Folders(root, self.resources.scratch), device=None)
+        contents = engine.materialize(job, lambda: measured(job.stages, quiet))
+        Manifest(current=contents, cleaned=True).write(root)
+        for stage in contents.input_stages:
+            job.stages.markers(stage).folder.remove()
+        engine.drop_temporary_files()
 
     def _make_views(self, job: Job) -> None:
         """Planned only now, since workers may have come or gone."""
@@ -107,9 +134,15 @@ class Engine:
             one_task=self.resources.scheduler is None,
             checkpoint_seconds=self.resources.checkpoint_seconds,
             recurrences=job.recurrences,
+            training=job.training,
+            filters=job.filters,
         )
-        plans = [(work, block_plan(needs, work, machine)) for work in needs.work]
-        self.cluster.run([work.stage(site, plan, checkpoints) for work, plan in plans], at_once=1)
+        by_tasks: dict[int, list[Stage]] = defaultdict(list)
+        for operator in needs.work:
+            plan = block_plan(needs, operator, machine)
+            by_tasks[operator.tasks_at_once(plan)].append(operator.stage(site, plan, checkpoints))
+        for at_once, stages in by_tasks.items():
+            self.cluster.run(stages, at_once)
 
     def discard(self, job: Job, stages: list[str], manifest: Manifest) -> None:
         """Delete what `job` wrote of `stages`, leaving the store as `manifest` describes it."""
@@ -152,4 +185,5 @@ def engine_at(home: Location, resources: LocalResources, progress: Progress) -> 
     names = {setting.name for setting in fields(Resources)} & set(vars(resources))
     every = Resources(**{name: getattr(resources, name) for name in names})
     with hold(home) as lease, open_cluster(every, lease, progress) as cluster:
-        yield Engine(cluster, Folders(home, every.scratch), every, progress)
+        device: Device = "cpu" if vars(resources).get("device") == "cpu" else "auto"
+        yield Engine(cluster, Folders(home, every.scratch), every, progress, device)

@@ -15,9 +15,10 @@ def measured(stages: StoredStages, progress: Progress) -> Contents:
     for stage, signal in copied_features(contents).items():
         if signal.generated is None:
             statistics = stages.markers(stage).open("statistics").read()
-            refuse_vanishing_columns(signal, statistics)
-            if warning := off_centre_warning(signal, statistics):
-                progress(Notice(warning, warning=True))
+            if contents.row_table is None:  # the rows' own columns are not multiplied
+                refuse_vanishing_columns(signal, statistics)
+                if warning := off_centre_warning(signal, statistics):
+                    progress(Notice(warning, warning=True))
             name = contents.signal_name(signal.kind, signal.node_type)
             signals[name] = replace(signal, statistics=statistics.tolist())
     entries = {s: stages.markers(s).open("neighbors").shape[0] for s in matrices(contents)}

@@ -2,6 +2,8 @@
 
 import os
 import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,15 +13,18 @@ from polyprep.core.events import Notice, Progress, quiet
 from polyprep.core.files import Location
 from polyprep.core.machine import Machine
 from polyprep.core.sizes import format_size, memory_budget
+from polyprep.engine.execution.workers import Workers, connect, local_machine
 from polyprep.engine.folders import Folders
 from polyprep.engine.job import Job
 from polyprep.engine.plan import Needs, Plan, describe_plan, make_plan
 from polyprep.engine.request import Request
-from polyprep.engine.stage_list import job_needs
+from polyprep.engine.stage_list import job_device, job_needs
 from polyprep.inputs.named.download import require_download_disk
 from polyprep.inputs.streams import Download, Workspace
 from polyprep.settings.precompute import PrecomputeSettings
+from polyprep.settings.resources import Resources
 from polyprep.store.manifest import Manifest
+from polyprep.views.backends.registry import Ask, ask_here, require_device
 
 
 def open_job(
@@ -42,12 +47,20 @@ def open_job(
 
 
 def plan_in_advance(
-    request: Request, manifest: Manifest, folders: Folders, machine: Machine, progress: Progress
+    request: Request,
+    manifest: Manifest,
+    folders: Folders,
+    machine: Machine,
+    progress: Progress,
+    ask: Ask,
 ) -> tuple[Job, Plan]:
     """Plan the whole job, download included, without writing to the store or downloading."""
     settings, download = request.settings, request.inputs.download
     job = _outline(request, manifest, folders, progress)
-    needs = job_needs(job, settings.device)
+    device = job_device(job, settings.device, machine, progress if settings.dry_run else quiet, ask)
+    needs = job_needs(job, device)
+    if device == "cuda":
+        machine = replace(machine, device_bytes=min(ask(require_device, device)))
     plan = make_plan(needs, machine) if download is not None else None
     try:
         plan = _plan_on_disks(needs, machine, folders, job, download)
@@ -62,6 +75,17 @@ def plan_in_advance(
     if settings.dry_run or download is not None:
         progress(Notice(describe_plan(needs, plan)))
     return job, plan
+
+
+@contextmanager
+def describe_workers(resources: Resources, progress: Progress) -> Iterator[tuple[Machine, Ask]]:
+    """What a cluster would offer, and a way to ask its workers. It starts no local cluster."""
+    if resources.scheduler is None:
+        yield local_machine(resources), ask_here
+        return
+    with ExitStack() as stack:
+        workers = Workers(connect(resources, stack), progress)
+        yield workers.smallest(resources), workers.ask
 
 
 def _plan_on_disks(
@@ -85,7 +109,7 @@ def needs_for(**options: Any) -> Needs:
     """What `precompute(**options)` would need for a new store, on whatever machine."""
     request = Request(PrecomputeSettings.given(None, **options))
     job = _outline(request, Manifest(), Folders(request.root, request.settings.scratch), quiet)
-    return job_needs(job, request.settings.device)
+    return job_needs(job, "cuda" if request.settings.device == "cuda" else "cpu")
 
 
 def _outline(request: Request, manifest: Manifest, folders: Folders, progress: Progress) -> Job:

@@ -8,8 +8,8 @@ from polyprep.core.machine import PROCESS_BYTES, Machine, process_bytes
 from polyprep.core.sizes import MIB, counted, format_size
 from polyprep.engine.ingest.costs import IngestCost
 from polyprep.store.contents import stage_kind
-from polyprep.views.backends.plan import CACHE_LINE_CHANNELS, BlockPlan, memory_needed
-from polyprep.views.operators.work import Work
+from polyprep.views.backends.plan import BlockPlan
+from polyprep.views.operators.operator import Operator
 
 _FREED_BYTES = 96 * MIB  # at most this much of the ingest stays with the allocator
 _SMALL_CHECKPOINTS = 8 * 2**30
@@ -20,7 +20,7 @@ class Needs:
     """A job's stages, as the plan sees them."""
 
     ingest: dict[str, IngestCost]
-    work: list[Work]  # the views that are still to be made
+    work: list[Operator]  # the views that are still to be made
     view_bytes: dict[str, int]  # of every view that the store will hold
     resident_bytes: int = 0  # what the worker's process holds already, such as torch and a model
 
@@ -74,26 +74,22 @@ class Plan:
     device_holds_graph: bool = False  # whether the graph stays on the GPU, or streams to it
     download_bytes: int = 0  # what a download that is still to come adds to that peak
     views: list[ViewCost] = field(default_factory=list)
+    advice: str = ""  # a setting that would make the job much faster
 
 
 def make_plan(needs: Needs, machine: Machine, disks: Disks | None = None) -> Plan:
     """Raises InputError, naming the setting to change, if the job cannot fit."""
-    blocks = [(work, block_plan(needs, work, machine)) for work in needs.work]
+    blocks = [(operator, block_plan(needs, operator, machine)) for operator in needs.work]
     tasks = min(machine.threads, (machine.memory_bytes - PROCESS_BYTES) // needs.ingest_task_bytes)
     if tasks < 1:
         raise _short_of_memory(needs, machine)
-    checkpoint = pieces = 0
-    for work, plan in blocks:
-        at_once = min(math.ceil(work.signal.channels / plan.block_channels), machine.workers)
-        checkpoint = max(checkpoint, work.saves_checkpoints * plan.block_bytes * at_once)
-        if plan.block_channels < work.grid["group_channels"]:
-            group = sum(map(work.stored_bytes, work.names)) // work.groups
-            pieces = max(pieces, group * min(work.groups, machine.workers))
+    checkpoint = max(operator.checkpoint_bytes(plan, machine.workers) for operator, plan in blocks)
+    pieces = max(operator.temporary_bytes(plan, machine.workers) for operator, plan in blocks)
     (first, plan), store = blocks[0], sum(_stored_bytes(needs).values())
     copies = _checkpoints_that_fit(needs, checkpoint, pieces, disks or Disks())
     return Plan(
         block_channels=plan.block_channels,
-        blocks=math.ceil(first.signal.channels / plan.block_channels),
+        blocks=math.ceil(first.first.channels / plan.block_channels),
         threads=plan.threads,
         holds_graph=plan.holds_graph,
         ingest_tasks=tasks,
@@ -110,18 +106,17 @@ def make_plan(needs: Needs, machine: Machine, disks: Disks | None = None) -> Pla
         device_bytes=machine.device_bytes,
         peak_device_bytes=max(plan.peak_device_bytes for _, plan in blocks),
         device_holds_graph=plan.device_holds_graph,
+        advice=first.advice(plan, needs.process_bytes).strip(),
         views=[
-            ViewCost(
-                name, v.terms, v.channels, len(v.steps) or v.terms - 1, work.stored_bytes(name)
-            )
-            for work in needs.work
-            for name, v in work.views.items()
+            ViewCost(name, v.terms, v.channels, operator.passes(name), operator.stored_bytes(name))
+            for operator in needs.work
+            for name, v in operator.views.items()
         ],
     )
 
 
-def block_plan(needs: Needs, work: Work, machine: Machine) -> BlockPlan:
-    if (plan := work.plan(machine, needs.process_bytes)) is None:
+def block_plan(needs: Needs, operator: Operator, machine: Machine) -> BlockPlan:
+    if (plan := operator.plan(machine, needs.process_bytes)) is None:
         raise _short_of_memory(needs, machine)
     return plan
 
@@ -129,17 +124,17 @@ def block_plan(needs: Needs, work: Work, machine: Machine) -> BlockPlan:
 def describe_plan(needs: Needs, plan: Plan) -> str:
     first, disk = needs.work[0], plan.peak_disk_bytes + plan.download_bytes
     text = (
-        f"Plan: {counted(first.signal.channels, 'channel')} in blocks of {plan.block_channels}, "
+        f"Plan: {counted(first.first.channels, 'channel')} in blocks of {plan.block_channels}, "
         f"on {counted(plan.threads, 'thread')}. Memory: at most "
         f"{format_size(plan.peak_memory_bytes)} of {format_size(plan.memory_bytes)}. "
         f"Disk: at most {format_size(disk)}"
         f"{' with the download' if plan.download_bytes else ''}, of which the store keeps "
         f"{format_size(plan.store_bytes)}."
     )
-    if first.saves_checkpoints and not plan.checkpoints:
+    if plan.checkpoint_bytes and not plan.checkpoints:
         why = "--reorthogonalize saves none" if _reorthogonalizes(needs) else "the disk has no room"
         text += f" No checkpoints ({why}): an interrupted block starts again."
-    text += _about_the_card(plan) if plan.peak_device_bytes else _about_narrow_blocks(needs, plan)
+    text += _about_the_card(plan) if plan.peak_device_bytes else f" {plan.advice}".rstrip()
     if len(needs.view_bytes) > 1:
         text += f" Views to make: {len(plan.views)}." + "".join(
             f"\n  {view.name}: {view.terms} x {counted(view.channels, 'channel')}, "
@@ -156,21 +151,12 @@ def _about_the_card(plan: Plan) -> str:
     )
 
 
-def _about_narrow_blocks(needs: Needs, plan: Plan) -> str:
-    demand = needs.work[0].demand(needs.process_bytes)
-    wide = min(demand.group_channels, CACHE_LINE_CHANNELS)
-    if plan.block_channels >= wide:
-        return ""
-    better = format_size(memory_needed(demand, wide, plan.threads) + MIB)
-    return f" Blocks this narrow are slow: --memory of {better} avoids them."
-
-
 def _reorthogonalizes(needs: Needs) -> bool:
     return needs.work[0].contents.reorthogonalize
 
 
 def _short_of_memory(needs: Needs, machine: Machine) -> InputError:
-    least = max(work.least_memory(needs.process_bytes) for work in needs.work)
+    least = max(operator.least_memory(needs.process_bytes) for operator in needs.work)
     least, first = max(least, PROCESS_BYTES + needs.ingest_task_bytes), needs.work[0]
     if least <= machine.memory_bytes:
         return InputError(
@@ -203,9 +189,10 @@ def _ways_to_shrink(needs: Needs) -> list[str]:
     contents = needs.work[0].contents
     ways = {
         "keep fewer rows with --nodes labeled": contents.rows == contents.target_nodes,
-        "use --precision half": contents.precision != "half",
+        "use --precision half": contents.precision != "half" and not contents.row_table,
+        "name fewer --edge-columns": any(table.columns for table in contents.events.values()),
         "ask for fewer --views": len(needs.view_bytes) > 1,
-        "lower --order": True,
+        "lower --order": not contents.row_table,
     }
     return [way for way, helps in ways.items() if helps]
 

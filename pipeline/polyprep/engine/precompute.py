@@ -4,22 +4,21 @@ import os
 import time
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from polyprep.core.errors import DamagedStoreError, InputError
 from polyprep.core.events import Notice, Progress, quiet
 from polyprep.engine.drift import drift, require_float16_range
 from polyprep.engine.execution.cluster import open_cluster
-from polyprep.engine.execution.workers import describe_machine
 from polyprep.engine.folders import Folders, claim, is_blank
 from polyprep.engine.job import Job
 from polyprep.engine.materialize import Engine
 from polyprep.engine.measuring import measured
-from polyprep.engine.opening import open_job, plan_in_advance
+from polyprep.engine.opening import describe_workers, open_job, plan_in_advance
 from polyprep.engine.plan import Plan, describe_plan
 from polyprep.engine.request import Request
 from polyprep.engine.results import PrecomputeResult, result_of
+from polyprep.engine.snapshots import needs_snapshots
 from polyprep.settings.precompute import PrecomputeSettings
 from polyprep.store.contents import Contents
 from polyprep.store.manifest import Manifest
@@ -48,7 +47,7 @@ def precompute(
     started = time.perf_counter()
     request = Request(PrecomputeSettings.given(config, **{"edges": data} | options))
     settings = request.settings
-    if settings.scheduler is None:
+    if settings.scheduler is None and settings.device == "cuda":
         require_device(settings.device)
     folders = Folders(request.root, settings.scratch)
     result = (_dry_run if settings.dry_run else _run)(request, folders, progress)
@@ -66,7 +65,7 @@ def _run(request: Request, folders: Folders, progress: Progress) -> PrecomputeRe
         request.refuse_changes(manifest)
         job = _without_input(request, manifest)
         if job is None:
-            request.inputs.check(request.encodings)
+            request.check_first_rows()
         with open_cluster(settings, lease, progress) as cluster:
             engine = Engine(cluster, folders, settings, progress, settings.device)
             outcome = None
@@ -81,8 +80,10 @@ def _without_input(request: Request, manifest: Manifest) -> Job | None:
     stored = manifest.latest
     if stored is None or stored.kept is None or stored.request != request.described:
         return None
+    if request.wants_histories and not stored.events:
+        return None
     job = request.extend(stored)
-    return None if _unread(job) else job
+    return None if _unread(job) or needs_snapshots(job) else job
 
 
 def _unread(job: Job) -> list[str]:
@@ -94,7 +95,7 @@ def _read_and_make(
 ) -> tuple[Contents, Plan]:
     folders, progress = engine.folders, engine.progress
     if request.inputs.download is not None:
-        plan_in_advance(request, manifest, folders, engine.machine(), progress)
+        plan_in_advance(request, manifest, folders, engine.machine(), progress, engine.cluster.ask)
     staged, private = engine.shared / "input", folders.scratch / "reading"
     try:
         staged.remove()
@@ -110,7 +111,7 @@ def _make(request: Request, engine: Engine, before: Manifest, job: Job) -> tuple
 
     An earlier command's unfinished work is kept until the new inputs have proved good.
     """
-    folders, root = engine.folders, request.root
+    engine, folders, root = engine.for_job(job), engine.folders, request.root
     plan = engine.plan(job)
     engine.progress(Notice(describe_plan(engine.needs(job), plan)))
     if before.work != engine.shared.url:
@@ -120,7 +121,7 @@ def _make(request: Request, engine: Engine, before: Manifest, job: Job) -> tuple
     during.write(root)
 
     def after_ingest() -> Contents:
-        if job.source is None and _unread(job):
+        if job.source is None and (_unread(job) or needs_snapshots(job)):
             raise _InputNeededError
         contents = measured(job.stages, engine.progress)
         if request.template is not None:
@@ -168,7 +169,9 @@ def _tidy(folders: Folders, manifest: Manifest) -> None:
 
 def _is_done(request: Request, manifest: Manifest, current: Contents) -> bool:
     overwrite, pending = request.settings.overwrite, manifest.pending
-    if current.request != request.described or set(request.views(current)) - set(current.views):
+    if current.request != request.described or (request.wants_histories and not current.events):
+        return False
+    if set(request.views(current)) - set(current.views):
         return False
     if pending is not None and (overwrite or pending.request == request.described):
         return False
@@ -181,9 +184,8 @@ def _dry_run(request: Request, folders: Folders, progress: Progress) -> Precompu
     manifest = Manifest() if is_blank(root) else Manifest.read(root)
     request.inherit_from_store(manifest)
     request.refuse_changes(manifest)
-    device_bytes = None if settings.device == "cpu" else partial(require_device, settings.device)
-    machine = describe_machine(settings, progress, device_bytes)
-    job, plan = plan_in_advance(request, manifest, folders, machine, progress)
+    with describe_workers(settings, progress) as (machine, ask):
+        job, plan = plan_in_advance(request, manifest, folders, machine, progress, ask)
     stages = job.stages
     left = {
         stage: units - len(stages.markers(stage).names() - {COMPLETE})

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import fields, replace
+from datetime import timedelta
 from functools import partial
 from typing import Any
 
@@ -12,13 +13,16 @@ import numpy as np
 from polyprep.core.errors import InputError
 from polyprep.core.files import Location, fingerprint
 from polyprep.engine.describing import carry_over, check_source, describe
+from polyprep.engine.event_tables import EventTables, as_of, event_records, event_tables, time_unit
 from polyprep.engine.ingest.nodes import KeptNodes, survey_nodes
 from polyprep.engine.job import Job
 from polyprep.engine.like import Template
+from polyprep.engine.row_views import row_views
+from polyprep.engine.snapshots import with_snapshot_views
 from polyprep.engine.upgrade import Locate, as_the_store_knows
 from polyprep.engine.view_choice import parse_view, requested_views, signal_kinds, with_views
 from polyprep.inputs.locate import locate
-from polyprep.inputs.streams import Encodings, Source, Workspace
+from polyprep.inputs.streams import Source, Workspace
 from polyprep.inputs.transforms import Floats
 from polyprep.nn.bases import find_basis
 from polyprep.nn.bases.favard import checked_parameters
@@ -31,13 +35,16 @@ from polyprep.settings.precompute import PrecomputeSettings, Transform
 from polyprep.store.blueprint import Setting
 from polyprep.store.contents import FEATURES, SPECTRAL, Contents
 from polyprep.store.manifest import Manifest
+from polyprep.store.records import HISTORY
 from polyprep.store.stages import StoredStages
+from polyprep.views.history.signal import histories, is_of_labels
 from polyprep.views.operators.catalog import is_known
+from polyprep.views.rows.snapshots import AT
 
 _PLAIN_SETTINGS = "order", "basis", "self_loops", "duplicates", "reorthogonalize"
 # These name the input, or are recorded in the encodings that they lead to.
 _NOT_READING = {
-    *("dataset", "data_dir", "graph", "until", *PART_SETTINGS),
+    *("dataset", "data_dir", "graph", "until", "time_from", *PART_SETTINGS),
     *(setting.name for setting in fields(ColumnSettings)),
 } - {"feature_width", "feature_dtype"}
 _HALF_ABOVE_NODES = 50_000_000
@@ -79,6 +86,7 @@ class Request:
         later = {
             "--precision": self._precision == "half" and "half",
             "--directed": settings.directed,
+            "--snapshots": settings.snapshots,
             "--like": self.template and self.template.fingerprint,
         }
         given |= {name: value for name, value in later.items() if value}
@@ -113,49 +121,94 @@ class Request:
                 "Run the command again once they are complete."
             )
 
+    def check_first_rows(self) -> None:
+        """Refuse what a look at the start of each file shows to be wrong."""
+        fitted = self.template.blueprint if self.template else None
+        self.inputs.check(fitted.encodings if fitted else {}, fitted.inferred if fitted else {})
+
     @property
-    def encodings(self) -> Encodings:
-        return self.template.blueprint.encodings if self.template else {}
+    def wants_histories(self) -> bool:
+        """Dated rows want them too, but only the input shows whether there are any."""
+        if self.template:
+            return bool(self.template.blueprint.events)
+        kinds, patterns = signal_kinds(self.settings), ",".join(listed(self.settings.views))
+        return bool(
+            {HISTORY, "all"} & set(kinds) or HISTORY in patterns or self._names_edge_columns
+        )
 
     def views(self, contents: Contents) -> list[str]:
         if self.template:
             return list(self.template.blueprint.views)
-        return requested_views(self.settings, contents)
+        if contents.row_table is not None:
+            return row_views(self.settings, contents)
+        if self.settings.snapshots:
+            raise InputError(
+                "--snapshots is for dated rows: give --labels a table with the --time-column."
+            )
+        names = requested_views(self.settings, contents)
+        if self._names_edge_columns and self.settings.signals is None is self.settings.views:
+            names += [name for name in histories(contents) if name not in names]
+        return names
 
     def extend(self, stored: Contents) -> Job:
         """The job that adds this request's views to contents that came from the same inputs."""
-        recurrences = self._recurrences(stored)
-        contents = with_views(stored, self.views(stored), recurrences)
-        return Job(StoredStages(self.root, contents), recurrences=recurrences)
+        contents = self._with_views(stored, self.views(stored), [])
+        return Job(StoredStages(self.root, contents), recurrences=self._recurrences(stored))
 
     def open(self, workspace: Workspace, manifest: Manifest) -> Job:
         """Read what the input holds. The store's views are kept, as far as the graph allows."""
-        template, only_labeled = self.template, self._nodes == "labeled"
-        if template is None:
-            source = self.inputs.open(workspace)
-        else:
-            fitted = {"inferred": template.blueprint.inferred, "labels": template.labels}
-            workspace = replace(workspace, encodings=self.encodings, **fitted)
-            source = template.conform(self.inputs.open(workspace))
-        check_source(source)
-        kept = survey_nodes(source, only_labeled)
-        if template is not None:
-            template.require_labeled_rows(kept.labeled_left_out)
-        contents = self._describe(source, kept)
         held = [each for each in (manifest.current, manifest.pending) if each is not None]
+        wants_events = self.wants_histories or any(each.events for each in held)
+        source, events = self._read(replace(workspace, histories=wants_events))
+        check_source(source)
+        only_labeled = self._nodes == "labeled"
+        kept = survey_nodes(source, only_labeled)
+        if self.template is not None:
+            self.template.require_labeled_rows(kept.labeled_left_out)
+        contents = self._describe(source, events, kept)
         names = [name for each in held for name in self._still_possible(each, contents)]
-        recurrences = self._recurrences(contents)
-        contents = with_views(contents, names + self.views(contents), recurrences)
+        contents = self._with_views(contents, names + self.views(contents), held)
         for each in held:
             contents = carry_over(contents, each)
-        stages = StoredStages(self.root, contents)
-        return Job(stages, source, only_labeled, kept.largest_split, recurrences)
+        stages, recurrences = StoredStages(self.root, contents), self._recurrences(contents)
+        return Job(stages, source, events, only_labeled, kept.largest_split, recurrences)
 
-    def _describe(self, source: Source, kept: KeptNodes) -> Contents:
+    def _read(self, workspace: Workspace) -> tuple[Source, EventTables]:
+        template, with_labels = self.template, self.settings.label_delay is not None
+        if template is None:
+            source = self.inputs.open(workspace)
+            wanted = workspace.histories or with_labels or source.rows is not None
+            return source, event_tables(source, with_labels) if wanted else {}
+        workspace = replace(workspace, inferred=template.blueprint.inferred, labels=template.labels)
+        source = self.inputs.open(replace(workspace, encodings=template.blueprint.encodings))
+        source = template.conform(source)
+        events = template.conform_events(event_tables(source, with_labels))
+        return template.conform_rows(source), events
+
+    def _with_views(self, contents: Contents, names: list[str], held: list[Contents]) -> Contents:
+        """A view keeps the choices that it was made with, unless its inputs have changed."""
+        same = (each for each in held if each.request == contents.request)
+        like = {name: view for each in same for name, view in each.views.items()}
+        like = self.template.blueprint.views if self.template else like
+        snapshots = [name for name in names if AT in name and contents.row_table]
+        direct = [name for name in names if name not in snapshots]
+        contents = with_views(contents, direct, self._recurrences(contents), like)
+        return with_snapshot_views(contents, snapshots, self.settings.snapshots or 1)
+
+    def _describe(self, source: Source, events: EventTables, kept: KeptNodes) -> Contents:
         settings, nodes = self.settings, sum(kind.count for kind in source.types)
         is_giant = self.inputs.dataset is not None and nodes > _HALF_ABOVE_NODES
         precision: Precision = "half" if is_giant and settings.dtype != "float32" else "single"
         self._precision = self._precision or precision
+        unit = (self.template and self.template.blueprint.time_unit) or time_unit(source)
+        has_dated_rows = source.rows is not None and source.rows.time_name is not None
+        needs_now = not has_dated_rows and any(table.dated for table in events.values())
+        has_labels = any(map(is_of_labels, events))
+        if settings.label_delay is not None and not (has_labels or self.template):
+            raise InputError(
+                "--label-delay needs labels that have a time: give --labels a table with the "
+                "--time-column."
+            )
         contents = describe(
             source,
             kept,
@@ -165,6 +218,9 @@ class Request:
             dataset=self.inputs.dataset,
             request=self.described,
             reading=self._reading,
+            events=event_records(events, settings.label_delay, unit),
+            time_unit=unit,
+            as_of=as_of(source) if needs_now else None,
             precision=self._precision,
             dtype=self._dtype,
             **{name: getattr(settings, name) for name in _PLAIN_SETTINGS},
@@ -177,9 +233,13 @@ class Request:
         return self.template.with_signals(contents) if self.template else contents
 
     def _still_possible(self, old: Contents, new: Contents) -> Iterator[str]:
-        for name in () if self.template else old.views:
+        if self.template or (new.row_table and old.request != new.request):
+            return
+        for name in old.views if old.row_table == new.row_table else ():
             with suppress(InputError):
-                if is_known(old, name) and parse_view(new, name):
+                if is_known(old, name) and (
+                    (AT in name and new.row_table) or parse_view(new, name)
+                ):
                     yield name
 
     def _recurrences(self, contents: Contents) -> dict[str, Floats]:
@@ -191,6 +251,10 @@ class Request:
                 found[name] = both = np.zeros((2, contents.order + 1, signal.channels))
                 both[0], both[1] = checked_parameters(both[0], contents.order, *self._favard)
         return found
+
+    @property
+    def _names_edge_columns(self) -> bool:
+        return [name.lower() for name in listed(self.settings.edge_columns)] not in ([], ["none"])
 
     @property
     def _dtype(self) -> str:
@@ -213,7 +277,12 @@ class Request:
         for setting in fields(InputSettings):
             value = getattr(self.settings, setting.name)
             if setting.name not in _NOT_READING and value is not None and value != setting.default:
-                reading[setting.name] = value if isinstance(value, str | int) else listed(value)
+                if isinstance(value, timedelta):
+                    value = f"{value.total_seconds():f}s"
+                is_plain = isinstance(value, str | int | float)
+                reading[setting.name] = value if is_plain else listed(value)
+        if self.settings.snapshots is not None:
+            reading["snapshots"] = self.settings.snapshots
         return reading
 
 

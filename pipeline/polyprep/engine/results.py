@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from polyprep.core.files import Location
 from polyprep.engine.plan import Plan
 from polyprep.engine.stage_list import matrices
-from polyprep.store.contents import GRAPH, LABELS, REVERSE, SPECTRAL, Contents
-from polyprep.views.operators.path_views import step_title
+from polyprep.store.contents import GRAPH, LABELS, REVERSE, Contents
+from polyprep.store.times import format_time
+from polyprep.views.operators.catalog import operators_for
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class PrecomputeResult:
     precision: str = "single"
     relations: dict[str, int] = field(default_factory=dict)  # each one's input edges
     directed: bool = False  # whether any relation keeps its direction
+    dated: bool = False  # whether each row has a time of its own
 
     def __fspath__(self) -> str:
         return self.store
@@ -51,17 +53,25 @@ def result_of(
     plan: Plan | None,
 ) -> PrecomputeResult:
     seconds, units = dict(seconds), contents.units
-    paths = [v for v in contents.views.values() if v.operator != SPECTRAL and made.get(v.stage)]
-    for view in paths:
-        together = sum(other.signal == view.signal for other in paths)
-        seconds[view.stage] = seconds.get(step_title(view), 0.0) / together
+    names = [name for name, view in contents.views.items() if made.get(view.stage)]
+    for operator in operators_for(contents, names):
+        if len(operator.names) > 1 and operator.title == operator.first.stage:
+            continue  # each was timed by itself
+        each = seconds.get(operator.title, 0.0) / len(operator.names)
+        seconds |= {view.stage: each for view in operator.views.values()}
     stages = [
         StageResult(s, units[s], max(units[s] - made.get(s, 0), 0), seconds.get(s, 0.0))
         for s in contents.paths
     ]
     notes, default = list(contents.notes), contents.views[contents.default_view]
     if contents.label_info is not None and not contents.splits:
-        notes.append("No splits were given, so training uses a seeded, stratified 60/20/20 split.")
+        how = "a seeded, stratified 60/20/20 split"
+        how = "a 60/20/20 split by time" if contents.has_dated_rows else how
+        notes.append(f"No splits were given, so training uses {how}.")
+    if contents.has_dated_rows:
+        notes.append("The rows are dated: each one's views hold only what came before its time.")
+    elif contents.as_of is not None:
+        notes.append(f"Histories are as of {format_time(contents.as_of, contents.time_unit)}.")
     if any(signal.kind == LABELS for signal in contents.signals.values()):
         notes.append("The label views hold the first split's training labels, and no others.")
     return PrecomputeResult(
@@ -80,6 +90,7 @@ def result_of(
         precision=contents.precision,
         relations={name: relation.edges for name, relation in contents.relations.items()},
         directed=any(step.startswith(REVERSE) for step in contents.steps),
+        dated=contents.has_dated_rows,
     )
 
 

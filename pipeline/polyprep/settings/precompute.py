@@ -6,7 +6,7 @@ from typing import Literal
 from polyprep.core.limits import MAX_ORDER, MAX_PATH_LENGTH
 from polyprep.settings.base import Data, Names, Numbers, option
 from polyprep.settings.inputs import InputSettings
-from polyprep.settings.names import Precision, Processor
+from polyprep.settings.names import Device, Precision
 from polyprep.settings.resources import Resources
 
 Transform = Literal["none", "standardize", "row-normalize", "log"]
@@ -36,20 +36,28 @@ class PrecomputeSettings(Resources, InputSettings):
     )
     signals: Names | None = option(
         None,
-        "What to propagate: features, degree, sketch, labels, or all. Default: features, or the "
-        "others where there are none.",
+        "What to make views of: features, degree, sketch, labels, history, or all. Default: "
+        "features, or the others where there are none. Dated rows also get history.",
         metavar="NAMES",
     )
     paths: int | None = option(
         None,
-        "Average each signal along every sequence of relations up to this long. Default: 2 with "
-        "--signals or on a directed or typed graph, and else 0.",
+        "Average each signal along every sequence of relations up to this long. Default: 2, or 0 "
+        "for the features alone on one undirected relation.",
         minimum=0,
         maximum=MAX_PATH_LENGTH,
         metavar="LENGTH",
     )
     views: Names | None = option(
         None, "Make only these views: names, or patterns with *.", metavar="PATTERNS"
+    )
+    snapshots: int | None = option(
+        None,
+        "Give dated rows spectral and path views too, from this many earlier states of the graph. "
+        "Default: none.",
+        minimum=0,
+        maximum=256,
+        metavar="N",
     )
     directed: bool = option(False, "Let paths follow edges forwards and backwards, apart.")
     like: str | None = option(
@@ -60,7 +68,9 @@ class PrecomputeSettings(Resources, InputSettings):
         "With half, vectors are held in float16: twice the channels in each pass. Default: single, "
         "or half for a named set of over 50M nodes.",
     )
-    device: Processor = option("cpu", "Where to multiply.")
+    device: Device = option(
+        "auto", "Where to sort and multiply. auto takes a GPU that works, if the job gains by it."
+    )
     dtype: Literal["float32", "float16"] | None = option(
         None, "The stored vectors' type. Default: float32, or float16 in half precision."
     )

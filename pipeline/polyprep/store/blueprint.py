@@ -6,27 +6,33 @@ views that it reads, and `precompute --like` follows it with new inputs.
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from polyprep.inputs.labels import LabelInfo
+from polyprep.inputs.streams import ROWS_KEY, events_key
 from polyprep.inputs.transforms import Floats
 from polyprep.settings.names import Precision
 from polyprep.store.records import (
     FEATURES,
     LATER,
+    ROW,
     SPECTRAL,
+    EventsRecord,
     Json,
     ManifestRecord,
     NodeTypeRecord,
     RelationRecord,
+    RowTableRecord,
     SignalRecord,
     ViewRecord,
 )
 
 REVERSE = "~"
-Setting = str | int | bool | list[str]
+Setting = str | int | float | bool | list[str]
+# Dates are seconds since 1970. Other times are seconds from some other start, or steps.
+TimeUnit = Literal["date", "second", "step"]
 
 
 class PathStep(NamedTuple):
@@ -51,6 +57,10 @@ class Blueprint(ManifestRecord):
     reading: dict[str, Setting]  # the settings that said how to read the input, by name
     # What reading worked out, such as the order of a date.
     inferred: dict[str, str] = field(default_factory=dict, metadata=LATER)
+    row_table: RowTableRecord | None = field(default=None, metadata=LATER)  # None: rows are nodes
+    events: dict[str, EventsRecord] = field(default_factory=dict, metadata=LATER)
+    time_unit: TimeUnit | None = field(default=None, metadata=LATER)
+    until: float | None = field(default=None, metadata=LATER)  # nothing from this time on was read
     self_loops: bool
     duplicates: str
     precision: Precision
@@ -103,8 +113,19 @@ class Blueprint(ManifestRecord):
     @property
     def encodings(self) -> dict[str, Json]:
         """How the columns of each table became numbers, as `Workspace.encodings` takes them."""
-        features = (signal for signal in self.signals.values() if signal.kind == FEATURES)
-        return {signal.node_type: signal.encoding for signal in features if signal.encoding}
+        found = {s.node_type: s.encoding for s in self.signals.values() if s.kind == FEATURES}
+        found[ROWS_KEY] = next((s.encoding for s in self.signals.values() if s.kind == ROW), None)
+        found |= {events_key(name): table.encoding for name, table in self.events.items()}
+        return {key: encoding for key, encoding in found.items() if encoding}
+
+    @property
+    def ends(self) -> dict[str, str]:
+        """The nodes that a row is about: from each id column to its node type."""
+        return self.row_table.ends if self.row_table else {"id": self.target}
+
+    @property
+    def has_dated_rows(self) -> bool:
+        return self.row_table is not None and self.row_table.time_name is not None
 
     @property
     def recurrences(self) -> dict[str, Floats]:

@@ -13,21 +13,23 @@ from polyprep.store.blueprint import PathStep as PathStep
 from polyprep.store.grids import Grid
 from polyprep.store.records import FEATURES as FEATURES
 from polyprep.store.records import LABELS as LABELS
-from polyprep.store.records import LATER
+from polyprep.store.records import LATER, ROW
 from polyprep.store.records import SPECTRAL as SPECTRAL
 from polyprep.store.records import SignalRecord as SignalRecord
 from polyprep.store.records import ViewRecord as ViewRecord
 
-GRAPH, NODES, BASIS, VIEW = "graph", "nodes", "basis", "view"
+GRAPH, EVENTS, NODES, BASIS, VIEW = "graph", "events", "nodes", "basis", "view"
 # Each kind's parent folder. It holds one folder for each fingerprint.
 STAGE_FOLDERS = {
     GRAPH: "graph",
     FEATURES: "features",
+    EVENTS: "events",
     NODES: "nodes",
     BASIS: "basis/features",
     VIEW: "views",
 }
-INPUT_KINDS = (GRAPH, FEATURES)  # what `clean` drops
+ROW_COLUMNS_STAGE = f"{FEATURES}:{ROW}:columns"
+INPUT_KINDS = (GRAPH, FEATURES, EVENTS)  # what `clean` drops
 
 
 def stage_kind(stage: str) -> str:
@@ -46,7 +48,8 @@ class Contents(Blueprint):
     rows: int
     kept: str | None  # a fingerprint of the kept nodes' positions, where that was recorded
     has_times: bool
-    until: float | None = field(default=None, metadata=LATER)  # nothing from this time on was read
+    # The time as of which rows that have none of their own get their histories.
+    as_of: float | None = field(default=None, metadata=LATER)
 
     @property
     def input_stages(self) -> list[str]:

@@ -15,6 +15,8 @@ Grid = dict[str, int]
 _CACHE_LINE_CHANNELS = 16
 _SMALL_NODES, _SMALL_GRAPH_GROUP = 2**17, 128
 _FEATURE_UNIT_BYTES = 2**27
+_ROW_UNIT_VALUES, _MOST_UNIT_ROWS = 2**23, 2**18
+_EVENT_CHUNK_BYTES, _RUN_CHUNKS = 2**20, 96  # even, so that a run holds both copies of an event
 
 
 def group_channels(nodes: int, channels: int) -> int:
@@ -63,3 +65,16 @@ def nodes_grid(nodes: int, rows: int, label_columns: int) -> Grid:
 
 def view_grid(rows: int, group: int) -> Grid:
     return {"chunk_rows": even_chunk(rows, min(SPAN_ROWS, 2**20 // group)), "group_channels": group}
+
+
+def row_view_grid(rows: int, channels: int) -> Grid:
+    """A row view keeps all its channels in one chunk, and its unit is a range of rows."""
+    chunk = even_chunk(rows, max(1, min(SPAN_ROWS, 2**20 // channels)))
+    chunks = max(1, min(_ROW_UNIT_VALUES // channels, _MOST_UNIT_ROWS) // chunk)
+    return {"chunk_rows": chunk, "unit_rows": chunk * chunks, "group_channels": channels}
+
+
+def events_grid(events: int, columns: int) -> Grid:
+    """Events are sorted in runs, and a reader holds about two chunks of each run."""
+    chunk = even_chunk(events, max(1, _EVENT_CHUNK_BYTES // (16 + 4 * columns)))
+    return {"chunk_rows": chunk, "unit_rows": chunk * _RUN_CHUNKS}

@@ -12,7 +12,7 @@ from polyprep.store.upgrade import FORMAT, require_known_format, upgraded
 
 # What a reader may have to understand beyond one spectral view of a plain graph. A later release
 # adds to this list, and not to the format's number.
-CAPABILITIES = ("relations", "path-views", "half-precision", "frozen-views")
+CAPABILITIES = ("relations", "path-views", "half-precision", "frozen-views", "row-table")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,6 +61,7 @@ def _uses(contents: Contents) -> dict[str, bool]:
         "relations": not contents.is_plain,
         "path-views": any(view.operator != SPECTRAL for view in views),
         "half-precision": contents.precision == "half",
+        "row-table": contents.row_table is not None,
         "frozen-views": any(view.frozen for view in views),
     }
 

@@ -21,7 +21,9 @@ from polyprep.store.manifest import Manifest
 from polyprep.store.markers import COMPLETE
 from polyprep.store.matrices import GraphArrays
 from polyprep.store.polynomials import Floats
+from polyprep.store.records import ROW
 from polyprep.store.stages import StoredStages
+from polyprep.store.times import as_given
 from polyprep.store.views import Rows, SpectralView, View, read_rows
 
 
@@ -162,13 +164,15 @@ class Store:
         """As JSON, the `Blueprint` of these views, with all that was fitted to the data."""
         contents, chosen = self.contents, {name: self.view(name) for name in views}
         used = {view.signal for view in chosen.values()}
-        signals = {n: s for n, s in contents.signals.items() if n in used or s.kind == FEATURES}
+        signals = {
+            n: s for n, s in contents.signals.items() if n in used or s.kind in (FEATURES, ROW)
+        }
         for name in used:
             if (signal := signals[name]).kind == FEATURES:
                 signals[name] = replace(signal, scaling=self.scaling(signal.node_type).tolist())
         shared = {key.name: getattr(contents, key.name) for key in fields(Blueprint)}
         records = {name: view.record_to_follow() for name, view in chosen.items()}
-        return Blueprint(**shared | {"signals": signals, "views": records}).to_json()
+        return replace(Blueprint(**shared), signals=signals, views=records).to_json()
 
     def encoding(self, node_type: str | None = None) -> dict[str, Any] | None:
         """How the columns of a node type's table became its channels."""
@@ -238,6 +242,25 @@ class Store:
     def times(self) -> Floats | None:
         """Each row's time in seconds since 1970, or NaN. None if the input had no times."""
         return self._read("times") if self.contents.has_times else None
+
+    @property
+    def row_times(self) -> Floats | None:
+        """Each row's time, in seconds since 1970 or the data's own steps. None if undated."""
+        return self.times if self.contents.has_dated_rows else None
+
+    def row_keys(self, rows: Rows = slice(None)) -> dict[str, NDArray[Any]]:
+        """The columns that say which these `rows` are, in the user's own ids and times.
+
+        That is `id`, or each of the `--row-ids`, and for dated rows also `time`.
+        """
+        contents = self.contents
+        keys = {"id": self.ids_of(rows)} if len(contents.ends) == 1 else {}
+        if not keys:
+            ends = zip(contents.ends.items(), self._read("ends", rows).T, strict=True)
+            keys = {name: self.ids_at(nodes, node_type) for (name, node_type), nodes in ends}
+        if contents.has_dated_rows:
+            keys["time"] = as_given(self._read("times", rows), contents.time_unit)
+        return keys
 
     def ids_of(self, rows: Rows) -> NDArray[Any]:
         return self.ids_at(self._read("index", rows))

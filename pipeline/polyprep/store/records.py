@@ -5,9 +5,10 @@ from types import UnionType
 from typing import Any, Self, get_args, get_origin
 
 Json = dict[str, Any]
-# Marks a key that was added after its format. It is left out while it is None or empty.
+# Marks a key that was added after its format. It is left out while it is None, false or empty.
 LATER = {"later": True}
 FEATURES, LABELS, SPECTRAL = "features", "labels", "spectral"  # two signals, and an operator
+HISTORY, ROW = "history", "row"  # the signals of events, and of a row's own columns
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,7 +29,7 @@ class ManifestRecord:
         return {
             key.name: _plain(value)
             for key, value in values
-            if not key.metadata or value not in (None, {}, [])
+            if not key.metadata or not (value is None or value is False or value == {})
         } | self.unknown
 
     @classmethod
@@ -52,6 +53,29 @@ class RelationRecord(ManifestRecord):
     weighted: bool | None  # whether the input gives weights, where that was recorded
     edges: int  # as the input has them
     fingerprint: str
+    is_link: bool = field(default=False, metadata=LATER)  # it joins rows to the values in them
+
+
+@dataclass(frozen=True, kw_only=True)
+class EventsRecord(ManifestRecord):
+    """A table of events that histories are made of: a relation's edges, or earlier labels."""
+
+    count: int
+    dated: bool
+    columns: list[str]
+    flags: list[bool]  # for each column, whether it is a category or a boolean
+    encoding: Json | None  # how the table's columns became those
+    delay: float  # how long after its time an event becomes known
+    fingerprint: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class RowTableRecord(ManifestRecord):
+    """Rows that are moments or events, and not nodes."""
+
+    ends: dict[str, str]  # from each id column to its node type
+    count: int  # in the user's table, of which the store may keep fewer
+    time_name: str | None  # the time column, if rows are dated
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,6 +109,7 @@ class ViewRecord(ManifestRecord):
     parameters: dict[str, float] = field(
         default_factory=dict, metadata=LATER
     )  # the operator's own choices
+    channel_names: list[str] | None = field(default=None, metadata=LATER)  # if not the signal's
     # In a run's blueprint: what `SpectralView.recurrence` gave, for a later store to follow.
     recurrence: list[list[list[float]]] | None = field(default=None, metadata=LATER)
 

@@ -44,5 +44,6 @@ class StoredStages:
         """The kept nodes' positions, or None if every node of the target type is kept."""
         if self.other_nodes is not None:
             return None if self.other_nodes == "all" else self.other_nodes
-        keeps_all = self.contents.rows == self.contents.target_nodes
+        contents = self.contents
+        keeps_all = contents.row_table is None and contents.rows == contents.target_nodes
         return None if keeps_all else self.array(NODES, "index")

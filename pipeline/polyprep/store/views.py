@@ -45,7 +45,8 @@ class View:
         self.rows, self.terms, self.channels = stages.contents.rows, record.terms, record.channels
         self.order = record.terms - 1
         self.dtype, self.transform = record.dtype, signal.transform
-        self.channel_names = None if signal.channel_names is None else tuple(signal.channel_names)
+        names = record.channel_names or signal.channel_names
+        self.channel_names = None if names is None else tuple(names)
 
     def __repr__(self) -> str:
         return f"<view {self.name}: {self.rows:,} x {self.terms} x {self.channels:,}>"

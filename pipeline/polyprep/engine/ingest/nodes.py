@@ -1,8 +1,9 @@
 """A nodes stage: a type's ids and, for the target, its kept nodes with their labels and splits."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,9 +19,12 @@ from polyprep.store.arrays import TEXT, Receipt, StoredArray
 from polyprep.store.contents import Contents
 from polyprep.store.grids import SPAN_ROWS, Grid
 from polyprep.store.markers import Marker, Markers
+from polyprep.store.rows import Rows
 from polyprep.store.tasks import Phase, Task, Watch
+from polyprep.views.rows.ordering import in_order
 
 Kept = NDArray[np.int64] | None  # None is all nodes
+_ORDERING_BYTES = 32  # for each row of a label table
 
 
 @dataclass(frozen=True)
@@ -35,18 +39,45 @@ class KeptNodes:
 
 def survey_nodes(source: Source, only_labeled: bool) -> KeptNodes:
     """Also checks the labels and splits, which is cheap beside the work that follows."""
-    kept, largest = _kept(source, only_labeled), 0
+    largest = 0
     if source.splits is not None:
-        splits = range(source.splits.count)
-        largest = max(
-            int(np.count_nonzero(node_roles(source.splits, n, source.nodes))) for n in splits
-        )
-    if kept is None:
+        roles = (node_roles(source.splits, n, _count(source)) for n in range(source.splits.count))
+        largest = max(int(np.count_nonzero(each)) for each in roles)
+    if source.rows is not None:
+        rows = _table_rows(source, only_labeled)
+        return KeptNodes(len(rows.nodes), _digest(rows.nodes, rows.times, rows.places), largest)
+    if (kept := _kept(source, only_labeled)) is None:
         return KeptNodes(source.nodes, "all", largest)
     left_out = 0
     if source.selection is not None and source.labels is not None:
         left_out = len(np.setdiff1d(labeled_nodes(source.labels, source.nodes), kept, True))
-    return KeptNodes(len(kept), hashlib.sha256(kept.tobytes()).hexdigest(), largest, left_out)
+    return KeptNodes(len(kept), _digest(kept), largest, left_out)
+
+
+def _digest(*arrays: NDArray[Any] | None) -> str:
+    digest = hashlib.sha256()
+    for array in arrays:
+        digest.update(b"" if array is None else np.ascontiguousarray(array).data)
+    return digest.hexdigest()
+
+
+def _count(source: Source) -> int:
+    """Of what its labels and splits belong to: nodes, or the rows of its label table."""
+    return source.nodes if source.rows is None else source.rows.count
+
+
+def _table_rows(source: Source, only_labeled: bool) -> Rows:
+    """The kept rows of a label table, in the order of their first node and their time."""
+    assert source.rows is not None
+    nodes, times = source.rows.nodes(), source.rows.times()
+    places = in_order(nodes[:, 0].astype(np.uint64), times).astype(np.int64)
+    if source.selection is not None:
+        places = places[np.isin(nodes[places, 0], source.selection.read())]
+    elif (kept := _kept(source, only_labeled)) is not None:
+        places = places[np.isin(places, kept)]
+    if not len(places):
+        raise InputError(f"{source.rows.name} leaves no row to keep. Check --nodes and --until.")
+    return Rows(nodes[places].astype(np.int64), None if times is None else times[places], places)
 
 
 def labeled_nodes(labels: LabelStream, nodes: int) -> NDArray[np.int64]:
@@ -65,16 +96,19 @@ def _kept(source: Source, only_labeled: bool) -> Kept:
     elif source.labels is None:
         raise InputError("--nodes labeled needs labels. Give --labels, or use --nodes all.")
     else:
-        kept, name = labeled_nodes(source.labels, source.nodes), source.labels.name
+        kept, name = labeled_nodes(source.labels, _count(source)), source.labels.name
     if not len(kept):
         raise InputError(f"{name} leaves no node to keep. Check it, or use --nodes all.")
-    return None if len(kept) == source.nodes else kept
+    return None if len(kept) == _count(source) else kept
 
 
 def nodes_cost(contents: Contents, largest_split: int) -> IngestCost:
     nodes, rows, info = contents.target_nodes, contents.rows, contents.label_info
     task = nodes + (0 if rows == nodes else 16 * rows) + 16 * largest_split
     each = 8 + 4 * (len(info.columns) if info else 0) + contents.splits + 8 * contents.has_times
+    if (table := contents.row_table) is not None:
+        each += 8 + 8 * len(table.ends)
+        task = table.count * (each + _ORDERING_BYTES)
     return IngestCost(task + batches_bytes(8 * nodes), rows * each)
 
 
@@ -101,7 +135,11 @@ class NodeStage:
             layout["labels"] = (rows, columns), chunks, dtype, ("row", "column")
         if source and source.splits is not None:
             layout["splits"] = (rows, source.splits.count), (chunk, 1), "int8", ("row", "split")
-        if source and source.times is not None:
+        if source and source.rows is not None:
+            ends = len(source.rows.ends)
+            layout["ends"] = (rows, ends), (chunk, ends), "int64", ("row", "end")
+            layout["places"] = (rows,), (chunk,), "int64", ("row",)
+        if source and source_has_times(source):
             layout["times"] = (rows,), (chunk,), "float64", ("row",)
         if ids is not None:
             dtype, chunk = TEXT if ids.dtype == "str" else ids.dtype, self.grid["id_chunk_rows"]
@@ -122,20 +160,38 @@ class NodeStage:
         yield Marker("0", files)
 
     def _write_kept(self, source: Source, watch: Watch) -> list[Receipt]:
-        arrays, kept = self.arrays, _kept(source, self.only_labeled)
-        starts = range(0, source.nodes, SPAN_ROWS)
-        positions = (np.arange(at, min(at + SPAN_ROWS, source.nodes)) for at in starts)
-        files = _write_rows(arrays["index"], only_kept(positions, kept), watch)
-        for name, stream in ("labels", source.labels), ("times", source.times):
-            if stream is not None:
-                files += _write_rows(
-                    arrays[name], only_kept(stream.batches(0, source.nodes), kept), watch
-                )
+        count, columns = _count(source), dict[str, Iterator[NDArray[Any]]]()
+        pick: Callable[[Iterator[NDArray[Any]]], Iterator[NDArray[Any]]]
+        if source.rows is None:
+            pick = partial(only_kept, kept=_kept(source, self.only_labeled))
+            starts = range(0, count, SPAN_ROWS)
+            columns["index"] = pick(np.arange(at, min(at + SPAN_ROWS, count)) for at in starts)
+            if source.times is not None:
+                columns["times"] = pick(source.times.batches(0, count))
+        else:
+            rows = _table_rows(source, self.only_labeled)
+            pick = partial(_at_places, places=rows.places)
+            own = {"index": rows.nodes[:, 0], "ends": rows.nodes, **rows._asdict()}
+            columns = {name: iter([own[name]]) for name in self.arrays if name in own}
+        if source.labels is not None:
+            columns["labels"] = pick(source.labels.batches(0, count))
+        files = [
+            f for name in columns for f in _write_rows(self.arrays[name], columns[name], watch)
+        ]
         if source.splits is not None:
             for n in range(source.splits.count):
-                roles = iter([node_roles(source.splits, n, source.nodes)[:, None]])
-                files += _write_rows(arrays["splits"], only_kept(roles, kept), watch, n)
+                roles = pick(iter([node_roles(source.splits, n, count)[:, None]]))
+                files += _write_rows(self.arrays["splits"], roles, watch, n)
         return files
+
+
+def source_has_times(source: Source) -> bool:
+    """Whether its rows have times: their own, or when their nodes appeared."""
+    return source.times is not None if source.rows is None else source.rows.time_name is not None
+
+
+def _at_places(batches: Iterator[NDArray[Any]], places: Kept) -> Iterator[NDArray[Any]]:
+    yield np.concatenate(list(batches))[places]
 
 
 def only_kept(batches: Iterator[NDArray[Any]], kept: Kept) -> Iterator[NDArray[Any]]:

@@ -4,21 +4,28 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from polyprep.settings.names import Processor
-from polyprep.store.contents import LABELS, SPECTRAL, Contents
+from polyprep.store.contents import Contents
+from polyprep.store.records import HISTORY, LABELS, SPECTRAL
+from polyprep.views.history.operator import HistoryOperator
 from polyprep.views.labels.far import FAR, FarOperator
 from polyprep.views.labels.operator import LabelOperator
 from polyprep.views.operators.operator import Operator
 from polyprep.views.paths.operator import PathOperator
 from polyprep.views.paths.steps import MAX, MEAN
+from polyprep.views.rows.own import OWN, OwnOperator
+from polyprep.views.rows.snapshots import SNAPSHOT, SnapshotOperator
 from polyprep.views.signals.catalog import SIGNALS
 from polyprep.views.spectral.operator import SpectralOperator
 
 OPERATORS: dict[str, type[Operator]] = {
+    OWN: OwnOperator,  # first, since on a table of rows it takes the name `features`
     SPECTRAL: SpectralOperator,
     MEAN: PathOperator,
     MAX: PathOperator,
     LABELS: LabelOperator,
     FAR: FarOperator,
+    HISTORY: HistoryOperator,
+    SNAPSHOT: SnapshotOperator,
 }
 
 
@@ -39,6 +46,3 @@ def operators_for(
             alike = str((contents.grids[view.stage], view.parameters))
             together[OPERATORS[view.operator], view.signal, alike].append(name)
     return [kind(contents, tuple(views), device) for (kind, *_), views in together.items()]
-
-
-work_for = operators_for

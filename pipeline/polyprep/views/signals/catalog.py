@@ -1,10 +1,15 @@
 """The kinds of signal, by name. A new one is a module in this folder, and an entry here."""
 
 from polyprep.store.stages import StoredStages
+from polyprep.views.history import signal as history
+from polyprep.views.rows import signal as row
 from polyprep.views.signals import degree, features, labels, sketch
 from polyprep.views.signals.signal import Signal
 
-SIGNALS = {kind.name: kind for kind in (features.KIND, degree.KIND, sketch.KIND, labels.KIND)}
+SIGNALS = {
+    kind.name: kind
+    for kind in (features.KIND, degree.KIND, sketch.KIND, labels.KIND, history.KIND, row.KIND)
+}
 
 
 def open_signal(stages: StoredStages, name: str) -> Signal:
