@@ -1,7 +1,8 @@
 """Progress with rate and time left: live bars on a terminal, occasional lines in a log."""
 
 import time
-from dataclasses import dataclass
+from collections import deque
+from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
 
@@ -10,6 +11,8 @@ from rich.console import Console
 from polyprep.core.events import Advance
 
 _LOG_SECONDS = 15
+_BRIEF_SECONDS = 1  # a task that ends sooner, with no result to show, leaves no line
+_LEAST_SECONDS = 2  # of work, from which a rate is estimated
 
 
 @dataclass
@@ -19,6 +22,22 @@ class _Task:
     logged: float
     bar: Any = None
     finished: bool = False
+    recent: deque[tuple[float, int]] = field(default_factory=deque)  # times, and the work by then
+
+    def rate(self, now: float, done: int) -> float | None:
+        """The pace over the later half of the work so far, once there is enough of it to tell.
+
+        What came before the first advance, such as loading or compiling, does not count.
+        """
+        recent = self.recent
+        if done > (recent[-1][1] if recent else self.done_at_start):
+            recent.append((now, done))
+        half = (self.done_at_start + done) / 2
+        while len(recent) > 2 and recent[1][1] <= half and now - recent[1][0] >= _LEAST_SECONDS:
+            recent.popleft()
+        if len(recent) < 2 or now - recent[0][0] < _LEAST_SECONDS:
+            return None
+        return (recent[-1][1] - recent[0][1]) / (now - recent[0][0])
 
 
 class ProgressDisplay:
@@ -34,10 +53,11 @@ class ProgressDisplay:
         if finished and task.finished:
             return
         task.finished = finished
-        text = f"{_figures(event, task, now)} {detail}".rstrip()
+        text = ", ".join(filter(None, [_figures(event, task, now), detail]))
+        was_brief = finished and now - task.started < _BRIEF_SECONDS and not detail
         if self._console.is_terminal:
-            self._draw(event, task, name, text)
-        elif finished or now - task.logged > _LOG_SECONDS:
+            self._draw(event, task, name, text, visible=not was_brief)
+        elif (finished and not was_brief) or now - task.logged > _LOG_SECONDS:
             task.logged = now
             self._console.out(f"{name}: {text}", highlight=False)
 
@@ -46,7 +66,7 @@ class ProgressDisplay:
             self._bars.stop()
         self._bars, self._tasks = None, {}
 
-    def _draw(self, event: Advance, task: _Task, name: str, text: str) -> None:
+    def _draw(self, event: Advance, task: _Task, name: str, text: str, visible: bool) -> None:
         from rich.progress import BarColumn, Progress, TextColumn
 
         if self._bars is None:
@@ -56,19 +76,22 @@ class ProgressDisplay:
             self._bars.start()
         if task.bar is None:
             task.bar = self._bars.add_task(name, text=text)
-        self._bars.update(task.bar, completed=event.done, total=event.total, text=text)
+        self._bars.update(
+            task.bar, completed=event.done, total=event.total, text=text, visible=visible
+        )
 
 
 def _figures(event: Advance, task: _Task, now: float) -> str:
     total = "" if event.total is None else f"/{_short(event.total)}"
     parts = [f"{_short(event.done)}{total} {event.unit}"]
-    seconds, advanced = now - task.started, event.done - event.restored - task.done_at_start
-    if seconds > 0 and advanced > 0:
-        rate = advanced / seconds
-        parts.append(f"{_short(rate)}/s")
-        if task.finished:
+    seconds, done = now - task.started, event.done - event.restored
+    if task.finished:
+        if seconds > 0 and done > task.done_at_start:
+            parts.append(f"{_short((done - task.done_at_start) / seconds)}/s")
             parts.append(f"took {timedelta(seconds=round(seconds))}")
-        elif event.total is not None:
+    elif rate := task.rate(now, done):
+        parts.append(f"{_short(rate)}/s")
+        if event.total is not None:
             parts.append(f"{timedelta(seconds=round((event.total - event.done) / rate))} left")
     return ", ".join(parts)
 

@@ -1,7 +1,6 @@
 """The sort and the plan past entries 2³¹ and 2³², without the terabytes before them."""
 
 import os
-from types import SimpleNamespace
 
 import numpy as np
 
@@ -17,9 +16,7 @@ from polyprep.store.arrays import write_checked
 from polyprep.store.grids import graph_grid
 from polyprep.store.markers import Marker, Markers
 from polyprep.store.matrix_shape import MatrixShape, Placement
-from stored_matrices import backend_for, one_step
-
-UNWATCHED = SimpleNamespace(advance=lambda amount=0: None)
+from stored_matrices import UNWATCHED, backend_for, one_step
 
 
 def sort_of(folder, nodes, edges, run_edges):
@@ -33,16 +30,16 @@ def sort_of(folder, nodes, edges, run_edges):
 def test_edges_past_2_to_the_32_between_nodes_past_2_to_the_31(tmp_path):
     """The earlier runs are left empty, so that only the last 9,000 edges are read."""
     sort = sort_of(tmp_path, nodes=2**32 - 2, edges=2**32 + 9000, run_edges=2**31)
-    for run in sort.runs[:2]:
-        run.write([np.empty(0, np.uint64)])
+    for number in range(2):
+        sort.disk.write_run(number, [np.empty(0, np.uint64)])
     list(sort.spill_edges([2], UNWATCHED))
     list(sort.merge(0, 0, LAST_KEY, UNWATCHED))
 
     ((a, b, _),) = sort.edges["edges"].batches(2**32, 2**32 + 9000)
     expected = np.unique(np.c_[np.r_[a, b], np.r_[b, a]], axis=0)
-    rows = np.repeat(sort.read_merged("rows", 0), sort.read_merged("counts", 0))
+    rows = np.repeat(sort.disk.read_merged("rows", 0), sort.disk.read_merged("counts", 0))
     assert (expected > 2**31).all(axis=1).sum() > 1000
-    assert np.array_equal(np.c_[rows, sort.read_merged("neighbors", 0)], expected)
+    assert np.array_equal(np.c_[rows, sort.disk.read_merged("neighbors", 0)], expected)
 
 
 def link_merged_ranges(sort, neighbors, counts):

@@ -16,6 +16,7 @@ class Machine:
     threads: int
     workers: int = 1
     device_bytes: int = 0  # free on a worker's GPU, when the job uses one
+    hands_on: bool = False  # whether a task's result may reach the next before it is on the disk
 
 
 def process_bytes(resident_bytes: int) -> int:

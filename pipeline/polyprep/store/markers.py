@@ -7,7 +7,7 @@ marker `complete` is written last, and names all the stage's units.
 import json
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from polyprep.core.errors import DamagedStoreError
@@ -22,6 +22,7 @@ from polyprep.store.arrays import (
     write_checked,
     write_group,
 )
+from polyprep.store.flushing import Flusher, waiting_names, waiting_text
 
 COMPLETE = "complete"
 
@@ -31,6 +32,7 @@ class Marker:
     unit: str
     files: list[Receipt]
     facts: dict[str, Any] = field(default_factory=dict)
+    is_flushed: bool = True  # if not, it may be written only through a `Flusher`
 
 
 @dataclass(frozen=True)
@@ -41,16 +43,23 @@ class Markers:
     durable: bool = True
 
     def names(self) -> set[str]:
-        files = (self.folder / "done").children()
+        files = waiting_names(self.folder / "done").union((self.folder / "done").children())
         return {name for name in files if name != METADATA and not name.endswith(PARTIAL)}
 
-    def write(self, marker: Marker) -> None:
-        text = json.dumps({"files": marker.files, "facts": marker.facts})
-        write_checked(self._file(marker.unit), text.encode(), self.durable)
+    def write(self, marker: Marker, flusher: Flusher | None = None) -> None:
+        text = json.dumps({"files": marker.files, "facts": marker.facts}).encode()
+        write = partial(write_checked, self._file(marker.unit), text, self.durable)
+        if marker.is_flushed:
+            write()
+        else:
+            assert flusher is not None
+            files = [self.folder / receipt.name for receipt in marker.files]
+            flusher.add(self._file(marker.unit), text, files, write)
 
     def read(self, unit: str) -> Marker | None:
+        file = self._file(unit)
         try:
-            record = json.loads(read_checked(self._file(unit)).tobytes())
+            record = json.loads(waiting_text(file) or read_checked(file).tobytes())
         except DamagedStoreError:
             return None
         return Marker(unit, [Receipt(*file) for file in record["files"]], record["facts"])

@@ -10,12 +10,14 @@ from functools import cache
 from typing import NamedTuple, Protocol, TypeVar
 
 from polyprep.core.errors import PolyprepError
+from polyprep.store.flushing import Flusher
 from polyprep.store.lease import LEASE_SECONDS, Lease
 from polyprep.store.markers import Marker, Markers
 
 Unit = TypeVar("Unit")
 Error = TypeVar("Error", bound=Exception)
 LOWER_MEMORY = "Run the command again with a lower --memory: it resumes."
+FLUSHERS: dict[str, Flusher] = {}  # of the commands in this process, by their lease's token
 _REPORT_SECONDS = 0.25
 _REMOTE_CHECK_SECONDS = 2.0
 
@@ -23,11 +25,17 @@ _REMOTE_CHECK_SECONDS = 2.0
 class Watch:
     """A running task's link to its command: it reports progress, and stops with the command."""
 
-    def __init__(self, lease: Lease, report: Callable[[int, int], None]) -> None:
+    def __init__(
+        self, lease: Lease, report: Callable[[int, int, str], None], threads: int = 1
+    ) -> None:
+        """`report` takes the work done, the part of it that was restored, and `detail`."""
         self._lease, self._report, self._lock = lease, report, threading.Lock()
         self._period = _REPORT_SECONDS if lease.file.is_local else _REMOTE_CHECK_SECONDS
         self._done, self._restored, self._checked, self._stale_seconds = 0, 0, 0.0, 0.0
         self._expiry: float | None = None
+        self.threads = threads  # for how many ordinary tasks this one has the memory and the cores
+        self.defers_flush = lease.token in FLUSHERS  # whether its markers may be unflushed
+        self.detail = ""  # what the task is doing, where its count alone does not show that
 
     def advance(self, amount: int = 0) -> None:
         """Call this often, from any thread."""
@@ -35,14 +43,14 @@ class Watch:
             self._done += amount
             if time.monotonic() - self._checked > self._period:
                 self.check()
-                self._report(self._done, self._restored)
+                self._report(self._done, self._restored, self.detail)
 
     def restore(self, amount: int) -> None:
         """Count work that a checkpoint held."""
         with self._lock:
             self._done += amount
             self._restored += amount
-            self._report(self._done, self._restored)
+            self._report(self._done, self._restored, self.detail)
 
     def check(self) -> None:
         # Staleness is judged by this machine's clock alone: the command's may be set differently.
@@ -76,6 +84,11 @@ class Task:
 
     size: int  # in its phase's measure
     make: Callable[[Watch], Iterator[Marker | StageUnit]]
+    reads_stream: bool = False  # one that cannot be cut: it starts first, and gets several threads
+
+    def threads(self, at_once: int) -> int:
+        """How many of a worker's places it takes. Two streams share them: edges and features."""
+        return max(1, at_once // 2) if self.reads_stream else 1
 
 
 @dataclass(frozen=True)
@@ -111,7 +124,8 @@ def execute(parcel: bytes) -> tuple[Counter[str], PolyprepError | OSError | None
 
     task, stage, markers, lease, at_once, key = pickle.loads(parcel)
     worker, made = get_worker(), Counter[str]()
-    watch = Watch(lease, lambda *counts: worker.log_event(lease.token, (key, counts)))
+    threads, flusher = task.threads(at_once), FLUSHERS.get(lease.token)
+    watch = Watch(lease, lambda *counts: worker.log_event(lease.token, (key, counts)), threads)
     try:
         with _gate(at_once):
             watch.check()
@@ -119,7 +133,7 @@ def execute(parcel: bytes) -> tuple[Counter[str], PolyprepError | OSError | None
                 done = unit if isinstance(unit, StageUnit) else StageUnit(stage, markers, unit)
                 # Mark the unit last: a crash before this line only repeats work.
                 watch.check()
-                done.markers.write(done.marker)
+                done.markers.write(done.marker, flusher)
                 made[done.stage] += 1
     except (PolyprepError, OSError) as error:
         return made, portable(error)

@@ -18,8 +18,9 @@ from polyprep.core.files import Location
 from polyprep.core.machine import Machine
 from polyprep.engine.execution.workers import Workers, connect, local_machine, reaching
 from polyprep.settings.resources import Resources
+from polyprep.store.flushing import Flusher
 from polyprep.store.lease import Lease, give_up
-from polyprep.store.tasks import LOWER_MEMORY, Phase, Stage, Task, execute
+from polyprep.store.tasks import FLUSHERS, LOWER_MEMORY, Phase, Stage, Task, execute
 
 Answer = TypeVar("Answer")
 _POLL_SECONDS = 0.2
@@ -52,7 +53,10 @@ class Cluster:
         self._local_threads = None if self._local is None else dict(client.nthreads())
         self._running: dict[Any, tuple[_ActivePhase, Task, str]] = {}  # by future, with the worker
         self._finished = threading.Event()
-        self._reported: dict[str, Sequence[int]] = {}  # each task's work done, and restored
+        self._reported: dict[str, tuple[int, int, str]] = {}  # by each task's `Watch`
+        self._flusher = Flusher(lease.file.parent.parent)
+        if self._local is not None and self._local.hands_on and lease.file.is_local:
+            FLUSHERS[lease.token] = self._flusher
         self.made: Counter[str] = Counter()
         self.seconds: dict[str, float] = defaultdict(float)
         client.subscribe_topic(lease.token, lambda event: self._reported.update([event[1]]))
@@ -87,8 +91,12 @@ class Cluster:
         if self._local is None:
             self._workers.call(function, *arguments)
 
-    def run(self, stages: Sequence[Stage], at_once: int) -> None:
-        """Finish the stages side by side, with at most `at_once` tasks on a worker."""
+    def run(self, stages: Sequence[Stage], at_once: int, hands_on: bool = False) -> None:
+        """Finish the stages side by side, with at most `at_once` tasks on a worker.
+
+        With `hands_on`, their last units may still be on their way to the disk, until the next call
+        without it returns.
+        """
         active = [state for stage in stages if (state := _next_phase(stage.phases()))]
         try:
             while active:
@@ -102,16 +110,30 @@ class Cluster:
                 active = [state for state in moved_on if state]
         except DamagedStoreError:
             self._drain()  # the repair may hand out the running tasks' units again
+            self._flusher.finish()
             raise
+        if not hands_on:
+            self._flusher.finish()
 
     def _hand_out(self, active: list[_ActivePhase], at_once: int) -> None:
-        busy = Counter(worker for _, _, worker in self._running.values())
-        for worker in self._free_slots(busy, at_once):
-            if state := next((state for state in active if state.waiting), None):
-                task = state.waiting.popleft()
-                future = self._submit(state.phase, task, worker, at_once)
+        """Give each waiting task to the emptiest worker that has room for it."""
+        threads = self._local_threads or self._workers.threads()
+        busy = Counter[str]()
+        for _, task, worker in self._running.values():
+            busy[worker] += task.threads(at_once)
+        waiting = [state for state in active if state.waiting]
+        for state in sorted(waiting, key=lambda state: not state.waiting[0].reads_stream):
+            while state.waiting:
+                task = state.waiting[0]
+                room = at_once - task.threads(at_once)
+                free = [w for w in threads if busy[w] <= room and busy[w] < threads[w]]
+                if not free:
+                    break
+                worker = min(free, key=busy.__getitem__)
+                future = self._submit(state.phase, state.waiting.popleft(), worker, at_once)
                 self._running[future] = state, task, worker
                 state.keys.append(future.key)
+                busy[worker] += task.threads(at_once)
 
     def _collect(self) -> None:
         for future in self._wait():
@@ -127,17 +149,14 @@ class Cluster:
         """Make the running tasks stop, and wait for them. No task can run afterwards."""
         give_up(self._lease)
         self._drain(_STOP_SECONDS)
+        with suppress(OSError):  # what stopped the job matters more
+            self._flusher.finish(_STOP_SECONDS)
 
     def _drain(self, seconds: float = math.inf) -> None:
         deadline = time.monotonic() + seconds
         while self._running and time.monotonic() < deadline:
             for future in self._wait():
                 del self._running[future]
-
-    def _free_slots(self, busy: Counter[str], at_once: int) -> list[str]:
-        """A worker's address for each task that it can take, the emptiest workers first."""
-        threads = self._local_threads or self._workers.threads()
-        return [w for n in range(at_once) for w in threads if busy[w] <= n < threads[w]]
 
     def _submit(self, phase: Phase, task: Task, worker: str, at_once: int) -> Any:
         key = f"{phase.stage}-{uuid.uuid4().hex}"
@@ -170,14 +189,14 @@ class Cluster:
         return made, failure
 
     def _show(self, state: _ActivePhase) -> None:
-        phase, done = state.phase, state.done
+        phase, done, detail = state.phase, state.done, ""
         if not state.keys:
             return  # it is queued behind another stage, and would look stuck
         for future, (owner, task, _) in self._running.items():
-            if owner is state:
-                done += min(self._reported.get(future.key, (0, 0))[0], max(task.size - 1, 0))
-        restored = sum(self._reported.get(key, (0, 0))[1] for key in state.keys)
-        self._progress(Advance(phase.title, done, phase.total, phase.measure, restored=restored))
+            if owner is state and (report := self._reported.get(future.key)):
+                done, detail = done + min(report[0], max(task.size - 1, 0)), detail or report[2]
+        restored = sum(self._reported[key][1] for key in state.keys if key in self._reported)
+        self._progress(Advance(phase.title, done, phase.total, phase.measure, detail, restored))
 
 
 @contextmanager
@@ -187,9 +206,11 @@ def open_cluster(resources: Resources, lease: Lease, progress: Progress) -> Iter
         cluster = Cluster(client, resources, lease, progress)
         try:
             yield cluster
+            cluster.run([], 1)  # waits for any unit that is still being flushed
         except BaseException:
             cluster.stop_tasks()
             raise
         finally:
+            FLUSHERS.pop(lease.token, None)
             with suppress(OSError, distributed.client.ClosedClientError):
                 client.unsubscribe_topic(lease.token)

@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent import futures
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 from typing import Any
 
 import dask
@@ -130,22 +129,9 @@ def reaching(client: Any) -> Iterator[None]:
 def local_machine(resources: Resources) -> Machine:
     # A config written for a larger machine must not plan blocks that this one cannot hold.
     memory = min(memory_budget(resources.memory), int(0.9 * distributed.system.memory_limit()))
-    return Machine(memory, resources.threads or CPU_COUNT)
-
-
-def describe_machine(
-    resources: Resources, progress: Progress, device_bytes: Callable[[], int] | None = None
-) -> Machine:
-    """What `Cluster.machine` would say, without starting a local cluster.
-
-    `device_bytes` is called on each worker, for the memory of its GPU.
-    """
-    if resources.scheduler is None:
-        return replace(local_machine(resources), device_bytes=device_bytes() if device_bytes else 0)
-    with ExitStack() as stack:
-        workers = Workers(connect(resources, stack), progress)
-        free = min(workers.ask(device_bytes)) if device_bytes else 0
-        return replace(workers.smallest(resources), device_bytes=free)
+    # Whoever sets --checkpoint-seconds wants to lose little to a kill.
+    hands_on = resources.checkpoint_seconds is None
+    return Machine(memory, resources.threads or CPU_COUNT, hands_on=hands_on)
 
 
 def _worker_memory(resources: Resources, limit: int | None) -> int:

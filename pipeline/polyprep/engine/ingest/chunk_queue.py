@@ -1,43 +1,52 @@
-"""Writing chunks in the background, so that a task computes while the disk flushes."""
+"""Writing chunks so that a task computes while the disk flushes."""
 
-from collections import deque
+import threading
+from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Self
 
 from numpy.typing import NDArray
 
-from polyprep.core.sizes import MIB
 from polyprep.store.arrays import Index, Receipt, StoredArray
+from polyprep.store.markers import Marker
 
-QUEUED_BYTES = 16 * MIB
 _WRITERS = 4
 
 
 class ChunkQueue:
-    """Holds at most `QUEUED_BYTES`, or one chunk if that is more."""
+    """Writes and flushes a few chunks at a time, in the background. Any thread may give it one.
 
-    def __init__(self) -> None:
-        self._pool = ThreadPoolExecutor(_WRITERS)
-        self._queued: deque[tuple[Future[Receipt], int]] = deque()
-        self._written: list[Receipt] = []
+    With `defers_flush` a chunk is only handed to the operating system, and its marker says so.
+    """
+
+    def __init__(self, defers_flush: bool = False) -> None:
+        self._unfinished: list[Future[Receipt]] = []
+        self._defers_flush = defers_flush
+        self._pool, self._room = ThreadPoolExecutor(_WRITERS), threading.Semaphore(_WRITERS)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._pool.shutdown(cancel_futures=True)
+        self._pool.shutdown()
 
-    def write(self, array: StoredArray, index: Index, values: NDArray[Any]) -> None:
+    def write(self, array: StoredArray, index: Index, values: NDArray[Any]) -> Future[Receipt]:
         """The caller may not change `values` afterwards."""
-        self._wait_until(QUEUED_BYTES - values.nbytes)
-        self._queued.append((self._pool.submit(array.write_chunk, index, values), values.nbytes))
-
-    def finish(self) -> list[Receipt]:
-        """Wait for the chunks given since the last call, and return their receipts in order."""
-        self._wait_until(-1)
-        written, self._written = self._written, []
+        if self._defers_flush:
+            written = Future[Receipt]()
+            written.set_result(array.write_chunk(index, values, durable=False))
+            return written
+        self._room.acquire()
+        written = self._pool.submit(array.write_chunk, index, values)
+        written.add_done_callback(lambda _: self._room.release())
+        self._unfinished.append(written)
         return written
 
-    def _wait_until(self, most_bytes: int) -> None:
-        while self._queued and sum(size for _, size in self._queued) > most_bytes:
-            self._written.append(self._queued.popleft()[0].result())
+    def finish(self) -> list[Receipt]:
+        chunks, self._unfinished = self._unfinished, []
+        return [chunk.result() for chunk in chunks]
+
+    def marker(self, unit: object, chunks: Iterable[Future[Receipt]], **facts: Any) -> Marker:
+        """Wait for a unit's chunks."""
+        files = [chunk.result() for chunk in chunks]
+        return Marker(str(unit), files, facts, is_flushed=not self._defers_flush)

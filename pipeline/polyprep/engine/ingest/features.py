@@ -2,23 +2,26 @@
 
 import math
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Generator, Iterable, Iterator
+from concurrent.futures import Future
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
+from itertools import cycle, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from polyprep.core.errors import InputError
 from polyprep.core.files import Location
-from polyprep.engine.ingest.batches import row_cutter
+from polyprep.engine.ingest.batches import in_order, row_cutter
 from polyprep.engine.ingest.chunk_queue import ChunkQueue
 from polyprep.engine.ingest.costs import IngestCost, batches_bytes
 from polyprep.inputs.streams import FeatureStream
 from polyprep.inputs.transforms import ROW_WISE, Floats, transform_rows
-from polyprep.store.arrays import StoredArray
+from polyprep.store.arrays import Receipt, StoredArray
 from polyprep.store.contents import SignalRecord
 from polyprep.store.grids import Grid, feature_units
 from polyprep.store.markers import Marker, Markers
@@ -26,6 +29,17 @@ from polyprep.store.tasks import Phase, Task, Watch, share_out
 from polyprep.views.kernels import ingest
 
 _HALF_EXPONENT = 15  # a packed column's largest value is scaled to just under 2 to this power
+_SAMPLED_UNITS, _SAMPLED_ROWS = 16, 4096
+_SMALL = "lower_quartiles"
+Rows = tuple[int, NDArray[Any]]  # the first one's number, and their values
+
+
+class _CopiedChunk(NamedTuple):
+    rows: int
+    moments: Floats
+    packing: Floats | None
+    files: list[Future[Receipt]]
+    facts: dict[str, list[float]]
 
 
 def features_cost(signal: SignalRecord, nodes: int, grid: Grid, scratch_bytes: int) -> IngestCost:
@@ -81,7 +95,7 @@ class FeatureStage:
             self.markers.finish([], [])
             return
         tasks = [
-            Task(sum(len(self._rows(unit)) for unit in share), partial(self._copy, share))
+            Task(sum(map(len, map(self._rows, share))), partial(self._copy, share), len(share) > 1)
             for share in share_out(self.markers.missing(units), self.features.seekable)
         ]
         yield Phase(self.name, self.name, "rows", self.nodes, self.markers, tasks)
@@ -102,37 +116,58 @@ class FeatureStage:
         return range(unit * size, min((unit + 1) * size, self.nodes))
 
     def _copy(self, units: list[int], watch: Watch) -> Iterator[Marker]:
+        Path(self.scratch.url).mkdir(parents=True, exist_ok=True)
+        with ExitStack() as stack:
+            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=self.scratch.url)))
+            queue = stack.enter_context(ChunkQueue(watch.defers_flush))
+            read, write = self._read(units, scratch, watch), partial(self._write, queue)
+            copied = stack.enter_context(closing(in_order(write, read, watch.threads)))
+            for unit in units:
+                own = list(islice(copied, len(self._rows(unit)[:: self.grid["chunk_rows"]])))
+                moments = _pool([chunk.rows for chunk in own], [chunk.moments for chunk in own])
+                files = [file for chunk in own for file in chunk.files]
+                files.append(queue.write(self.moments, (unit, 0, 0), moments[None]))
+                if self.signal.packed:
+                    packing = np.array([chunk.packing for chunk in own])
+                    files.append(queue.write(self.packing, (unit, 0, 0), packing))
+                yield queue.marker(unit, files, **own[0].facts)
+
+    def _read(self, units: list[int], scratch: Path, watch: Watch) -> Generator[Rows, None, None]:
+        """The units' chunks of rows. Each thread that works on one has a buffer to itself."""
         start, stop = self._rows(units[0]).start, self._rows(units[-1]).stop
         size, stream = self.grid["chunk_rows"], self.features
-        buffer = np.empty((size, stream.channels), stream.dtype)
-        Path(self.scratch.url).mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=self.scratch.url) as scratch, ChunkQueue() as queue:
-            cutter = row_cutter(stream.name, stream.batches(start, stop, Path(scratch)), start)
-            for unit in units:
-                rows, counts, moments, packing = self._rows(unit), [], [], []
-                for first in rows[::size]:
-                    values = cutter.fill(buffer[: rows.stop - first], first)
-                    moments.append(self._checked_moments(values, first))
-                    if self.signal.transform in ROW_WISE:
-                        values = transform_rows(values, self.signal.transform)
-                        moments[-1] = ingest.column_moments(values)
-                    if self.signal.packed:
-                        values, offset_and_step = _pack(values)
-                        packing.append(offset_and_step)
-                    self._write(queue, first // size, values)
-                    counts.append(len(values))
-                    watch.advance(len(values))
-                queue.write(self.moments, (unit, 0, 0), _pool(counts, moments)[None])
-                if packing:
-                    queue.write(self.packing, (unit, 0, 0), np.stack(packing))
-                if unit == units[-1]:
+        buffers = cycle(np.empty((watch.threads, size, stream.channels), stream.dtype))
+        batches = stream.batches(start, stop, scratch)
+        with row_cutter(stream.name, batches, start, 2 * watch.threads) as cutter:
+            del batches  # so that closing the cutter ends the stream, even after an error
+            for first in (first for unit in units for first in self._rows(unit)[::size]):
+                values = cutter.fill(next(buffers)[: stop - first], first)
+                if cutter.position == stop:
                     cutter.finish()
-                yield Marker(str(unit), queue.finish())
+                watch.advance(len(values))
+                yield first, values
 
-    def _write(self, queue: ChunkQueue, chunk: int, rows: NDArray[Any]) -> None:
-        values = self.values
-        for group in range(values.count(1)):
-            queue.write(values, (chunk, group), rows[:, values.span(group, 1)].copy())
+    def _write(self, queue: ChunkQueue, rows: Rows) -> _CopiedChunk:
+        (first, values), array, packing = rows, self.values, None
+        moments = self._checked_moments(values, first)
+        if self.signal.transform in ROW_WISE:
+            values = transform_rows(values, self.signal.transform)
+            moments = ingest.column_moments(values)
+        if self.signal.packed:
+            groups, packing = _pack(values, array.count(1), array.chunks[1])
+        else:
+            groups = (values[:, array.span(group, 1)].copy() for group in range(array.count(1)))
+        chunk = first // array.chunks[0]
+        files = [queue.write(array, (chunk, group), part) for group, part in enumerate(groups)]
+        return _CopiedChunk(len(values), moments, packing, files, self._sampled(first, values))
+
+    def _sampled(self, first: int, values: NDArray[Any]) -> dict[str, list[float]]:
+        """What some units' markers note of their first rows, before half precision rounds them."""
+        units = self.moments.shape[0]
+        if first % (self.grid["unit_rows"] * math.ceil(units / _SAMPLED_UNITS)):
+            return {}
+        step = math.ceil(len(values) * min(units, _SAMPLED_UNITS) / _SAMPLED_ROWS)
+        return {_SMALL: _lower_quartiles(values[::step]).tolist()}
 
     def _checked_moments(self, values: NDArray[Any], first: int) -> Floats:
         values = values.astype(np.promote_types(values.dtype, np.float32), copy=False)
@@ -157,8 +192,28 @@ def channel_label(signal: SignalRecord, channel: int) -> str:
     return str(channel) if signal.channel_names is None else repr(signal.channel_names[channel])
 
 
-def _pack(values: NDArray[Any]) -> tuple[NDArray[np.float16], Floats]:
-    """Rows as float16, and each column's offset and step, which let any magnitude fit.
+def ordinary_sizes(markers: Markers) -> Floats | None:
+    """For each column of a finished stage, a size that a quarter of its nonzero values are below.
+
+    It comes from a sample, and is infinite for a column of which that has only zeros.
+    """
+    noted = [done.facts[_SMALL] for done in markers.done().values() if _SMALL in done.facts]
+    if not noted:
+        return None
+    sizes = _lower_quartiles(np.array(noted))
+    return np.where(sizes > 0, sizes, np.inf)
+
+
+def _lower_quartiles(values: NDArray[Any]) -> Floats:
+    """Of each column's nonzero magnitudes, or 0 if it has none."""
+    sizes = np.sort(np.abs(values.T, order="C", dtype=np.promote_types(values.dtype, np.float32)))
+    nonzero = np.count_nonzero(sizes, axis=1)
+    places = np.minimum(len(values) - nonzero + nonzero // 4, len(values) - 1)
+    return np.asarray(sizes[np.arange(len(sizes)), places], np.float64)
+
+
+def _pack(values: NDArray[Any], groups: int, width: int) -> tuple[Iterable[NDArray[Any]], Floats]:
+    """Each group's rows as float16, and each column's offset and step, which let any magnitude fit.
 
     The offset is the point of the column's range that is nearest to 0, so zeros stay exact, and so
     does a constant.
@@ -167,7 +222,9 @@ def _pack(values: NDArray[Any]) -> tuple[NDArray[np.float16], Floats]:
     offset = np.clip(0, low, high)
     exponent = np.frexp(np.maximum(high - offset, offset - low))[1]
     step = np.ldexp(1.0, np.maximum(exponent - _HALF_EXPONENT, -1000))
-    return ingest.pack_half(values, offset, 1 / step).view(np.float16), np.stack([offset, step])
+    packed = np.empty((groups, len(values), width), np.uint16)
+    ingest.pack_half(packed, values, offset, 1 / step)
+    return packed.view(np.float16), np.stack([offset, step])
 
 
 def _pool(counts: list[int], moments: Any) -> Floats:

@@ -1,11 +1,12 @@
-"""A graph stage: a CSR matrix without repeats, through an external sort.
+"""A graph stage: a CSR matrix without repeats, through a sort in parts.
 
 Its units are the sorted runs, the merged ranges, the ranges of stored chunks, and the offsets.
 """
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import closing
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
 from typing import Any
@@ -16,9 +17,10 @@ from numpy.typing import NDArray
 from polyprep.core.files import Location
 from polyprep.engine.ingest.batches import row_cutter
 from polyprep.engine.ingest.chunk_queue import ChunkQueue
-from polyprep.engine.ingest.costs import IngestCost, batches_bytes
+from polyprep.engine.ingest.costs import IngestCost, SortCost, batches_bytes
 from polyprep.engine.ingest.sorted_runs import BLOCK_KEYS, key_ranges
 from polyprep.engine.ingest.sorting import Sort
+from polyprep.engine.ingest.spill import MemorySpill
 from polyprep.store.arrays import StoredArray
 from polyprep.store.grids import entry_chunk
 from polyprep.store.markers import Marker, Markers
@@ -27,6 +29,7 @@ from polyprep.store.matrix_shape import MatrixShape
 from polyprep.store.tasks import Phase, Task, Watch, share_out
 
 _OFFSETS = "offsets"
+_CARD_KEY_BYTES = 64  # the keys, torch's copies and indices while it sorts, and the results
 _WAVES, _LEAST_WAVE = 4, 4  # the merge stops between waves of ranges, to free what it has used
 
 
@@ -37,7 +40,12 @@ def graph_cost(shape: MatrixShape) -> IngestCost:
     # The merged ranges stay until the chunks are written. While runs are still on disk no chunk
     # is, and since runs are freed as they are merged, that moment takes no more.
     merged = values + 16 * min(shape.rows, shape.entries)
-    return IngestCost(task + batches_bytes(16 * shape.edges), values + 12 * shape.rows, merged)
+    # A run with weights always comes back from the card, so it counts with what stays on the host.
+    runs, card = shape.entries * (12 if shape.weighted else 8), keys * _CARD_KEY_BYTES
+    sort = SortCost(0, merged + runs, card) if shape.weighted else SortCost(runs, merged, card)
+    return IngestCost(
+        task + batches_bytes(16 * shape.edges), values + 12 * shape.rows, merged, sort
+    )
 
 
 def lay_out(folder: Location, shape: MatrixShape, entries: int) -> GraphArrays:
@@ -67,11 +75,20 @@ class GraphStage:
     def phases(self) -> Iterator[Phase]:
         if self.markers.finished():
             return
+        sort = self.sort
+        if sort.plan.in_memory and not (sort.spilled.names() or sort.merged.names()):
+            with closing(MemorySpill(sort.folder)) as memory:
+                yield from replace(self, sort=replace(sort, memory=memory))._phases()
+        else:
+            yield from self._phases()
+        sort.folder.remove()
+
+    def _phases(self) -> Iterator[Phase]:
         sort, runs = self.sort, self.sort.shape.runs
-        (sort.folder / "spill").remove()  # the uncompressed runs that format 1's engine left
         if unmerged := sort.merged.missing(runs):
+            yield self._spill()
             yield from self._merge(unmerged)
-        sort.spilled.folder.remove()
+        sort.spill.drop_runs()
         merged = sort.merged.done()
         starts = np.cumsum([0] + [merged[str(n)].facts["entries"] for n in range(runs)]).tolist()
         arrays, done = lay_out(self.markers.folder, sort.shape, starts[-1]), self.markers.done()
@@ -80,19 +97,19 @@ class GraphStage:
         tasks = [Task(1, make) for unit, make in work.items() if unit not in done]
         yield Phase(self.name, f"{self.name}: write", "ranges", len(work), self.markers, tasks)
         self.markers.finish(work, arrays.per_node + arrays.per_entry, entries=starts[-1])
-        sort.folder.remove()
 
     def _merge(self, unmerged: list[int]) -> Iterator[Phase]:
+        """On the disk it goes in waves, and after each it frees the keys that it has used."""
         sort, title, total = self.sort, f"{self.name}: merge", self.sort.shape.runs
-        yield self._spill()
-        ranges = key_ranges(sort.runs)
-        for run in sort.runs:
+        ranges = key_ranges(sort.spill.fences())
+        runs = [] if sort.memory else [sort.disk.run(number) for number in range(total)]
+        for run in runs:
             if not run.holds(ranges[unmerged[0]][0]):  # a merged range was lost after it was freed
                 sort.spilled.remove(str(run.number))
         yield self._spill()
-        size = max(math.ceil(total / _WAVES), _LEAST_WAVE)
+        size = max(math.ceil(total / _WAVES), _LEAST_WAVE) if runs else total
         for start in range(unmerged[0] // size * size, total, size):
-            for run in sort.runs if start > unmerged[0] else ():
+            for run in runs if start > unmerged[0] else ():
                 run.free_below(ranges[start][0])
             wave = range(start, min(start + size, total))
             tasks = [Task(1, partial(sort.merge, n, *ranges[n])) for n in wave if n in unmerged]
@@ -107,9 +124,13 @@ class GraphStage:
         ):
             for share in share_out(list(runs), sort.edges[placement.relation].seekable):
                 size = sum(len(spans[number][1]) for number in share)
-                tasks.append(Task(size, partial(sort.spill_edges, share)))
+                tasks.append(Task(size, partial(sort.spill_edges, share), len(share) > 1))
         tasks += [Task(0, partial(sort.spill_loops, n)) for n in missing if n >= len(spans)]
         return Phase(self.name, f"{self.name}: sort", "edges", shape.edges, sort.spilled, tasks)
+
+    def _queue(self, watch: Watch) -> ChunkQueue:
+        """A sort on the disk is deleted when the stage ends, so its result must be safe by then."""
+        return ChunkQueue(watch.defers_flush and self.sort.memory is not None)
 
     def _write_entries(
         self, arrays: GraphArrays, starts: list[int], unit: int, watch: Watch
@@ -117,29 +138,31 @@ class GraphStage:
         runs, count = self.sort.shape.runs, arrays.neighbors.count()
         chunks = range(unit * count // runs, (unit + 1) * count // runs)
         first = int(np.searchsorted(starts, arrays.neighbors.span(chunks.start).start, "right")) - 1
-        with ChunkQueue() as queue:
+        files = []
+        with self._queue(watch) as queue:
             for array in arrays.per_entry:
                 name = array.location.name
-                ranges = (self.sort.read_merged(name, n) for n in range(first, runs))
+                ranges = (self.sort.spill.read_merged(name, n) for n in range(first, runs))
                 cutter = row_cutter(name, ranges, starts[first])
                 for chunk in chunks:
                     span = array.span(chunk)
                     values = cutter.fill(np.empty(span.stop - span.start, array.dtype), span.start)
-                    queue.write(array, (chunk,), values)
+                    files.append(queue.write(array, (chunk,), values))
                     watch.advance()
-            yield Marker(str(unit), queue.finish())
+            yield queue.marker(unit, files)
 
     def _write_offsets(self, arrays: GraphArrays, watch: Watch) -> Iterator[Marker]:
         files, total = [], 0
-        for chunk, counts in enumerate(self._per_row("counts", arrays.offsets)):
-            ends = total + np.cumsum(counts)
-            files.append(arrays.offsets.write_chunk((chunk,), ends - counts))
-            total = int(ends[-1])
-            watch.advance()
-        if arrays.degrees is not None:
-            for chunk, degrees in enumerate(self._per_row("degrees", arrays.degrees)):
-                files.append(arrays.degrees.write_chunk((chunk,), degrees))
-        yield Marker(_OFFSETS, files)
+        with self._queue(watch) as queue:
+            for chunk, counts in enumerate(self._per_row("counts", arrays.offsets)):
+                ends = total + np.cumsum(counts)
+                files.append(queue.write(arrays.offsets, (chunk,), ends - counts))
+                total = int(ends[-1])
+                watch.advance()
+            if arrays.degrees is not None:
+                for chunk, degrees in enumerate(self._per_row("degrees", arrays.degrees)):
+                    files.append(queue.write(arrays.degrees, (chunk,), degrees))
+            yield queue.marker(_OFFSETS, files)
 
     def _per_row(self, name: str, array: StoredArray) -> Iterator[NDArray[Any]]:
         """The merged ranges' values for every row, in chunks. A row in several ranges adds up."""
@@ -153,5 +176,7 @@ class GraphStage:
                 rows, values = rows[inside:], values[inside:]
                 if len(rows) or (number := next(numbers, None)) is None:
                     break
-                rows, values = (self.sort.read_merged(part, number) for part in ("rows", name))
+                rows, values = (
+                    self.sort.spill.read_merged(part, number) for part in ("rows", name)
+                )
             yield out

@@ -1,32 +1,25 @@
-"""The graph stage's external sort: edges to sorted runs, and runs to sorted ranges of entries."""
+"""The graph stage's sort: edges to sorted runs, and runs to sorted ranges of entries."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Generator, Iterator, Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
 from polyprep.core.errors import InputError
 from polyprep.core.files import Location
-from polyprep.engine.ingest.batches import BatchCutter
-from polyprep.engine.ingest.sorted_runs import SortedRun
+from polyprep.engine.ingest.batches import BatchCutter, in_order
+from polyprep.engine.ingest.costs import SortPlan
+from polyprep.engine.ingest.sorted_runs import Parts
+from polyprep.engine.ingest.sorter import Sorter
+from polyprep.engine.ingest.spill import DiskSpill, MemorySpill, Spill
 from polyprep.inputs.streams import EdgeStream
-from polyprep.store.arrays import read_checked, write_checked
 from polyprep.store.markers import Marker, Markers
 from polyprep.store.matrix_shape import MatrixShape, Placement
 from polyprep.store.tasks import Watch
 from polyprep.views.kernels import ingest
-from polyprep.views.kernels.radix import sort_keys
 
-# What a merged range holds: for each entry, and for each of its rows.
-MERGED = {
-    "neighbors": np.uint32,
-    "weights": np.float32,
-    "rows": np.uint32,
-    "counts": np.uint32,
-    "degrees": np.float64,
-}
+_MOST_CARD_NODES = 2**31
 
 
 @dataclass(frozen=True)
@@ -34,31 +27,40 @@ class Sort:
     shape: MatrixShape
     edges: Mapping[str, EdgeStream]  # by relation
     folder: Location
+    plan: SortPlan = field(default_factory=SortPlan)
+    memory: MemorySpill | None = None  # which the stage gives it, in place of the disk
+
+    @property
+    def disk(self) -> DiskSpill:
+        return DiskSpill(self.folder, self.shape.runs, self.shape.weighted)
+
+    @property
+    def spill(self) -> Spill:
+        return self.memory or self.disk
 
     @property
     def spilled(self) -> Markers:
-        return Markers(self.folder / "runs", durable=False)
+        return self.spill.spilled
 
     @property
     def merged(self) -> Markers:
-        return Markers(self.folder / "merge", durable=False)
-
-    @property
-    def runs(self) -> list[SortedRun]:
-        shape = self.shape
-        return [SortedRun(self.spilled.folder, n, shape.weighted) for n in range(shape.runs)]
+        return self.spill.merged
 
     def spill_edges(self, numbers: list[int], watch: Watch) -> Iterator[Marker]:
         """Sort some runs of one relation, in one pass over its stream."""
         placement, spans = self.shape.edge_runs[numbers[0]][0], self.shape.edge_runs
         start, stop = spans[numbers[0]][1].start, spans[numbers[-1]][1].stop
         edges = self.edges[placement.relation]
-        cutter = BatchCutter(edges.name, edges.batches(start, stop), start)
-        for number in numbers:
-            marker = self._spill(number, self._pack(cutter, *spans[number], watch))
-            if number == numbers[-1]:
-                cutter.finish()
-            yield marker
+
+        def packed() -> Generator[tuple[int, Parts], None, None]:
+            with BatchCutter(
+                edges.name, edges.batches(start, stop), start, watch.threads
+            ) as cutter:
+                for number in numbers:
+                    yield number, self._pack(cutter, *spans[number], number == numbers[-1], watch)
+
+        at_once = watch.threads - watch.threads // 4  # the rest's memory is for inflating
+        return in_order(lambda run: self._spill(*run), packed(), at_once)
 
     def spill_loops(self, number: int, watch: Watch) -> Iterator[Marker]:
         size = 2 * self.shape.grid["run_edges"]
@@ -69,28 +71,29 @@ class Sort:
         yield self._spill(number, [keys, *weights])
 
     def merge(self, number: int, low: int, high: int, watch: Watch) -> Iterator[Marker]:
-        keys, *weights = self._combine(self._gather(low, high, watch))
-        neighbors, rows, counts = ingest.split_keys(keys)
-        parts: dict[str, NDArray[Any]] = {"neighbors": neighbors, "rows": rows, "counts": counts}
-        if weights:
-            starts = np.cumsum(counts, dtype=np.int64) - counts
-            parts["weights"] = weights[0]
-            parts["degrees"] = np.add.reduceat(weights[0], starts, dtype=np.float64)
-        files = [
-            write_checked(self.merged.folder / name / number, values, durable=False)
-            for name, values in parts.items()
-        ]
-        yield Marker(str(number), files, {"entries": len(keys)})
+        spill, pieces = self.spill, []
+        for run in range(self.shape.runs):
+            pieces.append(spill.read_run(run, low, high))
+            watch.advance()
+        merged = self._sorter().merge(number, pieces, low, high)
+        files = spill.write_merged(number, merged)
+        yield Marker(str(number), files, {"entries": len(merged["neighbors"])})
 
-    def read_merged(self, name: str, number: int) -> NDArray[Any]:
-        return read_checked(self.merged.folder / name / number).view(MERGED[name])
+    def _sorter(self) -> Sorter:
+        shape = self.shape
+        if not self.plan.on_card or max(shape.rows, shape.columns) >= _MOST_CARD_NODES:
+            return Sorter(shape.adds_repeats)
+        from polyprep.engine.ingest.card_sorter import CardSorter
 
-    def _spill(self, number: int, parts: list[NDArray[Any]]) -> Marker:
-        return Marker(str(number), [self.runs[number].write(self._combine(parts))])
+        return CardSorter(shape.adds_repeats, self.plan.card_holds_runs and bool(self.memory))
+
+    def _spill(self, number: int, parts: Parts) -> Marker:
+        run = self._sorter().sort_run(number, parts)
+        return Marker(str(number), self.spill.write_run(number, run))
 
     def _pack(
-        self, cutter: BatchCutter, placement: Placement, span: range, watch: Watch
-    ) -> list[NDArray[Any]]:
+        self, cutter: BatchCutter, placement: Placement, span: range, is_last: bool, watch: Watch
+    ) -> Parts:
         name, _, counts, firsts, directions, drops_loops = placement
         keys, used = np.empty(sum(directions) * len(span), np.uint64), 0
         weights = np.ones(len(keys), np.float32) if self.shape.weighted else None
@@ -110,24 +113,9 @@ class Sort:
                 weights[used : used + count] = np.repeat(kept, sum(directions))
             used += count
             watch.advance(len(sources))
+        if is_last:
+            cutter.finish()
         return [part[:used] for part in (keys, weights) if part is not None]
-
-    def _gather(self, low: int, high: int, watch: Watch) -> list[NDArray[Any]]:
-        pieces = []
-        for run in self.runs:
-            pieces.append(run.read(low, high))
-            watch.advance()
-        return [np.concatenate(part) for part in zip(*pieces, strict=True)]
-
-    def _combine(self, parts: list[NDArray[Any]]) -> list[NDArray[Any]]:
-        """Sort by key, and make one entry of those with equal keys."""
-        sort_keys(*parts)  # stable, so that weights add up in a fixed order
-        if not self.shape.weighted:
-            return [parts[0][: ingest.drop_repeats(parts[0])]]
-        keys, weights = parts
-        starts = np.flatnonzero(np.r_[len(keys) > 0, keys[1:] != keys[:-1]])
-        join = np.add if self.shape.adds_repeats else np.maximum
-        return [keys[starts], join.reduceat(weights, starts, dtype=np.float64).astype(np.float32)]
 
 
 def _bad_id(name: str, ends: NDArray[np.int64], counts: tuple[int, int], first: int) -> InputError:

@@ -4,7 +4,7 @@ import gzip
 import struct
 import zipfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import BinaryIO, cast
 
@@ -12,6 +12,7 @@ from isal import igzip_lib, isal_zlib
 
 from polyprep.core.errors import InputError
 from polyprep.core.files import Location
+from polyprep.inputs.arrays import inflating
 
 INFLATE_ERRORS = cast(
     tuple[type[Exception], ...], (igzip_lib.IsalError, gzip.BadGzipFile, EOFError)
@@ -54,7 +55,15 @@ class Extent:
     @contextmanager
     def open(self) -> Iterator["ExtentReader"]:
         with self.location.open() as file:
-            yield (ExtentReader if self.seekable else _InflatingReader)(self, file)
+            if self.deflated_size is None:
+                yield ExtentReader(self, file)
+            elif self.location.is_local and inflating.gains_from_threads(
+                self.size, self.deflated_size
+            ):
+                with closing(_ParallelReader(self, file)) as reader:
+                    yield reader
+            else:
+                yield _InflatingReader(self, file)
 
     def head(self, most: int) -> bytearray:
         with self.open() as reader:
@@ -150,6 +159,31 @@ class _InflatingReader(ExtentReader):
         self._copy(self._consumed, memoryview(data))
         self._consumed += len(data)
         return data
+
+
+class _ParallelReader(ExtentReader):
+    def __init__(self, extent: Extent, file: BinaryIO) -> None:
+        super().__init__(extent, file)
+        part = range(extent.start, extent.start + (extent.deflated_size or 0))
+        self._source = inflating.AsGzip(file, part, extent.size, extent.crc or 0)
+        self._inflated = self._source.inflated(extent.size / len(part))
+
+    def close(self) -> None:
+        self._inflated.close()
+
+    def seek(self, position: int) -> None:
+        passed = memoryview(bytearray(min(_INPUT_BYTES, max(position - self._position, 0))))
+        while self._position < position:
+            self.fill(passed[: position - self._position])
+
+    def fill(self, view: memoryview) -> None:
+        try:
+            cause = None if self._inflated.readinto(view) == len(view) else "it ends early"
+        except inflating.ERRORS as error:
+            cause = str(error).partition("\n")[0]
+        if cause is not None:
+            raise self._source.error or DamagedFileError(self._extent.name, cause)
+        self._passed(view)
 
 
 def zip_members(location: Location) -> dict[str, Extent]:

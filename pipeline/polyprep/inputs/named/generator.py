@@ -8,6 +8,7 @@ edges, or block of features, comes from the seed alone.
 import math
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -76,13 +77,13 @@ class GeneratedGraph:
     def key(self, purpose: str) -> int:
         return int(fingerprint(self.seed, purpose), 16) >> 1
 
-    @property
+    @cached_property
     def to_id(self) -> int:
         """A multiplier near the golden section of N, which spreads consecutive ranks evenly."""
         start = int(self.nodes * 0.6180339887)
         return next(m for m in range(start, 2 * self.nodes) if math.gcd(m, self.nodes) == 1)
 
-    @property
+    @cached_property
     def to_rank(self) -> int:
         return pow(self.to_id, -1, self.nodes)
 
@@ -149,16 +150,20 @@ class GeneratedFeatures(FeatureStream):
 
     def block(self, rows: slice, channels: slice) -> NDArray[np.float32]:
         """Any rows of any channels, which is why these features need no copy in a store."""
-        g = self.graph
-        draws = np.empty((channels.stop - channels.start, g.classes))
-        random_graph.fill_draws(draws.reshape(-1), channels.start * g.classes, g.key("means"))
-        means = (2 * draws.T - 1) * _SIGNAL * math.sqrt(3 / g.channels)
-        out = np.empty((rows.stop - rows.start, len(draws)), np.float32)
-        means32, key = np.ascontiguousarray(means, np.float32), g.key("features")
-        random_graph.fill_features(
-            out, rows.start, channels.start, key, means32, g.nodes, g.to_rank
-        )
+        g, (key, means) = self.graph, self._key_and_means
+        own = np.ascontiguousarray(means[:, channels])
+        out = np.empty((rows.stop - rows.start, own.shape[1]), np.float32)
+        random_graph.fill_features(out, rows.start, channels.start, key, own, g.nodes, g.to_rank)
         return out
+
+    @cached_property
+    def _key_and_means(self) -> tuple[int, NDArray[np.float32]]:
+        """The noise's seed, and each class's mean."""
+        g = self.graph
+        draws = np.empty((g.channels, g.classes))
+        random_graph.fill_draws(draws.reshape(-1), 0, g.key("means"))
+        means = (2 * draws.T - 1) * _SIGNAL * math.sqrt(3 / g.channels)
+        return g.key("features"), np.ascontiguousarray(means, np.float32)
 
 
 @dataclass(frozen=True, kw_only=True)

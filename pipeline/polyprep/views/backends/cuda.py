@@ -13,7 +13,6 @@ import torch
 import triton
 
 from polyprep.core.devices import card_problem, first_line
-from polyprep.core.errors import InputError
 from polyprep.settings.names import Precision
 from polyprep.views.backends import plan
 from polyprep.views.backends.cpu import take_rows
@@ -22,7 +21,7 @@ from polyprep.views.backends.matrix import Matrix, Rows
 from polyprep.views.backends.plan import MOST_SHARES, BlockPlan
 from polyprep.views.backends.slabs import Slab, SlabReader
 from polyprep.views.backends.spot_check import SpotCheck, confirm_put
-from polyprep.views.backends.transfers import pinned
+from polyprep.views.backends.transfers import card_is_full, pinned
 from polyprep.views.kernels import cuda
 from polyprep.views.kernels.lanczos import Floats, Numbers, Sums
 
@@ -81,10 +80,7 @@ class CudaBackend(Backend):
         self._degrees.clear()
         torch.cuda.empty_cache()
         if isinstance(details[1], torch.OutOfMemoryError):
-            raise InputError(
-                "The GPU ran out of memory, perhaps because another program took some. Run the "
-                "same command again: it keeps the finished work, and plans for what is free."
-            ) from None
+            raise card_is_full() from None
 
     def _allocate(self, rows: int, width: int, dtype: np.dtype[Any]) -> Block:
         return torch.zeros((rows, width), dtype=getattr(torch, dtype.name), device=self._device)

@@ -17,7 +17,7 @@ SLAB_CHUNKS = 32  # how many of a matrix's chunks go to the GPU together
 MOST_SHARES = 2**16  # the parts in which the GPU sums over a block's rows
 ROUNDING_ROWS = 2**18  # how many rows' rounding errors the GPU holds before it adds them up
 CUDA_PROCESS_BYTES = 1536 * MIB  # torch, CUDA's libraries and Triton's compiler, on the host
-_CUDA_SPARE_BYTES = 512 * MIB  # on the card: kernels, rows on their way, and the allocator's gaps
+CUDA_SPARE_BYTES = 512 * MIB  # on the card: kernels, rows on their way, and the allocator's gaps
 _SEGMENT_BYTES = 12
 _HELD_GRAPH_GAIN = 32  # a pass is about this much faster when the graph need not stream to the card
 # Wider blocks gather no faster and have more memory to fault in. A CPU's sums also outgrow its
@@ -136,7 +136,7 @@ def device_memory_needed(demand: Demand, width: int) -> int:
         sums += 16 * width * min(ROUNDING_ROWS, demand.matrix_rows + slab // 128)
     # Each row has a degree and a segment, and a long one a segment for every 256 entries or so.
     layout = 4 * demand.matrix_rows + _SEGMENT_BYTES * (demand.matrix_rows + demand.entries // 128)
-    return _CUDA_SPARE_BYTES + blocks + layout + 2 * slab * demand.entry_bytes + sums
+    return CUDA_SPARE_BYTES + blocks + layout + 2 * slab * demand.entry_bytes + sums
 
 
 def _slab_entries(demand: Demand) -> int:

@@ -9,9 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polyprep.core.compiled import kernel
+from polyprep.views.kernels.simd import decode, encode
 
 Keys = NDArray[np.uint64]
 SHIFT = np.uint64(32)
+# What a sorted run's index has for each block. START and STOP are bytes of its file.
+INDEX_COLUMNS = 6
+FENCE, KEYS, FILE, START, STOP, SUM = range(INDEX_COLUMNS)
 FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
@@ -48,7 +52,7 @@ def pack_edges(
 
 
 @kernel
-def compress_keys(out: NDArray[np.uint8], keys: Keys) -> int:
+def _compress_keys(out: NDArray[np.uint8], keys: Keys) -> int:
     """Write sorted keys at about five bytes each, and return how many bytes that took.
 
     The columns come first, at four bytes. Then each row is its gap from the one before, seven bits
@@ -66,8 +70,8 @@ def compress_keys(out: NDArray[np.uint8], keys: Keys) -> int:
 
 
 @kernel
-def expand_keys(keys: Keys, data: NDArray[np.uint8]) -> None:
-    """Fill `keys` from what `compress_keys` wrote, which the caller has checked."""
+def _expand_keys(keys: Keys, data: NDArray[np.uint8]) -> None:
+    """Fill `keys` from what `_compress_keys` wrote, which the caller has checked."""
     at, row = 4 * len(keys), np.int64(0)
     columns = data[:at].view(np.uint32)
     for i in range(len(keys)):
@@ -76,6 +80,57 @@ def expand_keys(keys: Keys, data: NDArray[np.uint8]) -> None:
             row, at, shift = row + (np.int64(data[at] & 127) << shift), at + 1, shift + 7
         row, at = row + (np.int64(data[at]) << shift), at + 1
         keys[i] = np.uint64(row) << SHIFT | np.uint64(columns[i])
+
+
+@kernel
+def _sum_of(data: NDArray[np.uint8]) -> np.uint64:
+    """Fletcher's checksum, on words. Calling a CRC's library for each block would take the GIL."""
+    words, total, weighted = data.view(np.uint32), np.uint64(1), np.uint64(0)
+    for i in range(len(words)):
+        total += np.uint64(words[i])
+        weighted += total
+    return total << SHIFT ^ weighted
+
+
+@kernel
+def compress_blocks(out: NDArray[np.uint8], index: Keys, keys: Keys, weights: Any) -> int:
+    """Write the blocks whose KEYS `index` has, fill in the rest of it, and return the bytes used.
+
+    A block is its weights, if there are any, and then its compressed keys.
+    """
+    first = used = 0
+    for block in index:
+        start, stop = used, first + np.int64(block[KEYS])
+        if weights is not None:
+            used += 4 * (stop - first)
+            own = out[start:used].view(np.float32)
+            for i in range(len(own)):
+                own[i] = weights[first + i]
+        used += _compress_keys(out[used:], keys[first:stop])
+        while used % 4:  # so that the next block's columns are aligned
+            out[used], used = 0, used + 1
+        block[FENCE], block[START], block[STOP] = keys[first], start, used
+        block[SUM], first = _sum_of(out[start:used]), stop
+    return used
+
+
+@kernel
+def expand_blocks(keys: Keys, weights: Any, data: NDArray[np.uint8], index: Keys) -> bool:
+    """The reverse of `compress_blocks`, for adjacent blocks. False if one of them is damaged."""
+    first, base = 0, np.int64(index[0, START])
+    for block in index:
+        start, end = np.int64(block[START]) - base, np.int64(block[STOP]) - base
+        if end > len(data) or _sum_of(data[start:end]) != block[SUM]:
+            return False
+        stop = first + np.int64(block[KEYS])
+        if weights is not None:
+            own = data[start : start + 4 * (stop - first)].view(np.float32)
+            for i in range(len(own)):
+                weights[first + i] = own[i]
+            start += own.nbytes
+        _expand_keys(keys[first:stop], data[start:end])
+        first = stop
+    return True
 
 
 @kernel
@@ -139,22 +194,20 @@ def column_ranges(x: NDArray[Any]) -> NDArray[np.float64]:
     return np.stack((low, high)).astype(np.float64)
 
 
-# numba has no float16, so these two work on its bits: a sign, 5 of exponent and 10 of fraction.
 @kernel
-def pack_half(x: NDArray[Any], offset: NDArray[Any], scale: NDArray[Any]) -> NDArray[np.uint16]:
-    """(x - offset)·scale, which must be below 65,504, rounded to the nearest float16."""
-    out = np.empty(x.shape, np.uint16)
+def pack_half(
+    out: NDArray[np.uint16], x: NDArray[Any], offset: NDArray[Any], scale: NDArray[Any]
+) -> None:
+    """The bits of (x - offset)·scale in float16, as `out[group, row, channel in the group]`."""
+    row, width = np.zeros(len(out) * out.shape[2], np.uint16), out.shape[2]
     for i in range(len(x)):
-        target, source = out[i], x[i]
-        for c in range(len(target)):
-            value = np.float32((source[c] - offset[c]) * scale[c])
-            size = abs(value)
-            bits = np.float32(size).view(np.int32)
-            normal = np.int32(bits - (112 << 23) + 0xFFF + (bits >> 13 & 1)) >> 13
-            # Adding 1/2 leaves a tiny value's multiple of 2^-24, rounded, in the low bits.
-            tiny = np.float32(size + np.float32(0.5)).view(np.int32) - 0x3F000000
-            target[c] = (tiny if size < np.float32(2.0**-14) else normal) | (value < 0) << 15
-    return out
+        source = x[i]
+        for c in range(len(source)):
+            row[c] = encode((source[c] - offset[c]) * scale[c], row)
+        for group in range(len(out)):
+            target, part = out[group, i], row[group * width :]
+            for c in range(width):
+                target[c] = part[c]
 
 
 @kernel
@@ -165,7 +218,4 @@ def unpack_half(
     for i in range(len(out)):
         target, source = out[i], packed[i]
         for c in range(len(target)):
-            bits = np.int32(source[c] & 0x7FFF)
-            normal = np.int32((bits << 13) + (112 << 23)).view(np.float32)
-            size = np.float32(bits) * np.float32(2.0**-24) if bits < 0x400 else normal
-            target[c] = offset[c] + step[c] * (-size if source[c] > 0x7FFF else size)
+            target[c] = offset[c] + step[c] * decode(source[c])

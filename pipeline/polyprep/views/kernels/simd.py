@@ -18,7 +18,7 @@ from numba.extending import intrinsic, models, overload, register_model
 from numpy.typing import NDArray
 
 Lanes = tuple[int, ...]
-CACHE_LINE_BYTES = 64
+CACHE_LINE_BYTES, _PAGE_BYTES = 64, 4096
 # LLVM's prefetch localities, for rows that may be met again and for rows that will not. Fetching
 # into the second-level cache is fastest, since more of its misses can be under way at once: on a
 # Zen 4, nearly twice as fast as into the first. Earlier Zens gain from a non-temporal hint instead,
@@ -30,10 +30,13 @@ _I16, _I32, _I64, _F32 = ir.IntType(16), ir.IntType(32), ir.IntType(64), ir.Floa
 
 
 def new_block(rows: int, width: int, dtype: Any = np.float32) -> NDArray[Any]:
-    """Zeros that start on a cache line. numpy's own do not, so each row would straddle two."""
+    """Zeros that start on a page, so that no row straddles a cache line or a pair of them.
+
+    On a Zen 3, rows of 128 bytes that were aligned only to 64 took a tenth longer to gather.
+    """
     size = rows * width * np.dtype(dtype).itemsize
-    raw = np.zeros(size + CACHE_LINE_BYTES, np.uint8)
-    skip = -raw.ctypes.data % CACHE_LINE_BYTES
+    raw = np.zeros(size + _PAGE_BYTES, np.uint8)
+    skip = -raw.ctypes.data % _PAGE_BYTES
     return np.asarray(raw[skip : skip + size].view(dtype).reshape(rows, width))
 
 

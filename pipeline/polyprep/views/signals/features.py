@@ -36,6 +36,12 @@ class _Copied(Signal):
         return self._values.chunks[0]
 
     def raw(self, rows: slice, channels: slice) -> NDArray[Any]:
+        width, stop = self._values.chunks[1], channels.stop
+        firsts = range(channels.start, stop, width)
+        parts = [self._in_group(rows, slice(at, min(at + width, stop))) for at in firsts]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
+
+    def _in_group(self, rows: slice, channels: slice) -> NDArray[Any]:
         (chunk, top), (group, left) = map(divmod, (rows.start, channels.start), self._values.chunks)
         values = self._values.read_chunk((chunk, group), self._values.chunk_buffer())
         values = values[top : top + rows.stop - rows.start]

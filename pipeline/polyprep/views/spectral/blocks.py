@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import product
+from itertools import count, product
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,8 @@ from polyprep.views.kernels.lanczos import Numbers, Sums
 from polyprep.views.signals.signal import SignalRows
 from polyprep.views.spectral.checkpoints import Checkpoints, Strip
 from polyprep.views.spectral.recurrence import BlockRecurrence
+
+_PART_VALUES = 2**20  # loaded in one call: on smaller parts, threads mostly wait for the GIL
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,6 +66,7 @@ class BlockRun:
             self._watch.restore(hop * self._graph.entries * self._width)
         for k in range(hop + 1, order + 1):
             self._watch.check()
+            self._watch.detail = f"hop {k} of {order}"
             recurrence.step(k - 1)  # it only reads vector k-1, whose chunks are being written
             self._await_writes()
             self._keep(k)
@@ -84,14 +87,17 @@ class BlockRun:
         return out
 
     def _start(self) -> None:
-        signal = self._request.signal
-        transforms = [signal.transform(strip.channels) for strip in self._strips]
+        signal, watch = self._request.signal, self._watch
+        spans, loaded = signal.spans, count(1)
+        runs = _runs_of(self._strips, _PART_VALUES // (spans[0].stop - spans[0].start))
+        transforms = [signal.transform(channels) for _, channels in runs]
 
         def parts(rows: slice) -> Iterator[tuple[int, Numbers, Sums, Sums]]:
-            for strip, (offset, scale) in zip(self._strips, transforms, strict=True):
-                yield strip.columns.start, signal.raw(rows, strip.channels), offset, scale
+            for (column, channels), (offset, scale) in zip(runs, transforms, strict=True):
+                yield column, signal.raw(rows, channels), offset, scale
+            watch.detail = f"loading a block: {next(loaded) / len(spans):.0%}"
 
-        self._recurrence.start(signal.spans, parts)
+        self._recurrence.start(spans, parts)
 
     def _keep(self, k: int) -> None:
         if not self._sums:
@@ -131,3 +137,17 @@ class BlockRun:
     def _nodes(self, rows: slice) -> NDArray[np.int64]:
         index = self._request.index
         return np.arange(rows.start, rows.stop) if index is None else np.asarray(index.read(rows))
+
+
+def _runs_of(strips: list[Strip], most_channels: int) -> list[tuple[int, slice]]:
+    """The first column and the channels of adjacent strips, joined up to a width."""
+    runs: list[tuple[int, slice]] = []
+    for strip in strips:
+        column, channels = strip.columns.start, strip.channels
+        if runs:
+            first, before = runs[-1]
+            if before.stop == channels.start and channels.stop - before.start <= most_channels:
+                runs[-1] = first, slice(before.start, channels.stop)
+                continue
+        runs.append((column, channels))
+    return runs
