@@ -65,3 +65,11 @@ def test_spilled_join_finds_other_spellings_unknown_ids_and_repeats(write, read_
 def test_ids_are_text_if_any_of_them_is(write):
     edges = in_batches(write, "e", "src,dst", [(10, 9)] * 700 + [(9, "x")])
     assert read(edges=edges).ids == ["10", "9", "x"]
+
+
+def test_integer_ids_with_few_gaps_are_found_and_their_repeats_named():
+    nodes = pa.table({"id": [12, -3, 7, 5], "x": [1.0] * 4})
+    edges = pa.table({"src": [7, -4, 13, 6, 2**62, -3], "dst": [12, 5, 5, 5, 5, 5]})
+    assert read(edges=edges, features=nodes, unknown_ids="drop").edges == [(7, 12), (-3, 5)]
+    with pytest.raises(InputError, match=r"row 5.* is repeated from .*row 3\."):
+        read(edges=edges, features=pa.concat_tables([nodes, nodes[2:]]))

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
 from polyprep.inputs.streams import LONE_TYPE
+from polyprep.settings.base import Names, Values
 from polyprep.settings.columns import ColumnSettings
 from polyprep.settings.inputs import COLUMN_SETTINGS, NONE, TableSettings, listed, value_for
 
@@ -41,14 +42,14 @@ class Description:
     time_is_shared: bool = True  # it was given for all tables, so this one need not have it
     is_static: bool = False  # --time-column none: the table has always been as it is
     time_from: str | None = None
-    edge_columns: object = None
+    edge_columns: Names | None = None
     end_types: tuple[str, str] = (LONE_TYPE, LONE_TYPE)  # the node types that its edges join
     first_id: int | None = None
-    label_column: object = None
-    split_column: object = None
-    unlabeled: object = None
-    row_ids: object = None
-    row_columns: object = None
+    label_column: Names | None = None
+    split_column: Names | None = None
+    unlabeled: Values | None = None
+    row_ids: Names | None = None
+    row_columns: Names | None = None
     node_type: str = LONE_TYPE  # whose nodes a node table lists
     feature_settings: ColumnSettings = field(default_factory=ColumnSettings)
 

@@ -14,7 +14,7 @@ from polyprep.inputs.ids.lists import split_lists
 from polyprep.inputs.tables.table import Table
 from polyprep.inputs.tables.wrapped import WrappedTable
 
-NULL_WORDS = ("\\N", "NULL", "null", "NaN", "nan", "<NA>", "#N/A", "N/A", "n/a")
+NULL_WORDS: tuple[str, ...] = ("\\N", "NULL", "null", "NaN", "nan", "<NA>", "#N/A", "N/A", "n/a")
 NULLS_AMONG_NUMBERS = ("NA", "None", "none")  # Among words these may be Namibia, or a name.
 Batches = Iterator[tuple[NDArray[np.int64], list[pa.Array]]]
 
@@ -95,7 +95,9 @@ def _blanks(ids: pa.Array, nulls: pa.Array) -> NDArray[np.bool_] | None:
     if pa.types.is_string(ids.type):
         text = np.frombuffer(ids.buffers()[2] or b"", np.uint8)
         has_letters = text.max(initial=0) >= ord("A")
-        blanks = pc.is_in(ids.fill_null(""), nulls) if has_letters else are_blank(ids)
+        if not (has_letters or ids.null_count or pc.min(pc.binary_length(ids)).as_py() == 0):
+            return None
+        blanks = pc.is_in(ids.fill_null(""), nulls)
     else:
         blanks = are_blank(ids)
     return np.asarray(blanks) if blanks.true_count else None

@@ -103,6 +103,28 @@ class HashedIndex(KeyedIndex):
         return positions
 
 
+class DenseIndex(KeyedIndex):
+    """Integer ids with few gaps, as a database's keys are: a table with a slot for each number."""
+
+    def __init__(self, keys: KeyFile, count: int, origin: str, low: int, high: int) -> None:
+        super().__init__(keys, count, origin)
+        # The slots at both ends stand for all the numbers outside the range.
+        self._before, self._slots, start = low - 1, np.full(high - low + 3, -1, np.int32), 0
+        for batch in keys.batches():
+            slots, positions = batch.values() - self._before, start + np.arange(len(batch))
+            distinct, firsts = np.unique(slots, return_index=True)
+            are_new = self._slots[distinct] < 0
+            self._slots[distinct[are_new]] = positions[firsts[are_new]]
+            for at in np.flatnonzero(self._slots[slots] != positions)[:1]:
+                self.repeat = self.repeat or (int(self._slots[slots[at]]), int(positions[at]))
+            start += len(batch)
+
+    def find(self, ids: pa.Array) -> Positions:
+        numbers = self.as_keys(ids).fill_null(self._before).to_numpy()
+        slots = numbers.clip(self._before, self._before + len(self._slots) - 1) - self._before
+        return np.asarray(self._slots.take(slots), np.int64)
+
+
 def other_spellings(text: pa.Array) -> Iterator[pa.Array]:
     """`12.0` for `12`, and accents that are joined to their letters or apart from them."""
     yield as_text(as_integers(text, pa.int64()))

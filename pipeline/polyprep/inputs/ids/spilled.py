@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from polyprep.inputs.ids.collector import KeyFile, ScratchArray
 from polyprep.inputs.ids.hashing import HashTable, partitions_of
 from polyprep.inputs.ids.index import (
+    DenseIndex,
     HashedIndex,
     IdLookup,
     KeyedIndex,
@@ -27,11 +28,18 @@ from polyprep.inputs.ids.keys import Keys
 from polyprep.inputs.tables.table import is_filled
 
 _TABLE_BYTES = 20  # for each id beside its own bytes: at most four slots, and a position
+_SLOTS_FOR_AN_ID = 16
 _HAS_OTHER_SPELLINGS = r"^-?\d+[.,e]|[^\x00-\x7f]"
 
 
 def build_index(keys: KeyFile, count: int, origin: str, memory: int, folder: Path) -> KeyedIndex:
     """An index that takes at most about `memory` bytes."""
+    if keys.dtype == "int64" and keys.count:
+        ranges = [(int(ids.min()), int(ids.max())) for ids in map(Keys.values, keys.batches())]
+        low, high = min(low for low, _ in ranges), max(high for _, high in ranges)
+        is_dense = high - low < min(_SLOTS_FOR_AN_ID * keys.count, memory // 4, 2**31)
+        if is_dense and max(-low, high) < 2**62:
+            return DenseIndex(keys, count, origin, low, high)
     partitions = -(-(keys.nbytes + _TABLE_BYTES * keys.count) // memory)
     if partitions <= 1:
         return HashedIndex(keys, count, origin)

@@ -15,7 +15,7 @@ from polyprep.core.errors import InputError
 from polyprep.core.events import Notice
 from polyprep.core.limits import check_limits
 from polyprep.core.sizes import counted
-from polyprep.inputs.arrays.npy import FileArray
+from polyprep.inputs.arrays.npy import FileArray, read_ahead
 from polyprep.inputs.arrays.staged_edges import StagedEdges
 from polyprep.inputs.arrays.staging import stage_rows
 from polyprep.inputs.events.clock import TimeColumn
@@ -94,7 +94,9 @@ class EdgeReader:
     def _batches(self) -> Iterator[tuple[Records, dict[int, Cells]]]:
         chosen = self.chosen
         others = [*chosen.others, *(column for each in self.events for column in each.columns)]
-        for ends, batch in self.join.batches(chosen.ends, others, self.may_be_empty):
+        located: Any = self.join.batches(chosen.ends, others, self.may_be_empty)
+        # Reading and joining take about as long as parsing the events' columns and writing them.
+        for ends, batch in read_ahead(located) if self.events else located:
             cells, words = {column.column: column for column in batch}, list[NDArray[Any]](ends)
             if chosen.weight is not None:
                 words.append(read_weights(cells[chosen.weight]).view(np.uint32))
