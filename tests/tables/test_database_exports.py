@@ -114,3 +114,14 @@ def test_a_category_in_a_new_spelling_is_the_old_one(trained, later):
     )
     rows = encode_rows(graph.source.target.features.encoding, [{"C": value} for value in later])
     np.testing.assert_array_equal(rows.values, graph.features)
+
+
+@pytest.mark.parametrize("count", [5, 120_000])
+def test_blank_cells_at_the_end_of_a_row_may_be_left_off(write, count):
+    rows = [
+        f"{at},{at + 1}" + ("" if at % 4 == 2 or at > count - 2 else ",\\N,") for at in range(count)
+    ]
+    edges = write("e.csv", "src,dst,note,more\n" + "\n".join(rows))
+    assert read(edges=edges).edges == [(at, at + 1) for at in range(count)]
+    with pytest.raises(InputError, match="line 3 has 2 cells where the table has 3"):
+        read(edges=write("e.csv", "src,note,dst\n0,a,1\n1,2\n2,,3\n"))

@@ -11,6 +11,7 @@ from polyprep.inputs.tables import headers
 from polyprep.inputs.tables.columns import known_names
 from polyprep.inputs.tables.decimals import find_decimal_mark
 from polyprep.inputs.tables.lines import (
+    BLANKS,
     WHITESPACE,
     IsNode,
     Line,
@@ -30,6 +31,7 @@ _MARKS = ("#", "%", "##", "%%", "###")
 class TextLayout:
     separator: str
     width: int  # cells in a row, of which the last few may be padding
+    least_width: int  # A shorter row is refused. The cells from here on may be left off if blank.
     columns: tuple[str, ...]
     has_header: bool
     is_header_guessed: bool  # as in Table
@@ -88,6 +90,7 @@ def find_layout(
     return TextLayout(
         separator=separator,
         width=width,
+        least_width=_least_width(lines, top, width) if header else width,
         columns=columns,
         has_header=header is not None,
         is_header_guessed=bool(
@@ -105,6 +108,19 @@ def find_layout(
 
 def _below(lines: list[Line], top: Line, width: int) -> list[list[str]]:
     return [line.cells for line in lines if line.number > top.number and len(line.cells) == width]
+
+
+def _least_width(lines: list[Line], header: Line, width: int) -> int:
+    """Only columns that are sometimes blank may be left off: a row may also have lost a cell."""
+    rows = [
+        line.cells for line in lines if line.number > header.number and not line.is_remark(width)
+    ]
+    while width > 2 and (
+        any(row[width - 1] in BLANKS for row in rows if len(row) >= width)
+        or sum(len(row) < width for row in rows) > 1
+    ):
+        width -= 1
+    return width
 
 
 def _separator(name: str, texts: list[str], text_format: TextFormat, is_node: IsNode) -> str:

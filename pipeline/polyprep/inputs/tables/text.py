@@ -23,7 +23,8 @@ from polyprep.inputs.description import TextFormat
 from polyprep.inputs.formats.compression import open_plain
 from polyprep.inputs.tables.escapes import Escapes
 from polyprep.inputs.tables.layout import find_layout
-from polyprep.inputs.tables.lines import BLANKS, FOOTER, WHITESPACE, IsNode, is_comment, is_number
+from polyprep.inputs.tables.lines import BLANKS, FOOTER, WHITESPACE, IsNode, is_number
+from polyprep.inputs.tables.odd_lines import OddLines
 from polyprep.inputs.tables.table import Batches, Table, shorten, with_blanks
 
 _SAMPLE_LINES = 200
@@ -114,7 +115,7 @@ class TextTable(Table):
         return lines[: -1 if len(text) == _SAMPLE_CHARACTERS else None][:_SAMPLE_LINES]
 
     def _parse(self, columns: Sequence[int], width: int) -> Batches:
-        odd = _OddLines(self._layout.separator)
+        odd = OddLines(self._layout)
         line = self._layout.skipped_lines + 1
         with self._open() as (stream, encoding):
             try:
@@ -124,16 +125,19 @@ class TextTable(Table):
                         if batch.num_rows:
                             rows = odd.number(line, batch.num_rows)
                             line = int(rows[-1]) + 1
-                            yield rows, batch.columns
+                            yield odd.with_short_rows(rows, batch.columns, columns)
             except pa.ArrowInvalid as error:
                 if odd.refused is not None:
                     row = odd.refused
                     raise self._ragged(row.number, row.actual_columns, row.text) from None
                 if not any(sign in str(error) for sign in ("Empty CSV", "Could not skip")):
                     raise
+        nothing = [pa.nulls(0, pa.string())] * len(columns)
+        if len((last := odd.with_short_rows(np.empty(0, np.int64), nothing, columns))[0]):
+            yield last
 
     def _options(
-        self, columns: Sequence[int], width: int, encoding: str, odd: "_OddLines"
+        self, columns: Sequence[int], width: int, encoding: str, odd: OddLines
     ) -> tuple[Any, ...]:
         names = [str(column) for column in range(width)]
         read = pyarrow.csv.ReadOptions(
@@ -286,32 +290,6 @@ class TextTable(Table):
             )
         counts = f"{counted(cells, 'cell')} where the table has {width}"
         return InputError(f"{self.place(line)} has {counts}: {shorten(text)}. {advice}")
-
-
-class _OddLines:
-    """Decides on the lines that have the wrong number of cells, and keeps line numbers right."""
-
-    def __init__(self, separator: str) -> None:
-        self._blank = f'{separator} \t"'
-        self._skipped: list[int] = []
-        self.refused: Any = None
-
-    def __call__(self, row: Any) -> str:
-        text = row.text.strip(self._blank)
-        if text and not is_comment(row.text) and not re.match(FOOTER, text):
-            self.refused = self.refused or row
-            return "error"
-        self._skipped.append(row.number)
-        return "skip"
-
-    def number(self, first: int, count: int) -> NDArray[np.int64]:
-        """The numbers of `count` lines from `first` on, passing over the skipped ones."""
-        skipped = self._skipped[:]  # The reader may be adding to it.
-        lines = np.arange(first, first + count + len(skipped), dtype=np.int64)
-        if skipped:
-            lines = lines[~np.isin(lines, skipped)][:count]
-            del self._skipped[: int(np.searchsorted(skipped, lines[-1]))]
-        return lines
 
 
 def _checked_encoding(name: str) -> str:

@@ -154,9 +154,10 @@ def _file_argument(path: str, part: str, description: Description) -> Argument:
 def _with_edge_columns(edges: Argument) -> Argument:
     """Arrays of times or types beside an array of edges make one table with it."""
     description = edges.description
-    if edges.form != "array" or not {description.time_column, description.edge_type_column} & {
-        *member_names.per_edge(edges.contents, edges.member)
-    }:
+    if edges.form != "array" or not (beside := member_names.per_edge(edges.contents, edges.member)):
+        return edges
+    is_named = description.time_column in beside or description.edge_type_column in beside
+    if not is_named and description.edge_columns is None:
         return edges
     (key,), weights = edges.members, member_names.keys_for("weights", edges.contents)
     description = replace(

@@ -29,7 +29,6 @@ _EDGE_SETTINGS = ("weight_column", "edge_type_column", "time_column")
 _TIMES = "time", "edge_time", "node_time", "t"
 # Usual attributes of edges, each with the setting that would put it to use.
 _UNUSED = {
-    "edge_attr": "weight_column",
     "edge_type": "edge_type_column",
     **dict.fromkeys(_TIMES, "time_column"),
 }
@@ -152,7 +151,8 @@ def _edge_section(
     named["time_column"] = _time_attribute(store, settings, of_edges=True)
     named = {key: name for key, name in named.items() if _is_of_edges(store, name)}
     columns = {getattr(settings, key): name for key, name in named.items()}
-    if "time_column" in named:  # Histories sum up what else the events carry.
+    if "time_column" in named or settings.edge_columns is not None:
+        # Histories sum up what else the events carry.
         columns |= {name: name for name in ("edge_attr", "msg") if _is_of_edges(store, name)}
     for name, key in _UNUSED.items():
         is_declined = key in named or getattr(settings, key) == "none"
