@@ -34,7 +34,7 @@ def status(terminal: Terminal, /, store: StorePath) -> None:
     if found.stages:
         held = f"{found.basis}, order {found.order}, {found.channels:,} channels"
         if found.views != ("features",):
-            held = f"The views {', '.join(found.views)}"
+            held = f"{len(found.views):,} view{'s' * (len(found.views) > 1)}"
         terminal.line(f"{held}, at {found.rows:,} of {found.nodes:,} nodes.")
         terminal.table(
             ("stage", "done", "units", "size"),

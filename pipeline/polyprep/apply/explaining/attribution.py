@@ -20,7 +20,6 @@ from polyprep.apply.prediction.predictor import Member
 from polyprep.core.sizes import MIB
 from polyprep.models.learning.inputs import Values
 from polyprep.store.polynomials import Floats
-from polyprep.store.views import SpectralView
 
 _QUADRATURE = np.polynomial.legendre.leggauss(48)
 _SAMPLE_BYTES, _SAMPLE_ROWS, _SAMPLE_PLACES = 32 * MIB, 2**14, 8
@@ -123,7 +122,7 @@ class Attributor:
         for key, each in predictor.inputs.items():
             sample = each.read(chosen[chosen < rows])
             means[key] = sample.mean(0, dtype=float, keepdims=True)
-            if isinstance(each.view, SpectralView):
+            if each.view.polynomials is not None:
                 bases[key] = HopBases(each.view.polynomials, sample)
         return means, bases
 

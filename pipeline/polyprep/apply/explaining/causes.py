@@ -1,6 +1,8 @@
 """What a contribution is put down to: one of the user's columns, at one hop of one view."""
 
+import re
 from collections.abc import Mapping
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -12,9 +14,12 @@ from polyprep.models.learning.inputs import Input, Values
 from polyprep.nn.bases import find_basis
 from polyprep.store.polynomials import Floats
 from polyprep.store.reader import Store
-from polyprep.store.views import SpectralView, View
+from polyprep.store.records import HISTORY
+from polyprep.store.views import View
+from polyprep.views.rows.snapshots import SNAPSHOT
 
 OTHERS = "(all others)"
+_HOP = ", hop "
 _DIGITS = 6  # of a value. Later ones are what scaling and float32 did to it
 
 
@@ -23,23 +28,22 @@ class Causes:
 
     def __init__(self, store: Store, inputs: Mapping[str, Input]) -> None:
         self._readers = {key: _ValueReader(store, each) for key, each in inputs.items()}
-        numbers: dict[tuple[str, int, str], int] = {}
+        numbers: dict[tuple[str, int | None, str], int] = {}
         cells = []  # for each value that is read: its cause, its channel, and whether it is one-hot
         for each in inputs.values():
-            columns, channels = _names(store, each.view)
-            pairs = list(zip(columns, channels, strict=True))
-            one_hot = {column for column, name in pairs if name.startswith(f"{column}=")}
-            for hop in range(len(each.view.steps), len(each.view.steps) + each.terms):
-                for column, channel in pairs:
-                    cause = numbers.setdefault((column, hop, each.name), len(numbers))
-                    cells.append((cause, channel, column in one_hot))
+            channels = _channels(each.view)
+            one_hot = {column for column, name, _ in channels if name.startswith(f"{column}=")}
+            for term, (column, name, hop) in product(range(each.terms), channels):
+                cause = column, None if hop is None else hop + term, each.name
+                cells.append((numbers.setdefault(cause, len(numbers)), name, column in one_hot))
         causes, names, is_one_hot = map(np.array, zip(*cells, strict=True))
         self._order = order = np.argsort(causes, kind="stable")  # puts each cause's values together
         self._causes, self._is_one_hot = causes[order], is_one_hot[order]
         self._starts = np.searchsorted(self._causes, np.arange(len(numbers)))
         self._channels = pa.array(names[order], pa.string())
-        fields = zip(*numbers, (OTHERS, None, None), strict=True)
-        self._columns = dict(zip(("column", "hop", "view"), map(pa.array, fields), strict=True))
+        column, hop, view = zip(*numbers, (OTHERS, None, None), strict=True)
+        self._columns = {"column": pa.array(column), "hop": pa.array(hop, pa.int64())}
+        self._columns["view"] = pa.array(view)
 
     def totals(self, parts: Mapping[str, Floats]) -> Floats:
         """From each input's (rows, terms, channels) to (rows, causes)."""
@@ -76,7 +80,7 @@ class _ValueReader:
     def __init__(self, store: Store, source: Input) -> None:
         self._view = view = source.view
         self._powers: Floats | None = None  # from the stored vectors to Pᵏx
-        if isinstance(view, SpectralView):
+        if view.polynomials is not None:
             stored = view.polynomials.up_to(source.terms - 1)
             if find_basis(stored.basis).adaptive:
                 self._powers = stored.coordinates("monomial")
@@ -85,6 +89,8 @@ class _ValueReader:
                 self._powers[0] = np.eye(source.terms)[0][:, None] * stored.sizes[0]
         is_scaled = view.signal_kind == "features"
         scaling = store.scaling(view.node_type) if is_scaled else np.array([[0.0], [1.0]])
+        if _has_hops_as_channels(view):  # they are Chebyshev's terms, which have no such units
+            scaling = np.array([[np.nan], [1.0]])
         self._offset, scale = scaling[0], scaling[1]
         self._spread = np.divide(1, scale, out=np.zeros_like(scale), where=scale != 0)
 
@@ -102,10 +108,26 @@ class _ValueReader:
         return np.asarray(np.round(values / step) * step + 0.0)
 
 
-def _names(store: Store, view: View) -> tuple[list[str], list[str]]:
-    """For each channel, the user's column and the channel's own name."""
-    channels = list(view.channel_names or map(str, range(view.channels)))
+def _channels(view: View) -> list[tuple[str, str, int | None]]:
+    """For each channel: the column that it counts towards, its own name, and its first hop."""
+    signal, hop = view.contents.signals[view.signal], len(view.steps)
+    names = list(view.channel_names or map(str, range(view.channels)))
     if view.signal_kind == "sketch":
-        return ["sketch"] * view.channels, channels  # a random channel means nothing alone
-    encoding = store.encoding(view.node_type) if view.signal_kind == "features" else None
-    return channel_columns(encoding, view.channel_names, view.channels), channels
+        columns = dict.fromkeys(names, "sketch")  # a random channel means nothing alone
+    elif view.signal_kind == HISTORY:  # the half-lives of "mean amount (30d)" count as one
+        lives = "|".join(map(re.escape, view.contents.views[view.name].parameters))
+        columns = {name: re.sub(rf" \(({lives})\)$", "", name) for name in names}
+    else:
+        given = channel_columns(signal.encoding, signal.channel_names, signal.channels)
+        columns = dict(zip(signal.channel_names or names, given, strict=False))
+    if view.uses_labels and not view.steps:  # far labels, which mix every hop but 0
+        return [(name, name, None) for name in names]
+    if _has_hops_as_channels(view):
+        parts = (name.rpartition(_HOP) for name in names)
+        return [(columns.get(name, name), name, int(k)) for name, _, k in parts]
+    return [(columns.get(name, name), name, hop) for name in names]
+
+
+def _has_hops_as_channels(view: View) -> bool:
+    """A snapshot of a spectral view has, with names such as "age, hop 2"."""
+    return view.operator == SNAPSHOT and all(_HOP in name for name in view.channel_names or ())

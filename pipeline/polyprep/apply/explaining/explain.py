@@ -55,4 +55,4 @@ def explain(
                 yield explainer.table(keys, values, settings.top, settings.label)
 
     with borrow_torch(applied.device, settings.threads):
-        return collect(tables(), path, progress)
+        return collect(tables(), path, applied.store, progress)

@@ -2,16 +2,18 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from polyprep.apply.exporting.parts import ExportPart
-from polyprep.inputs.drawn_splits import stratified_split
+from polyprep.core.errors import InputError
 from polyprep.inputs.labels import ROLES, UNUSED
 from polyprep.models.learning.examples import stored_labels
-from polyprep.models.learning.splits import Rows
+from polyprep.models.learning.splits import Rows, choose_split
+from polyprep.settings.fitting import ProtocolSettings
 from polyprep.store.reader import Store
 
 _REFUSED = re.compile(r'[",:\[\]{}<\r\n]')  # in a column's name, by LightGBM or XGBoost
@@ -71,12 +73,12 @@ class Splits:
         self._store, self._of_run = store, parts[0].split
         stored = store.contents.splits
         self._names = ["split"] if stored < 2 else [f"split_{n}" for n in range(stored)]
-        self._drawn = None
-        if any(part.uses_labels for part in parts):
-            self._names = self._names[:1]
-            self._drawn = None if stored else _drawn_split(store)
-        elif not (with_labels and stored):
-            self._names = []
+        has_label_views = any(part.uses_labels for part in parts)
+        if has_label_views or not with_labels:
+            self._names = self._names[: int(has_label_views)]
+        # Dated rows need one as much, since a split at random would test on the past.
+        needs_one = has_label_views or (with_labels and store.contents.has_dated_rows)
+        self._drawn = _default_split(store) if needs_one and not stored else None
 
     def at(self, rows: Rows) -> dict[str, NDArray[np.int8]]:
         if self._of_run is not None:
@@ -87,10 +89,13 @@ class Splits:
         return {} if roles is None else dict(zip(self._names, roles.T, strict=False))
 
 
-def _drawn_split(store: Store) -> NDArray[np.int8]:
-    """The split whose training labels are in the label views of a store that was given none."""
+def _default_split(store: Store) -> NDArray[np.int8]:
+    """The one that `train` makes for a store that was given none, as its label views assume."""
     rows, labels, info = stored_labels(store)
+    times = None if store.row_times is None else store.row_times[rows]
     roles = np.full(store.rows, UNUSED, np.int8)
-    for role, part in zip(ROLES.values(), stratified_split(labels, info, seed=0), strict=True):
-        roles[rows[part]] = role
+    with suppress(InputError):  # too few rows or dates for one
+        split = choose_split(ProtocolSettings(), 0, labels, info, None, times)
+        for role, part in zip(ROLES.values(), split, strict=True):
+            roles[rows[part]] = role
     return roles

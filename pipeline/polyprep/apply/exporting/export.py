@@ -20,7 +20,7 @@ from polyprep.apply.prediction.predictions import (
     key_columns,
     split_column,
 )
-from polyprep.apply.prediction.selection import row_keys, select_nodes
+from polyprep.apply.prediction.selection import select_nodes
 from polyprep.core.errors import InputError
 from polyprep.core.events import Advance, Notice, Progress, quiet
 from polyprep.core.outputs import output_path, require_disk
@@ -92,20 +92,23 @@ def export(
         return (np.asarray(rows[start : start + step]) for start in range(0, len(rows), step))
 
     def first_columns(batch: Rows) -> dict[str, pa.Array]:
-        columns = key_columns(row_keys(opened, batch))
+        columns = key_columns(opened.row_keys(batch))
         labels = label_columns(opened, batch) if settings.with_labels else {}
         roles = {name: split_column(each) for name, each in splits.at(batch).items()}
         names = ColumnNames(columns)
         return columns | {names.new(name): each for name, each in (*labels.items(), *roles.items())}
 
     def beside(batch: Rows) -> dict[str, NDArray[Any]]:
-        arrays, roles = {"ids": opened.ids_of(batch)}, list(splits.at(batch).values())
+        keys, roles = list(opened.row_keys(batch).values()), list(splits.at(batch).values())
+        names = ["ids", *(f"ids_{n + 1}" for n in range(1, len(opened.contents.ends))), "times"]
+        arrays = dict(zip(names, keys, strict=False))
         return arrays | {"split": _ROLE_NAMES[roles[0]]} if roles else arrays
 
     taken, contents = list(first_columns(np.arange(1))), _description(parts)
     is_plain = len(parts) == 1 and not flat
     names = None if is_plain else [name for name, _ in value_columns(parts, True, taken)]
     output = Output(
+        store=opened,
         shape=shape,
         rows=batches,
         values=_values(parts, batches(), len(rows), progress),

@@ -2,6 +2,7 @@
 hidden layer."""
 
 import math
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,7 +12,6 @@ import psutil
 from numpy.typing import NDArray
 
 from polyprep.apply.exporting import fixed
-from polyprep.apply.prediction.selection import row_keys
 from polyprep.core.errors import InputError
 from polyprep.core.events import Notice, Progress
 from polyprep.models.learning.splits import Rows
@@ -23,7 +23,9 @@ from polyprep.settings.export import ExportSettings
 from polyprep.settings.predict import AppliedRunSettings
 from polyprep.store.contents import REVERSE
 from polyprep.store.reader import Store
+from polyprep.store.records import HISTORY, LABELS
 from polyprep.store.views import SpectralView, View
+from polyprep.views.rows.own import OWN
 
 _BASIS_PARAMETERS = "a", "b", "gamma", "sqrt_beta"
 _POOR_FIT = 0.01
@@ -119,15 +121,17 @@ def _terms(store: Store, view: SpectralView, settings: ExportSettings, order: in
 
 
 def _path(store: Store, view: View) -> ExportPart:
-    """A reverse step is spelled out, since SQL trips over `~`."""
+    """Its flat names say in words what its own name does, since SQL trips over `~` and `/`."""
     steps = [step.replace(REVERSE, "rev_") for step in view.steps]
-    operator = "mean" if view.uses_labels else view.operator
+    suffixes = [word for word in re.split(r"[:@+]", view.name)[1:] if word != view.operator]
+    operator = {LABELS: "mean", OWN: ""}.get(view.operator, view.operator)
+    words = [operator * (bool(steps) or operator != "mean"), *steps, *suffixes]
     return ExportPart(
         description=f"the view {view.name}",
         channels=_channel_names(store, view),
         given_names=view.channel_names,
         lists=[view.name],
-        endings=["_".join(["", operator, *steps]) if steps else ""],
+        endings=["".join(f"_{word}" for word in words if word)],
         read=lambda rows: view.read(rows=rows),
         read_bytes=4 * view.channels,
         uses_labels=view.uses_labels,
@@ -169,7 +173,7 @@ def _hidden_layer(
         read=read,
         read_bytes=predictor.stored_row_bytes + 4 * width,
         chunk_rows=store.view().chunk_rows,
-        split=(lambda rows: splits.roles(row_keys(store, rows))[0]) if splits.saved else None,
+        split=(lambda rows: splits.roles(store.row_keys(rows))[0]) if splits.saved else None,
         resident_bytes=psutil.Process().memory_info().rss + 2 * STEP_BYTES,
     )
 
@@ -218,13 +222,14 @@ def _weighted(
 
 def _channel_names(store: Store, view: View) -> list[str]:
     kind, prefix = view.signal_kind, _type_prefix(store, view)
-    if kind == "features":
-        return [
-            prefix + name for name in view.channel_names or (f"x{c}" for c in range(view.channels))
-        ]
-    names = view.channel_names or map(str, range(view.channels))
-    plain = (name.replace(REVERSE, "rev_") for name in names)
-    return [prefix + (f"{kind}_{name}" if kind == "sketch" else name) for name in plain]
+    unnamed = "x{}" if kind == "features" else "{}"
+    names = view.channel_names or map(unnamed.format, range(view.channels))
+    if kind == HISTORY:  # from "mean amount (30d)"
+        names = ["_".join(re.findall(r"[^\s()]+", name)) for name in names]
+    elif kind != "features":
+        names = [name.replace(REVERSE, "rev_") for name in names]
+    prefix += "sketch_" * (kind == "sketch")
+    return [prefix + name.replace(", hop ", "_hop") for name in names]
 
 
 def _type_prefix(store: Store, view: View) -> str:

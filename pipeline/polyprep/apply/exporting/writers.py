@@ -17,6 +17,7 @@ from polyprep.core.errors import InputError
 from polyprep.core.events import Progress
 from polyprep.core.outputs import replacing
 from polyprep.models.learning.splits import Rows
+from polyprep.store.reader import Store
 
 _KEY = "polyprep_export"  # where `about` goes, in the formats that have metadata
 _CHUNK_BYTES = 8 * 2**20
@@ -27,6 +28,7 @@ _ZARR_MEMBERS = re.compile(r"zarr\.json|values|ids(_\d+)?|times|split")
 class Output:
     """What is to be written. `values` come in the same batches as `rows`."""
 
+    store: Store
     shape: tuple[int, ...]  # as an array holds it
     rows: Callable[[], Iterator[Rows]]
     values: Iterator[NDArray[np.float32]]  # as (rows, values)
@@ -53,7 +55,14 @@ def write_table(path: Path, output: Output) -> list[Path]:
             yield pa.table(columns, metadata={_KEY: json.dumps(output.about)})
 
     indexed = list(output.first_columns(np.arange(1)))
-    write_tables(path, tables(), output.progress, use_dictionary=False, write_statistics=indexed)
+    write_tables(
+        path,
+        tables(),
+        output.store,
+        output.progress,
+        use_dictionary=False,
+        write_statistics=indexed,
+    )
     return [path]
 
 

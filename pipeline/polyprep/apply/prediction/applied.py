@@ -70,14 +70,14 @@ class AppliedRun:
         """
         spare = span_bytes(spare_bytes(self._settings, 2 * (SPAN_BYTES + STEP_BYTES), ""))
         rows, done = nodes.places if nodes.are_rows else range(len(nodes.places)), 0
+        store = self.store
         with self._inputs_at(nodes, filters) as inputs:
             span_rows = spare // sum(each.row_bytes for each in inputs.values())
             chunk_rows = max(each.view.chunk_rows for each in inputs.values())
             self._progress(Advance(task, 0, len(rows), "rows"))
             for span, steps in in_steps(rows, chunk_rows, span_rows, step):
                 places = np.asarray(nodes.places[done : done + len(span)])
-                ids = self.store.ids_of(places) if nodes.are_rows else self.store.ids_at(places)
-                keys = {"id": ids}
+                keys = store.row_keys(places) if nodes.are_rows else {"id": store.ids_at(places)}
                 values = {key: each.read(span) for key, each in inputs.items()}
                 for part in steps:
                     yield NodeInputs(_rows(keys, part), _rows(values, part))

@@ -24,6 +24,7 @@ from polyprep.models.learning.tasks import as_task
 from polyprep.runs.decisions import Ranking
 from polyprep.settings.inputs import LabelSettings
 from polyprep.settings.predict import PredictSettings
+from polyprep.store.times import as_given
 
 _MOST_PERIODS = 60
 _TRUTH_WORDS = {"true": "1", "false": "0"}
@@ -77,6 +78,9 @@ class Evaluator:
             raise InputError("--labels has no label for any of the rows that are predicted.")
         self._labels, self._done = labels[self._is_known], 0
         self._times = None
+        if store.row_times is not None:
+            times = store.row_times[nodes.places][self._is_known]
+            self._times = as_given(times, store.contents.time_unit)
         self._scores: list[Matrix] = []
         self._seen: list[NDArray[np.bool_]] = []
 
@@ -183,4 +187,5 @@ def _periods(times: NDArray[Any]) -> NDArray[Any]:
 
 
 def _as_text(time: Any) -> str:
-    return str(time).removesuffix(".0").partition("T00:00:00")[0]
+    text = str(time).removesuffix(".000000").removesuffix(".0")
+    return text.removesuffix("T00:00:00").replace("T", " ")

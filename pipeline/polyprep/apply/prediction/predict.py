@@ -53,7 +53,8 @@ def predict(
     if settings.labels is not None:
         evaluator = Evaluator(applied, nodes, columns, settings, progress)
     with borrow_torch(applied.device, settings.threads):
-        result = collect(_tables(applied, nodes, columns, evaluator, progress), path, progress)
+        tables = _tables(applied, nodes, columns, evaluator, progress)
+        result = collect(tables, path, applied.store, progress)
     return replace(result, evaluation=evaluator.result()) if evaluator else result
 
 

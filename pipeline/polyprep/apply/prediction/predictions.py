@@ -18,6 +18,8 @@ from polyprep.core.events import Notice, Progress
 from polyprep.core.outputs import output_path, replacing
 from polyprep.core.sizes import MIB
 from polyprep.inputs.labels import ROLES
+from polyprep.store.reader import Store
+from polyprep.store.times import DAY
 
 if TYPE_CHECKING:
     import pandas
@@ -29,7 +31,7 @@ CSV_BYTES = 64 * MIB  # for turning cells into text
 _CSV_CELL_BYTES = 32
 _FORMULA = r"^(\s*[=+\-@]|[\t\r\n])"
 _NUMBER = r"^[+-]?\d+(\.\d+)?$"
-Keys = dict[str, NDArray[Any]]  # what names some rows: `id`, or for dated rows their ids and time
+Keys = dict[str, NDArray[Any]]  # the ids and times of some rows, as `Store.row_keys` gives them
 
 
 @dataclass(frozen=True)
@@ -84,24 +86,27 @@ def table_path(out: str | None) -> Path | None:
 
 
 def collect(
-    tables: Generator[Any, None, None], path: Path | None, progress: Progress
+    tables: Generator[pa.Table, None, None], path: Path | None, store: Store, progress: Progress
 ) -> Predictions:
     """Stream `tables` to `path`, or without one, join them in memory."""
     with closing(tables):
         if path is not None:
-            return write_tables(path, tables, progress)
+            return write_tables(path, tables, store, progress)
         table = pa.concat_tables(tables)
     return Predictions(None, len(table), table.column_names, table)
 
 
 def write_tables(
-    path: Path, tables: Iterator[Any], progress: Progress, **parquet_options: Any
+    path: Path, tables: Iterator[pa.Table], store: Store, progress: Progress, **parquet_options: Any
 ) -> Predictions:
-    """Write the tables one at a time, and replace `path` only when all are written."""
+    """Write the tables one at a time, and replace `path` only when all are written.
+
+    Their rows are those of `store`.
+    """
     with replacing(path) as partial:
         first, rows = next(tables), 0
         if path.suffix.lower() == ".csv":
-            writer = _SpreadsheetWriter(str(partial), first.schema)
+            writer = _SpreadsheetWriter(str(partial), first.schema, _shortest_time_type(store))
         else:
             writer = parquet.ParquetWriter(partial, first.schema, **parquet_options)
         with closing(writer):
@@ -119,11 +124,18 @@ def write_tables(
     return Predictions(str(path), rows, first.column_names)
 
 
+def _shortest_time_type(store: Store) -> pa.DataType:
+    """So that a CSV spells a date with no time of day, and whole seconds with no fraction."""
+    if (times := store.row_times) is None or (times % 1).any():
+        return pa.timestamp("us")
+    return pa.timestamp("s") if (times % DAY).any() else pa.date32()
+
+
 class _SpreadsheetWriter:
     """CSV in which text stays text."""
 
-    def __init__(self, path: str, schema: Any) -> None:
-        self.marked = 0
+    def __init__(self, path: str, schema: pa.Schema, time_type: pa.DataType) -> None:
+        self.marked, self._time_type = 0, time_type
         rows = min(1024, max(1, CSV_BYTES // (_CSV_CELL_BYTES * len(schema))))
         options = csv.WriteOptions(batch_size=rows)
         header = self._safe(schema.empty_table()).schema
@@ -142,6 +154,8 @@ class _SpreadsheetWriter:
     def _safe_column(self, column: Any) -> Any:
         if column.type == pa.bool_():
             return compute.if_else(column, "True", "False")  # as the score columns spell them
+        if pa.types.is_timestamp(column.type):
+            return column.cast(self._time_type)
         if column.type != pa.string():
             return column
         matches = (compute.match_substring_regex(column, text) for text in (_FORMULA, _NUMBER))

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polyprep.apply.prediction.predictions import Keys
 from polyprep.core.errors import InputError
 from polyprep.core.events import Progress
 from polyprep.inputs.user.replacements import read_selection
@@ -27,9 +26,13 @@ class ChosenNodes(NamedTuple):
 def select_nodes(
     store: Store, nodes: object, tables: TableSettings, progress: Progress
 ) -> ChosenNodes:
-    """`nodes` is None for the stored rows, `all`, `labeled`, a file of ids, or the ids."""
+    """`nodes` is None for the stored rows, `all`, `labeled`, a file of ids, or the ids.
+
+    Where rows are dated or are events, a node stands for all the rows that it is the first id of.
+    """
     word = NODE_WORDS.get(nodes.lower()) if isinstance(nodes, str) else None
-    if nodes is None:
+    has_row_table = store.contents.row_table is not None
+    if nodes is None or (word == "all" and has_row_table):
         return ChosenNodes(range(store.rows), True)
     if word == "labeled":
         return ChosenNodes(stored_labels(store)[0], True)
@@ -39,15 +42,15 @@ def select_nodes(
     positions = read_selection(store, nodes, how, progress)
     if not len(positions):
         raise InputError("--nodes names no nodes.")
+    if has_row_table:
+        if not len(rows := np.flatnonzero(np.isin(store.node_index, positions))):
+            raise InputError(f"{store.path} has no row about any of the nodes in --nodes.")
+        return ChosenNodes(rows, True)
     if store.rows == store.nodes:
         return ChosenNodes(positions, True)
     rows = np.searchsorted(store.node_index, positions).clip(max=store.rows - 1)
     are_kept = np.array_equal(store.node_index[rows], positions)
     return ChosenNodes(rows if are_kept else positions, are_kept)
-
-
-def row_keys(store: Store, rows: Rows) -> Keys:
-    return {"id": store.ids_of(rows)}
 
 
 def in_steps(

@@ -1,5 +1,6 @@
 """What a report works out beyond the run's own figures, so that training need not."""
 
+import re
 import tempfile
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -10,7 +11,7 @@ from pyarrow import compute
 
 from polyprep.apply.explaining.explainer import Explainer
 from polyprep.apply.prediction.applied import AppliedRun
-from polyprep.apply.prediction.selection import ChosenNodes, row_keys
+from polyprep.apply.prediction.selection import ChosenNodes
 from polyprep.apply.reporting.intervals import Score, guessing_score, run_score
 from polyprep.core.errors import InputError
 from polyprep.core.events import Advance, Event, Notice, Progress
@@ -24,9 +25,11 @@ from polyprep.runs.reader import RunFolder, open_run
 from polyprep.settings.predict import AppliedRunSettings
 from polyprep.settings.report import ReportSettings
 from polyprep.store.reader import Store, open_store
+from polyprep.store.records import HISTORY
 from polyprep.store.views import View
+from polyprep.views.history.signal import histories, is_of_labels
 
-OWN = "the row itself"
+_LINKS = {"source": "from", "pair": "from", "target": "to", "both": "of"}
 _SHARED_SETTINGS = "split", "seed", "task", "metric", "class_weight", "epochs"
 _CANDIDATE_ROWS, _EXPLAINED_VALUES = 2**14, 2**21
 _FEWEST_EXPLAINED, _MOST_EXPLAINED = 64, 1000
@@ -119,7 +122,7 @@ def _influences(
     chosen = AppliedRunSettings(store=store.path, memory=settings.memory, threads=settings.threads)
     applied = AppliedRun(run.path, chosen, progress)
     rows = _spaced(np.arange(store.rows), _CANDIDATE_ROWS)
-    tested = rows[applied.splits.roles(row_keys(store, rows))[0] == TEST]
+    tested = rows[applied.splits.roles(store.row_keys(rows))[0] == TEST]
     values = sum(each.terms * each.view.channels for each in applied.predictor.inputs.values())
     wanted = int(np.clip(_EXPLAINED_VALUES // values, _FEWEST_EXPLAINED, _MOST_EXPLAINED))
     rows = _spaced(tested if len(tested) >= _FEWEST_EXPLAINED else rows, wanted)
@@ -138,18 +141,42 @@ def _influences(
 def _by_source(why: pa.Table, store: Store) -> pa.Table:
     """The `size` of what each `column` added to each row, from each `source`."""
     views = why["view"].combine_chunks().dictionary_encode()
-    sources = [_source(store.view(name)) for name in views.dictionary.to_pylist()]
-    source, is_own = pa.array(sources).take(views.indices), compute.equal(why["hop"], 0)
+    sources = [_sources(store.view(name)) for name in views.dictionary.to_pylist()]
+    near, far = (pa.array(each).take(views.indices) for each in zip(*sources, strict=True))
+    source = compute.if_else(compute.equal(why["hop"], 0).fill_null(False), near, far)
     table = why.select(["column", "contribution"])
-    table = table.append_column("source", compute.if_else(is_own, OWN, source))
+    table = table.append_column("source", source)
     table = table.append_column("row", pa.array(np.cumsum(why["rank"].to_numpy() == 1)))
     sums = table.group_by(["row", "column", "source"]).aggregate([("contribution", "sum")])
     return sums.append_column("size", compute.abs(sums["contribution_sum"]))
 
 
-def _source(view: View) -> str:
-    is_typed = len(view.contents.node_types) > 1
-    return f"nearby {view.node_type} nodes" if is_typed else "nearby nodes"
+def _sources(view: View) -> tuple[str, str]:
+    """In words, whose values a view holds at hop 0, and at later hops."""
+    contents, ends = view.contents, list(view.contents.ends)
+    if view.signal_kind == HISTORY:
+        history = histories(contents)[view.name]
+        first, *second = (f"the {ends[end] if len(ends) > 1 else 'node'}" for end in history.ends)
+        link = _LINKS[history.keyed_by] if history.steps else "of"
+        what = "labels" if is_of_labels(history.table) else f"“{history.table}”"
+        words = " ".join(
+            [
+                "past" if contents.events[history.table].dated else "all",
+                what,
+                link,
+                first,
+                *(f"to {each}" for each in second),
+            ]
+        )
+        return words, words
+    end = re.split("[:@]", view.name)[-1]
+    is_of_one = len(ends) > 1 and end in ends
+    nodes = f"{view.node_type} nodes" if len(contents.node_types) > 1 else "nodes"
+    return (
+        (f"the {end}", f"{nodes} near the {end}")
+        if is_of_one
+        else ("the row itself", f"nearby {nodes}")
+    )
 
 
 def _spaced(rows: Rows, most: int) -> Rows:

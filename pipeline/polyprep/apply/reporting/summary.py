@@ -12,6 +12,7 @@ from polyprep.inputs.labels import ROLES
 from polyprep.runs.reader import RunFolder, read_blueprint
 from polyprep.settings.names import ERROR_METRICS
 from polyprep.store.blueprint import Blueprint
+from polyprep.store.times import format_time
 from polyprep.store.upgrade import with_reading
 
 METRIC_NAMES = {
@@ -64,7 +65,7 @@ def facts(run: RunFolder) -> Html:
         "Task": _task(run),
         "Data": _data(run, made),
         "Cut-off": _cut_off(made),
-        "Split": _split(run),
+        "Split": _split(run, made),
         "Model": f"{model[0].upper()}{model[1:]}{seeds}.",
     }
     cells = (joined([element("dt", k), element("dd", text)]) for k, text in rows.items() if text)
@@ -100,7 +101,7 @@ def columns_that_mattered(evidence: Evidence) -> Html | None:
     if not shown or not shown[0].share:
         return None
     rows = [[each.column, each.source, bar(each.share, shown[0].share)] for each in shown]
-    if others := evidence.influences[len(shown) :]:
+    if others := [each for each in evidence.influences[len(shown) :] if each.share]:
         share = sum(each.share for each in others)
         rows.append([f"{len(others):,} others", "", f"{share:.1%}"])
     about = (
@@ -142,15 +143,25 @@ def _data(run: RunFolder, made: Blueprint | None) -> str:
         return f"{run.record.store['nodes']:,} nodes." if run.record.store else ""
     types = ", ".join(f"{kind.nodes:,} {name}" for name, kind in made.node_types.items())
     types = f" ({types})" if len(made.node_types) > 1 else ""
-    return f"{made.nodes:,} nodes{types} and {made.edges:,} edges."
+    rows = f"{made.row_table.count:,} rows, on a graph of " if made.row_table else ""
+    return f"{rows}{made.nodes:,} nodes{types} and {made.edges:,} edges."
 
 
 def _cut_off(made: Blueprint | None) -> str:
-    return ""
+    if made is None:
+        return ""
+    said = ["Each row sees only what came before its own time."] * made.has_dated_rows
+    if made.until is not None:
+        said.append(f"Nothing from {format_time(made.until, made.time_unit)} on was read.")
+    elif not said and made.time_unit is not None:
+        said.append("None: every row sees all the edges, whatever their time.")
+    return " ".join(said)
 
 
-def _split(run: RunFolder) -> str:
-    kept, how = run.evaluation(run.record.seeds[0]), _SPLITS.get(run.record.settings["split"], "")
+def _split(run: RunFolder, made: Blueprint | None) -> str:
+    kept, kind = run.evaluation(run.record.seeds[0]), run.record.settings["split"]
+    is_dated = made is not None and made.has_dated_rows and not made.splits
+    how = _SPLITS.get("time" if kind == "default" and is_dated else kind, "")
     if not kept or "roles" not in kept:
         return how
     train, valid, test = np.bincount(kept["roles"], minlength=4)[list(ROLES.values())]
