@@ -4,11 +4,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import polyprep
 from own_inputs import read
 from polyprep import InputError
 from polyprep.inputs.events.rows import match_rows
-from polyprep.inputs.labels import LabelInfo
+from polyprep.inputs.labels import TEST, TRAIN, UNUSED, VALID, LabelInfo
 from polyprep.inputs.streams import ROWS_KEY
+from polyprep.inputs.user.replacements import read_labels, read_splits
+from polyprep.settings.inputs import LabelSettings
 
 EDGES = "src,dst,at,kind\na,b,1,old\nb,c,2,old\nc,a,5,new\na,c,6,new\nb,a,7,new\n"
 LABELS = (
@@ -216,3 +219,34 @@ def test_the_order_of_day_and_month_is_carried_over(write):
     first = read(edges=write("e.csv", "src,dst,at\na,b,24/06/2024\n"), **options).source
     later = write("later.csv", "src,dst,at\na,b,02/07/2024\nb,c,06/07/2024\n")
     assert read(edges=later, given={"inferred": first.inferred}, **options).edges == [("a", "b")]
+
+
+def test_later_labels_and_splits_find_the_rows_of_a_store(payments, tmp_path):
+    payments = pd.concat([payments, payments[:1].assign(fraud=1)], ignore_index=True)
+    made = polyprep.precompute(edges=payments, labels=payments, **ROWS, store=tmp_path / "s")
+    store = polyprep.open_store(made)
+    later = (
+        payments.assign(other=np.arange(6) / 2).iloc[[4, 0, 3, 1, 5]].rename(columns={"at": "time"})
+    )
+    settings = LabelSettings(labels=later, splits=later, label_column="other")
+    keys = pd.DataFrame(store.row_keys())
+    assert keys.values.tolist() == [
+        *(["a", "b", 1], ["a", "b", 1], ["a", "c", 4]),
+        *(["b", "c", 2], ["b", "c", 5], ["c", "a", 3]),
+    ]
+    np.testing.assert_array_equal(
+        read_labels(store, settings)[0][:, 0], [0, 2.5, 1.5, 0.5, 2, np.nan]
+    )
+    assert read_splits(store, settings)[:, 0].tolist() == [TRAIN, TRAIN, VALID, TRAIN, TEST, UNUSED]
+
+
+def test_a_later_label_that_the_store_holds_as_a_feature_is_refused(tmp_path):
+    rng = np.random.default_rng(0)
+    nodes = pd.DataFrame({"id": range(80), "x": rng.random(80), "left": rng.integers(0, 2, 80)})
+    made = polyprep.precompute(edges=[[0], [1]], features=nodes, order=1, store=tmp_path / "s")
+    for labels in (
+        nodes[["id", "left"]][:9],
+        nodes[["id"]].assign(churn=nodes.left.map({0: "no", 1: "yes"})),
+    ):
+        with pytest.raises(InputError, match="also the feature 'left'"):
+            read_labels(polyprep.open_store(made), LabelSettings(labels=labels))

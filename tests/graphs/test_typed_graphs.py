@@ -213,7 +213,6 @@ def test_pyg_hetero_data():
         "paper_to_topic": [(1, 8)],
     }
     assert (graph.features, graph.labels, graph.weights) == ([[1, 0], [0, 1]], [1, 0], [])
-    assert "weight_column='edge_attr'" in graph.warnings
     weighted = read(edges=data, weight_column="edge_attr")
     assert (weighted.weights, weighted.warnings) == ([2, 3], "")
     with pytest.raises(InputError, match="no attribute 'cost'"):

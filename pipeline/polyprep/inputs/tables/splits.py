@@ -36,7 +36,9 @@ def usual_split_columns(table: Table) -> list[int]:
 def split_columns(table: Table, description: Description) -> list[int]:
     if description.split_column is not None:
         return columns.chosen(table, description.split_column, "--split-column")
-    others = columns.remaining(table, [columns.id_column(table, description)], unnamed_too=True)
+    time = columns.time_column(table, description, optional=True)
+    keys = [columns.id_column(table, description), *([] if time is None else [time])]
+    others = columns.remaining(table, keys, unnamed_too=True)
     named = columns.usual(table, columns.SPLITS) or columns.usual(table, ("set", "subset"))
     if not named and (masks := usual_split_columns(table) or list(_masks(table, others))):
         return masks

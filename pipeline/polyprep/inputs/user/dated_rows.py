@@ -25,8 +25,7 @@ from polyprep.inputs.streams import (
 from polyprep.inputs.tables import columns
 from polyprep.inputs.tables.features import FeatureReader
 from polyprep.inputs.tables.join import Join
-from polyprep.inputs.tables.labels import label_columns, read_labels
-from polyprep.inputs.tables.splits import read_roles, roles_note, split_columns, stage_roles
+from polyprep.inputs.tables.splits import roles_note, split_columns, stage_roles
 from polyprep.inputs.tables.table import Table
 from polyprep.inputs.user.argument import Argument
 from polyprep.inputs.user.findings import NodeSurvey
@@ -125,17 +124,12 @@ class RowReader:
             }
             if not columns.usual(table, names):
                 return None, []
-        chosen = label_columns(table, description)
-        join, description = rows.as_nodes(description, self._workspace)
-        description = replace(description, label_column=list(map(table.label, chosen)))
         try:
-            labels, _ = read_labels(join, description, self._workspace)
+            return self._parts.row_labels(rows, description)
         except NoLabelsError:
             if known is None:
                 raise
-            return None, chosen
-        where = f"{table.titles(chosen)} of {table.name}"
-        return self._parts.summarized(labels, len(rows), where, "rows"), chosen
+            return None, []
 
     def _roles(self, rows: RowKeys) -> NDArray[np.int8] | None:
         """As (splits, rows). Splits that name nodes, and no times, serve all of a node's rows."""
@@ -169,10 +163,7 @@ class RowReader:
         return self._keys(given, table, ids, None if self._time is None else time)
 
     def _matched_roles(self, given: Argument, own: RowKeys, rows: RowKeys) -> NDArray[np.int8]:
-        table, description = own.table, given.description
-        chosen = split_columns(table, description)
-        join, description = own.as_nodes(description, self._workspace)
-        roles = read_roles(join, replace(description, split_column=list(map(table.label, chosen))))
+        table, roles = own.table, self._parts.row_roles(own, given.description)
         if own is not rows:
             if (wrong := roles[:, match_rows(own.keys(), own.keys())] != roles).any():
                 place = table.place(int(own.numbers[wrong.any(axis=0).argmax()]))

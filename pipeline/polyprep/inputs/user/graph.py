@@ -94,7 +94,9 @@ def _plain_layout(settings: InputSettings, nodes: object) -> GraphLayout:
     )
     if unused:
         remarks = layout.warnings if any("edge" in key for key in unused) else layout.notes
-        hint = " --weight-column can name one." * (remarks is layout.warnings)
+        hint = " --weight-column, --time-column or --edge-type-column can name one." * (
+            remarks is layout.warnings
+        )
         remarks.append(f"Not used from {edges['edges'].data.name}: {', '.join(unused)}.{hint}")
     return layout
 

@@ -1,6 +1,6 @@
 """Refuses feature columns that give the answer away: the label itself, or a date that is later."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,18 +11,14 @@ from polyprep.core.errors import InputError
 from polyprep.inputs.encoding.dates import DateEncoder
 from polyprep.inputs.encoding.encoding import Encoding
 from polyprep.inputs.events.clock import as_time
-from polyprep.inputs.labels import LabelInfo, is_labeled
+from polyprep.inputs.labels import is_labeled
 from polyprep.inputs.streams import FeatureStream, LabelStream, NodeType, Source
 from polyprep.inputs.tables.columns import key
 from polyprep.inputs.tables.features import TableFeatures
 from polyprep.inputs.user.coverage import edge_ends
 from polyprep.inputs.user.findings import Survey
+from polyprep.inputs.user.label_copies import LEAST_LABELS, SAMPLE_VALUES, label_copies
 from polyprep.settings.inputs import listed
-
-SAMPLE_VALUES = 2**22
-_COMPARED_TASKS = 16
-# With fewer labels than these, a column may agree with them by chance.
-_LEAST_LABELS, _LEAST_OUTSIDE_ONE_CLASS, _LEAST_FOR_A_CLASS = 50, 10, 5
 
 
 def refuse_leaks(source: Source, survey: Survey, is_new: bool) -> None:
@@ -34,15 +30,12 @@ def refuse_leaks(source: Source, survey: Survey, is_new: bool) -> None:
                 _refuse_later_dates(source, kind, kind.features)
     if source.labels is None or not is_new:
         return
-    if source.rows is None:
-        meant = listed(survey.target.section.settings.feature_columns)
-        way = (
-            "Leave it out with --exclude-columns or, if it is meant, list it in --feature-columns."
-        )
-        _refuse_label_copy(source.target.features, source.labels, source.nodes, meant, way)
-    else:
-        way = "Leave it out of --row-columns."
-        _refuse_label_copy(source.rows.features, source.labels, source.rows.count, [], way)
+    meant, rows = listed(survey.target.section.settings.feature_columns), source.rows
+    way = "Leave it out with --exclude-columns or, if it is meant, list it in --feature-columns."
+    nodes = None if rows is None else rows.nodes()[:, 0]
+    _refuse_label_copy(source.target.features, source.labels, nodes, meant, way)
+    if rows is not None:
+        _refuse_label_copy(rows.features, source.labels, None, [], "Leave it out of --row-columns.")
 
 
 def _refuse_later_dates(source: Source, kind: NodeType, features: TableFeatures) -> None:
@@ -82,43 +75,30 @@ def _first_seen(source: Source, kind: NodeType) -> NDArray[np.float64]:
 
 
 def _refuse_label_copy(
-    features: FeatureStream | None, labels: LabelStream, count: int, meant: Sequence[str], way: str
+    features: FeatureStream | None,
+    labels: LabelStream,
+    nodes: NDArray[np.integer[Any]] | None,
+    meant: Sequence[str],
+    way: str,
 ) -> None:
-    """Judged by the first of the `count` rows. The user has said that `meant` are features."""
+    """Judged by the first rows of `features`. The user has said that `meant` are features.
+
+    `nodes` has each label's row among the features, unless the two have the same rows.
+    """
     if not isinstance(features, TableFeatures) or features.encoding is None:
         return
-    stop = min(count, max(SAMPLE_VALUES // features.channels, 4 * _LEAST_LABELS))
-    values = np.concatenate(list(features.batches(0, stop, Path())))
+    most = SAMPLE_VALUES // features.channels
+    values = np.concatenate(list(features.batches(0, min(features.array.shape[0], most), Path())))
+    codes = np.concatenate(list(labels.batches(0, len(values if nodes is None else nodes))))
+    if nodes is not None:
+        sample = np.flatnonzero(nodes < len(values))[:most]
+        values, codes = values[nodes[sample]], codes[sample]
+        if len(np.unique(nodes[sample][is_labeled(codes)])) < LEAST_LABELS:
+            return
     owners = [column for _, column in Encoding.from_json(features.encoding).channels()]
-    codes = np.concatenate(list(labels.batches(0, stop)))
     for column in label_copies(values, owners, codes, labels.info):
         if key(column) not in map(key, meant):
             raise InputError(
                 f"Column {column!r} of {features.name} says the same as the label, row for row, so "
                 f"a model would read off the answer. {way}"
             )
-
-
-def label_copies(
-    values: NDArray[Any], owners: Sequence[str], codes: NDArray[Any], info: LabelInfo
-) -> Iterator[str]:
-    """The columns that are the labels in another coding. `owners` has each channel's column."""
-    labelled = is_labeled(codes)
-    if labelled.sum() < _LEAST_LABELS:
-        return
-    values, codes, names = values[labelled], codes[labelled], np.array(owners)
-    if info.classes:
-        _, firsts, places, sizes = np.unique(codes[:, 0], True, True, True)
-        rest = len(codes) - sizes.max()
-        if rest < _LEAST_OUTSIDE_ONE_CLASS or len(codes) < _LEAST_FOR_A_CLASS * len(sizes):
-            return
-        follows = (values == values[firsts][places]).all(axis=0)
-        for name in dict.fromkeys(names[follows].tolist()):
-            if len(np.unique(values[firsts][:, follows & (names == name)], axis=0)) == len(sizes):
-                yield name
-        return
-    for target in codes.T[:_COMPARED_TASKS].astype(np.float64):
-        x, y = values[~np.isnan(target)].astype(np.float64), target[~np.isnan(target)]
-        if len(y) and (y != np.median(y)).sum() >= _LEAST_OUTSIDE_ONE_CLASS:
-            x, y = x - x.mean(axis=0), y - y.mean()
-            yield from names[(y @ x) ** 2 > (1 - 1e-6) * (y @ y) * (x * x).sum(axis=0)].tolist()

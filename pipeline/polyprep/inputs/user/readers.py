@@ -26,6 +26,7 @@ from polyprep.inputs.user.nodes import KnownNodes
 from polyprep.settings.inputs import listed
 
 if TYPE_CHECKING:
+    from polyprep.inputs.events.rows import RowKeys
     from polyprep.inputs.tables.join import Join
     from polyprep.inputs.tables.table import Table
 
@@ -40,7 +41,7 @@ class StagedSelection(Selection):
 
 class PartReader:
     def __init__(self, nodes: KnownNodes, workspace: Workspace) -> None:
-        self._nodes, self._workspace = nodes, workspace
+        self.nodes, self.workspace = nodes, workspace
         self.notes: list[str] = []
 
     def labels(self, given: Argument) -> LabelStream:
@@ -48,23 +49,44 @@ class PartReader:
         stream, where, notes = (
             self._array_labels(given) if given.form == "array" else self._table_labels(given)
         )
-        stream = self.summarized(stream, self._nodes.count, where)
+        stream = self._summarized(stream, self.nodes.count, where)
         self.notes += notes
         return stream
 
-    def summarized(
+    def row_labels(
+        self, rows: "RowKeys", description: Description
+    ) -> tuple[LabelStream, list[int]]:
+        """A label for each of `rows`, and the columns that they came from."""
+        from polyprep.inputs.tables.labels import label_columns, read_labels
+
+        table, chosen = rows.table, label_columns(rows.table, description)
+        join, description = rows.as_nodes(description, self.workspace)
+        description = replace(description, label_column=list(map(table.label, chosen)))
+        labels, _ = read_labels(join, description, self.workspace)
+        where = f"{table.titles(chosen)} of {table.name}"
+        return self._summarized(labels, len(rows), where, "rows"), chosen
+
+    def row_roles(self, rows: "RowKeys", description: Description) -> NDArray[np.int8]:
+        """As (splits, rows)."""
+        from polyprep.inputs.tables.splits import read_roles, split_columns
+
+        names = list(map(rows.table.label, split_columns(rows.table, description)))
+        join, description = rows.as_nodes(description, self.workspace)
+        return read_roles(join, replace(description, split_column=names))
+
+    def _summarized(
         self, labels: LabelStream, count: int, where: str, unit: str = "nodes"
     ) -> LabelStream:
         """`labels`, coded as those of the run that is being followed, if any. Adds their note."""
-        known, warnings = self._workspace.labels, list[str]()
+        known, warnings = self.workspace.labels, list[str]()
         if known is not None:
             codes = np.concatenate(list(labels.batches(0, count)))
             codes, warnings = recode(codes, labels.info, known, labels.name)
-            labels = stage_labels(codes, known, labels.name, self._workspace)
+            labels = stage_labels(codes, known, labels.name, self.workspace)
         summary, doubts = summarize_labels(labels, count, where)
         self.notes.append(summary.replace(" nodes are labelled", f" {unit} are labelled"))
         for doubt in doubts if known is None else warnings:
-            self._workspace.progress(Notice(doubt, warning=True))
+            self.workspace.progress(Notice(doubt, warning=True))
         return labels
 
     def any_splits(self, parts: Mapping[str, Argument]) -> SplitSource | None:
@@ -77,14 +99,14 @@ class PartReader:
     def splits(self, given: Argument) -> SplitSource:
         given.require(("arrays", "table"), "Splits are train, valid and test arrays, or a table.")
         if given.form == "arrays":
-            arrays = split_parts(given.arrays(self._workspace), given.name, self._empty(given.name))
+            arrays = split_parts(given.arrays(self.workspace), given.name, self._empty(given.name))
             parts = [self._split_part(part, given.description) for part in arrays]
-            return split_source(parts, self._nodes.count, given.name)
+            return split_source(parts, self.nodes.count, given.name)
         from polyprep.inputs.tables.splits import read_roles, roles_note, stage_roles
 
         roles = read_roles(join := self.node_join(given), given.description)
         self.notes += [roles_note(roles, join.table, given.description), *join.notes]
-        return stage_roles(roles, join.table.name, self._workspace)
+        return stage_roles(roles, join.table.name, self.workspace)
 
     def _split_files(self, files: Mapping[str, Argument]) -> SplitSource:
         """From a file for each role: an array of ids or a mask, or a table of ids."""
@@ -95,16 +117,16 @@ class PartReader:
                 continue
             given.require(("array", "table"), f"The {role} nodes are one array or a list of ids.")
             if given.form == "array":
-                parts.append(self._split_part(given.array(self._workspace), given.description))
+                parts.append(self._split_part(given.array(self.workspace), given.description))
             else:
-                parts.append(stage(self._positions(given), given.name, self._workspace))
-        return split_source(parts, self._nodes.count, name)
+                parts.append(stage(self._positions(given), given.name, self.workspace))
+        return split_source(parts, self.nodes.count, name)
 
     def selection(self, given: Argument) -> Selection:
         given.require(("array", "table"), "--nodes takes labeled, all, or a list of ids.")
         if given.form == "array" or getattr(given.data, "ndim", 2) == 1:
-            given = replace(given, form="array", data=given.values(self._workspace))
-        positions = stage(self._positions(given), given.name, self._workspace)
+            given = replace(given, form="array", data=given.values(self.workspace))
+        positions = stage(self._positions(given), given.name, self.workspace)
         if not positions.shape[0]:
             raise InputError(f"{given.name} names no nodes.")
         state = positions.fingerprint
@@ -114,7 +136,7 @@ class PartReader:
         """For a table with a row for each node, which needs no ids if they are row numbers."""
         from polyprep.inputs.tables.numbered import with_ids
 
-        table, nodes = self._table(given), self._nodes
+        table, nodes = self._table(given), self.nodes
         numbered = with_ids(table, replace(given.description, first_id=nodes.first_id), nodes.count)
         if numbered is not table and nodes.own_ids is not None:
             raise InputError(
@@ -126,7 +148,7 @@ class PartReader:
     def _array_labels(self, given: Argument) -> tuple[LabelStream, str, list[str]]:
         self._require_clear_row_order(given.name)
         unlabeled = listed(given.description.unlabeled)
-        stream = label_stream(given.array(self._workspace), self._nodes.count, unlabeled=unlabeled)
+        stream = label_stream(given.array(self.workspace), self.nodes.count, unlabeled=unlabeled)
         signed = f"{given.name} holds only -1 and 1, so -1 is taken as a class."
         return stream, given.name, [signed] * stream.signed
 
@@ -134,38 +156,38 @@ class PartReader:
         from polyprep.inputs.tables.labels import read_labels
 
         join = self.node_join(given)
-        stream, columns = read_labels(join, given.description, self._workspace)
+        stream, columns = read_labels(join, given.description, self.workspace)
         return stream, f"{join.table.titles(columns)} of {given.name}", join.notes
 
     def _table(self, given: Argument) -> "Table":
         from polyprep.inputs.user.survey import open_given
 
-        return open_given(given, self._nodes.index.has)
+        return open_given(given, self.nodes.index.has)
 
     def _join(self, table: "Table", description: Description) -> "Join":
         from polyprep.inputs.tables.join import Join
 
         self.notes += table.notes
         for doubt in table.warnings:
-            self._workspace.progress(Notice(doubt, warning=True))
-        return Join(table, self._nodes.index, description, self._workspace.progress)
+            self.workspace.progress(Notice(doubt, warning=True))
+        return Join(table, self.nodes.index, description, self.workspace.progress)
 
     def _empty(self, name: str) -> BinaryArray:
-        return stage(np.empty(0, np.int64), name, self._workspace)
+        return stage(np.empty(0, np.int64), name, self.workspace)
 
     def _split_part(self, part: FileArray, description: Description) -> FileArray:
         if part.dtype.kind == "b":
             self._require_clear_row_order(part.name)
-        elif part.dtype.kind in "US" or self._nodes.numbers_are_ids:
+        elif part.dtype.kind in "US" or self.nodes.numbers_are_ids:
             values = part.read()
             # Distinct ids of three or more nodes cannot all be 0 or 1.
-            if len(values) == self._nodes.count > 2 and np.isin(values, (0, 1)).all():
+            if len(values) == self.nodes.count > 2 and np.isin(values, (0, 1)).all():
                 self._require_clear_row_order(part.name)
                 return part
             positions = self._positions(Argument(part.name, "array", values, description))
-            return stage(positions, part.name, self._workspace)
-        elif self._nodes.own_ids is not None:
-            self.notes += self._nodes.follow_rows(part.name)
+            return stage(positions, part.name, self.workspace)
+        elif self.nodes.own_ids is not None:
+            self.notes += self.nodes.follow_rows(part.name)
         return part
 
     def _positions(self, given: Argument) -> NDArray[np.int64]:
@@ -176,7 +198,7 @@ class PartReader:
         if given.form == "array":
             if given.data.size != max(given.data.shape):
                 raise InputError(f"{given.name} has shape {given.data.shape}, not a list of ids.")
-            is_mask = given.data.dtype == bool and given.data.size == self._nodes.count
+            is_mask = given.data.dtype == bool and given.data.size == self.nodes.count
             if is_mask:
                 self._require_clear_row_order(given.name)
             if is_mask or not given.data.size:
@@ -188,7 +210,7 @@ class PartReader:
         return positions
 
     def _require_clear_row_order(self, name: str) -> None:
-        nodes = self._nodes
+        nodes = self.nodes
         if nodes.are_shuffled:
             raise InputError(
                 f"{name} has a value for each node, and the ids of {nodes.origin} are 0 to "

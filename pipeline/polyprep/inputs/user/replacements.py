@@ -3,61 +3,79 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from polyprep.core.errors import InputError
 from polyprep.core.events import Notice, Progress, quiet
 from polyprep.core.files import Location
 from polyprep.core.sizes import memory_budget
+from polyprep.inputs.description import Description
 from polyprep.inputs.labels import UNUSED, LabelInfo, is_labeled
 from polyprep.inputs.memory_budget import index_bytes, releasing_memory
 from polyprep.inputs.roles import split_roles
-from polyprep.inputs.streams import Workspace
+from polyprep.inputs.streams import LabelStream, Workspace
 from polyprep.inputs.user.argument import Argument
+from polyprep.inputs.user.label_copies import SAMPLE_VALUES, label_copies
 from polyprep.inputs.user.nodes import KnownNodes
 from polyprep.inputs.user.readers import PartReader
 from polyprep.settings.inputs import LabelSettings
 
+if TYPE_CHECKING:
+    from polyprep.inputs.events.rows import RowKeys
+
 _ID_ROWS = 2**18
+_OWN_VIEWS = "features", "row"  # those whose first term is a table's own columns
 
 
 class StoredNodes(Protocol):
-    """The part of a store that says which nodes there are, and which of them were kept."""
+    """What is needed of a `Store`, which this package cannot import."""
 
     path: str
     nodes: int
-    channel_names: tuple[str, ...] | None
+    rows: int
+    views: list[str]
+
+    @property
+    def contents(self) -> Any: ...
 
     @property
     def node_index(self) -> NDArray[np.int64]: ...
 
-    def ids_at(self, positions: slice) -> NDArray[Any]: ...
+    @property
+    def row_times(self) -> NDArray[np.float64] | None: ...
+
+    def ids_at(self, positions: slice, node_type: str | None = None) -> NDArray[Any]: ...
+
+    def array(self, stage: str, name: str) -> Any: ...
+
+    def view(self, name: str | None = None) -> Any: ...
+
+
+class _Match(NamedTuple):
+    keys: "RowKeys"  # of the user's table
+    description: Description
+    found: NDArray[Any]  # for each of the store's rows, its row among those, or -1
 
 
 def read_labels(
     store: StoredNodes, settings: LabelSettings, progress: Progress = quiet
 ) -> tuple[NDArray[Any], LabelInfo]:
-    """`settings.labels` for the store's rows, as (rows, columns)."""
-    given, kept = Argument.of(settings.labels, "labels", settings), store.node_index
+    """`settings.labels` for the store's rows, as (rows, columns), with NaN where there is none."""
+    given = Argument.of(settings.labels, "labels", settings)
     with _parts(store, settings, progress) as parts:
-        stream = parts.labels(given)
-        labels = np.empty((len(kept), len(stream.info.columns)), stream.dtype)
-        start = labelled = 0
-        for batch in stream.batches(0, store.nodes):
-            rows = slice(*np.searchsorted(kept, [start, start + len(batch)]))
-            labels[rows] = batch[kept[rows] - start]
-            start, labelled = start + len(batch), labelled + _labelled(batch)
-    _warn_of_absent(labelled - _labelled(labels), given, store, progress)
-    channels = {name.casefold() for name in store.channel_names or ()}
-    for name in [name for name in stream.info.columns if name.casefold() in channels][:1]:
-        text = (
-            f"The label column {name!r} is also a feature of {store.path}, so the model may read "
-            "off the answer. Precompute with --exclude-columns to leave it out."
-        )
-        progress(Notice(text, warning=True))
+        if (match := _match(store, given, parts)) is None:
+            stream, count, kept = parts.labels(given), store.nodes, store.node_index
+        else:
+            stream = parts.row_labels(match.keys, match.description)[0]
+            count, kept = len(match.keys), match.found
+        labels, absent = _taken(stream, count, kept)
+    _warn_of_absent(absent, given, store, progress)
+    _refuse_stored_copy(store, labels, stream.info)
     return labels, stream.info
 
 
@@ -67,11 +85,14 @@ def read_splits(
     """`settings.splits` for the store's rows, as (rows, splits) roles."""
     given = Argument.of(settings.splits, "splits", settings)
     with _parts(store, settings, progress) as parts:
-        roles = split_roles(parts.splits(given), store.nodes)
-    kept = roles[store.node_index]
-    absent = (roles != UNUSED).any(axis=1).sum() - (kept != UNUSED).any(axis=1).sum()
-    _warn_of_absent(int(absent), given, store, progress)
-    return kept
+        if (match := _match(store, given, parts)) is None:
+            roles, kept = split_roles(parts.splits(given), store.nodes), store.node_index
+        else:
+            roles, kept = parts.row_roles(match.keys, match.description).T, match.found
+    is_absent = (roles != UNUSED).any(axis=1)
+    is_absent[kept[kept >= 0]] = False
+    _warn_of_absent(int(is_absent.sum()), given, store, progress)
+    return np.where((kept >= 0)[:, None], roles[kept], np.int8(UNUSED))
 
 
 def read_selection(
@@ -92,37 +113,84 @@ def _parts(store: StoredNodes, settings: LabelSettings, progress: Progress) -> I
     budget = memory_budget(getattr(settings, "memory", None))
     with releasing_memory(), tempfile.TemporaryDirectory(prefix="polyprep-") as folder:
         workspace = Workspace(Location.of(folder), Path(folder), budget, progress)
-        parts = PartReader(_known_nodes(store, workspace), workspace)
+        workspace = replace(workspace, inferred=store.contents.inferred)
+        parts = PartReader(_known_nodes(store, store.contents.target, workspace), workspace)
         yield parts
     for note in parts.notes:
         progress(Notice(note))
 
 
-def _known_nodes(store: StoredNodes, workspace: Workspace) -> KnownNodes:
+def _known_nodes(store: StoredNodes, node_type: str, workspace: Workspace) -> KnownNodes:
+    count = store.contents.node_types[node_type].nodes
+
     def batches() -> Iterator[tuple[int, NDArray[Any]]]:
-        starts = range(0, store.nodes, _ID_ROWS)
-        return ((at, store.ids_at(slice(at, at + _ID_ROWS))) for at in starts)
+        starts = range(0, count, _ID_ROWS)
+        return ((at, store.ids_at(slice(at, at + _ID_ROWS), node_type)) for at in starts)
 
     for first in 0, 1:
         if all(np.array_equal(ids, first + at + np.arange(len(ids))) for at, ids in batches()):
-            return KnownNodes(store.nodes, store.path, first)
+            return KnownNodes(count, store.path, first)
     from polyprep.inputs.ids.collector import KeyFile
     from polyprep.inputs.ids.spilled import build_index
 
     keys = KeyFile.of((ids for _, ids in batches()), workspace.scratch)
     origin = f"The ids are those of the store {store.path}."
     index = build_index(keys, keys.count, origin, index_bytes(workspace), workspace.scratch)
-    return KnownNodes(store.nodes, store.path, own_ids=index)
+    return KnownNodes(count, store.path, own_ids=index)
 
 
-def _labelled(labels: NDArray[np.float32]) -> int:
-    return int(is_labeled(labels).sum())
+def _match(store: StoredNodes, given: Argument, parts: PartReader) -> _Match | None:
+    """None where `given` has a row for each node, which then serves all of that node's rows."""
+    if (record := store.contents.row_table) is None or given.form != "table":
+        return None
+    from polyprep.inputs.user.stored_rows import find_rows, read_row_keys
+
+    types = {store.contents.target: parts.nodes}
+    for name in {*record.ends.values()} - types.keys():
+        types[name] = _known_nodes(store, name, parts.workspace)
+    ends = {column: types[name] for column, name in record.ends.items()}
+    if (read := read_row_keys(given, ends, record.time_name, parts.workspace)) is None:
+        return None
+    nodes = store.array("nodes", "ends").read(slice(None))
+    return _Match(*read, find_rows(read[0], nodes, store.row_times))
+
+
+def _taken(stream: LabelStream, count: int, kept: NDArray[Any]) -> tuple[NDArray[Any], int]:
+    """The labels at the places `kept`, of which -1 has none, and how many labels that leaves."""
+    labels = np.full((len(kept), len(stream.info.columns)), np.nan, stream.dtype)
+    order, start, absent = np.argsort(kept, kind="stable"), 0, 0
+    ascending = kept[order]
+    for batch in stream.batches(0, count):
+        span = slice(*np.searchsorted(ascending, [start, start + len(batch)]))
+        labels[order[span]], is_absent = batch[ascending[span] - start], is_labeled(batch)
+        is_absent[ascending[span] - start] = False
+        start, absent = start + len(batch), absent + int(is_absent.sum())
+    return labels, absent
+
+
+def _refuse_stored_copy(store: StoredNodes, labels: NDArray[Any], info: LabelInfo) -> None:
+    """A label that is also a feature, by its name or by its values."""
+    names = {name.casefold() for name in info.columns}
+    for view in (store.view(name) for name in _OWN_VIEWS if name in store.views):
+        owners = [channel.partition("=")[0] for channel in view.channel_names or ()]
+        copies = [owner for owner in owners if owner.casefold() in names]
+        if owners and not copies and len(labels) == store.rows:
+            rows = np.flatnonzero(is_labeled(labels))[: SAMPLE_VALUES // len(owners)]
+            copies += label_copies(view.read_stored(rows, 0)[:, 0], owners, labels[rows], info)
+        if copies:
+            raise InputError(
+                f"The label is also the feature {copies[0]!r} of {store.path}, so a model would "
+                f"read off the answer. Precompute again with --exclude-columns {copies[0]}, or "
+                "with --label-column. If the two only share a name, rename the label column."
+            )
 
 
 def _warn_of_absent(count: int, given: Argument, store: StoredNodes, progress: Progress) -> None:
     if count:
+        way = "To use them, precompute with --nodes all." * (store.contents.row_table is None)
+        unit = "nodes" if way else "rows"
         text = (
-            f"{count:,} of the nodes in {given.name} are left out, since {store.path} did not keep "
-            "them. To use them, precompute with --nodes all."
+            f"{count:,} of the {unit} in {given.name} are left out, since {store.path} did not "
+            f"keep them. {way}"
         )
-        progress(Notice(text, warning=True))
+        progress(Notice(text.strip(), warning=True))
