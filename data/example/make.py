@@ -44,3 +44,18 @@ for day in np.sort(rng.integers(DAYS, size=PAYMENTS)):
     payments.append((payer, payee, METHODS[method], round(rng.lognormal(3, 0.5), 2), START + day))
 names = "payer", "payee", "method", "amount", "paid_on"
 save("payments.csv", **dict(zip(names, zip(*payments, strict=True), strict=True)))
+
+# On the first of each month: will the account pay that month's bill late? It is more likely to if
+# it has lately paid out more than it took in, above all by card.
+payer, payee, method, amount, paid_on = map(np.array, zip(*payments, strict=True))
+bills = []
+for month in np.arange("2024-03", "2025-01", dtype="datetime64[M]").astype("datetime64[D]"):
+    age = (month - paid_on).astype(int)
+    recent = np.where(age > 0, amount * 0.5 ** (age / 30), 0)
+    for account in ids[START + opened < month]:
+        spent = (recent * np.where(method == "card", 1.5, 1))[payer == account].sum()
+        strain = (spent - recent[payee == account].sum()) / 12
+        bills.append((account, month, int(rng.logistic() < strain - 2.5)))
+for name, is_last in ("bills.csv", False), ("bills-december.csv", True):
+    rows = [bill for bill in bills if (bill[1] == month) == is_last]
+    save(name, **dict(zip(("id", "month", "late"), zip(*rows, strict=True), strict=True)))
