@@ -7,6 +7,8 @@ import pytest
 
 from own_inputs import read
 from polyprep import InputError
+from polyprep.inputs.ids.links import linked_values
+from polyprep.inputs.tables.opening import object_table
 
 FILMS = """colour,director,actor_1,actor_1_likes,actor_2,keywords,score
 1,"Lee, Ang",Bo,10,Cy,war|sea,7.5
@@ -55,3 +57,13 @@ def test_the_label_is_no_link(write):
             features=write("films.csv", FILMS),
             **OPTIONS | {"links": "director,actor_?,keywords,score"},
         )
+
+
+def test_a_new_row_is_linked_as_the_first_ones_were(write):
+    inferred = read(features=write("films.csv", FILMS), **OPTIONS).source.inferred
+    new = {"Keywords": ["sea| ice", None], "actor_1": [12.0, 3e15], "actor_2": ["", "Bo"]}
+    table = object_table(pd.DataFrame(new), "rows")
+    assert linked_values(table, "keywords", inferred) == [["sea", "ice"], []]
+    assert linked_values(table, "actor", inferred) == [["12"], ["3000000000000000", "Bo"]]
+    with pytest.raises(InputError, match="lacks the column 'director'"):
+        linked_values(table, "director", inferred)

@@ -1,6 +1,6 @@
 """Tables as rows with one id at each end: no blank, no `NULL`, and no list."""
 
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -11,12 +11,11 @@ from polyprep.core.errors import InputError
 from polyprep.core.sizes import counted
 from polyprep.inputs.ids.keys import are_blank
 from polyprep.inputs.ids.lists import split_lists
-from polyprep.inputs.tables.table import Table
+from polyprep.inputs.tables.table import Batches, Table
 from polyprep.inputs.tables.wrapped import WrappedTable
 
 NULL_WORDS: tuple[str, ...] = ("\\N", "NULL", "null", "NaN", "nan", "<NA>", "#N/A", "N/A", "n/a")
 NULLS_AMONG_NUMBERS = ("NA", "None", "none")  # Among words these may be Namibia, or a name.
-Batches = Iterator[tuple[NDArray[np.int64], list[pa.Array]]]
 
 
 class WholeEdges(WrappedTable):
@@ -64,30 +63,6 @@ class WholeEdges(WrappedTable):
         if self._skipped and not kept:
             ends = self.titles(list(self._nulls))
             raise InputError(f"No row of {self.name} has an id in both of the columns {ends}.")
-
-
-class LinkTable(WrappedTable):
-    """A node table as edges, from each row's id to each value in some of its columns."""
-
-    def __init__(self, table: Table, id_column: int, marks: Mapping[int, str]) -> None:
-        """`marks` has the columns, each with what separates the values in one of its cells."""
-        super().__init__(table)
-        self._id_column, self._marks = id_column, marks
-        self.columns = (table.columns[id_column] or "row", ", ".join(map(table.label, marks)))
-        self.has_header = self.is_text = True
-        self.index_column, self.notes, self.warnings = None, (), ()
-
-    def read(self, columns: Sequence[int]) -> Batches:
-        for rows, (ids, *arrays) in self.inner.read([self._id_column, *self._marks]):
-            for cells, mark in zip(arrays, self._marks.values(), strict=True):
-                owners, items = split_lists(cells, mark)
-                text = pc.utf8_trim_whitespace(items.cast(pa.string()))
-                kept = ~np.asarray(pc.is_in(text.fill_null(""), pa.array(["", *NULL_WORDS])))
-                pair = ids.take(owners[kept]), text.filter(kept)
-                yield rows[owners[kept]], [pair[column] for column in columns]
-
-    def scan(self, column: int) -> Generator[pa.Array, None, None]:
-        return Table.scan(self, column)
 
 
 def _blanks(ids: pa.Array, nulls: pa.Array) -> NDArray[np.bool_] | None:

@@ -15,8 +15,9 @@ from polyprep.inputs.events.borrowed import BorrowedTimes
 from polyprep.inputs.events.clock import Clock, TimeColumn
 from polyprep.inputs.events.columns import EventColumns, EventRules, event_columns
 from polyprep.inputs.events.until import EarlierRows
-from polyprep.inputs.ids.edge_ends import NULL_WORDS, NULLS_AMONG_NUMBERS, LinkTable, WholeEdges
+from polyprep.inputs.ids.edge_ends import NULL_WORDS, NULLS_AMONG_NUMBERS, WholeEdges
 from polyprep.inputs.ids.index import NodeIndex
+from polyprep.inputs.ids.links import LinkTable, link_marks, record_marks
 from polyprep.inputs.ids.lists import list_mark
 from polyprep.inputs.streams import EdgeBatch, EdgeStream, Workspace
 from polyprep.inputs.tables import columns
@@ -32,7 +33,7 @@ from polyprep.inputs.tables.table import Cells, Table
 from polyprep.inputs.tables.typed import EdgeStreamTable
 from polyprep.inputs.user.findings import EdgeSurvey, Survey
 from polyprep.inputs.user.nodes import KnownNodes
-from polyprep.inputs.user.survey import link_columns, open_given, role_names
+from polyprep.inputs.user.survey import open_given, role_names
 
 
 class EdgeTable:
@@ -65,26 +66,16 @@ class EdgeTable:
         nodes = self._survey.nodes[self._section.source]
         part = "features" if "features" in nodes.tables else "labels"
         table = nodes.tables[part]
-        ids, chosen = (
-            columns.id_column(table, nodes.parts[part].description),
-            link_columns(table, entry),
-        )
-        if taken := {*chosen} & {ids, *columns.usual(table, role_names(nodes, "labels"))}:
+        ids, name = columns.id_column(table, nodes.parts[part].description), self._section.name
+        marks = link_marks(table, entry, name, self._workspace.inferred)
+        if taken := marks.keys() & {ids, *columns.usual(table, role_names(nodes, "labels"))}:
             raise InputError(
                 f"Column {table.titles([*taken])} of {table.name} holds ids or labels, so it "
                 "cannot be in --links."
             )
-        batch = columns.first_cells(table, [ids, *chosen])[1:]
-        marks = {cells.column: self._mark(cells, expects_lists=True) for cells in batch}
-        self.table, self.chosen = (
-            LinkTable(table, ids, marks),
-            EdgeColumns((0, 1), None, None, None),
-        )
-        self.notes += [
-            f"Split the cells of {table.title(at)} at {mark!r}."
-            for at, mark in marks.items()
-            if mark
-        ]
+        self._inferred |= record_marks(table, name, marks)
+        self.table = LinkTable(table, ids, marks)
+        self.chosen = EdgeColumns((0, 1), None, None, None)
 
     def open_file(self, ends: Sequence[KnownNodes | None], some_ids: set[str]) -> None:
         """`ends` are the node types that are known so far, and `some_ids` ids of the others."""
@@ -106,7 +97,7 @@ class EdgeTable:
             listed = nodes.index.has if nodes and nodes.has_rows else lambda _: False
             words = (*NULL_WORDS, *NULLS_AMONG_NUMBERS * _are_integers(cells.values))
             nulls[cells.column] = tuple(word for word in words if not listed(word))
-            marks[cells.column] = self._mark(cells, expects_lists=False, is_node=listed)
+            marks[cells.column] = self._mark(cells, listed)
         # Ids made of several parts look like lists, and are at both ends.
         self.table = self._whole = WholeEdges(table, nulls, {} if all(marks.values()) else marks)
         self.chosen = chosen
@@ -194,11 +185,9 @@ class EdgeTable:
         found = event_columns(table, self.chosen, description, rules, self._section.name, encodings)
         return [each for each in found if each is not None]
 
-    def _mark(
-        self, cells: Cells, expects_lists: bool, is_node: Callable[[str], bool] = lambda _: False
-    ) -> str:
+    def _mark(self, cells: Cells, is_node: Callable[[str], bool]) -> str:
         name = f"list mark of {self._section.name} {columns.key(cells.table.label(cells.column))}"
-        mark = self._workspace.inferred.get(name) or list_mark(cells.values, expects_lists)
+        mark = self._workspace.inferred.get(name) or list_mark(cells.values, expects_lists=False)
         if not mark or not pa.types.is_string(cells.values.type):
             return ""
         lists = cells.values.filter(pc.match_substring(cells.values, mark[0]))

@@ -7,6 +7,7 @@ from typing import Any
 from polyprep.core.errors import InputError
 from polyprep.inputs.description import Description
 from polyprep.inputs.events.columns import share_of_numbers
+from polyprep.inputs.ids.links import link_columns
 from polyprep.inputs.tables import columns
 from polyprep.inputs.tables.edge_columns import unused_time
 from polyprep.inputs.tables.labels import label_columns, row_id_columns
@@ -64,13 +65,6 @@ def survey_tables(survey: NodeSurvey, edges: list[EdgeSurvey], is_target: bool) 
     _keep_links_from_features(survey)
     _find_times(survey)
     _doubt_indexes(survey)
-
-
-def link_columns(table: Table, entry: str) -> list[int]:
-    """Where `actor_*` fits both names and counts, the counts are no links."""
-    found = columns.chosen(table, [entry], "--links")
-    batch = columns.first_cells(table, found) if len(found) > 1 else []
-    return [cells.column for cells in batch if share_of_numbers(cells) < 1] or found
 
 
 def role_names(survey: NodeSurvey, part: str, beside: Argument | None = None) -> set[str]:
