@@ -10,6 +10,8 @@ from polyprep_cli.terminal import Terminal
 if TYPE_CHECKING:
     from polyprep.engine.results import PrecomputeResult
 
+_MOST_NAMED = 6
+
 
 @command(
     "precompute",
@@ -29,7 +31,8 @@ def precompute(terminal: Terminal, /, **options: Any) -> None:
     terminal.table(("stage", "units", "reused", "seconds"), _stage_rows(result))
     shape = f"{result.rows:,} rows x {result.order + 1} vectors x {result.channels:,} channels"
     if len(result.views) > 1:
-        shape = f"{len(result.views)} views of {result.rows:,} rows: {', '.join(result.views)}"
+        named = ", ".join(result.views[:_MOST_NAMED]) + ", ..." * (len(result.views) > _MOST_NAMED)
+        shape = f"{len(result.views)} views of {result.rows:,} rows ({named})"
     if result.dry_run:
         terminal.line(f"Dry run: {result.store} would hold {shape}.")
     else:

@@ -121,7 +121,8 @@ def block_plan(needs: Needs, operator: Operator, machine: Machine) -> BlockPlan:
     return plan
 
 
-def describe_plan(needs: Needs, plan: Plan) -> str:
+def describe_plan(needs: Needs, plan: Plan, in_full: bool = True) -> str:
+    """`in_full` lists what each view will cost."""
     first, disk = needs.work[0], plan.peak_disk_bytes + plan.download_bytes
     text = (
         f"Plan: {counted(first.first.channels, 'channel')} in blocks of {plan.block_channels}, "
@@ -136,7 +137,8 @@ def describe_plan(needs: Needs, plan: Plan) -> str:
         text += f" No checkpoints ({why}): an interrupted block starts again."
     text += _about_the_card(plan) if plan.peak_device_bytes else f" {plan.advice}".rstrip()
     if len(needs.view_bytes) > 1:
-        text += f" Views to make: {len(plan.views)}." + "".join(
+        text += f" Views to make: {len(plan.views)}."
+        text += in_full * "".join(
             f"\n  {view.name}: {view.terms} x {counted(view.channels, 'channel')}, "
             f"{counted(view.passes, 'pass', 'passes')}, {format_size(view.bytes)}"
             for view in plan.views

@@ -113,7 +113,7 @@ def _make(request: Request, engine: Engine, before: Manifest, job: Job) -> tuple
     """
     engine, folders, root = engine.for_job(job), engine.folders, request.root
     plan = engine.plan(job)
-    engine.progress(Notice(describe_plan(engine.needs(job), plan)))
+    engine.progress(Notice(describe_plan(engine.needs(job), plan, in_full=False)))
     if before.work != engine.shared.url:
         folders.drop_temporary_files_at(before.work)
     unread = _unread(job)

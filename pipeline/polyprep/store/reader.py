@@ -133,9 +133,9 @@ class Store:
         unit-norm v_k for optbasis, and g_k(P)x for the others. `parameters` are the basis's own,
         such as a and b for jacobi.
         """
-        if basis is None and not order and not parameters and not self.view(view).is_spectral:
-            return self.view(view).read(rows=rows)
-        return self.spectral_view(view).read(basis, order, rows, **parameters)
+        needs_terms = basis is not None or order or parameters
+        chosen = self.spectral_view(view) if needs_terms else self.view(view)
+        return chosen.read(basis, order, rows, **parameters)
 
     def change_of_basis(
         self, basis: str | None = None, order: int | None = None, **parameters: Any

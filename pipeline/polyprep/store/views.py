@@ -11,7 +11,7 @@ from polyprep.core.errors import InputError
 from polyprep.nn.bases import find_basis
 from polyprep.store.arrays import StoredArray
 from polyprep.store.polynomials import COEFFICIENTS, ROUNDINGS, Floats, Polynomials
-from polyprep.store.records import LABELS, SPECTRAL, ViewRecord
+from polyprep.store.records import LABELS, ViewRecord
 from polyprep.store.stages import StoredStages
 
 Rows = slice | ArrayLike
@@ -41,7 +41,7 @@ class View:
         self.name, self.path, self.fingerprint = name, stages.root.url, record.fingerprint
         self.signal, self.signal_kind, self.node_type = record.signal, signal.kind, signal.node_type
         self.operator, self.steps = record.operator, tuple(record.steps)
-        self.is_spectral, self.uses_labels = record.operator == SPECTRAL, signal.kind == LABELS
+        self.uses_labels = signal.kind == LABELS
         self.rows, self.terms, self.channels = stages.contents.rows, record.terms, record.channels
         self.order = record.terms - 1
         self.dtype, self.transform = record.dtype, signal.transform
