@@ -79,7 +79,7 @@ def against_dataloader(trainer, seed, epochs):
 
 def against_memory(trainer, seed, epochs, folder):
     held = trainer.start(seed)
-    stream = StreamedRows(held.rows.wanted, trainer.data.device, folder)
+    stream = StreamedRows(held.rows.request, trainer.data.device, folder)
     loops = [our_loop(trainer.start(seed, stream)), our_loop(held)]
     streamed, held = rates(loops, len(seed.split.train), epochs, lambda: forget(stream.file))
     stream.close()
@@ -111,8 +111,8 @@ def waiting_share(fit, epoch):
 def on_a_gpu(trainer, seed, epochs, folder):
     """papers100M's model, with its rows in each of the three places."""
     held, device = trainer.start(seed).rows, trainer.data.device
-    stream = StreamedRows(held.wanted, device, folder)
-    in_ram = ResidentRows(held.wanted, device, home=torch.device("cpu"))
+    stream = StreamedRows(held.request, device, folder)
+    in_ram = ResidentRows(held.request, device, home=torch.device("cpu"))
     for place, rows in {"on the GPU": held, "in RAM": in_ram, "streamed": stream}.items():
         found = []
         for epoch in range(epochs + 1):

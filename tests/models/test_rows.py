@@ -22,7 +22,7 @@ from polyprep.core.sizes import MIB
 from polyprep.inputs.streams import Split
 from polyprep.models.learning.inputs import Input
 from polyprep.models.learning.memory import Headroom
-from polyprep.models.mlp.rows import ResidentRows, Wanted
+from polyprep.models.mlp.rows import ResidentRows, RowRequest
 from polyprep.models.mlp.sampler import Sampler
 from polyprep.models.mlp.streaming import StreamedRows
 from polyprep.runs.reader import open_run
@@ -52,8 +52,10 @@ def test_batches_mix_the_whole_store_and_change_each_epoch():
 @pytest.mark.parametrize("streamed", [False, True])
 def test_batches_hold_the_stored_vectors_of_their_rows(store, tmp_path, streamed):
     store, kept = polyprep.open_store(store), np.arange(1, 900, 2)
-    wanted = Wanted([Input(store.view(), terms) for terms in (3, 1)], kept, quiet, span_bytes=5000)
-    source = StreamedRows(wanted, CPU, tmp_path) if streamed else ResidentRows(wanted, CPU, CPU)
+    request = RowRequest(
+        [Input(store.view(), terms) for terms in (3, 1)], kept, quiet, span_bytes=5000
+    )
+    source = StreamedRows(request, CPU, tmp_path) if streamed else ResidentRows(request, CPU, CPU)
     with closing(source):
         for seed in range(2):
             parts = np.split(np.random.default_rng(seed).permutation(450), [250, 330, 400])[:3]
@@ -137,11 +139,11 @@ def test_a_streamed_dataset_pickles_for_spawned_workers(graph, store, monkeypatc
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 def test_rows_that_stream_to_cuda_arrive_whole_and_train(store, tmp_path):
     opened, rows, gpu = polyprep.open_store(store), np.arange(900), torch.device("cuda")
-    wanted, sampler = (
-        Wanted([Input(opened.view(), ORDER + 1)], rows, quiet),
+    request, sampler = (
+        RowRequest([Input(opened.view(), ORDER + 1)], rows, quiet),
         Sampler.of(Split(rows, rows[:0], rows[:0]), 64, 0),
     )
-    for source in StreamedRows(wanted, gpu, tmp_path), ResidentRows(wanted, gpu, CPU):
+    for source in StreamedRows(request, gpu, tmp_path), ResidentRows(request, gpu, CPU):
         source.prepare(sampler)
         for batch in source.batches(sampler, sampler.epoch(1)):
             expected = opened.read_stored(batch.rows.cpu().numpy())

@@ -6,22 +6,24 @@ from typing import Any, get_args
 
 from polyprep.core.errors import InputError
 from polyprep.core.events import Notice, Progress
-from polyprep.core.files import fingerprint
-from polyprep.inputs.labels import LabelInfo
 from polyprep.inputs.streams import Split
 from polyprep.models.kinds import trainer_of
 from polyprep.models.learning.devices import choose_device
-from polyprep.models.learning.examples import Examples, SeedData, find_store, own_features
+from polyprep.models.learning.examples import (
+    Examples,
+    SeedData,
+    find_store,
+    own_features,
+    with_label_views,
+)
 from polyprep.models.learning.kinds import Trainer, TrainingData
-from polyprep.models.learning.leaks import refuse_another_split, refuse_label_as_feature
+from polyprep.models.learning.leaks import refuse_leaks
 from polyprep.models.learning.memory import Headroom
 from polyprep.models.learning.protocol import settle_protocol
 from polyprep.models.learning.self_training import require_self_training
 from polyprep.runs.checksums import Arrays
-from polyprep.runs.saving import digest
 from polyprep.settings.base import flag_name
 from polyprep.settings.names import ModelKind
-from polyprep.settings.resources import LocalResources
 from polyprep.settings.train import TrainSettings
 from polyprep.store.reader import Store
 
@@ -38,7 +40,7 @@ class Setup:
         self.scorer, self.seeds, sizes = settle_protocol(
             self.store.name, settings, *facts, progress, examples.times
         )
-        self._refuse_leaks()
+        refuse_leaks(examples, self.views, (examples.split(settings, seed) for seed in self.seeds))
         if settings.self_training:
             require_self_training(examples)
         headroom = Headroom.measure(settings)
@@ -74,18 +76,7 @@ class Setup:
         """What the label views are made of, if the model reads any."""
         if not any(view.uses_labels for view in self.trainer.views):
             return None
-        return {
-            "rows": self.examples.rows[split.train],
-            "labels": self.examples.labels[split.train],
-        }
-
-    def _refuse_leaks(self) -> None:
-        store, examples = self.store, self.examples
-        signals = {store.view(name).signal for name in self.views}
-        for view in map(store.view, own_features(store, store.views)):
-            if view.signal in signals:
-                refuse_label_as_feature(examples, view)
-        refuse_another_split(examples, (examples.split(self.settings, s) for s in self.seeds))
+        return self.examples.training_labels(split)
 
     def _warn_of_unused(self) -> None:
         kinds = map(trainer_of, get_args(ModelKind))
@@ -95,22 +86,6 @@ class Setup:
         if unused:
             flags = ", ".join(sorted(map(flag_name, unused)))
             self.progress(Notice(f"--model {self.settings.model} has no use for {flags}.", True))
-
-
-def with_label_views(
-    store: Store,
-    training: Arrays,
-    info: LabelInfo,
-    cache: Path,
-    resources: LocalResources,
-    progress: Progress,
-) -> Store:
-    """`store` with label views of these training `rows` and `labels` alone, kept in `cache`."""
-    from polyprep.engine.label_views import with_training_labels
-
-    rows, labels = training["rows"], training["labels"]
-    folder = cache / fingerprint(digest(rows), digest(labels))
-    return with_training_labels(store, rows, labels, info, folder, resources, progress)
 
 
 def _choose_views(store: Store, settings: TrainSettings) -> list[str]:

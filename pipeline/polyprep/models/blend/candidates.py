@@ -7,11 +7,11 @@ depends on the graph. So each family gets models of its own.
 from typing import NamedTuple
 
 from polyprep.models.learning.examples import own_features
+from polyprep.models.learning.kinds import FEW_LABELS
 from polyprep.models.spreading.trainer import far_labels
 from polyprep.store.reader import Store
 
 NO_GRAPH, SELF_TRAINED = "no-graph", "mlp-self-trained"
-FEW_ROWS = 1000  # so few labels reach few nodes, and an MLP does better on the features alone
 
 
 class Candidate(NamedTuple):
@@ -30,7 +30,8 @@ def choose_candidates(
     # would crowd out a few telling features, and wide features the sketch.
     features = [name for name in views if kinds[name] != "sketch"]
     structure = [name for name in views if kinds[name] != "features"]
-    few = [name for name in views if kinds[name] == "features"] * (training_rows < FEW_ROWS)
+    # Few labels reach few nodes, and an MLP then does better on the features alone.
+    few = [name for name in views if kinds[name] == "features"] * (training_rows < FEW_LABELS)
     wanted = [
         Candidate(NO_GRAPH, "mlp", own_features(store, views), 0),
         Candidate("mlp-spectral", "mlp", [v for v in views if store.view(v).basis], order),

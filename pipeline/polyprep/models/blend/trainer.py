@@ -7,11 +7,18 @@ from typing import Any
 import torch
 
 from polyprep.core.errors import InputError
-from polyprep.models.blend.candidates import FEW_ROWS, NO_GRAPH, SELF_TRAINED, choose_candidates
+from polyprep.models.blend.candidates import NO_GRAPH, SELF_TRAINED, choose_candidates
 from polyprep.models.blend.weights import errors, weigh
 from polyprep.models.kinds import trainer_of
 from polyprep.models.learning.examples import SeedData
-from polyprep.models.learning.kinds import Fitted, Model, ModelSource, Trainer, TrainingData
+from polyprep.models.learning.kinds import (
+    FEW_LABELS,
+    Fitted,
+    Model,
+    ModelSource,
+    Trainer,
+    TrainingData,
+)
 from polyprep.models.learning.objective import Objective
 from polyprep.models.learning.parts import (
     Weighted,
@@ -45,7 +52,7 @@ class BlendTrainer(Trainer):
                 examples.store, views, settings.order, rows
             )
         }
-        is_few = rows < min(FEW_ROWS, examples.store.rows / 4)
+        is_few = rows < min(FEW_LABELS, examples.store.rows / 4)
         usual = _ROUNDS if is_few and not self_training_problem(examples) else 0
         self._rounds = usual if settings.self_training is None else settings.self_training
 

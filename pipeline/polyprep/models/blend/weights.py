@@ -2,7 +2,6 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import nnls
 
 from polyprep.inputs.labels import LabelInfo
 from polyprep.models.learning.metrics import Matrix
@@ -35,6 +34,8 @@ def weigh(each: list[Floats], absolute: bool = False) -> Floats:
 
 
 def _least_squares(columns: Floats) -> Floats:
+    from scipy.optimize import nnls
+
     columns = columns / (np.linalg.norm(columns, axis=0).min() or 1)
     # The least |Ew|² + (Σw - 1)² lies on the same ray as the least |Ew|² with Σw = 1.
     matrix = np.vstack([np.linalg.qr(columns, mode="r"), np.ones(columns.shape[1])])

@@ -24,6 +24,7 @@ from polyprep.models.learning.tasks import as_task
 from polyprep.runs.checksums import Arrays
 from polyprep.runs.records import TrainedView
 from polyprep.runs.saving import digest
+from polyprep.settings.resources import LocalResources
 from polyprep.settings.train import TrainSettings
 from polyprep.store.polynomials import Polynomials
 from polyprep.store.reader import Store, open_store
@@ -91,6 +92,10 @@ class Examples:
     def split(self, settings: TrainSettings, seed: int) -> Split:
         return choose_split(settings, seed, self.labels, self.info, self.roles, self.times)
 
+    def training_labels(self, split: Split) -> Arrays:
+        """What the label views of this split are made of: store `rows`, and their `labels`."""
+        return {"rows": self.rows[split.train], "labels": self.labels[split.train]}
+
     def views(self, names: list[str], order: int | None) -> list[TrainedView]:
         """These views as a model of these labels reads them, the spectral ones up to `order`."""
         return [self._view(name, order) for name in names]
@@ -129,6 +134,22 @@ class Examples:
             signal_kind=view.signal_kind,
             fingerprint=view.fingerprint,
         )
+
+
+def with_label_views(
+    store: Store,
+    training: Arrays,
+    info: LabelInfo,
+    cache: Path,
+    resources: LocalResources,
+    progress: Progress,
+) -> Store:
+    """`store` with label views of these training `rows` and `labels` alone, kept in `cache`."""
+    from polyprep.engine.label_views import with_training_labels
+
+    rows, labels = training["rows"], training["labels"]
+    folder = cache / fingerprint(digest(rows), digest(labels))
+    return with_training_labels(store, rows, labels, info, folder, resources, progress)
 
 
 def find_store(settings: TrainSettings) -> Store:

@@ -1,7 +1,9 @@
 """Reading the views of a model, a bounded span of rows at a time."""
 
 from bisect import bisect_left
+from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -48,10 +50,22 @@ class Input:
             return self.view.read(rows=wanted)
         return self.view.read_stored(wanted, self.terms - 1)
 
-    def read_spans(self, rows: Rows, most_bytes: int) -> Iterator[tuple[slice, NDArray[Any]]]:
-        """Ascending `rows` in pieces: each one's place in `rows`, and its values."""
-        for span in spans(rows, self.view.chunk_rows, max(1, most_bytes // self.row_bytes)):
-            yield span, self.read(rows[span])
+    def read_spans(
+        self, rows: Rows, most_bytes: int, threads: int = 1
+    ) -> Iterator[tuple[slice, NDArray[Any]]]:
+        """Ascending `rows` in pieces: each one's place in `rows`, and its values.
+
+        As many pieces are read at once as `threads` and `most_bytes` allow.
+        """
+        chunk_rows, most = self.view.chunk_rows, max(1, most_bytes // self.row_bytes)
+        waiting: deque[tuple[slice, Future[NDArray[Any]]]] = deque()
+        with ThreadPoolExecutor(at_once := max(1, min(threads, most // chunk_rows))) as pool:
+            for span in spans(rows, chunk_rows, most):
+                waiting.append((span, pool.submit(self.read, rows[span])))
+                if len(waiting) == at_once:
+                    yield waiting[0][0], waiting.popleft()[1].result()
+            while waiting:
+                yield waiting[0][0], waiting.popleft()[1].result()
 
 
 def spans(rows: Rows | range, chunk_rows: int, most: int) -> Iterator[slice]:

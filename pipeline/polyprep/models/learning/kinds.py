@@ -22,6 +22,8 @@ from polyprep.runs.records import TrainedView
 from polyprep.settings.train import TrainSettings
 from polyprep.store.polynomials import Floats, Polynomials
 
+FEW_LABELS = 1000  # training rows, below which a model soon learns them by heart
+
 
 @dataclass(frozen=True)
 class TrainingData:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from polyprep.core.errors import InputError
 from polyprep.inputs.drawn_splits import id_keys
 from polyprep.inputs.streams import Split
-from polyprep.models.learning.examples import Examples
+from polyprep.models.learning.examples import Examples, own_features
 from polyprep.models.learning.inputs import Input
 from polyprep.models.learning.splits import Rows
 from polyprep.runs.figures import HIDDEN_LAYER_NAME, hidden_layer_name
@@ -20,7 +20,17 @@ _LEAST_BITS = 64  # that the labels must hold, for a match with a feature not to
 _LEAST_STEPS = 24  # of a number that follows the label, for the same reason
 
 
-def refuse_label_as_feature(examples: Examples, view: View) -> None:
+def refuse_leaks(examples: Examples, views: list[str], splits: Iterable[Split]) -> None:
+    """Refuse if a model that reads `views` would be handed the held-out labels of `splits`."""
+    store = examples.store
+    signals = {store.view(name).signal for name in views}
+    for view in map(store.view, own_features(store, store.views)):
+        if view.signal in signals:
+            _refuse_label_as_feature(examples, view)
+    _refuse_another_split(examples, splits)
+
+
+def _refuse_label_as_feature(examples: Examples, view: View) -> None:
     """Refuse if the first term of `view` holds a label: under any name, as a number, as
     categories, or rescaled. A feature that only predicts the label well is no such copy."""
     labels = examples.labels
@@ -40,7 +50,7 @@ def refuse_label_as_feature(examples: Examples, view: View) -> None:
             )
 
 
-def refuse_another_split(examples: Examples, splits: Iterable[Split]) -> None:
+def _refuse_another_split(examples: Examples, splits: Iterable[Split]) -> None:
     """Refuse if a feature is the hidden layer of a model that had other training rows."""
     store = examples.store
     channels = (name for view in store.views for name in store.view(view).channel_names or ())

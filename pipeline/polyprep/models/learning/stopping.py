@@ -23,6 +23,7 @@ class EarlyStopping:
     patience: int
     higher_is_better: bool
     history: list[Epoch] = field(default_factory=list)
+    waits_for_loss: bool = False  # whether a new least loss also renews the patience
 
     def record(self, train_loss: float, valid_loss: float, valid: float) -> bool:
         """Add the next epoch, and say whether it is the best so far."""
@@ -39,8 +40,12 @@ class EarlyStopping:
 
     @property
     def finished(self) -> bool:
-        done = len(self.history)
-        return done > 0 and (done >= self.epochs or done - self.best.epoch >= self.patience)
+        if not (done := len(self.history)):
+            return False
+        latest = self.best.epoch
+        if self.waits_for_loss:
+            latest = max(latest, min(self.history, key=lambda epoch: epoch.valid_loss).epoch)
+        return done >= self.epochs or done - latest >= self.patience
 
 
 class Learner(ABC):

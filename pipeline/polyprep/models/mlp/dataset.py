@@ -1,8 +1,10 @@
 """A store as a torch dataset, for users' own models."""
 
 import os
+import uuid
 from collections.abc import Iterator
 from dataclasses import fields
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -12,33 +14,49 @@ from torch.utils.data import IterableDataset, get_worker_info
 
 from polyprep.core.errors import InputError
 from polyprep.core.events import quiet
+from polyprep.core.files import Location
 from polyprep.inputs.labels import ROLES
 from polyprep.inputs.streams import Split
-from polyprep.models.learning.examples import Examples
+from polyprep.models.learning.examples import Examples, with_label_views
 from polyprep.models.learning.inputs import Input
+from polyprep.models.learning.leaks import refuse_leaks
 from polyprep.models.learning.memory import Headroom, scratch_folder
 from polyprep.models.learning.splits import Rows
 from polyprep.models.mlp.placement import place_rows
-from polyprep.models.mlp.rows import Wanted
+from polyprep.models.mlp.rows import RowRequest
 from polyprep.models.mlp.sampler import Sampler
 from polyprep.models.mlp.streaming import SharedScratchFile
 from polyprep.settings.inputs import LabelSettings
 from polyprep.settings.train import TrainSettings
 from polyprep.store.reader import Store, open_store
+from polyprep.store.views import View
 
 _OPTIONS = {"split", "seed", "task", "memory", "scratch", *(f.name for f in fields(LabelSettings))}
 
 
 class StoreDataset(IterableDataset[tuple[Tensor, Tensor]]):
-    """Batches `(x, y)` of one part of a store. Iterating once visits each row once.
+    """One view of a store as batches `(x, y)`, for a model of your own.
 
-    `x` is float32 (rows, order+1, channels) and holds g_k(P)x; the stored basis is scaled so that
-    x[:, 0] is the features. `y` is int64 (rows,) class numbers, or else float32 (rows, columns).
-    With `part="all"`, `y` is each row's number in the store, and no labels are needed.
+    Iterating once visits each row once. Rows are held in RAM or streamed from `scratch`, as
+    `memory` allows. `x` is float32 (rows, terms, channels). `y` is int64 (rows,) class numbers, or
+    else float32 (rows, columns).
 
-    Rows are held in RAM or streamed from `scratch`, as `memory` allows. Training rows are shuffled
-    unless `shuffle` says otherwise. `options` are those of `train` that choose rows and labels
-    (split, seed, labels, splits, task), and memory and scratch.
+    Args:
+        store: The store's folder or URL.
+        part: Which rows of the split. With "all", `y` is each row's number in the store, and no
+            labels are needed.
+        view: Its name. Default: the spectral view, or else the first. A label view is made of this
+            split's training labels alone.
+        basis: For a spectral view, `x[:, k]` is then g_k(P)x. The stored basis, which is the
+            default, is scaled so that `x[:, 0]` is the features.
+        order: The last term of a spectral view. Default: all that are stored.
+        batch_size: The most rows in a batch.
+        shuffle: Default: only the training rows.
+        **options: As for `train`: split, seed, labels, splits, task, memory and scratch.
+
+    Example:
+        >>> for x, y in polyprep.StoreDataset("stores/cora.zarr", basis="chebyshev", order=4):
+        ...     loss = criterion(model(x), y)
     """
 
     def __init__(
@@ -46,6 +64,7 @@ class StoreDataset(IterableDataset[tuple[Tensor, Tensor]]):
         store: str | os.PathLike[str],
         part: Literal["train", "valid", "test", "all"] = "train",
         *,
+        view: str | None = None,
         basis: str | None = None,
         order: int | None = None,
         batch_size: int = 1024,
@@ -58,24 +77,28 @@ class StoreDataset(IterableDataset[tuple[Tensor, Tensor]]):
             )
         settings = TrainSettings.load(basis=basis, order=order, batch_size=batch_size, **options)
         opened = open_store(store)
-        view = opened.spectral_view()
-        stored = view.polynomials.up_to(view.order if order is None else order)
-        same = basis in (None, opened.basis)
-        self._change = torch.tensor(
-            stored.sizes if same else stored.coordinates(str(basis))
-        ).float()
-        self.rows, self._targets = _choose_rows(opened, part, settings)
+        scratch = scratch_folder(settings, opened)
+        cache = scratch / f"polyprep-labels-{uuid.uuid4().hex}"
+        self.rows, self._targets, chosen = _choose_rows(opened, view, part, settings, cache)
+        self._change, terms = torch.ones(1, 1), chosen.terms
+        if chosen.polynomials:
+            stored = chosen.polynomials.up_to(chosen.order if order is None else order)
+            change = (
+                stored.sizes if basis in (None, stored.basis) else stored.coordinates(str(basis))
+            )
+            self._change, terms = torch.tensor(change).float(), stored.order + 1
         self._shuffle, self._epoch = part == "train" if shuffle is None else shuffle, 0
         every, none = np.arange(len(self.rows)), self.rows[:0]
         split = Split(every, none, none) if self._shuffle else Split(none, every, none)
         self._sampler = Sampler.of(split, batch_size, settings.seed)
-        wanted = Wanted([Input(view, stored.order + 1)], self.rows, quiet)
-        copies = 6 * 4 * min(batch_size, len(every)) * stored.gamma.size
-        room = Headroom.measure(settings), scratch_folder(settings, opened)
+        request = RowRequest([Input(chosen, terms)], self.rows, quiet)
+        copies = 6 * 4 * min(batch_size, len(every)) * terms * chosen.channels
+        room = Headroom.measure(settings), scratch
         self._source = place_rows(
-            wanted, torch.device("cpu"), *room, batch_size, copies, SharedScratchFile
+            request, torch.device("cpu"), *room, batch_size, copies, SharedScratchFile
         )
         self._source.prepare(self._sampler)
+        Location.of(cache).remove()  # the rows have been copied
 
     def __len__(self) -> int:
         """The number of batches."""
@@ -105,12 +128,24 @@ class StoreDataset(IterableDataset[tuple[Tensor, Tensor]]):
         return torch.einsum("njc,kjc->nkc", vectors.float(), self._change).contiguous()
 
 
-def _choose_rows(store: Store, part: str, settings: TrainSettings) -> tuple[Rows, Tensor]:
-    if part == "all":
-        return np.arange(store.rows), torch.arange(store.rows)
-    if part not in ROLES:
+def _choose_rows(
+    store: Store, name: str | None, part: str, settings: TrainSettings, cache: Path
+) -> tuple[Rows, Tensor, View]:
+    """The rows, their `y`, and the view to read. One that the store lacks is made in `cache`."""
+    view = store.view(name)
+    if part == "all" and not view.uses_labels:
+        return np.arange(store.rows), torch.arange(store.rows), view
+    if part not in (*ROLES, "all"):
         raise InputError(f"The part must be one of {', '.join(ROLES)} or all, not {part!r}.")
     examples = Examples.load(store, settings, quiet)
-    chosen = getattr(examples.split(settings, settings.seed), part)
-    labels = torch.from_numpy(examples.labels[chosen])
-    return examples.rows[chosen], labels[:, 0].long() if examples.info.classes else labels
+    split = examples.split(settings, settings.seed)
+    refuse_leaks(examples, [view.name], [split])
+    if view.uses_labels:
+        training = examples.training_labels(split)
+        view = with_label_views(store, training, examples.info, cache, settings, quiet).view(
+            view.name
+        )
+    if part == "all":
+        return np.arange(store.rows), torch.arange(store.rows), view
+    labels = torch.from_numpy(examples.labels[chosen := getattr(split, part)])
+    return examples.rows[chosen], labels[:, 0].long() if examples.info.classes else labels, view

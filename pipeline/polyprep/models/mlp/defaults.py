@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any, get_args
 
 from polyprep.models.learning.inputs import NARROW_CHANNELS
-from polyprep.models.learning.kinds import Recipe, look_up
+from polyprep.models.learning.kinds import FEW_LABELS, Recipe, look_up
 from polyprep.nn.bases import BASES, find_basis
 from polyprep.runs.records import TrainedView
 from polyprep.settings.train import AlphaName, HeadName, TrainSettings
@@ -20,7 +20,7 @@ _BY_TRAINING_ROWS = {
 }
 # From the least number of training rows for each channel: few rows let the first layer memorise.
 _INPUT_DROPOUT = {0: 0.7, 2: 0.5, 10: 0.2, 100: 0.0}
-_FEW_ROWS = 5_000  # below this many training rows, PageRank's α is tried beside a learned one
+_CONTEST_ROWS = 5_000  # below this many training rows, PageRank's α is tried beside a learned one
 _FEW_ROWS_PER_CHANNEL, _DECAY_TIMES_ROWS = 10, 4
 _SKETCH_DROPOUT = 0.2  # at most: random channels are noisy enough as they are
 _VIEW_DROPOUT = 0.1
@@ -66,7 +66,7 @@ def choose_recipe(
     """What `settings` gives, and defaults for the rest. `basis` is the first view's, if any."""
     defaults = dict(zip(_NAMES.split(), look_up(_BY_TRAINING_ROWS, training_rows), strict=True))
     defaults["input_dropout"] = max(_usual_dropouts(views, training_rows))
-    is_few, given = training_rows < _FEW_ROWS, dict(vars(settings))
+    given = dict(vars(settings))
     if len(views) > 1:
         defaults["view_dropout"] = _VIEW_DROPOUT
         if training_rows < max(_BY_TRAINING_ROWS):
@@ -74,14 +74,14 @@ def choose_recipe(
             defaults["patience"] = defaults["patience"] * 2 // 5
     else:
         given["view_dropout"] = None
-        if is_few and views[0].channels > max(
-            NARROW_CHANNELS, training_rows / _FEW_ROWS_PER_CHANNEL
-        ):
+        is_wide = views[0].channels > max(NARROW_CHANNELS, training_rows / _FEW_ROWS_PER_CHANNEL)
+        if is_wide and training_rows < FEW_LABELS:
             defaults["weight_decay"] = float(f"{_DECAY_TIMES_ROWS / max(training_rows, 50):.2g}")
     spectral = {"basis": basis, "order": views[0].terms - 1, "head": "filter"}
     if basis is None:
         return MlpRecipe.of(defaults, given | dict.fromkeys([*spectral, "alpha"]))
-    recipe = MlpRecipe.of(defaults, spectral, {"alpha": "auto" if is_few else "channel"}, given)
+    alpha = "auto" if training_rows < _CONTEST_ROWS else "channel"
+    recipe = MlpRecipe.of(defaults, spectral, {"alpha": alpha}, given)
     if recipe.is_pagerank:  # it is the same filter in any basis
         return replace(recipe, basis=basis)
     has_choice = (recipe.head, recipe.basis) == ("filter", basis) and recipe.order

@@ -144,7 +144,7 @@ class MlpFit(Learner):
     def state(self) -> Arrays:
         """All that is needed to carry on after the last epoch."""
         parts = {"model": self.network.arrays(), "best": self.best}
-        for number, moments in self.optimizer.state_dict()["state"].items():
+        for number, moments in sorted(self.optimizer.moments.items()):
             parts[f"adam{number}"] = {k: v.numpy(force=True) for k, v in moments.items()}
         arrays = {f"{part}/{k}": v for part, named in parts.items() for k, v in named.items()}
         return arrays | {"history": np.array(self.stopping.history)}
@@ -161,7 +161,7 @@ class MlpFit(Learner):
             int(part.removeprefix("adam")): {k: torch.tensor(v) for k, v in named.items()}
             for part, named in parts.items()
         }
-        self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": moments})
+        self.optimizer.restore(moments)
 
     def _choose_views(self, network: ManyViewNetwork) -> tuple[float, torch.Tensor]:
         """Take the choice of views that errs least, and return its loss and scores."""

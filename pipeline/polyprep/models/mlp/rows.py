@@ -16,6 +16,7 @@ from polyprep.models.learning.inputs import SPAN_BYTES, Input
 from polyprep.models.learning.splits import Rows
 from polyprep.models.mlp.sampler import Sampler, Spans
 
+_MOST_READERS = 8  # each holds a chunk of rows, and more would only wait for memory
 Fill = Callable[[Spans, list[Tensor]], object]  # writes a batch into a buffer for each input
 
 
@@ -32,7 +33,7 @@ class Batch(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Wanted:
+class RowRequest:
     """The ascending `rows` of some inputs."""
 
     inputs: list[Input]
@@ -59,8 +60,9 @@ class Wanted:
     def read(self) -> Iterator[tuple[int, slice, NDArray[Any]]]:
         """Pieces of each input in turn: its number, their place in `rows`, and their values."""
         done, total = 0, len(self.rows)
+        threads = min(torch.get_num_threads(), _MOST_READERS)
         for number, source in enumerate(self.inputs):
-            for span, values in source.read_spans(self.rows, self.span_bytes):
+            for span, values in source.read_spans(self.rows, self.span_bytes, threads):
                 self.progress(Advance("gather", done // self.row_bytes, total, "rows"))
                 done += values.nbytes
                 yield number, span, values
@@ -70,8 +72,8 @@ class Wanted:
 class RowSource(ABC):
     """Gathers its rows when they are first asked for."""
 
-    def __init__(self, wanted: Wanted, device: torch.device) -> None:
-        self.wanted, self.device = wanted, device
+    def __init__(self, request: RowRequest, device: torch.device) -> None:
+        self.request, self.device = request, device
         self._buffers: list[list[Tensor]] = []
 
     @abstractmethod
@@ -97,7 +99,7 @@ class RowSource(ABC):
         if not buffers or len(buffers[0][0]) < most:
             buffers.clear()
             pinned = {"pin_memory": True} if on_gpu else {}
-            buffers += [self.wanted.empty(most, **pinned) for _ in range(2)]
+            buffers += [self.request.empty(most, **pinned) for _ in range(2)]
 
         def load(step: int) -> Batch:
             rows = torch.from_numpy(sampler.rows(plan[step]))
@@ -129,16 +131,16 @@ def _upload(batch: Batch, stream: torch.cuda.Stream) -> Batch:
 class ResidentRows(RowSource):
     """A tensor for each input at `home`, which is the device itself or RAM."""
 
-    def __init__(self, wanted: Wanted, device: torch.device, home: torch.device) -> None:
-        super().__init__(wanted, device)
+    def __init__(self, request: RowRequest, device: torch.device, home: torch.device) -> None:
+        super().__init__(request, device)
         self.home = home
         self._values: list[Tensor] = []
 
     def prepare(self, sampler: Sampler) -> None:
         if not self._values:
             placement = {} if self.home.type == "cpu" else {"device": self.home}
-            held = self.wanted.empty(len(self.wanted.rows), **placement)
-            for number, span, values in self.wanted.read():
+            held = self.request.empty(len(self.request.rows), **placement)
+            for number, span, values in self.request.read():
                 held[number][span] = torch.from_numpy(values)
             self._values = held
 

@@ -19,7 +19,7 @@ from polyprep.core.errors import PolyprepError
 from polyprep.core.files import PARTIAL, remove_partials
 from polyprep.core.outputs import require_disk
 from polyprep.models.learning.splits import Rows
-from polyprep.models.mlp.rows import Batch, RowSource, Wanted
+from polyprep.models.mlp.rows import Batch, RowRequest, RowSource
 from polyprep.models.mlp.sampler import Sampler, Spans
 
 
@@ -75,14 +75,14 @@ class StreamedRows(RowSource):
 
     def __init__(
         self,
-        wanted: Wanted,
+        request: RowRequest,
         device: torch.device,
         scratch: Path,
         kind: type[ScratchFile] = ScratchFile,
     ) -> None:
-        super().__init__(wanted, device)
+        super().__init__(request, device)
         way_out = "Choose another --scratch, raise --memory, or lower --order."
-        require_disk(scratch, wanted.bytes, "A copy of the rows, to stream from,", way_out)
+        require_disk(scratch, request.bytes, "A copy of the rows, to stream from,", way_out)
         scratch.mkdir(parents=True, exist_ok=True)
         self.file = kind(scratch)
         self._layout: list[Rows] = []
@@ -92,9 +92,9 @@ class StreamedRows(RowSource):
         cuts = np.array([0, *(span.stop for span in spans)])
         if self._layout and all(map(np.array_equal, self._layout, (sampler.order, cuts))):
             return
-        self._layout, places = [], np.full(len(self.wanted.rows), -1)
+        self._layout, places = [], np.full(len(self.request.rows), -1)
         places[sampler.order] = np.arange(len(sampler.order))
-        for number, span, values in self.wanted.read():
+        for number, span, values in self.request.read():
             self._write(number, values, places[span], cuts)
         self._layout = [sampler.order, cuts]
 
@@ -110,7 +110,7 @@ class StreamedRows(RowSource):
         chosen = np.argsort(places)[np.count_nonzero(places < 0) :]
         places = places[chosen]
         span = np.searchsorted(cuts, places, "right") - 1
-        widths = [source.row_bytes for source in self.wanted.inputs]
+        widths = [source.row_bytes for source in self.request.inputs]
         first, rows, width = cuts[span], np.diff(cuts)[span], widths[number]
         offsets = first * sum(widths) + rows * sum(widths[:number]) + (places - first) * width
         starts = np.flatnonzero(np.diff(offsets, prepend=-2 * width) != width).tolist()
@@ -123,7 +123,7 @@ class StreamedRows(RowSource):
         file, arrays = self.file.opened(), [buffer.numpy() for buffer in buffers]
         ends = pairwise(accumulate((span.stop - span.start for span in batch), initial=0))
         for span, (start, stop) in zip(batch, ends, strict=True):
-            file.seek(span.start * self.wanted.row_bytes)
+            file.seek(span.start * self.request.row_bytes)
             for array in arrays:
                 _transfer(file.readinto, array[start:stop])
 

@@ -20,7 +20,7 @@ from polyprep.models.mlp.many_views import make_network
 from polyprep.models.mlp.model import Mlp
 from polyprep.models.mlp.network import Network
 from polyprep.models.mlp.placement import SMALLER_STEP, place_rows
-from polyprep.models.mlp.rows import RowSource, Wanted
+from polyprep.models.mlp.rows import RowRequest, RowSource
 from polyprep.models.mlp.scaling import measure_scaling
 from polyprep.nn.bases import find_basis
 from polyprep.runs.checksums import DamagedRunError, pack_arrays, read_checkpoint, write_checkpoint
@@ -117,9 +117,9 @@ class MlpTrainer(Trainer):
         scores = 4 * network.objective.outputs * (data.sizes[1] + data.sizes[2])
         step_bytes = network.step_bytes(batch_size, data.device) + scores
         step_bytes += (len(self._recipe.contenders()) - 1) * network.step_bytes(0, data.device)
-        wanted = Wanted(inputs, data.examples.rows, progress)
+        request = RowRequest(inputs, data.examples.rows, progress)
         scratch = scratch_folder(self.settings, data.examples.store)
-        return place_rows(wanted, data.device, data.headroom, scratch, batch_size, step_bytes)
+        return place_rows(request, data.device, data.headroom, scratch, batch_size, step_bytes)
 
     def _resume(self, contest: Contest, folder: ModelFolder, title: str) -> None:
         if not (checkpoint := folder.path / CHECKPOINT).exists():

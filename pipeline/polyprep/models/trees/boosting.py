@@ -32,7 +32,10 @@ class Boosting(Learner):
         """`booster` has the training rows, and the validation rows as its one validation set."""
         self.booster, self.objective, self.scorer = booster, objective, scorer
         self.labels, self.valid_labels = torch.from_numpy(labels), valid_labels
-        self.stopping = EarlyStopping(recipe.epochs, recipe.patience, scorer.higher_is_better)
+        # Ten trees may rank the rows well by luck, with scores that are still near the base rate.
+        self.stopping = EarlyStopping(
+            recipe.epochs, recipe.patience, scorer.higher_is_better, waits_for_loss=True
+        )
         self._best_rounds, self._margins = 0, np.zeros(0)
         self.text = ""  # the best epoch's trees, once training is over
 

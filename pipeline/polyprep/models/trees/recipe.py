@@ -9,6 +9,7 @@ from polyprep.settings.train import TrainSettings
 ROUNDS_PER_EPOCH = 10
 BINS = 63
 _BIN_ROWS, _BIN_VALUES = 200_000, 2**24  # the most in the sample that bins are cut from
+_LEAST_COLUMNS = 16  # that a tree may use by default, so that those of a narrow table can interact
 # From the least number of training rows.
 _BY_TRAINING_ROWS: dict[int, dict[str, Any]] = {
     0: {"leaves": 7, "tree_learning_rate": 0.04},
@@ -62,10 +63,13 @@ def bin_rows(columns: int) -> int:
     return min(_BIN_ROWS, max(10_000, _BIN_VALUES // columns))
 
 
-def choose_recipe(settings: TrainSettings, order: int | None, training_rows: int) -> TreesRecipe:
+def choose_recipe(
+    settings: TrainSettings, order: int | None, training_rows: int, columns: int
+) -> TreesRecipe:
     """What `settings` gives, and defaults for the rest. `order` is the highest that is read."""
     sized = look_up(_BY_TRAINING_ROWS, training_rows)
-    return TreesRecipe.of(sized, vars(settings) | {"order": order})
+    share = round(min(1, max(TreesRecipe.column_share, _LEAST_COLUMNS / columns)), 2)
+    return TreesRecipe.of(sized, {"column_share": share}, vars(settings) | {"order": order})
 
 
 def search_space(default: TreesRecipe) -> dict[str, Any]:

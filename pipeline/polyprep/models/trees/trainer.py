@@ -34,9 +34,10 @@ class TreesTrainer(Trainer):
         super().__init__(data, settings, views)
         self.views = data.examples.views(views, settings.order)
         order = max((p.order for p in data.examples.polynomials(self.views).values()), default=None)
-        self._recipe = choose_recipe(settings, order, data.sizes[0])
+        columns = sum(view.terms * view.channels for view in self.views)
+        self._recipe = choose_recipe(settings, order, data.sizes[0], columns)
         self.recipe, self._margins = self._recipe.as_dict(), margin_count(data.examples.info)
-        columns = min(self._recipe.max_columns, sum(v.terms * v.channels for v in self.views))
+        columns = min(self._recipe.max_columns, columns)
         rows, way_out = sum(data.sizes), "lower --max-columns, or use --model mlp"
         needed = self._recipe.working_bytes(rows, columns, self._margins) + 2 * SPAN_BYTES
         self._span_bytes = span_bytes(data.headroom.beside(needed, f", {way_out}"))
