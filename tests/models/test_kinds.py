@@ -1,6 +1,9 @@
 """The MLP on many views, trees, and the blend."""
 
 import json
+import os
+import subprocess
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -37,7 +40,7 @@ def test_each_kind_learns_each_task_and_predicts_what_it_scored(graph, store_of_
         "regression": 5e6 + 1e6 * near[:, 0].astype(float),
     }[task]
     parts = {"train": np.arange(500), "valid": np.arange(500, 700), "test": np.arange(700, 900)}
-    given = {"labels": labels, "splits": parts, "views": "features,features/edges,labels/edges"}
+    given = {"labels": labels, "splits": parts, "views": "features,features/edges,labels:far"}
     sizes = {"epochs": 6} | (
         {"tree_learning_rate": 0.1} if model == "trees" else {"batch_size": 64}
     )
@@ -64,6 +67,42 @@ def test_trees_keep_the_columns_that_follow_the_labels(graph, store_of_all):
     result = polyprep.train(store=store_of_all, labels=labels, max_columns=2, **TREES)
     assert 4 in open_run(result).model(0)["columns.features"]
     assert result.test > 0.97
+
+
+def test_a_flag_that_the_sample_misses_still_gets_a_bin(graph, tmp_path, monkeypatch):
+    monkeypatch.setattr("polyprep.models.trees.table.bin_rows", lambda columns: 3)
+    flags = np.eye(4, dtype=np.float32)[np.minimum(np.arange(900) // 30, 3), :3]
+    store = replace(graph, features=flags, labels=flags.sum(1).astype(int)).precompute(tmp_path)
+    result = polyprep.train(store=store, order=0, **TREES)
+    assert result.metrics["accuracy"]["test"] == 1
+
+
+@pytest.mark.parametrize("model", ["mlp", "trees", "blend"])
+def test_the_absolute_error_is_least_at_the_median(graph, store, model):
+    # A fifth of the targets are far too high, which moves the mean by 20 and the median by little.
+    clean = graph.features[:, 0]
+    amounts = clean + 100 * (np.random.default_rng(0).random(900) < 0.2)
+    options = {"store": store, "labels": amounts, "model": model, "order": 0, "epochs": 15}
+    result = polyprep.train(metric="mae", **options)
+    guessed = polyprep.predict(result, with_splits=True).to_pandas()
+    misses = abs(guessed["prediction"] - amounts)[guessed["split"] == "test"]
+    assert result.test == pytest.approx(misses.mean(), rel=1e-5)
+    assert abs(guessed["prediction"] - clean).mean() < 2
+
+
+def test_trees_score_in_a_forked_process(store):
+    script = """
+import multiprocessing, polyprep
+model = polyprep.load_run("run")
+model.score(range(50))
+child = multiprocessing.get_context("fork").Process(target=model.score, args=(range(50),))
+child.start(), child.join(60), child.kill()
+raise SystemExit(child.exitcode != 0)
+"""
+    polyprep.train(store=store, out="run", **TREES)
+    subprocess.run(
+        [sys.executable, "-c", script], env=os.environ | {"OMP_NUM_THREADS": "2"}, check=True
+    )
 
 
 def test_trees_score_another_store_as_their_own(graph, store, tmp_path):
@@ -102,6 +141,12 @@ def test_a_blend_resumes_candidate_by_candidate_to_the_same_bytes(store_of_all, 
     shown = cli_here("train", *flags, "--out=cut").stdout
     assert all(word in shown for word in ("optimistic", "no-graph", "trees-structure"))
     assert json.loads(cli_here("train", *flags, "--out=cut", "--json").stdout)["candidates"]
+
+
+def test_blend_weights_for_the_absolute_error_are_not_moved_by_outliers():
+    outliers = 100.0 * (np.arange(300) % 5 == 0)
+    errors = [-outliers, 20 - outliers]  # those of the median, and of the mean
+    assert (weigh(errors).tolist(), weigh(errors, absolute=True).tolist()) == ([0, 1], [1, 0])
 
 
 def test_blend_weights_are_the_least_squares_on_the_simplex():

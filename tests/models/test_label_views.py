@@ -35,6 +35,19 @@ def test_each_split_gets_the_views_of_its_own_training_labels(graph, store_of_al
         np.testing.assert_allclose(data.store.read(view="labels/edges")[:, 0], expected, atol=1e-6)
 
 
+def test_no_view_of_a_seed_depends_on_the_stores_own_training_labels(graph, store_of_all, tmp_path):
+    other = replace(graph, labels=np.arange(900) // 300).precompute(
+        tmp_path, signals="labels", paths=1
+    )
+    given, found = {"labels": graph.labels, "splits": PARTS, "views": "labels*"}, []
+    for store in store_of_all, other:
+        setup = Setup(TrainSettings.load(store=store, **given), quiet)
+        data = setup.seed_data(0, Path(f"cache{len(found)}"))
+        found.append({name: data.store.read(view=name) for name in setup.views})
+    assert "labels:far" in found[0]
+    np.testing.assert_equal(*found)
+
+
 @pytest.mark.parametrize("model", ["mlp", "trees"])
 def test_predict_reads_the_views_that_training_read(graph, store_of_all, model):
     # Names that sort in another order, and classes that follow the graph only loosely.

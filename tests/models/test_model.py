@@ -1,5 +1,7 @@
+from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -7,6 +9,7 @@ import torch
 
 import polyprep
 from graph_reference import gram_schmidt
+from polyprep.models.learning.adam import make_optimizer
 from polyprep.models.learning.devices import borrow_torch
 from polyprep.models.learning.dropout import Dropout
 from polyprep.models.learning.inputs import Input
@@ -140,6 +143,21 @@ def test_dense_columns_are_standardised_and_sparse_ones_keep_their_proportions(g
     first = terms(torch.from_numpy(store.read_stored()))[:, 0]
     expected = np.hstack([(noise - noise.mean(0)) / noise.std(0), words, features[:, -1:]])
     np.testing.assert_allclose(first, expected, atol=1e-3)
+
+
+def test_adam_takes_torchs_own_steps():
+    torch.manual_seed(0)
+    ours, x = torch.nn.Linear(5, 3), torch.randn(20, 5)
+    theirs, recipe = deepcopy(ours), SimpleNamespace(learning_rate=0.1, weight_decay=0.01)
+    pairs = (
+        (ours, make_optimizer(ours, recipe)),
+        (theirs, torch.optim.Adam(theirs.parameters(), 0.1, weight_decay=0.01)),
+    )
+    for model, optimizer in 5 * pairs:
+        model(x).square().mean().backward()
+        optimizer.step()
+        optimizer.zero_grad()
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
 
 
 def test_the_default_model_grows_to_the_papers100m_config():

@@ -1,3 +1,4 @@
+import hashlib
 import subprocess
 import sys
 
@@ -8,12 +9,14 @@ from sklearn import metrics
 
 import polyprep
 from polyprep import InputError, PolyprepError
+from polyprep.inputs.drawn_splits import id_keys
 from polyprep.inputs.labels import LabelInfo
 from polyprep.inputs.streams import Split
 from polyprep.models.learning.metrics import Scorer
 from polyprep.models.learning.splits import choose_split
 from polyprep.models.learning.stopping import EarlyStopping, check_loss
 from polyprep.models.learning.tasks import as_task
+from polyprep.runs.figures import SavedEvaluation
 from polyprep.settings.fitting import ProtocolSettings
 
 THREE = LabelInfo("multiclass", classes=(0, 1, 2))
@@ -109,6 +112,7 @@ def test_a_metric_that_is_not_defined_is_refused():
 def test_ogb_sets_use_its_evaluator_and_start_no_version_check():
     script = """
 import sys, numpy as np
+from polyprep.inputs.drawn_splits import id_keys
 from polyprep.inputs.labels import LabelInfo
 from polyprep.models.learning.metrics import Scorer
 info = LabelInfo("multiclass", classes=(0, 1), metric="accuracy", evaluator="ogbn-papers100M")
@@ -169,6 +173,25 @@ def test_a_time_split_trains_on_the_earlier_nodes_and_keeps_a_day_together(graph
     result = polyprep.train(store=store, split="time", epochs=4)
     right = polyprep.predict(result).to_pandas()["prediction"] == graph.labels
     assert result.test == pytest.approx(right[days >= 24].mean())
+
+
+def test_a_row_has_one_role_whether_its_id_is_a_number_or_text():
+    numbers, texts = np.arange(-3, 40), np.array([*map(str, range(-3, 40)), "07", "A7"], object)
+    roles = (np.arange(43) % 3 + 1).astype(np.int8)
+    digests = (hashlib.blake2b(text.encode(), digest_size=8).digest() for text in texts[:43])
+    released = np.frombuffer(b"".join(digests), "<u8")  # as 0.1 saved ids that it read as text
+    for keys in id_keys(numbers), id_keys(texts[:43]), released:
+        saved = SavedEvaluation({"keys": np.sort(keys), "roles": roles[keys.argsort()]})
+        assert saved.roles_of(numbers).tolist() == roles.tolist()
+        assert saved.roles_of(texts).tolist() == [*roles, 0, 0]
+
+
+def test_a_dated_row_is_known_by_its_ids_in_order_and_its_time():
+    first, second, days = np.indices((20, 20, 5)).reshape(3, -1)
+    keys = id_keys(first, second, 86_400.0 * days)
+    assert len(set(keys)) == 2000
+    same = first.astype(str).astype(object), second, days.astype("datetime64[D]")
+    np.testing.assert_array_equal(id_keys(*same), keys)
 
 
 def test_a_time_split_needs_times(store):

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -106,6 +107,26 @@ def test_the_dataset_feeds_any_basis_with_its_labels(graph, store):
         assert y.tolist() == graph.labels[dataset.rows].tolist()
     assert [len(dataset) for dataset in parts.values()] == [6, 2, 2]
     assert sorted(np.concatenate([dataset.rows for dataset in parts.values()])) == list(range(900))
+
+
+def test_the_dataset_reads_any_view_and_a_label_view_holds_its_own_split(graph, store_of_all):
+    linked, options = graph.p.toarray() > 0, {"split": "random", "seed": 4}
+    known = np.isin(np.arange(900), polyprep.StoreDataset(store_of_all, **options).rows)
+    signals = {"features": graph.features, "labels": np.eye(3)[graph.labels] * known[:, None]}
+    for name, values in signals.items():
+        dataset = polyprep.StoreDataset(store_of_all, "test", view=f"{name}/edges", **options)
+        expected = linked @ values / linked.sum(1, keepdims=True)
+        np.testing.assert_allclose(next(iter(dataset))[0], expected[dataset.rows, None], atol=1e-5)
+
+
+def test_spans_that_are_read_on_threads_come_in_order():
+    rows = np.array([0, 1, 1, 3, *range(10, 100, 3)])
+    view = SimpleNamespace(chunk_rows=10, channels=1, polynomials=None)
+    view.read = lambda rows: np.arange(100, dtype=np.float32)[rows, None, None]
+    pieces = list(Input(view, 1).read_spans(rows, 4 * 30, threads=8))
+    assert len(pieces) == 10
+    assert all(values.ravel().tolist() == rows[span].tolist() for span, values in pieces)
+    assert np.concatenate([rows[span] for span, _ in pieces]).tolist() == rows.tolist()
 
 
 def test_the_dataset_refuses_an_option_that_it_would_ignore(store):

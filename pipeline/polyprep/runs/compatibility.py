@@ -37,6 +37,11 @@ def check_store(record: RunRecord, store: "Store") -> None:
                 f"The {what} of {store.path} differ from the run's{where}: {problem}. "
                 f"{_LIKE}, and the same {what}."
             )
+        if store.contents.views[view.name].parameters.get("smoothing") != view.smoothing:
+            raise InputError(
+                f"The view {view.name} of {store.path} averages labels in another way than the "
+                f"run's did. {_LIKE}."
+            )
     for name in OPERATOR:
         if record.store[name] != getattr(store, name):
             raise InputError(

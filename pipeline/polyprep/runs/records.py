@@ -21,6 +21,7 @@ class TrainedView:
     is_spectral: bool
     signal_kind: str
     fingerprint: str  # in the training store
+    smoothing: float | None = None  # of a label view's means; None is the plain mean
 
     @property
     def uses_labels(self) -> bool:

@@ -1,5 +1,7 @@
 """Where a model trains, and torch's global state while it does."""
 
+import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -9,6 +11,11 @@ from polyprep.core.devices import card_problem
 from polyprep.core.errors import InputError
 from polyprep.core.events import Notice, Progress, quiet
 from polyprep.settings.names import Device
+
+# A forked process inherits OpenMP's team without its workers, and would wait for them for ever.
+# So it computes on one thread, as a DataLoader's workers do. Trees follow torch's count.
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=lambda: torch.set_num_threads(1))
 
 
 def choose_device(name: Device, progress: Progress = quiet) -> torch.device:

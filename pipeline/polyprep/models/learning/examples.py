@@ -133,6 +133,7 @@ class Examples:
             is_spectral=view.polynomials is not None,
             signal_kind=view.signal_kind,
             fingerprint=view.fingerprint,
+            smoothing=view.contents.views[name].parameters.get("smoothing"),
         )
 
 

@@ -1,9 +1,7 @@
 """Trained trees, which are saved as LightGBM's text."""
 
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import lightgbm
 import numpy as np
@@ -22,7 +20,6 @@ from polyprep.runs.models import MODEL
 from polyprep.store.polynomials import Floats
 
 TREES = "trees.txt"
-T = TypeVar("T")
 
 
 def margin_count(info: LabelInfo) -> int:
@@ -40,7 +37,9 @@ class Trees(Model):
     def __init__(self, text: str, columns: list[ViewColumns], objective: Objective) -> None:
         self.text, self.columns, self.objective = text, columns, objective
         self.views = [each.view for each in columns]
-        self.booster = _in_a_new_thread(lambda: lightgbm.Booster(model_str=text))
+        # Loading uses every core. A new thread has a new OpenMP team, which no fork has broken.
+        with ThreadPoolExecutor(1) as pool:
+            self.booster = pool.submit(lightgbm.Booster, model_str=text).result()
 
     @classmethod
     def load(cls, source: ModelSource) -> "Trees":
@@ -95,17 +94,8 @@ class Trees(Model):
 
     def _predict(self, columns: NDArray[np.floating], **options: Any) -> Floats:
         threads = min(torch.get_num_threads(), len(columns))
-        work = partial(
-            self.booster.predict, columns, raw_score=True, num_threads=threads, **options
-        )
-        return np.asarray(work() if threads == 1 else _in_a_new_thread(work))
+        found = self.booster.predict(columns, raw_score=True, num_threads=threads, **options)
+        return np.asarray(found)
 
     def _by_view(self, values: NDArray[Any]) -> list[NDArray[Any]]:
         return np.split(values, np.cumsum([len(each.chosen) for each in self.columns])[:-1], -1)
-
-
-def _in_a_new_thread(work: Callable[[], T]) -> T:
-    """OpenMP keeps a team of workers for each thread that calls it. A forked process inherits the
-    team without its workers, and would wait for them for ever. A new thread has a new team."""
-    with ThreadPoolExecutor(1) as pool:
-        return pool.submit(work).result()
