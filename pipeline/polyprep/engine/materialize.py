@@ -107,8 +107,9 @@ class Engine:
     def _ingest(self, job: Job) -> None:
         inflated = self.folders.scratch / "inflate"
         self.cluster.everywhere(Location.remove, inflated)
-        tasks = self.plan(job).ingest_tasks
-        self.cluster.run(list(ingest_stages(job, self.shared, inflated)), tasks)
+        plan = self.plan(job)
+        stages = list(ingest_stages(job, self.shared, inflated, plan.sort))
+        self.cluster.run(stages, plan.ingest_tasks, hands_on=True)
 
     def _make_snapshot(self, job: Job) -> None:
         """A store in the work folder, of which only the views are kept."""

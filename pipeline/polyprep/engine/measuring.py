@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from polyprep.core.events import Notice, Progress
-from polyprep.engine.ingest.column_checks import off_centre_warning, refuse_vanishing_columns
+from polyprep.core.events import Progress
+from polyprep.engine.ingest.column_checks import checked_statistics
 from polyprep.engine.stage_list import copied_features, matrices
 from polyprep.store.contents import Contents
 from polyprep.store.stages import StoredStages
@@ -14,11 +14,7 @@ def measured(stages: StoredStages, progress: Progress) -> Contents:
     contents, signals = stages.contents, dict(stages.contents.signals)
     for stage, signal in copied_features(contents).items():
         if signal.generated is None:
-            statistics = stages.markers(stage).open("statistics").read()
-            if contents.row_table is None:  # the rows' own columns are not multiplied
-                refuse_vanishing_columns(signal, statistics)
-                if warning := off_centre_warning(signal, statistics):
-                    progress(Notice(warning, warning=True))
+            statistics = checked_statistics(stages, stage, signal, progress)
             name = contents.signal_name(signal.kind, signal.node_type)
             signals[name] = replace(signal, statistics=statistics.tolist())
     entries = {s: stages.markers(s).open("neighbors").shape[0] for s in matrices(contents)}

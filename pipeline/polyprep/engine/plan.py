@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass, field
 
 from polyprep.core.errors import InputError
-from polyprep.core.machine import PROCESS_BYTES, Machine, process_bytes
+from polyprep.core.machine import Machine, process_bytes
 from polyprep.core.sizes import MIB, counted, format_size
-from polyprep.engine.ingest.costs import IngestCost
+from polyprep.engine.ingest.costs import IngestCost, SortPlan, plan_ingest
 from polyprep.store.contents import stage_kind
 from polyprep.views.backends.plan import BlockPlan
 from polyprep.views.operators.operator import Operator
@@ -62,6 +62,7 @@ class Plan:
     threads: int
     holds_graph: bool  # whether a block keeps the graph in memory after its first hop
     ingest_tasks: int  # how many run at once on a worker
+    sort: SortPlan
     checkpoints: int  # copies that a block may have on disk; with 1 the old goes before the new
     memory_bytes: int
     peak_memory_bytes: int
@@ -80,8 +81,8 @@ class Plan:
 def make_plan(needs: Needs, machine: Machine, disks: Disks | None = None) -> Plan:
     """Raises InputError, naming the setting to change, if the job cannot fit."""
     blocks = [(operator, block_plan(needs, operator, machine)) for operator in needs.work]
-    tasks = min(machine.threads, (machine.memory_bytes - PROCESS_BYTES) // needs.ingest_task_bytes)
-    if tasks < 1:
+    ingest = plan_ingest(needs.ingest.values(), machine)
+    if ingest.tasks < 1:
         raise _short_of_memory(needs, machine)
     checkpoint = max(operator.checkpoint_bytes(plan, machine.workers) for operator, plan in blocks)
     pieces = max(operator.temporary_bytes(plan, machine.workers) for operator, plan in blocks)
@@ -92,19 +93,21 @@ def make_plan(needs: Needs, machine: Machine, disks: Disks | None = None) -> Pla
         blocks=math.ceil(first.first.channels / plan.block_channels),
         threads=plan.threads,
         holds_graph=plan.holds_graph,
-        ingest_tasks=tasks,
+        ingest_tasks=ingest.tasks,
+        sort=ingest.sort,
         checkpoints=copies,
         memory_bytes=machine.memory_bytes,
         peak_memory_bytes=max(
-            PROCESS_BYTES + tasks * needs.ingest_task_bytes,
-            *(plan.peak_memory_bytes for _, plan in blocks),
+            ingest.peak_memory_bytes, *(plan.peak_memory_bytes for _, plan in blocks)
         ),
         store_bytes=store,
         spill_bytes=_spill_bytes(needs),
         checkpoint_bytes=checkpoint,
         peak_disk_bytes=max(_ingest_disk_bytes(needs), store + pieces + copies * checkpoint),
         device_bytes=machine.device_bytes,
-        peak_device_bytes=max(plan.peak_device_bytes for _, plan in blocks),
+        peak_device_bytes=max(
+            ingest.peak_device_bytes, *(plan.peak_device_bytes for _, plan in blocks)
+        ),
         device_holds_graph=plan.device_holds_graph,
         advice=first.advice(plan, needs.process_bytes).strip(),
         views=[
@@ -159,7 +162,8 @@ def _reorthogonalizes(needs: Needs) -> bool:
 
 def _short_of_memory(needs: Needs, machine: Machine) -> InputError:
     least = max(operator.least_memory(needs.process_bytes) for operator in needs.work)
-    least, first = max(least, PROCESS_BYTES + needs.ingest_task_bytes), needs.work[0]
+    least = max(least, plan_ingest(needs.ingest.values(), machine).least_memory_bytes)
+    first = needs.work[0]
     if least <= machine.memory_bytes:
         return InputError(
             f"One channel of {first.contents.nodes:,} nodes does not fit in the card's "

@@ -1,11 +1,12 @@
 """A job as lists of stages: those that copy its input, and what each stage will cost."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from polyprep.core.events import Progress
 from polyprep.core.files import Location
 from polyprep.core.machine import Machine
-from polyprep.engine.ingest.costs import IngestCost
+from polyprep.engine.ingest.costs import IngestCost, SortPlan
 from polyprep.engine.ingest.events import EventStage, events_cost
 from polyprep.engine.ingest.features import FeatureStage, features_cost
 from polyprep.engine.ingest.graph import GraphStage, graph_cost
@@ -96,26 +97,26 @@ def sorts(job: Job, shared: Location) -> dict[str, Sort]:
     }
 
 
-def ingest_stages(job: Job, shared: Location, scratch: Location) -> Iterator[Stage]:
-    """Features go first: where they and the edges are each one stream, theirs is the longer."""
+def ingest_stages(job: Job, shared: Location, scratch: Location, plan: SortPlan) -> Iterator[Stage]:
+    """Features go last: their tasks fill the cores that wait between a graph's phases."""
     stages, contents, source = job.stages, job.contents, job.source
     assert source is not None
     types, grids = {kind.name: kind for kind in source.types}, contents.grids
-    for stage, signal in copied_features(contents).items():
-        stream, count = _stream(source, signal), _count(contents, signal)
-        yield FeatureStage(
-            stage, stream, signal, count, grids[stage], stages.markers(stage), scratch
-        )
-    for stage, shape in event_shapes(contents).items():
-        yield EventStage(stage, job.events[shape.table], shape, stages.markers(stage))
-    for stage, sort in sorts(job, shared).items():
-        yield GraphStage(stage, sort, stages.markers(stage))
     for name, kind in types.items():
         if (stage := contents.stage_for(NODES, name)) in contents.paths:
             kept, rows = (source, contents.rows) if stage == NODES else (None, kind.count)
             yield NodeStage(
                 stage, kind, kept, job.only_labeled, rows, grids[stage], stages.markers(stage)
             )
+    for stage, shape in event_shapes(contents).items():
+        yield EventStage(stage, job.events[shape.table], shape, stages.markers(stage))
+    for stage, sort in sorts(job, shared).items():
+        yield GraphStage(stage, replace(sort, plan=plan), stages.markers(stage))
+    for stage, signal in copied_features(contents).items():
+        stream, count = _stream(source, signal), _count(contents, signal)
+        yield FeatureStage(
+            stage, stream, signal, count, grids[stage], stages.markers(stage), scratch
+        )
 
 
 def _stream(source: Source, signal: SignalRecord) -> FeatureStream:

@@ -51,20 +51,24 @@ class EventStage:
         start, stop = self._inputs(runs[0]).start, self._inputs(runs[-1]).stop
         cutter = BatchCutter(self.events.name, self.events.batches(start, stop), start)
         arrays, size = self.shape.arrays(self.markers.folder), self.shape.chunk_rows
-        with ChunkQueue() as queue:
+        with ChunkQueue(watch.defers_flush) as queue:
             for run in runs:
                 events = self._read(cutter, self._inputs(run), watch)
                 order = in_order(events.keys, events.times if self.events.dated else None)
-                firsts = np.arange(0, len(order), size)
+                firsts, files = np.arange(0, len(order), size), []
                 for chunk, at in enumerate(firsts.tolist(), run * self.shape.run_chunks):
                     for name, values in events.take(order[at : at + size])._asdict().items():
                         if name in arrays:
-                            queue.write(arrays[name], (chunk, 0)[: values.ndim], values)
+                            index = (chunk, 0)[: values.ndim]
+                            files.append(queue.write(arrays[name], index, values))
                 lasts = np.minimum(firsts + size, len(order)) - 1
-                queue.write(arrays["first_keys"], (run,), events.keys[order[firsts]])
-                queue.write(arrays["last_keys"], (run,), events.keys[order[lasts]])
-                queue.write(arrays["first_times"], (run,), events.times[order[firsts]])
-                yield Marker(str(run), queue.finish())
+                fences = {
+                    "first_keys": events.keys[order[firsts]],
+                    "last_keys": events.keys[order[lasts]],
+                    "first_times": events.times[order[firsts]],
+                }
+                files += [queue.write(arrays[name], (run,), fences[name]) for name in fences]
+                yield queue.marker(run, files)
 
     def _read(self, cutter: BatchCutter, wanted: range, watch: Watch) -> Events:
         copies, at = self.shape.copies, 0
