@@ -31,8 +31,10 @@ def channels(
     """Each channel's name, and its place among the sweep's figures."""
     ascending = sorted(half_lives, key=half_lives.__getitem__)
     lanes = {f" ({name})": lane for lane, name in enumerate(ascending)} | {"": sweep.LANES - 1}
-    # A mean over a very short half-life is the last value again.
-    longer = dict(list(lanes.items())[-6:])
+    # A mean over a very short half-life is the last value again. A sum is a mean times a count, so
+    # a few are enough.
+    averaged = dict(list(lanes.items())[-6:])
+    summed = dict(list(lanes.items())[1:4:2]) | {"": sweep.LANES - 1}
     yield from ((f"count{life}", lane) for life, lane in lanes.items())
     if events.dated:
         units = "steps" if unit == "step" else "days"
@@ -40,8 +42,8 @@ def channels(
         yield f"{units} since first", sweep.SINCE_FIRST
     for place, (column, is_flag) in enumerate(zip(events.columns, events.flags, strict=True)):
         first = sweep.FIRST_COLUMN + sweep.PER_COLUMN * place
-        summed = {"": lanes[""]} if is_flag else lanes
-        yield from ((f"mean {column}{s}", first + sweep.MEANS + at) for s, at in longer.items())
-        yield from ((f"sum {column}{s}", first + sweep.SUMS + at) for s, at in summed.items())
+        yield from ((f"mean {column}{s}", first + sweep.MEANS + at) for s, at in averaged.items())
+        if not (is_flag and events.dated):
+            yield from ((f"sum {column}{s}", first + sweep.SUMS + at) for s, at in summed.items())
         if events.dated:
             yield f"last {column}", first + sweep.LAST
