@@ -125,3 +125,9 @@ def test_blank_cells_at_the_end_of_a_row_may_be_left_off(write, count):
     assert read(edges=edges).edges == [(at, at + 1) for at in range(count)]
     with pytest.raises(InputError, match="line 3 has 2 cells where the table has 3"):
         read(edges=write("e.csv", "src,note,dst\n0,a,1\n1,2\n2,,3\n"))
+
+
+def test_an_unused_column_may_be_in_another_encoding(write):
+    assert read(
+        edges=write("e.csv", b"src,note,dst\n" + b"0,a,1\n" * 900_000 + b"1,\xe9,2\n")
+    ).edges[-1] == (1, 2)

@@ -163,7 +163,8 @@ def test_time_after_its_weekday(write):
 
 def test_warnings_about_labels_can_be_followed(write):
     amounts = "id,label\n" + "".join(f"{at},${at}.50\n" for at in range(30))
-    assert "If they are amounts" in read(edges=[[1], [2]], labels=write("l.csv", amounts)).warnings
+    with pytest.raises(InputError, match=r"'\$0.50' is not a number. Labels that seldom repeat"):
+        read(edges=[[1], [2]], labels=write("l.csv", amounts))
     labels = write("l.csv", "id,label\n1,t\n2,f\n3,n/a\n")
     assert "--unlabeled=n/a" in read(edges=[[1], [2]], labels=labels).warnings
 

@@ -99,9 +99,10 @@ def workbook(**sheets):
 FEATURE_FILES = {
     "x.feather": lambda: saved(FRAME.to_feather),
     "x.arrow": lambda: saved(arrow_stream),
+    "records.json": lambda: FRAME.to_json(orient="records", indent=2),
     "x.orc": lambda: saved(FRAME.to_orc),
     "x.db": lambda: database(nodes=FRAME),
-    "x.xlsx": lambda: workbook(Nodes=FRAME, Empty=pd.DataFrame()),
+    "x.xlsx": lambda: workbook(Empty=pd.DataFrame(), Nodes=FRAME),
     "x.csv.zip": lambda: zipped(FRAME.to_csv(index=False)),
     "parquet.zip": lambda: zipped(FRAME.to_parquet()),
     "word2vec.emb": lambda: "4 3\n" + FRAME.to_csv(sep=" ", index=False, header=False),
@@ -345,7 +346,7 @@ def zip_file(file):
         ("e.mtx", saved(scipy.io.mmwrite, ADJACENCY)[:-7], "damaged or cut short"),
         ("e.mtx", saved(scipy.io.mmwrite, ADJACENCY[:, :3]), "Matrix Market.*two kinds of node"),
         ("e.json", '{"nodes": [{"id": 0}], "links": []}', "single JSON document"),
-        ("e.json", '[{"src": 0, "dst": 1}]', "Each line must be one object"),
+        ("e.json", "[[0, 1]]", "Each line must be one object"),
     ],
     ids=lambda value: value if isinstance(value, str) and "\n" not in value else "",
 )

@@ -178,13 +178,15 @@ def test_feature_columns_that_may_be_something_else_get_a_warning(write, table, 
 
 
 @pytest.mark.parametrize("other", ["CARD", "card.", "\uff43ard"])
-def test_categories_and_edge_types_that_look_alike_get_a_warning(other):
-    edges = pd.DataFrame({"src": [0, 1, 1], "dst": [1, 0, 2], "how": ["card", other, "cash"]})
-    nodes = pd.DataFrame({"how": edges["how"], "grade": ["A", "A-", "A+"]})
-    graph = read(edges=edges, features=nodes, categorical="how,grade", edge_type_column="how")
-    categories, types = graph.warnings.splitlines()
-    assert re.search("column 'how' .* different categories", categories)
-    assert "different types of edge" in types
+def test_a_category_or_a_class_typed_another_way_is_the_same(other):
+    nodes = pd.DataFrame({"how": [other, "card", "cash"], "grade": ["A", "a", "A+"]})
+    nodes["label"] = nodes["how"]
+    nodes.loc[3] = "cash", "A", "card"
+    graph = read(edges=[[0], [1]], features=nodes, categorical="how,grade", label_column="label")
+    assert graph.names == ("how=card", "how=cash", "grade=A", "grade=A+", "grade=a")
+    assert [row[0] for row in graph.features] == [1, 1, 0, 0]
+    assert graph.labels == ["card", "card", "cash", "card"]
+    assert re.search("column 'grade' .* different categories", graph.warnings)
 
 
 @pytest.mark.parametrize(

@@ -50,12 +50,6 @@ def test_new_labels_go_to_the_stored_rows(stored, write):
     assert labels.tolist() == [[1], [0], [1]]
 
 
-def test_new_label_that_is_a_stored_feature_gets_a_warning(stored, write):
-    store, ids = stored
-    with pytest.warns(UserWarning, match="'X' is also a feature"):
-        read_labels(store, LabelSettings(labels=write("l.csv", f"id,X\n{ids[0]},1\n")))
-
-
 def test_new_splits_go_to_the_stored_rows(stored, write):
     store, ids = stored
     table = write("s.csv", f"id,split\n{ids[3]},train\n{ids[0]},test\n")

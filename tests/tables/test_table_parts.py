@@ -160,9 +160,17 @@ def test_class_that_may_mean_unlabelled_is_kept_with_a_warning(write, graph, wri
     assert read(**graph, unlabeled=odd).labels[0] is None
 
 
-def test_classes_that_differ_only_in_case_get_a_warning(write, graph):
-    result = read(**graph, labels=label_file(write, ["spam", "Spam", "ham"]))
-    assert "'Spam' and 'spam'" in result.warnings
+@pytest.mark.parametrize(
+    ("cells", "labels"),
+    [
+        (["spam", "Spam", "Ham"], ["Spam", "Spam", "Ham"]),
+        (["spam", "NA", "ham"], ["spam", None, "ham"]),
+        (["EU", "NA", "SA"], ["EU", "NA", "SA"]),
+        (["1", "unlabeled", "2"], [1, None, 2]),
+    ],
+)
+def test_other_spellings_of_a_class_and_of_no_label(write, graph, cells, labels):
+    assert read(**graph, labels=label_file(write, cells)).labels == labels
 
 
 def test_several_label_and_split_columns(write, graph):

@@ -304,8 +304,23 @@ def test_comma_that_may_part_two_numbers_is_not_guessed(write):
     assert (graph.features, "read as one number" in graph.warnings) == ([[3.7], [2.25]], True)
 
 
-@pytest.mark.parametrize("cell", ["1,234,567", "1 234", "1.234,5", "12,34,567"])
+@pytest.mark.parametrize("cell", ["1,234,567", "1 234 567", "12,34,567"])
 def test_thousands_are_never_read_as_a_list(write, cell):
-    nodes = write("n.tsv", f"id\tx\n0\t{cell}\n1\t{cell}\n")
+    files = {"edges": [[0], [1]], "features": write("n.tsv", f"id\tx\n0\t{cell}\n1\t{cell}\n")}
     with pytest.raises(InputError, match="thousands marks"):
-        read(edges=[[0], [1]], features=nodes, decimal="point")
+        read(**files)
+    assert read(**files, decimal="point").features == [[1234567]] * 2
+
+
+@pytest.mark.parametrize(
+    "cells", ["1,234.5 7,000 8.25", "1.234,5 7.000,0 8,25", "1'234.5 7'000 8.25"]
+)
+def test_thousands_marks_beside_a_decimal_mark_have_one_reading(write, cells):
+    nodes = write("n.csv", "id;x\n" + "".join(f"{i};{c}\n" for i, c in enumerate(cells.split())))
+    graph = read(
+        edges=[[0], [1]],
+        features=nodes,
+        labels=write("l.csv", nodes.read_text()),
+        feature_columns="x",
+    )
+    assert graph.features == graph.labels == [[1234.5], [7000], [8.25]]

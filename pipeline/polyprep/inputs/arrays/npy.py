@@ -15,7 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.lib import format as npy_format
@@ -28,6 +28,7 @@ from polyprep.inputs.streams import BATCH_BYTES
 
 _HEADER_BYTES = 2**14
 _BATCHES_AHEAD = 2
+_Batch = TypeVar("_Batch")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -131,13 +132,37 @@ class BinaryArray(FileArray):
             yield from replace(self, extent=Extent.whole(copy)).rows(start, stop)
 
 
-def read_ahead(batches: Generator[NDArray[Any], None, None]) -> Iterator[NDArray[Any]]:
+class RowReader:
+    """Reads an array front to back in pieces of any length, to keep several arrays in step."""
+
+    def __init__(self, array: FileArray, start: int = 0) -> None:
+        self._name, self._batches = array.name, array.rows(max(start, 0), array.shape[0])
+        self._rest = np.empty((0, array.width), array.dtype)
+        self._row_shape = array.shape[1:]
+
+    def take(self, count: int) -> NDArray[Any]:
+        pieces = [self._rest[:0]]
+        while count > 0:
+            if not len(self._rest):
+                if (batch := next(self._batches, None)) is None:
+                    raise DamagedFileError(self._name, "it has fewer entries than it claims")
+                self._rest = batch
+            pieces.append(self._rest[:count])
+            self._rest, count = self._rest[count:], count - len(pieces[-1])
+        return np.concatenate(pieces).reshape(-1, *self._row_shape)
+
+
+def read_ahead(batches: Generator[_Batch, None, None]) -> Iterator[_Batch]:
     """Inflating is serial and the slowest step of all, so it must not wait for its consumer."""
-    run = contextvars.copy_context().run  # The context says how many threads may inflate.
+    context = contextvars.copy_context()  # It says how many threads may inflate.
+
+    def fetch() -> _Batch | None:
+        return context.run(lambda: next(batches, None))
+
     with closing(batches), ThreadPoolExecutor(1) as thread:
-        pending = deque(thread.submit(run, next, batches, None) for _ in range(_BATCHES_AHEAD))
+        pending = deque(thread.submit(fetch) for _ in range(_BATCHES_AHEAD))
         while (batch := pending.popleft().result()) is not None:
-            pending.append(thread.submit(run, next, batches, None))
+            pending.append(thread.submit(fetch))
             yield batch
 
 

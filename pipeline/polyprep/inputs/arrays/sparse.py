@@ -12,7 +12,7 @@ from polyprep.core.errors import InputError
 from polyprep.core.files import fingerprint
 from polyprep.core.limits import check_limits
 from polyprep.inputs.arrays.extents import DamagedFileError
-from polyprep.inputs.arrays.npy import FileArray
+from polyprep.inputs.arrays.npy import FileArray, RowReader
 from polyprep.inputs.arrays.staged_edges import stage_edges
 from polyprep.inputs.arrays.staging import require_positions, stage
 from polyprep.inputs.arrays.streams import narrow_weights
@@ -45,9 +45,9 @@ class CompressedRows(FileArray):
 
     def entries(self, start: int, stop: int, step: int) -> Iterator[tuple[int, Entries]]:
         """For each `step` rows, their number and their entries, with rows counted from 0."""
-        pointers = _Taker(self.indptr, start)
+        pointers = RowReader(self.indptr, start)
         last = pointers.take(1).astype(np.int64)
-        indices, data = _Taker(self.indices, int(last[0])), _Taker(self.data, int(last[0]))
+        indices, data = RowReader(self.indices, int(last[0])), RowReader(self.data, int(last[0]))
         for first in range(start, stop, step):
             ends = np.concatenate([last, pointers.take(min(step, stop - first)).astype(np.int64)])
             lengths, last = np.diff(ends), ends[-1:]
@@ -56,25 +56,6 @@ class CompressedRows(FileArray):
                 raise DamagedFileError(self.name, "its indices do not fit its shape")
             rows = np.repeat(np.arange(len(lengths)), lengths)
             yield len(lengths), (rows, columns, data.take(len(columns)))
-
-
-class _Taker:
-    """Hands out a one-dimensional array in pieces of any length, reading it front to back."""
-
-    def __init__(self, array: FileArray, start: int = 0) -> None:
-        self._name, self._batches = array.name, array.rows(max(start, 0), array.shape[0])
-        self._rest = np.empty(0, array.dtype)
-
-    def take(self, count: int) -> NDArray[Any]:
-        pieces = [self._rest[:0]]
-        while count > 0:
-            if not len(self._rest):
-                if (batch := next(self._batches, None)) is None:
-                    raise DamagedFileError(self._name, "it has fewer entries than it claims")
-                self._rest = batch[:, 0]
-            pieces.append(self._rest[:count])
-            self._rest, count = self._rest[count:], count - len(pieces[-1])
-        return np.concatenate(pieces)
 
 
 def sparse_rows(given: Argument, workspace: Workspace) -> CompressedRows:
@@ -127,10 +108,10 @@ def sparse_edges(
 
 def _entries(arrays: dict[str, FileArray], nodes: int, name: str) -> Iterator[Entries]:
     """In the order in which they are stored, so a CSC matrix gives its columns first."""
-    count, data = arrays["data"].shape[0], _Taker(arrays["data"])
+    count, data = arrays["data"].shape[0], RowReader(arrays["data"])
     pieces = [(start, min(_ENTRIES, count - start)) for start in range(0, count, _ENTRIES)]
     if "indptr" in arrays:
-        pointers, indices = arrays["indptr"].read(), _Taker(arrays["indices"])
+        pointers, indices = arrays["indptr"].read(), RowReader(arrays["indices"])
         if len(pointers) != nodes + 1 or pointers[-1] != count:
             raise DamagedFileError(name, "its indices do not fit its shape")
         for start, size in pieces:
@@ -141,7 +122,7 @@ def _entries(arrays: dict[str, FileArray], nodes: int, name: str) -> Iterator[En
                 data.take(size),
             )
     else:
-        rows, columns = _Taker(arrays["row"]), _Taker(arrays["col"])
+        rows, columns = RowReader(arrays["row"]), RowReader(arrays["col"])
         yield from ((rows.take(size), columns.take(size), data.take(size)) for _, size in pieces)
 
 

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from polyprep.core.sizes import counted
 from polyprep.inputs.encoding.encoder import CellEncoder, Matrix, stable_hash
 from polyprep.inputs.labels import TRUTHS
+from polyprep.inputs.tables.classes import folded, respellings
 from polyprep.inputs.tables.lines import BLANKS
 from polyprep.inputs.tables.table import Cells, natural_order, shorten
 
@@ -30,6 +31,7 @@ class CategoryEncoder(CellEncoder):
     limit: int
     values: list[str] = field(default_factory=list)  # those with a channel of their own
     shared: int = 0  # the channels into which all other values are hashed
+    same: dict[str, str] = field(default_factory=dict)  # for other spellings, the value
 
     def __post_init__(self) -> None:
         self._counts: Counter[str] = Counter()
@@ -57,14 +59,16 @@ class CategoryEncoder(CellEncoder):
         are_truths = all(value.lower() in TRUTHS for value in known - {""})
 
         def meaning(value: str) -> object:
-            # With shared channels, `fr` may be a rare value that training hashed.
-            folded = "" if value in BLANKS else value if self.shared else value.casefold()
-            return TRUTHS.get(value.lower(), folded) if are_truths else folded
+            plain = "" if value in BLANKS else folded(value if self.shared else value.casefold())
+            return TRUTHS.get(value.lower(), plain) if are_truths else plain
 
         meanings = {meaning(value): value for value in self.values}
-        return [v if v in known else meanings.get(meaning(v), v) for v in values]
+        return [v if v in known else meanings.get(meaning(v), self.same.get(v, v)) for v in values]
 
     def fit(self, means: Matrix) -> None:
+        self.same = respellings(self._counts)
+        for other, value in self.same.items():
+            self._counts[value] += self._counts.pop(other)
         # Ties go by spelling, so that the order of the rows does not matter.
         ranked = sorted(self._counts, key=lambda value: (-self._counts[value], value))
         self.values = sorted(ranked[: self.limit], key=lambda value: (natural_order(value), value))
@@ -72,6 +76,12 @@ class CategoryEncoder(CellEncoder):
 
     def expand(self, parsed: Matrix) -> NDArray[Any]:
         hashes = np.nan_to_num(parsed[:, 0], nan=stable_hash("")).astype(np.int64)
+        if self.same:
+            same = {stable_hash(other): stable_hash(value) for other, value in self.same.items()}
+            distinct, places = np.unique(hashes, return_inverse=True)
+            hashes = np.array([same.get(each, each) for each in distinct.tolist()], np.int64)[
+                places
+            ]
         common = np.array(list(map(stable_hash, self.values)))
         is_common = hashes[:, None] == common
         if not self.shared:
@@ -87,7 +97,8 @@ class CategoryEncoder(CellEncoder):
         if self._is_new:
             common = counted(len(self.values), "category", "categories")
             rest = f", and the rarer ones hashed into {self.shared} more" if self.shared else ""
-            return [f"{column}: a channel each for {common}{rest}."]
+            same = [f"; {shorten(a)} is read as {shorten(b)}" for a, b in self.same.items()][:1]
+            return [f"{column}: a channel each for {common}{rest}{''.join(same)}."]
         known = set(self.values)
         others = {value: count for value, count in self._counts.items() if value not in known}
         if not others:

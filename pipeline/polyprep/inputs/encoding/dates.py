@@ -1,7 +1,6 @@
 """A column of dates: how late each is, and where it falls in the year, the week and the day."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -28,10 +27,6 @@ class DateEncoder(CellEncoder):
     def __post_init__(self) -> None:
         self._times = TimeReader(self.first, self.format)
 
-    def to_json(self) -> dict[str, Any]:
-        """Without an absent format, since the record is part of the features' fingerprint."""
-        return {key: value for key, value in super().to_json().items() if key != "format" or value}
-
     def channel_names(self) -> list[str]:
         waves = [f"{cycle}_{wave}" for cycle in self._cycles() for wave in ("sin", "cos")]
         return [f"{self.name}:{part}" for part in ("years", *waves)]
@@ -43,8 +38,8 @@ class DateEncoder(CellEncoder):
             at = int(np.nanargmax(abs(seconds)))
             raise cells.error(
                 at,
-                f"{cells.shown(at)} is too small for epoch seconds. A year or a count of days is "
-                "a feature as it stands: leave the column out of --dates.",
+                f"{cells.shown(at)} is too small for epoch seconds. A year, or a count of days "
+                "as in a spreadsheet, is a feature as it stands: leave the column out of --dates.",
             )
         if self.origin is None:
             self.format = cells.table.date_format

@@ -42,7 +42,9 @@ class Encoder(ABC):
         """(rows, channels) from (rows, width). NaN stands for a blank."""
 
     def to_json(self) -> dict[str, Any]:
-        return {"kind": self.kind, **asdict(self)}
+        """Rare fields are left out when empty: the record is part of the features' fingerprint."""
+        fields = {key: v for key, v in asdict(self).items() if v or key not in ("format", "same")}
+        return {"kind": self.kind, **fields}
 
     def categories(self) -> list[str]:
         """The values that have a channel of their own."""

@@ -38,10 +38,9 @@ def encode_rows(
     says which columns to take.
     """
     recorded = Encoding.from_json(encoding) if encoding else None
-    if (named := _named_columns(rows)) is None:
+    if (table := named_table(rows)) is None:
         table, recorded = _array_table(rows, recorded)
     else:
-        table = object_table(named, _NAME)
         recorded = recorded or _plain_encoding(table, channel_names)
     if not table.row_count():
         raise InputError(f"{_NAME.capitalize()} has no rows.")
@@ -69,6 +68,11 @@ def channel_columns(
     if encoding:
         return [column for _, column in Encoding.from_json(encoding).channels()]
     return list(channel_names or map(str, range(channels)))
+
+
+def named_table(rows: Any) -> Table | None:
+    """A frame, an Arrow table or dicts as a table, or None if no column has a name."""
+    return None if (named := _named_columns(rows)) is None else object_table(named, _NAME)
 
 
 def _named_columns(rows: Any) -> Any:

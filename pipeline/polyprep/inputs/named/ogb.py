@@ -15,7 +15,7 @@ from polyprep.core.errors import InputError
 from polyprep.core.limits import check_limits
 from polyprep.inputs.arrays.extents import zip_members
 from polyprep.inputs.arrays.labels import label_stream
-from polyprep.inputs.arrays.npy import FileArray, open_npz
+from polyprep.inputs.arrays.npy import FileArray, RowReader, open_npz
 from polyprep.inputs.arrays.staging import require_positions, stage
 from polyprep.inputs.arrays.streams import edge_stream, feature_stream, require_rows, split_source
 from polyprep.inputs.labels import ROLES
@@ -84,15 +84,12 @@ def _text(
 def _edge_means(edges: FileArray, values: FileArray, nodes: int, workspace: Workspace) -> FileArray:
     """Features for a set that has none: the mean of the edge features over each node's edges."""
     sums, degrees = np.zeros((values.width, nodes)), np.zeros(nodes)
-    pair_batches, pairs = edges.rows(0, edges.shape[0]), np.empty((0, 2), np.int64)
+    pairs = RowReader(edges)
     for batch in values.rows(0, values.shape[0]):
-        while len(pairs) < len(batch):
-            pairs = np.concatenate([pairs, next(pair_batches)])
-        for ends in pairs[: len(batch)].T:
+        for ends in pairs.take(len(batch)).T:
             require_positions(ends, nodes, edges.name)
             degrees += np.bincount(ends, minlength=nodes)
             sums += [np.bincount(ends, column, nodes) for column in batch.T]
-        pairs = pairs[len(batch) :]
     return stage((sums / np.maximum(degrees, 1)).T.astype(np.float32), values.name, workspace)
 
 

@@ -56,7 +56,7 @@ def from_text(text: pa.Array, order: DateOrder) -> Seconds:
     for number, zone in enumerate(zones.dictionary.to_pylist()):
         rows = (zones.indices.to_numpy() == number) & ~np.isnan(seconds)
         seconds[rows] = _in_utc(seconds[rows], zone)
-    return seconds
+    return np.asarray(seconds)
 
 
 def from_format(text: pa.Array, date_format: str) -> Seconds:
@@ -84,7 +84,7 @@ def from_timestamps(timestamps: pa.Array) -> Seconds:
 
 def _each(text: pa.Array, read: Callable[[str], float]) -> Seconds:
     encoded = text.dictionary_encode()
-    return np.array([*map(read, encoded.dictionary.to_pylist())])[encoded.indices.to_numpy()]
+    return np.array([*map(read, encoded.dictionary.to_pylist())], float).take(encoded.indices)
 
 
 @lru_cache(2**16)

@@ -3,14 +3,14 @@
 import math
 import re
 import shlex
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
 from typing import Any
 from unicodedata import normalize
 
 from polyprep.core.errors import InputError
-from polyprep.inputs.arrays.labels import FEW_CLASSES, are_quantities
+from polyprep.inputs.arrays.labels import are_quantities
 from polyprep.inputs.tables.columns import key
 from polyprep.inputs.tables.numbers import MISSING
 from polyprep.inputs.tables.table import Table, shorten
@@ -18,8 +18,10 @@ from polyprep.inputs.tables.table import Table, shorten
 # `01` is a code, not a number, and so is a run of digits too long to be exact.
 _WHOLE = re.compile(r"([-+]?(0|[1-9]\d{0,17}))(\.0*)?", re.ASCII)
 _NUMBER = re.compile(r"(?ai)[-+]?(((0|[1-9]\d{0,17})(\.\d*)?|\.\d+)(e[-+]?\d+)?|inf)")
-_AMOUNT = re.compile(r"-?[$€£¥] ?-?\d[\d.,]*|-?\d[\d.,]*\s?[%$€£¥]")
-_NO_LABEL = ("unknown", "unlabeled", "unlabelled", "missing", "undefined", "?")
+_AMOUNT = re.compile(r"-?[$€£¥] ?-?\d[\d.,]*|-?\d[\d.,]*\s?[%$€£¥]|-?\d{1,3}([.,'\s]\d{3})+[.,]\d+")
+_NO_LABEL = ("unlabeled", "unlabelled", "?", "#n/a", "<na>", "nan", "null")
+_PERHAPS_NO_LABEL = ("unknown", "missing", "undefined", *_NO_LABEL)
+_PLAIN_MARKS = str.maketrans("‘’“”–—", "''\"\"--")
 _SWAPPED_MARKS = str.maketrans(".,", ",.")
 
 
@@ -32,6 +34,9 @@ def label_meanings(values: list[Any], table: Table) -> list[Any]:
         return list(map(str, plain)) if are_codes and any(abs(v) >= 2**63 for v in plain) else plain
     if not all(isinstance(value, str) for value in values):
         raise InputError(f"Some parts of {table.name} hold labels as text, and others as numbers.")
+    # R writes NA for no label, but beside EU it is North America.
+    has_codes = all(re.fullmatch("[A-Z]{2,3}|", value) for value in values)
+    values = ["" if v.lower() in _NO_LABEL or (v == "NA" and not has_codes) else v for v in values]
     present = [value for value in values if value.lower() not in MISSING]
     marks = _SWAPPED_MARKS if table.decimal == "comma" else {}
     if table.is_text and all(_NUMBER.fullmatch(value.translate(marks)) for value in present):
@@ -40,7 +45,39 @@ def label_meanings(values: list[Any], table: Table) -> list[Any]:
     if table.is_text and {value.lower() for value in present} <= {"true", "false"}:
         spelled = {value.lower(): _in_case_of(present[0], value) for value in present}
         return [spelled.get(value.lower()) for value in values]
-    return [normalize("NFC", value) if value.strip() else None for value in values]
+    words = [normalize("NFC", value) if value.strip() else None for value in values]
+    same = respellings(word for word in words if word)
+    return [word and same.get(word, word) for word in words]
+
+
+def respellings(words: Iterable[str]) -> dict[str, str]:
+    """For words that differ only in letter case or punctuation, the one that stands for all.
+
+    That is the plainest spelling, in the letter case of most of the words, whatever their order.
+    """
+    alike, cases = defaultdict(list), Counter[int]()
+    for word in words:
+        alike[folded(word)].append(word)
+        cases[_case(word)] += 1
+
+    def oddness(word: str) -> tuple[object, ...]:
+        return word.casefold() != folded(word), -cases[_case(word)], _case(word), word
+
+    kept = {key: min(group, key=oddness) for key, group in alike.items() if len(group) > 1}
+    return {word: first for key, first in kept.items() for word in alike[key] if word != first}
+
+
+def folded(word: str) -> str:
+    """One spelling for `Card`, `CARD` and `card.`. Codes such as `a`, `A` and `xK9` stay apart."""
+    plain = normalize("NFKC", word).translate(_PLAIN_MARKS).removesuffix(".")
+    is_word = re.search(r"[^\W\d_]{2}", plain) and _case(plain) < 3
+    return plain.casefold() if is_word else word
+
+
+def _case(word: str) -> int:
+    """0 for lower case, 1 for capitalised words, 2 for upper case, and 3 for a mixture."""
+    is_title = not any(map(str.isupper, "".join(re.findall(r"(?<=\w)\w", word))))
+    return [word == word.lower(), is_title, word == word.upper(), True].index(True)
 
 
 def look_like_quantities(classes: Sequence[Any], labelled: int) -> bool:
@@ -48,7 +85,9 @@ def look_like_quantities(classes: Sequence[Any], labelled: int) -> bool:
     if not any(isinstance(value, str) for value in classes):
         has_fractions = any(isinstance(value, float) for value in classes)
         return has_fractions or are_quantities(len(classes), labelled)
-    numbers = [value for value in classes if _NUMBER.fullmatch(value.replace(",", ".", 1))]
+    numbers = [
+        v for v in classes if _NUMBER.fullmatch(v.replace(",", ".", 1)) or _AMOUNT.fullmatch(v)
+    ]
     if 2 * len(numbers) <= len(classes) or 2 * len(classes) <= labelled:
         return False
     return not all(map(_WHOLE.fullmatch, numbers)) or are_quantities(len(classes), labelled)
@@ -56,18 +95,13 @@ def look_like_quantities(classes: Sequence[Any], labelled: int) -> bool:
 
 def word_doubts(words: Sequence[str], where: str) -> Iterator[str]:
     """Warnings about classes that may be slips. They are kept, since they may not be."""
-    odd = [word for word in words if word.lower() in MISSING or key(word) in _NO_LABEL]
+    odd = [word for word in words if word.lower() in MISSING or key(word) in _PERHAPS_NO_LABEL]
     not_numbers = [word for word in words if not (word.isdigit() or _NUMBER.fullmatch(word))]
     if 2 * len(not_numbers) < len(words):
         odd = odd or not_numbers
     for value in odd[:1]:
         advice = f"If it means that there is no label, pass --unlabeled={shlex.quote(value)}."
         yield f"{shorten(value)} {where} is taken as a class. {advice}"
-    if len(words) > FEW_CLASSES and all(map(_AMOUNT.fullmatch, words)):
-        yield (
-            f"The {len(words):,} values {where}, such as {shorten(words[0])}, are taken as "
-            "classes. If they are amounts, save them as plain numbers."
-        )
     yield from lookalikes(words, where, "classes")
 
 

@@ -10,6 +10,7 @@ from polyprep.inputs.tables.lines import is_number
 
 _VECTOR_NAMES = ("feat", "feats", "feature", "features", "emb", "embedding", "vector", "vec")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_BOTH_MARKS = re.compile(r"[-+]?[1-9]\d{0,2}([.\s]\d{3})+,\d+")
 _PAIR = re.compile(r"-?\d+,(0|[1-9]\d{0,2})")
 
 
@@ -31,6 +32,7 @@ def find_decimal_mark(
         return DecimalMark(text_format.decimal)
     numbers = [cell for row in data for cell in row if is_number(cell)]
     is_clear = any("," in cell and not _THOUSANDS.fullmatch(cell) for cell in numbers)
+    is_clear |= any(_BOTH_MARKS.fullmatch(cell) for row in data for cell in row)
     if not is_clear or any("." in cell for cell in numbers):
         return DecimalMark("auto")
     marked = [

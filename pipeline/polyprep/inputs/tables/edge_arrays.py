@@ -8,7 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from polyprep.core.errors import InputError
-from polyprep.inputs.arrays.npy import BinaryArray
+from polyprep.inputs.arrays.npy import BinaryArray, RowReader
 from polyprep.inputs.formats.member_names import per_edge
 from polyprep.inputs.formats.members import Member, Members, WholeMember
 from polyprep.inputs.tables.table import Batches, Table
@@ -36,24 +36,18 @@ class EdgeArrayTable(Table):
         places, step = [self._places[column] for column in columns], batch_rows(8 * len(columns))
         pieces = {key: _pieces(self._members[key], key == self._key, step) for key, _ in places}
         for start in range(0, self._rows, step):
-            held = {key: next(piece) for key, piece in pieces.items()}
             rows = 1 + np.arange(start, min(start + step, self._rows))
+            held = {key: next(piece).reshape(len(rows), -1) for key, piece in pieces.items()}
             yield rows, [plain_values(pa.array(held[key][:, at])) for key, at in places]
 
 
 def _pieces(member: Member, are_pairs: bool, step: int) -> Iterator[NDArray[Any]]:
     """`step` rows at a time, whatever the size of the member's own batches."""
     is_turned = are_pairs and member.shape[0] == 2
+    count = member.shape[is_turned]
     if isinstance(member, BinaryArray):
-        member = member.transposed() if is_turned else member
-        batches = member.rows(0, member.shape[0])
-    else:
-        assert isinstance(member, WholeMember)
-        whole = member.loader().reshape(member.shape[0], -1)
-        batches = iter([whole.T if is_turned else whole])
-    rest = next(batches)
-    while len(rest):
-        while len(rest) <= step and (more := next(batches, None)) is not None:
-            rest = np.concatenate([rest, more])
-        yield rest[:step]
-        rest = rest[step:]
+        reader = RowReader(member.transposed() if is_turned else member)
+        return (reader.take(min(step, count - at)) for at in range(0, count, step))
+    assert isinstance(member, WholeMember)
+    whole = member.loader().T if is_turned else member.loader()
+    return (whole[at : at + step] for at in range(0, count, step))

@@ -1,4 +1,4 @@
-"""JSON lines, one object for each row, parsed by Arrow a block at a time."""
+"""JSON with an object for each row: as lines, which Arrow parses a block at a time, or a list."""
 
 import io
 import json
@@ -56,6 +56,8 @@ class JsonTable(Table):
         try:
             with open_plain(self._file) as stream:
                 lines, line = io.BufferedReader(stream), 1
+                if lines.peek(64).lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"["):
+                    yield dict(_flattened(self._parse_list(lines.read())))
                 while text := lines.read(_BLOCK_BYTES) + lines.readline(_BLOCK_BYTES):
                     if text.strip():
                         yield dict(_flattened(self._parse(text, line)))
@@ -79,6 +81,13 @@ class JsonTable(Table):
         if line == len(block) == 1 and any(map(pa.types.is_nested, block.schema.types)):
             raise InputError(f"{self.name} is a single JSON document. {_ONE_EACH}")
         return {name: block[name].combine_chunks() for name in block.column_names}
+
+    def _parse_list(self, text: bytes) -> dict[str, pa.Array]:
+        """One list of all the rows, which must be loaded whole."""
+        with suppress(ValueError, RecursionError):
+            if (rows := json.loads(text)) and all(isinstance(row, dict) for row in rows):
+                return columns_of_rows(rows)
+        raise InputError(f"{self.name} is not a JSON list of objects. {_ONE_EACH}")
 
     def _row(self, text: bytes, line: int) -> dict[str, Any]:
         with suppress(ValueError, RecursionError):

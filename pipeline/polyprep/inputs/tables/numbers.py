@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -15,7 +14,7 @@ from polyprep.core.errors import InputError
 from polyprep.inputs.labels import TRUTHS
 from polyprep.inputs.tables.lines import BLANKS
 from polyprep.inputs.tables.lists import as_lists
-from polyprep.inputs.tables.table import Cells, is_filled
+from polyprep.inputs.tables.table import Cells, cast_or_none, is_filled
 
 # How R, pandas, databases and spreadsheets write a missing number, in lower case.
 MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "none", *map(str.lower, BLANKS[1:]))
@@ -28,9 +27,12 @@ _QUANTITY = r"^-?(0|[1-9][0-9]{0,14})(\.[0-9]*)?([eE][-+]?[0-9]+)?$"  # short en
 _DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _MARKED = re.compile(r"[-+]?(\d+|\d{1,3}(,\d\d)*([.,'\s]\d{3})+)([.,']\d+)?")
 _MARKS = (
-    "Save numbers without thousands marks, and name the decimal mark with --decimal. If the cell "
-    "is a list, write it in brackets."
+    "If it has thousands marks or a decimal comma, name the decimal mark with --decimal point or "
+    "--decimal comma. If the cell is a list, write it in brackets."
 )
+_NO_MARKS = "Save numbers without thousands marks, and name the decimal mark with --decimal."
+# As `_with_points` leaves them. India groups all but the last three digits in twos.
+_GROUPED = r"^[-+]?[1-9]\d{0,2}(?:(?:,\d\d)*|(?:[,'’\pZ]\d{3})*)[,'’\pZ]\d{3}"
 
 
 def are_numbers(text: pa.Array) -> NDArray[np.bool_]:
@@ -76,8 +78,8 @@ def blanked(cells: Cells, placeholders: Sequence[str]) -> Cells:
 def _equal_to_any(text: pa.Array, numbers: list[float]) -> NDArray[np.bool_]:
     """-999.00 is -999, but 007 is a code and not 7."""
     is_equal = np.ones(len(text), bool)
-    with suppress(pa.ArrowInvalid):  # A column of nothing but numbers leaves few cells to look at.
-        is_equal = np.isin(np.asarray(text.cast(pa.float64())), numbers)
+    if (parsed := cast_or_none(text, pa.float64())) is not None:  # This leaves few to look at.
+        is_equal = np.isin(np.asarray(parsed), numbers)
     rest = text.filter(is_equal)
     quantities = pc.if_else(pc.match_substring_regex(rest, _QUANTITY), rest, None)
     is_equal[np.flatnonzero(is_equal)] = np.isin(np.asarray(quantities.cast(pa.float64())), numbers)
@@ -137,9 +139,10 @@ def _plain_text_matrix(batch: Sequence[Cells]) -> NDArray[np.float64] | None:
     """The usual case, a text file with nothing but numbers and blanks, in one call."""
     if not batch[0].table.is_text or batch[0].table.decimal == "comma":
         return None
-    try:
-        numbers = pa.concat_arrays([cells.values for cells in batch]).cast(pa.float64())
-    except pa.ArrowInvalid:
+    if cast_or_none(pa.concat_arrays([cells.values[:8] for cells in batch]), pa.float64()) is None:
+        return None
+    numbers = cast_or_none(pa.concat_arrays([cells.values for cells in batch]), pa.float64())
+    if numbers is None:
         return None
     flat: NDArray[np.float64] = numbers.to_numpy(zero_copy_only=False, writable=True)
     return flat.reshape(len(batch), -1).T
@@ -175,15 +178,23 @@ def _with_points(text: pa.Array, cells: Cells) -> pa.Array:
     return pc.replace_substring(pc.replace_substring(text, ".", "'"), ",", ".")
 
 
+def _ungrouped(text: pa.Array, decimal: str) -> pa.Array:
+    """Without thousands marks, if a cell such as 1,234.5 or the user shows that they are such."""
+    is_grouped = pc.match_substring_regex(text, rf"{_GROUPED}(?:\.\d+)?$")
+    if decimal != "point" and not pc.match_substring_regex(text, rf"{_GROUPED}\.\d+$").true_count:
+        return text
+    return pc.if_else(is_grouped, pc.replace_substring_regex(text, r"[,'’\pZ]", ""), text)
+
+
 def _parse(text: pa.Array, cells: Cells, owners: NDArray[np.intp], way_out: str) -> pa.Array:
     text = _with_points(text, cells)
-    try:
-        return text.cast(pa.float64())
-    except pa.ArrowInvalid:
-        text = _respelled(text)
-    wrong = pc.index(pc.match_substring_regex(text, _NUMBER), False).as_py()
-    if wrong >= 0:
-        at = int(owners[wrong])
-        advice = _MARKS if _MARKED.fullmatch(text[wrong].as_py()) else way_out
+    if (numbers := cast_or_none(text, pa.float64())) is not None:
+        return numbers
+    encoded = text.dictionary_encode()  # Booleans and words for missing are few.
+    distinct = _ungrouped(_respelled(encoded.dictionary), cells.table.decimal)
+    if (wrong := pc.index(pc.match_substring_regex(distinct, _NUMBER), False).as_py()) >= 0:
+        at = int(owners[pc.index(encoded.indices, wrong).as_py()])
+        marks = _NO_MARKS if cells.table.decimal != "auto" else _MARKS
+        advice = marks if _MARKED.fullmatch(distinct[wrong].as_py()) else way_out
         raise cells.error(at, f"{cells.shown(at)} is not a number. {advice}")
-    return text.cast(pa.float64())
+    return distinct.cast(pa.float64()).take(encoded.indices)

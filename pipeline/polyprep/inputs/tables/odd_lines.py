@@ -1,21 +1,25 @@
-"""The lines of a text table that have the wrong number of cells."""
+"""Lines of a text table that do not split into its columns: what becomes of them, and why."""
 
 import csv
 import re
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from polyprep.inputs.description import TextFormat
 from polyprep.inputs.tables.layout import TextLayout
-from polyprep.inputs.tables.lines import FOOTER, is_comment
+from polyprep.inputs.tables.lines import FOOTER, WHITESPACE, is_comment, is_number
 
 
 class OddLines:
-    """Arrow's reader calls this for each, and it skips, pads or refuses the line."""
+    """Arrow's reader calls this for a line with the wrong number of cells, to skip or refuse it.
+
+    A row that only leaves off its last blanks is skipped there, and put back here.
+    """
 
     def __init__(self, layout: TextLayout) -> None:
         self._layout = layout
@@ -58,3 +62,58 @@ class OddLines:
         order, added = rows.argsort(), (pa.array([c[at] for _, c in short]) for at in columns)
         pairs = zip(arrays, added, strict=True)
         return rows[order], [pa.concat_arrays(pair).take(order) for pair in pairs]
+
+
+def hides_rows(cell: str, column: int, layout: TextLayout, is_csv: Callable[[], bool]) -> bool:
+    """Whether a cell of several lines is the work of a stray quote, closed only rows later.
+
+    It then holds the end of one row and the start of another. An address may look so too, and so
+    there must be a second sign. `is_csv` reads the whole file to see if its quotes are all sound.
+    """
+    separator = layout.separator
+    first, *rest = re.split(r"[\r\n]+", cell.rstrip("\r\n"))
+    if not rest or rest[-1].count(separator) != column:
+        return False
+    if first.count(separator) != layout.width - 1 - column:
+        return (
+            layout.least_width <= column + 1 + first.count(separator) < layout.width
+            and not is_csv()
+        )
+    joined = enumerate((rest[-1] + first).split(separator))
+    numbers = [is_number(part.strip()) for at, part in joined if at not in layout.prose]
+    return separator in "\t|" or (bool(numbers) and all(numbers)) or not is_csv()
+
+
+def about_quotes(text: str, text_format: TextFormat) -> str:
+    """The way on from `text`, in which a quote is not closed."""
+    if '\\"' in text and not text_format.escape:
+        way, advice = "backslash", "If a backslash escapes quotes, as Spark writes them"
+    elif re.search(r"\\[\t\n]", text) and not text_format.escape:
+        way, advice = "mysql", "If this is MySQL's export, in which quotes enclose nothing"
+    else:
+        way, advice = "none", "Close or remove the quote. If quotes never enclose cells here"
+    return f"{advice}, {_pass('escape', way, text_format)}"
+
+
+def about_ragged(text: str, layout: TextLayout, text_format: TextFormat) -> str:
+    """The likely cause of a line with the wrong number of cells, and the way on."""
+    separator = layout.separator.replace(WHITESPACE, " ")
+    if '\\"' in text or ('"' in text and ("\n" in text.strip() or text.count('"') % 2)):
+        return f"A quote in it seems not to be closed. {about_quotes(text, text_format)}"
+    if not text_format.escape and (text.endswith("\\") or f"\\{separator}" in text):
+        fact = "If a backslash escapes separators and line ends, as MySQL writes them,"
+        return f"{fact} {_pass('escape', 'mysql', text_format)}"
+    if separator == "\t" and len(text.split()) == layout.width:
+        fact = "It has spaces where other rows have tabs. To split at both,"
+        return f"{fact} {_pass('separator', 'space', text_format)}"
+    if separator == " " and "\t" in text and " " in text:
+        fact = "It has both tabs and spaces. If only tabs separate cells,"
+        return f"{fact} {_pass('separator', 'tab', text_format)}"
+    return (
+        f"Correct or remove that line. If {separator!r} is not the separator, name it with "
+        f"--separator{text_format.for_this_file('separator', 'tab')}."
+    )
+
+
+def _pass(setting: str, value: str, text_format: TextFormat) -> str:
+    return f"pass --{setting} {value}{text_format.for_this_file(setting, value)}."

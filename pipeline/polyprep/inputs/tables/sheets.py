@@ -41,12 +41,16 @@ class SheetTable(TextTable):
         except (CalamineError, OSError) as error:
             raise InputError(f"Cannot read {name} as a workbook: {error}") from error
         filled = [key for key, sheet in sheets.items() if sheet.height]
-        rows = sheets[_chosen(file, name, filled, filled, "sheet")].to_python(skip_empty_area=False)
+        tables = [key for key in filled if sheets[key].width > 1]  # Notes fill one column.
+        chosen = _chosen(file, name, filled, tables or filled, "sheet")
+        rows = sheets[chosen].to_python(skip_empty_area=False)
         text = io.StringIO()
-        csv.writer(text).writerows(map(_as_text, row) for row in rows)
+        csv.writer(text, delimiter=";").writerows(map(_as_text, row) for row in rows)
         self._bytes = text.getvalue().encode()
-        as_csv = replace(text_format, separator=",", decimal="auto", encoding="utf-8", escape='"')
+        as_csv = replace(text_format, separator=";", decimal="auto", encoding="utf-8", escape='"')
         super().__init__(file, name, as_csv, is_node)
+        if len(filled) > 1 and not isinstance(file, NamedTable):
+            self.notes += (f"{name}: read the sheet {chosen!r}.",)
 
     def place(self, row: int) -> str:
         return f"{self.name}, row {row:,}"

@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -115,11 +115,29 @@ def is_filled(values: pa.Array) -> NDArray[np.bool_]:
     return np.asarray(values.is_valid().to_numpy(zero_copy_only=False))
 
 
+def cast_or_none(text: pa.Array, kind: pa.DataType) -> pa.Array | None:
+    """A failing cast is slow, since it builds an error for each cell, so a few are tried first."""
+    try:
+        text[:64].cast(kind)
+        return text.cast(kind)
+    except pa.ArrowInvalid:
+        return None
+
+
+def holds_any(text: pa.Array, pieces: Iterable[str]) -> bool:
+    """Whether the cells' bytes, laid end to end, hold one of `pieces`. This rules out quickly."""
+    _, offsets, data = text.buffers()
+    if data is None or not len(text):
+        return False
+    ends = np.frombuffer(offsets, np.int32, len(text) + 1, 4 * text.offset)
+    joined = data[int(ends[0]) : int(ends[-1])].to_pybytes()
+    return any(piece[:1].encode() in joined and piece.encode() in joined for piece in pieces)
+
+
 def with_blanks(text: pa.Array, spellings: Sequence[str]) -> pa.Array:
     """With null for each cell that is one of `spellings`."""
-    # A cell's length rules out most of them, far more quickly than its hash.
-    lengths = pc.binary_length(text).fill_null(-1).to_numpy()
-    if not any((lengths == length).any() for length in set(map(len, spellings))):
+    has_empty = "" in spellings and pc.min(pc.binary_length(text)).as_py() == 0
+    if not has_empty and not holds_any(text, filter(None, spellings)):
         return text
     is_blank = pc.is_in(text, pa.array(spellings))
     return pc.if_else(is_blank, None, text) if is_blank.true_count else text

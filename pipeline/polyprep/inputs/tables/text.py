@@ -24,8 +24,8 @@ from polyprep.inputs.formats.compression import open_plain
 from polyprep.inputs.tables.escapes import Escapes
 from polyprep.inputs.tables.layout import find_layout
 from polyprep.inputs.tables.lines import BLANKS, FOOTER, WHITESPACE, IsNode, is_number
-from polyprep.inputs.tables.odd_lines import OddLines
-from polyprep.inputs.tables.table import Batches, Table, shorten, with_blanks
+from polyprep.inputs.tables.odd_lines import OddLines, about_quotes, about_ragged, hides_rows
+from polyprep.inputs.tables.table import Batches, Table, holds_any, shorten, with_blanks
 
 _SAMPLE_LINES = 200
 _SAMPLE_CHARACTERS = 4 * 2**20  # also the longest row
@@ -59,14 +59,14 @@ class TextTable(Table):
     def read(self, columns: Sequence[int]) -> Batches:
         if self._layout.separator == WHITESPACE:
             for rows, (lines,) in self._parse([0], width=1):
-                yield self._split_words(rows, lines, columns)
+                yield self._split_words(rows, self._checked(lines), columns)
         else:
             parsed = list(dict.fromkeys([*columns, *self._layout.prose]))
             for rows, arrays in self._parse(parsed, self._layout.width):
                 # One call for all columns: in a wide table, each has few rows in a batch.
                 cells = pa.concat_arrays(arrays)
                 self._refuse_stray_quote(rows, parsed, cells)
-                cells = self._trim(cells[: len(rows) * len(columns)])
+                cells = self._trim(self._checked(cells[: len(rows) * len(columns)]))
                 arrays = [cells.slice(at, len(rows)) for at in range(0, len(cells), len(rows))]
                 self._refuse_second_header(rows, columns, arrays)
                 yield rows, arrays
@@ -88,12 +88,12 @@ class TextTable(Table):
         try:
             yield
         except (UnicodeError, OSError, pa.ArrowInvalid) as error:
-            if isinstance(error, UnicodeError) or "invalid UTF8" in str(error):
+            if isinstance(error, UnicodeError):
                 raise self._encoding_error() from error
             if "straddl" in str(error):
                 raise InputError(
                     f"{self.name} has a quote that is never closed, or a row far longer than its "
-                    f"first ones. {self._about_quotes('')}"
+                    f"first ones. {about_quotes('', self._format)}"
                 ) from error
             raise InputError(f"Cannot read {self.name}: {error}") from error
 
@@ -159,40 +159,25 @@ class TextTable(Table):
             include_columns=[names[column] for column in columns],
             null_values=[""],
             strings_can_be_null=True,
+            check_utf8=False,  # `_checked` does, for the columns that are used.
         )
         return read, parse, convert
 
     def _refuse_stray_quote(
         self, rows: NDArray[np.int64], columns: list[int], cells: pa.Array
     ) -> None:
-        """A quote that is closed only rows later, in its own column, leaves the width right.
-
-        Its cell then holds the end of one row, any whole rows, and the start of another.
-        """
-        text, separator, width = cells.buffers()[2], self._layout.separator, self._layout.width
-        if self._format.escape == '"' or text is None or b"\n" not in text.to_pybytes():
+        """`cells` are those of `columns`, one column after another."""
+        if self._format.escape == '"' or not holds_any(cells, "\r\n"):
             return
-        for at in pc.indices_nonzero(pc.match_substring(cells, "\n")).to_pylist():
-            cell, column = cells[at].as_py(), columns[at // len(rows)]
-            first, _, rest = cell.rstrip("\r\n").partition("\n")
-            last = rest.rpartition("\n")[2]
-            ends = first.count(separator), last.count(separator)
-            if (
-                rest
-                and ends == (width - 1 - column, column)
-                and (separator in "\t|" or self._is_like_a_row(first, last) or not self._is_csv)
-            ):
+        cells = cells.view(pa.binary())  # Unused columns may be in any encoding.
+        for at in pc.indices_nonzero(pc.match_substring_regex(cells, "[\r\n]")).to_pylist():
+            cell = cells[at].as_py().decode(errors="replace")
+            if hides_rows(cell, columns[at // len(rows)], self._layout, lambda: self._is_csv):
                 raise InputError(
                     f"{self.place(int(rows[at % len(rows)]))} opens a quote that it does not "
-                    f"close, so the next rows would be lost. {self._about_quotes(cell)} If "
-                    "the cell does span lines, pass --escape '\"'."
+                    f"close, so the next rows would be lost. {about_quotes(cell, self._format)} "
+                    "If the cell does span lines, pass --escape '\"'."
                 )
-
-    def _is_like_a_row(self, end: str, start: str) -> bool:
-        """Whether the two, joined in the cell's column, have numbers wherever the table has."""
-        cells = (start + end).split(self._layout.separator)
-        numeric = [cell for at, cell in enumerate(cells) if at not in self._layout.prose]
-        return bool(numeric) and all(is_number(cell.strip()) for cell in numeric)
 
     @cached_property
     def _is_csv(self) -> bool:
@@ -204,15 +189,6 @@ class TextTable(Table):
             except csv.Error as error:
                 return "field limit" in str(error)
         return True
-
-    def _about_quotes(self, text: str) -> str:
-        if '\\"' in text and not self._escapes:
-            way, advice = "backslash", "If a backslash escapes quotes, as Spark writes them"
-        elif not self._escapes and re.search(r"\\[\t\n]", text):
-            way, advice = "mysql", "If this is MySQL's export, in which quotes enclose nothing"
-        else:
-            way, advice = "none", "Close or remove the quote. If quotes never enclose cells here"
-        return f"{advice}, pass --escape {way}{self._format.for_this_file('escape', way)}."
 
     def _refuse_second_header(
         self, rows: NDArray[np.int64], columns: Sequence[int], arrays: list[pa.Array]
@@ -230,6 +206,13 @@ class TextTable(Table):
                     f"{self.place(int(rows[at]))} repeats the header. Remove that line or, if "
                     "several files were joined, name their folder."
                 )
+
+    def _checked(self, cells: pa.Array) -> pa.Array:
+        try:
+            cells.validate(full=True)
+        except pa.ArrowInvalid as error:
+            raise self._encoding_error() from error
+        return cells
 
     def _trim(self, cells: pa.Array) -> pa.Array:
         if self._layout.padded_quotes:
@@ -264,31 +247,8 @@ class TextTable(Table):
         return rows[kept], [with_blanks(array, BLANKS) for array in arrays]
 
     def _ragged(self, line: int, cells: int, text: str) -> InputError:
-        separator, width = self._layout.separator.replace(WHITESPACE, " "), self._layout.width
-        alone = self._format.for_this_file
-        if '\\"' in text or ('"' in text and ("\n" in text.strip() or text.count('"') % 2)):
-            advice = f"A quote in it seems not to be closed. {self._about_quotes(text)}"
-        elif not self._escapes and (text.endswith("\\") or f"\\{separator}" in text):
-            advice = (
-                "If a backslash escapes separators and line ends, as MySQL writes them, pass "
-                f"--escape mysql{alone('escape', 'mysql')}."
-            )
-        elif separator == "\t" and len(text.split()) == width:
-            advice = (
-                "It has spaces where other rows have tabs. To split at both, pass --separator "
-                f"space{alone('separator', 'space')}."
-            )
-        elif separator == " " and "\t" in text and " " in text:
-            advice = (
-                "It has both tabs and spaces. If only tabs separate cells, pass --separator "
-                f"tab{alone('separator', 'tab')}."
-            )
-        else:
-            advice = (
-                f"Correct or remove that line. If {separator!r} is not the separator, name it with "
-                f"--separator{alone('separator', 'tab')}."
-            )
-        counts = f"{counted(cells, 'cell')} where the table has {width}"
+        counts = f"{counted(cells, 'cell')} where the table has {self._layout.width}"
+        advice = about_ragged(text, self._layout, self._format)
         return InputError(f"{self.place(line)} has {counts}: {shorten(text)}. {advice}")
 
 

@@ -13,7 +13,7 @@ from polyprep.inputs.tables.calendar_text import DateOrder as DateOrder
 from polyprep.inputs.tables.calendar_text import Seconds as Seconds
 from polyprep.inputs.tables.calendar_text import from_format, from_text, from_timestamps
 from polyprep.inputs.tables.numbers import MISSING, are_numbers, read_numbers
-from polyprep.inputs.tables.table import Cells, is_filled
+from polyprep.inputs.tables.table import Cells, cast_or_none, is_filled
 from polyprep.inputs.tables.typed import ArrowTable
 
 DAY = 86_400
@@ -92,8 +92,8 @@ class TimeReader:
         if not pa.types.is_string(values.type):
             return self._from_numbers(cells)
         for zone in None, "UTC":
-            with suppress(pa.ArrowInvalid):
-                return from_timestamps(values.cast(pa.timestamp("us", zone)))
+            if (timestamps := cast_or_none(values, pa.timestamp("us", zone))) is not None:
+                return from_timestamps(timestamps)
         if self.unit in _TICKS:
             return self._from_numbers(cells)
         text = _as_text(values)

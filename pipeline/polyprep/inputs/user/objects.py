@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -89,10 +89,10 @@ def unpack(settings: AnyInputs) -> AnyInputs:
         pairs = as_array(settings.edges, "the edges argument")
         settings = replace(settings, edges=pairs.T if pairs.shape == (2, 2) else pairs)
     for part, flag in ("labels", "label_column"), ("splits", "split_column"):
-        series, frame = getattr(settings, part), settings.features
+        series, frame = getattr(settings, part), cast(Any, settings.features)
         if _is_column_of(series, frame):
             name = part.removesuffix("s") if series.name is None else str(series.name)
-            changes = {part: frame.rename(columns=str).assign(**{name: series}), flag: name}  # type: ignore[attr-defined]
+            changes = {part: frame.rename(columns=str).assign(**{name: series}), flag: name}
             settings = replace(settings, **changes)
     return settings
 
