@@ -26,8 +26,6 @@ from polyprep.views.signals.labels import (
     own_training_labels,
 )
 
-__all__ = ["label_channels", "require_label_views", "with_training_labels"]
-
 
 def with_training_labels(
     store: Store,

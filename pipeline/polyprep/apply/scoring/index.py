@@ -57,8 +57,9 @@ class IdIndex:
             kept,
             store.node_types[node_type],
         )
+        self._repeats = kept and store.contents.row_table is not None
         self.rows = store.rows if kept else kind.nodes
-        self._ids_are_rows = not kind.has_ids and self.rows == kind.nodes
+        self._ids_are_rows = not (kind.has_ids or self._repeats) and self.rows == kind.nodes
         self.dtype = self._ids(slice(1)).dtype
         self.files = place(0 if self._ids_are_rows else math.ceil(self.rows / FILE_IDS))
         self._dealt = PageFiles(self.files.folder / "dealt", self.files.count)
@@ -95,7 +96,13 @@ class IdIndex:
         rows = self.find(texts := as_texts(asked))
         if (rows == UNSEEN).any():
             raise self.unknown([asked[at] for at in np.flatnonzero(rows == UNSEEN)])
-        return texts if self.dtype.hasobject else self._numbers(texts).to_numpy(), rows
+        return self.spelled(texts), rows
+
+    def spelled(self, texts: NDArray[np.object_]) -> NDArray[Any]:
+        """As numbers, where the store's ids are numbers and so are all of these."""
+        if self.dtype.hasobject or (numbers := self._numbers(texts)).null_count:
+            return texts
+        return np.asarray(numbers.to_numpy())
 
     def _numbers(self, texts: NDArray[np.object_]) -> pa.Array:
         return as_integers(pa.array(texts, pa.string()), pa.from_numpy_dtype(self.dtype))
@@ -115,8 +122,12 @@ class IdIndex:
         return self._store.ids_of(rows) if self._kept else self._store.ids_at(rows, self._type)
 
     def _entries(self, start: int, stop: int) -> Entries:
-        keys = _keys(self._ids(slice(start, stop)))
-        return np.column_stack([keys, np.arange(start + 1, stop + 1, dtype=np.uint64)])
+        """A node with several dated rows is known by its last, which is the latest."""
+        ids = self._ids(slice(start, stop + self._repeats))
+        rows = np.arange(start, stop)
+        if self._repeats:
+            rows = rows[np.append(ids[1:] != ids[:-1], True)[: len(rows)]]
+        return np.column_stack([_keys(ids[rows - start]), (rows + 1).astype(np.uint64)])
 
     def _buckets(self, keys: Entries) -> NDArray[np.int64]:
         return (keys[:, 0] % np.uint64(self.files.count * self._file_buckets)).astype(np.int64)
@@ -125,6 +136,8 @@ class IdIndex:
         store, more = self._store, len(ids) - _NAMED
         names = ", ".join(map(repr, ids[:_NAMED])) + (f" and {more:,} more" if more > 0 else "")
         text = f"{store.path} has no row for the id{'s' * (len(ids) > 1)} {names}."
+        if self._repeats:
+            return UnknownIdError(f"{text} `score_new` scores any node at any time.", ids)
         if store.rows < store.nodes:
             text += f" It keeps {store.rows:,} of {store.nodes:,} nodes: precompute with --nodes "
             text += "all to keep them all."

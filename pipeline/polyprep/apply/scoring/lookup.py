@@ -62,6 +62,11 @@ class Lookup:
         place = partial(self._place, [owner], ("nodes" if every_node else "ids", node_type))
         return self._shared(IdIndex(place, self.store, node_type, kept))
 
+    def times(self) -> RowTable:
+        """Those of the store's dated rows."""
+        target, stored = self.store.contents.target, self.store.array(NODES, "times")
+        return self.table([NODES], "times", target, np.empty((), np.float64), stored.read)
+
     def stored(self, view: View, terms: int) -> RowTable:
         """A stored view, as models read it."""
         source, target = Input(view, terms), self.store.contents.target

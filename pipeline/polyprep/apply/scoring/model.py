@@ -2,20 +2,20 @@
 
 import os
 import threading
-from collections.abc import Iterator
 from functools import cached_property, partial
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from polyprep.apply.explaining.explainer import Explainer
-from polyprep.apply.prediction.applied import AppliedRun, NodeInputs
+from polyprep.apply.prediction.applied import AppliedRun
 from polyprep.apply.prediction.columns import ScoreColumns
 from polyprep.apply.scoring.index import Ids, as_list
 from polyprep.apply.scoring.lookup import Lookup
 from polyprep.apply.scoring.neighbors import Neighbors
-from polyprep.apply.scoring.new_nodes import NewViews
+from polyprep.apply.scoring.new_nodes import NewNodeViews
+from polyprep.apply.scoring.new_rows import NewRowViews
+from polyprep.apply.scoring.stored import StoredViews
 from polyprep.core.events import Progress, quiet
 from polyprep.settings.base import Data
 from polyprep.settings.predict import LoadRunSettings
@@ -48,10 +48,9 @@ class LoadedRun:
         self.store: str = applied.store.path
         self.threshold: float | None = self._columns.threshold
         self._lookup = lookup = Lookup(applied, settings.lookup, progress)
-        self._index, inputs = lookup.index(applied.store.contents.target), self._predictor.inputs
-        self._tables = {key: lookup.stored(each.view, each.terms) for key, each in inputs.items()}
+        self._stored = StoredViews(applied, lookup)
         lookup.build()
-        self._new_views: NewViews | None = None
+        self._new_views: NewNodeViews | NewRowViews | None = None
         self._preparing = threading.Lock()
         if settings.new_nodes:
             self._prepared()
@@ -60,7 +59,7 @@ class LoadedRun:
         return f"<polyprep.LoadedRun {self.run} on {self.store}>"
 
     def score(self, ids: Ids) -> pa.Table:
-        """Score stored nodes by id.
+        """Score stored nodes by id. Where rows are dated, each node gets its latest row.
 
         Args:
             ids: One id, or a list, an array or a column of them. `12` and `"12"` are the same.
@@ -77,24 +76,28 @@ class LoadedRun:
         asked = as_list(ids)
         table = pa.concat_tables(
             self._columns.table(keys, partial(self._predictor.score, values))
-            for keys, values in self._stored(asked, self._step)
+            for keys, values in self._stored.batches(asked, self._step)
         )
         return table[: len(asked)]
 
-    def score_new(self, features: Data | None, neighbors: Neighbors) -> pa.Table:
-        """Score nodes that the store never saw, each as if it alone had joined the graph.
+    def score_new(self, features: Data | None, neighbors: Neighbors | None = None) -> pa.Table:
+        """Score nodes that the store never saw, or new rows of a dated label table.
 
-        The scores are approximate, since the neighbours' rows were stored without the new edges.
+        Each node is scored as if it alone had joined the graph. That is approximate, since the
+        neighbours' rows were stored without the new edges. A dated row, such as a payment, is
+        scored exactly, from the stored events that came before its time.
 
         Args:
             features: A row for each new node, as a frame, dicts or an array, or None if nodes
-                have no features. Without an id column, the result's ids count from 0.
+                have no features. Without an id column, the result's ids count from 0. A dated row
+                has the label table's id columns, its time column and any `--row-columns`.
             neighbors: A list of ids for each new node, or `{id: weight}` in place of a list. For
-                a directed or typed graph, a dict with such lists for each step.
+                a directed or typed graph, a dict with such lists for each step. Dated rows need none,
+                and nor do `--links`, which are read from their columns of `features`.
 
         Returns:
-            `predict`'s columns, and `unseen_neighbors`: how many of a node's neighbours the store
-            never saw either. Each of those counts as a node with no other edges.
+            `predict`'s columns, and `unseen_neighbors`: how many of a node's neighbours, or of a
+            row's nodes, the store never saw. Each of those counts as a node with no history.
 
         Example:
             >>> model.score_new([{"country": "NO", "invoices": 21}], [["9041", "2612"]])
@@ -122,14 +125,14 @@ class LoadedRun:
             >>> model.explain("9041", top=3).to_pandas()
         """
         asked, explainer = as_list(ids), self._explainer
-        batches = self._stored(asked, explainer.step_rows)
+        batches = self._stored.batches(asked, explainer.step_rows)
         table = pa.concat_tables(explainer.table(*batch, top, label) for batch in batches)
         return table if asked else table[:0]
 
     def explain_new(
         self,
         features: Data | None,
-        neighbors: Neighbors,
+        neighbors: Neighbors | None = None,
         *,
         top: int = 10,
         label: Label | None = None,
@@ -151,24 +154,15 @@ class LoadedRun:
     def _explainer(self) -> Explainer:
         return Explainer(self._applied)
 
-    def _prepared(self) -> NewViews:
+    def _prepared(self) -> NewNodeViews | NewRowViews:
         """Its tables are built only when asked for: they can be as large as those of `score`."""
         with self._preparing:
             if self._new_views is None:
-                new_views = NewViews(self._applied, self._lookup, self._progress)
+                kind = NewRowViews if self._applied.store.contents.row_table else NewNodeViews
+                new_views = kind(self._applied, self._lookup, self._progress)
                 self._lookup.build()
                 self._new_views = new_views
             return self._new_views
-
-    def _stored(self, asked: list[Any], step: int) -> Iterator[NodeInputs]:
-        """For no ids it gives the first row, from which an empty result gets its columns' types."""
-        first = np.zeros(1, np.int64)
-        ids, rows = (
-            self._index.require(asked) if asked else (self._applied.store.ids_of(first), first)
-        )
-        for part in (slice(at, at + step) for at in range(0, len(rows), step)):
-            values = {key: table.read(rows[part]) for key, table in self._tables.items()}
-            yield NodeInputs({"id": ids[part]}, values)
 
 
 def load_run(

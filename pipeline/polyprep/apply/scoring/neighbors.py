@@ -11,6 +11,8 @@ from scipy import sparse
 
 from polyprep.apply.scoring.index import Id, Ids, as_list, as_texts, is_single
 from polyprep.core.errors import InputError
+from polyprep.inputs.encoding.rows import named_table
+from polyprep.inputs.user.links import linked_values
 from polyprep.store.contents import Contents, PathStep
 from polyprep.store.polynomials import Floats
 from polyprep.store.reader import Store
@@ -19,6 +21,20 @@ from polyprep.views.operators.new_nodes import UNSEEN, Edges, NewNodes, steps_to
 NeighborLists = Iterable[Ids | Mapping[Id, float]]  # for each new node, ids or their weights
 Neighbors = NeighborLists | Mapping[str, NeighborLists]  # or such lists for each step
 FindRows = Callable[[str, NDArray[np.object_]], NDArray[np.int64]]  # by node type and ids
+
+
+def linked(features: Any, given: Neighbors | None, contents: Contents) -> Neighbors:
+    """`given`, and for each link that it leaves out, the values in the new nodes' own columns."""
+    steps = [s for s in steps_to_target(contents) if contents.relations[s.relation].is_link]
+    if steps and (given is None or isinstance(given, Mapping)):
+        table, named = named_table(features), dict(given or {})
+        for step in steps if table is not None else ():
+            if step.name not in named:
+                named[step.name] = linked_values(table, step.relation, contents.inferred)
+        given = named or None
+    if given is None:
+        raise InputError("Give `neighbors`: a list of ids for each new node, even an empty one.")
+    return given
 
 
 def read_neighbors(given: Neighbors, store: Store, find: FindRows, needs_steps: bool) -> NewNodes:
@@ -72,11 +88,11 @@ class _Listed(NamedTuple):
                 "of ids."
             )
         nodes, names = np.repeat(np.arange(len(ids)), list(map(len, ids))), list(chain(*ids))
-        filled = np.array([not _is_blank(name) for name in names], bool)
+        filled = np.array([not is_blank(name) for name in names], bool)
         return cls(nodes[filled], list(compress(names, filled)), weights[filled])
 
 
-def _is_blank(name: object) -> bool:
+def is_blank(name: object) -> bool:
     """A blank cell joins a node to nothing, whether it is None, NaN, pandas' NA or empty."""
     return not name if isinstance(name, str) else str(name) in ("None", "nan", "<NA>")
 

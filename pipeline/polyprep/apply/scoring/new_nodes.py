@@ -11,7 +11,7 @@ from polyprep.apply.prediction.applied import AppliedRun
 from polyprep.apply.prediction.predictions import Keys
 from polyprep.apply.scoring.index import IdIndex
 from polyprep.apply.scoring.lookup import Lookup
-from polyprep.apply.scoring.neighbors import Neighbors, read_neighbors
+from polyprep.apply.scoring.neighbors import Neighbors, linked, read_neighbors
 from polyprep.core.errors import InputError
 from polyprep.core.events import Notice, Progress
 from polyprep.inputs.encoding.rows import encode_rows
@@ -30,7 +30,7 @@ class NewBatch(NamedTuple):
     unseen: NDArray[np.int64]  # how many of each node's neighbours the store never saw
 
 
-class NewViews:
+class NewNodeViews:
     """Asks `lookup` for the tables that it needs, which must then be built."""
 
     def __init__(self, applied: AppliedRun, lookup: Lookup, progress: Progress) -> None:
@@ -43,18 +43,18 @@ class NewViews:
             self._every_node: IdIndex | None = lookup.index(target, every_node=True)
         else:
             self._every_node = None
-        predictor, self._rules, self._needs_steps = applied.predictor, {}, False
-        for key, each in predictor.inputs.items():
-            operator, is_converted = OPERATORS[each.view.operator], key in predictor.conversions
-            wanted = WantedView(each.view, each.terms, predictor.training_labels(key), is_converted)
+        self._rules, self._needs_steps = {}, False
+        for key, wanted in wanted_views(applied).items():
+            operator = OPERATORS[wanted.view.operator]
             self._rules[key] = operator.new_node_rule(wanted, lookup)
             self._needs_steps |= operator.tells_steps_apart
         self._step = applied.step_rows(_VALUE_COPIES * applied.predictor.stored_row_bytes)
 
     def batches(
-        self, features: Any, neighbors: Neighbors, most: int | None = None
+        self, features: Any, neighbors: Neighbors | None, most: int | None = None
     ) -> Iterator[NewBatch]:
         step = min(self._step, most or self._step)
+        neighbors = linked(features, neighbors, self._store.contents)
         joining = read_neighbors(neighbors, self._store, self._find, self._needs_steps)
         values, ids = self._encoded(features, joining.count)
         joining = replace(joining, ids=ids, given={FEATURES: values})
@@ -96,6 +96,17 @@ class NewViews:
         for note in rows.notes:
             self._progress(Notice(note))
         return store.transformed(rows.values), None if rows.ids is None else _id_array(rows.ids)
+
+
+def wanted_views(applied: AppliedRun) -> dict[str, WantedView]:
+    """The models' inputs, by key."""
+    predictor = applied.predictor
+    return {
+        key: WantedView(
+            each.view, each.terms, predictor.training_labels(key), key in predictor.conversions
+        )
+        for key, each in predictor.inputs.items()
+    }
 
 
 def _unseen(nodes: NewNodes) -> NDArray[np.int64]:

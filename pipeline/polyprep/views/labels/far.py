@@ -132,7 +132,6 @@ class FarOperator(BlockOperator):
         return super().plan(replace(machine, workers=1), process_bytes)
 
     def stage(self, site: Site, plan: BlockPlan, checkpoints: int) -> Stage:
-        site = replace(site, training=site.training or self.training)
         return FarStage(self.first, site, plan, self.device)
 
     def passes(self, name: str) -> int:

@@ -74,7 +74,7 @@ class LabelOperator(BlockOperator):
         is_target = has_targets(contents.signals[spec.signal].channel_names or [])
         if spec.parameters is None:
             relation = contents.relations[contents.steps[spec.steps[0]].relation]
-            if len(spec.steps) == 2 and getattr(relation, "is_link", False):
+            if len(spec.steps) == 2 and relation.is_link:
                 spec = spec._replace(parameters={"smoothing": LINK_SMOOTHING})
             elif is_target:
                 spec = spec._replace(parameters={"smoothing": 0.0})
@@ -163,8 +163,8 @@ class LabelStage:
     def make(self, advance: Callable[[int], None]) -> Iterator[StageUnit]:
         """The units that are missing."""
         operator, stages = self.operator, self.site.stages
-        training, channels = self.site.training or operator.training, operator.signal.channels
-        folds = Folds(stages, training, operator.signal.channel_names or [], FOLDS)
+        channels, names = operator.signal.channels, operator.signal.channel_names or []
+        folds = Folds(stages, self.site.training, names, FOLDS)
         room = self.plan.block_bytes // CELL_BYTES // max(operator.depth - 1, 1)
         walk = LabelWalk(stages, self.writers(), folds, room, advance)
         for first in range(0, channels, self.plan.block_channels):

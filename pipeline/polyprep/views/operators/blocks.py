@@ -17,15 +17,11 @@ from polyprep.views.backends.plan import (
     plan_blocks,
 )
 from polyprep.views.operators.operator import Operator
-from polyprep.views.signals.labels import TrainingLabels
 
 
 @dataclass(frozen=True)
 class BlockOperator(Operator):
     """Its plan follows from what it holds for one block, and its unit is a group of channels."""
-
-    training: TrainingLabels | None = None
-    saves_checkpoints = False
 
     @abstractmethod
     def demand(self, process_bytes: int) -> Demand:

@@ -15,6 +15,7 @@ from scipy import sparse
 from polyprep.store.contents import REVERSE, Contents, PathStep
 from polyprep.store.polynomials import Floats
 from polyprep.store.reader import Store
+from polyprep.store.rows import Rows
 from polyprep.store.views import View
 from polyprep.views.signals.labels import TrainingLabels
 
@@ -104,8 +105,17 @@ class NewNodes:
         )
 
 
+class NewRows(NamedTuple):
+    """Rows of a label table that the store does not have. Their nodes may be `UNSEEN`."""
+
+    rows: Rows
+    ids: list[NDArray[np.object_]]  # for each end
+    own_columns: Floats  # the --row-columns, encoded
+
+
+# Each gives (nodes or rows, terms, channels), as models read the view.
 NewNodeRule = Callable[[NewNodes], Floats]
-"""Gives (nodes, terms, channels), as models read the view."""
+NewRowRule = Callable[[NewRows], Floats]
 
 
 def reweighted(edges: Edges, weights: Floats) -> Edges:

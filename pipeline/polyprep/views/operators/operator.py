@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
+from polyprep.core.errors import InputError
 from polyprep.core.files import Location
 from polyprep.core.machine import Machine
 from polyprep.inputs.transforms import Floats
@@ -21,7 +22,7 @@ from polyprep.views.signals.labels import TrainingLabels
 from polyprep.views.signals.signal import SignalAt
 
 if TYPE_CHECKING:
-    from polyprep.views.operators.new_nodes import KnownNodes, NewNodeRule, WantedView
+    from polyprep.views.operators.new_nodes import KnownNodes, NewNodeRule, NewRowRule, WantedView
 
 
 class ViewSpec(NamedTuple):
@@ -149,9 +150,14 @@ class Operator(ABC):
     # New nodes and verify
 
     @classmethod
-    @abstractmethod
     def new_node_rule(cls, wanted: "WantedView", known: "KnownNodes") -> "NewNodeRule":
         """Ask `known` for tables, and return what makes the view of new nodes from them."""
+        raise _no_rule(wanted.view, "node")
+
+    @classmethod
+    def new_row_rule(cls, wanted: "WantedView", known: "KnownNodes") -> "NewRowRule":
+        """The same for new rows of a label table, such as a payment that is being made."""
+        raise _no_rule(wanted.view, "row")
 
     @abstractmethod
     def audit(self, store: Store, has_graph: bool) -> Iterator[Finding]:
@@ -177,3 +183,10 @@ class Operator(ABC):
     def title(self) -> str:
         """The name under which its stage reports progress and time."""
         return self.first.stage
+
+
+def _no_rule(view: View, what: str) -> InputError:
+    return InputError(
+        f"The run reads the view {view.name}, which cannot be made for one new {what}. Precompute "
+        f"the new {what}s with --like and use `predict`, or train without that view."
+    )

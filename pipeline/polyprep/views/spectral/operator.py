@@ -34,7 +34,6 @@ if TYPE_CHECKING:
 class SpectralOperator(BlockOperator):
     """It takes the signals whose view of no steps is declared to be spectral."""
 
-    filters: Floats | None = None
     tells_steps_apart = False
 
     @classmethod
@@ -115,8 +114,6 @@ class SpectralOperator(BlockOperator):
     def checkpoint_bytes(self, plan: BlockPlan, workers: int) -> int:
         return plan.block_bytes * min(-(-self.signal.channels // plan.block_channels), workers)
 
-    saves_checkpoints = True
-
     @property
     def shape(self) -> SpectralShape:
         contents, view = self.contents, self.first
@@ -148,7 +145,7 @@ class SpectralOperator(BlockOperator):
             reorthogonalize=shape.reorthogonalize,
             index=stages.index(),
             favard=site.recurrences.get(self.names[0]),
-            filters=self.filters if site.filters is None else site.filters,
+            filters=site.filters,
         )
         return BasisStage(
             name=stage,

@@ -1,0 +1,108 @@
+"""The views of new rows of a label table, such as a payment that is being made."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from polyprep.apply.prediction.applied import AppliedRun
+from polyprep.apply.scoring.index import as_texts
+from polyprep.apply.scoring.lookup import Lookup
+from polyprep.apply.scoring.neighbors import is_blank
+from polyprep.apply.scoring.new_nodes import NewBatch, wanted_views
+from polyprep.core.errors import InputError
+from polyprep.core.events import Notice, Progress
+from polyprep.inputs.encoding.rows import encode_rows, named_table
+from polyprep.inputs.tables import columns
+from polyprep.inputs.tables.table import Cells, Table
+from polyprep.inputs.tables.times import TimeReader
+from polyprep.store.polynomials import Floats
+from polyprep.store.records import ROW
+from polyprep.store.rows import Rows
+from polyprep.store.times import as_given
+from polyprep.views.operators.catalog import OPERATORS
+from polyprep.views.operators.new_nodes import UNSEEN, NewRows
+
+
+class NewRowViews:
+    """Asks `lookup` for the tables that it needs, which must then be built."""
+
+    def __init__(self, applied: AppliedRun, lookup: Lookup, progress: Progress) -> None:
+        self._contents, self._progress = applied.store.contents, progress
+        self._step, ends = applied.step_rows(), self._contents.ends
+        self._indexes = {end: lookup.index(kind, every_node=True) for end, kind in ends.items()}
+        wanted = wanted_views(applied)
+        self._rules = {
+            key: OPERATORS[each.view.operator].new_row_rule(each, lookup)
+            for key, each in wanted.items()
+        }
+        signals = (self._contents.signals[each.view.signal] for each in wanted.values())
+        self._own_columns = next((signal for signal in signals if signal.kind == ROW), None)
+
+    def batches(self, given: Any, neighbors: object, most: int | None = None) -> Iterator[NewBatch]:
+        table, contents = named_table(given), self._contents
+        if table is None or not table.row_count() or neighbors is not None:
+            raise InputError(
+                "This run scores rows of a label table. Give only those rows, as a frame or dicts "
+                f"with the columns {', '.join(contents.ends)} and the time."
+            )
+        names = list(contents.ends) if len(contents.ends) > 1 else ["id"]
+        ids = [_ids(table, end, name) for end, name in zip(contents.ends, names, strict=True)]
+        found = list(zip(self._indexes.values(), ids, strict=True))
+        nodes = np.stack([index.find(each) for index, each in found], axis=1)
+        keys = dict(zip(names, (index.spelled(each) for index, each in found), strict=True))
+        times, own = self._times(table), self._encoded(given, len(nodes))
+        if times is not None:
+            keys["time"] = as_given(times, contents.time_unit)
+        step = min(self._step, most or self._step)
+        for part in (slice(at, at + step) for at in range(0, len(nodes), step)):
+            rows = Rows(nodes[part], None if times is None else times[part])
+            new = NewRows(rows, [each[part] for each in ids], own[part])
+            made = {key: rule(new).astype(np.float32) for key, rule in self._rules.items()}
+            named = {name: each[part] for name, each in keys.items()}
+            yield NewBatch(named, made, (rows.nodes == UNSEEN).sum(axis=1))
+
+    def _times(self, table: Table) -> Floats | None:
+        """Without a time column, rows are scored as of the store's --until."""
+        contents = self._contents
+        if contents.row_table is None or (name := contents.row_table.time_name) is None:
+            return None
+        if contents.until is not None and _column(table, name, "time") is None:
+            return np.full(table.row_count() or 0, contents.until)
+        date_format = contents.reading.get("date_format") if contents.time_unit == "date" else "%s"
+        order: Any = contents.inferred.get("date order of the labels")
+        cells = _cells(table, name, "time")
+        times = TimeReader(order, str(date_format) if date_format else None).read(cells)
+        for at in np.flatnonzero(np.isnan(times))[:1]:
+            raise cells.error(at, "the time is blank, so what came before it is unknown.")
+        return times
+
+    def _encoded(self, given: Any, count: int) -> Floats:
+        if (signal := self._own_columns) is None:
+            return np.zeros((count, 0))
+        rows = encode_rows(signal.encoding, given, signal.channel_names)
+        for note in rows.notes:
+            self._progress(Notice(note))
+        return np.asarray(rows.values, float)
+
+
+def _column(table: Table, *names: str) -> int | None:
+    """The first of these that the table has: the label table's own name, or that in results."""
+    return next((at for name in names for at in columns.usual(table, [columns.key(name)])), None)
+
+
+def _cells(table: Table, *names: str) -> Cells:
+    if (column := _column(table, *names)) is None:
+        raise InputError(f"The new rows need the column {names[0]!r}. {columns.listing(table)}")
+    numbers, arrays = zip(*table.read([column]), strict=True)
+    values = pa.concat_arrays([array for (array,) in arrays])
+    return Cells(values, table, column, np.concatenate(numbers))
+
+
+def _ids(table: Table, *names: str) -> NDArray[np.object_]:
+    ids = (cells := _cells(table, *names)).values.to_pylist()
+    for at in np.flatnonzero(list(map(is_blank, ids)))[:1]:
+        raise cells.error(at, "the id is blank.")
+    return as_texts(ids)
