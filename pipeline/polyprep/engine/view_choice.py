@@ -11,9 +11,11 @@ from polyprep.settings.inputs import listed
 from polyprep.settings.precompute import PrecomputeSettings
 from polyprep.store.contents import FEATURES, STAGE_FOLDERS, Contents, ViewRecord, stage_kind
 from polyprep.store.reader import match_views
+from polyprep.store.records import LABELS
 from polyprep.views.operators.catalog import OPERATORS
 from polyprep.views.operators.operator import ViewSpec
 from polyprep.views.signals.catalog import SIGNALS
+from polyprep.views.signals.degree import DEGREE
 from polyprep.views.signals.signal import SignalAt
 
 _DEFAULT_LENGTH = 2
@@ -40,7 +42,7 @@ def requested_views(settings: PrecomputeSettings, contents: Contents) -> list[st
         length = 0 if is_simple else _DEFAULT_LENGTH
     everything = kinds == ["all"] or (not kinds and bool(patterns))
     if everything or not kinds:
-        kinds = [FEATURES] if has_features and not everything else list(SIGNALS)
+        kinds = list(SIGNALS) if everything else _default_kinds(contents)
     names = list(islice(_candidates(contents, kinds, length, everything), _MOST_CANDIDATES))
     if len(names) == _MOST_CANDIDATES and any("*" in pattern for pattern in patterns):
         raise _explosion(len(names), length)
@@ -97,6 +99,14 @@ def with_views(
         contents.paths, key=lambda stage: _STAGE_ORDER.get(stage_kind(stage), len(_STAGE_ORDER))
     )
     return replace(contents, paths={stage: contents.paths[stage] for stage in order})
+
+
+def _default_kinds(contents: Contents) -> list[str]:
+    """Rows that share a value have little in common but their labels, so links need those."""
+    if not SIGNALS[FEATURES].exists(contents, contents.target):
+        return list(SIGNALS)
+    has_links = any(relation.is_link for relation in contents.relations.values())
+    return [FEATURES, DEGREE, LABELS] if has_links else [FEATURES]
 
 
 def _signals(contents: Contents) -> dict[str, SignalAt]:

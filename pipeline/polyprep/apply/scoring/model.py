@@ -89,8 +89,8 @@ class LoadedRun:
 
         Args:
             features: A row for each new node, as a frame, dicts or an array, or None if nodes
-                have no features. Without an id column, the result's ids count from 0. A dated row
-                has the label table's id columns, its time column and any `--row-columns`.
+                have no features. Without an id column, the result's ids count from 0. A dated
+                row has the label table's id columns, its time column and any `--row-columns`.
             neighbors: A list of ids for each new node, or `{id: weight}` in place of a list. For
                 a directed or typed graph, a dict with such lists for each step. Dated rows need none,
                 and nor do `--links`, which are read from their columns of `features`.

@@ -16,7 +16,7 @@ from polyprep.views.signals.signal import Signal, SignalKind
 if TYPE_CHECKING:
     from polyprep.views.operators.new_nodes import Edges, NewNodes, Table
 
-_NAME = "degree"
+DEGREE = "degree"
 
 
 def _steps_into(contents: Contents, node_type: str) -> list[str]:
@@ -85,17 +85,17 @@ def _declare(contents: Contents, node_type: str) -> Contents:
         contents = with_matrix(contents, step)
     matrices = [contents.fingerprint_of(contents.graph_stage(step)) for step in steps]
     record = SignalRecord(
-        kind=_NAME,
+        kind=DEGREE,
         node_type=node_type,
         channels=len(steps),
-        channel_names=[f"{_NAME}:{step}" for step in steps],
-        fingerprint=fingerprint(_NAME, matrices),
+        channel_names=[f"{DEGREE}:{step}" for step in steps],
+        fingerprint=fingerprint(DEGREE, matrices),
     )
     return contents.with_signal(record)
 
 
 KIND = SignalKind(
-    name=_NAME,
+    name=DEGREE,
     declare=_declare,
     open=_Degrees,
     exists=lambda contents, node_type: bool(_steps_into(contents, node_type)),
