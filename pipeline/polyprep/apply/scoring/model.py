@@ -92,8 +92,8 @@ class LoadedRun:
                 have no features. Without an id column, the result's ids count from 0. A dated
                 row has the label table's id columns, its time column and any `--row-columns`.
             neighbors: A list of ids for each new node, or `{id: weight}` in place of a list. For
-                a directed or typed graph, a dict with such lists for each step. Dated rows need none,
-                and nor do `--links`, which are read from their columns of `features`.
+                a directed or typed graph, a dict with such lists for each step. Dated rows need
+                none, and nor do `--links`, which are read from their columns of `features`.
 
         Returns:
             `predict`'s columns, and `unseen_neighbors`: how many of a node's neighbours, or of a
