@@ -133,6 +133,7 @@ class _Spreading:
         if shape.folds == 1:
             backend.map(partial(add, now, False), spans(len(kept)))
         for hop in range(1, shape.hops + 1):
+            self._watch.detail = f"hop {hop} of {shape.hops}"
             is_compact = hop == shape.hops and len(kept) < graph.rows
             backend.mean(graph, now, onward, kept if is_compact else None)
             now, onward = onward, now

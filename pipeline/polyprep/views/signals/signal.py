@@ -51,7 +51,7 @@ class Signal(ABC):
 
     @abstractmethod
     def raw(self, rows: slice, channels: slice) -> NDArray[Any]:
-        """Rows within one of `spans`, for channels within one group."""
+        """Rows within one of `spans`, for channels within one group or from the start of one."""
 
     @abstractmethod
     def raw_rows(self, nodes: NDArray[np.int64]) -> NDArray[Any]:
