@@ -69,7 +69,7 @@ def test_self_training_resumes_and_keeps_the_round_that_validated_best(graph, st
     assert first == polyprep.train(**options | {"self_training": 0}).valid
     assert whole.valid == max(rounds)
     assert np.all(np.diff([first, *kept]) > 0)
-    assert len(rounds) == 4 or last <= kept[-1]
+    assert len(rounds) == 4 or last <= rounds[-2]
     right = scores_of(polyprep.predict(whole)).argmax(1) == labels
     assert whole.test == right[FEW["test"]].mean()
 

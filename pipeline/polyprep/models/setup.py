@@ -89,7 +89,7 @@ class Setup:
 
 
 def _choose_views(store: Store, settings: TrainSettings) -> list[str]:
-    """The spectral ones first. Order 0 means no graph, so by default it leaves only the first."""
+    """The spectral ones first. Order 0 means no graph: by default, own features alone."""
     names = store.match_views(settings.views)
     names.sort(key=lambda name: store.view(name).basis is None)
     if settings.order != 0 or settings.views is not None:

@@ -31,10 +31,6 @@ class TrainedView:
     def is_sketch(self) -> bool:
         return self.signal_kind == "sketch"
 
-    @property
-    def is_history(self) -> bool:
-        return self.signal_kind == "history"
-
 
 @dataclass(frozen=True, kw_only=True)
 class RunRecord:

@@ -81,13 +81,13 @@ class Examples:
         else:
             roles = read_splits(store, settings, progress)[rows]
         labels, info = as_task(labels, info, settings.task)
-        times = store.times if settings.split == "time" else None
+        times = store.times if settings.split == "time" else store.row_times
         return cls(store, rows, labels, info, roles, None if times is None else times[rows])
 
     @cached_property
     def ids(self) -> list[NDArray[Any]]:
         """The columns that name each row in any store: its node's id, or its ids and its time."""
-        return [self.store.ids_of(self.rows)]
+        return list(self.store.row_keys(self.rows).values())
 
     def split(self, settings: TrainSettings, seed: int) -> Split:
         return choose_split(settings, seed, self.labels, self.info, self.roles, self.times)
@@ -180,9 +180,11 @@ def find_store(settings: TrainSettings) -> Store:
 
 
 def own_features(store: Store, names: list[str]) -> list[str]:
-    """The view among `names`, if any, whose first term is the labelled nodes' own features."""
-    views = map(store.view, names)
-    return [v.name for v in views if v.polynomials and v.node_type == store.contents.target][:1]
+    """The views among `names` whose first term is the rows' own features, and needs no graph."""
+    views, target = [store.view(name) for name in names], store.contents.target
+    if own := [view.name for view in views if view.operator == "own"]:
+        return own
+    return [view.name for view in views if view.basis and view.node_type == target][:1]
 
 
 def _store_name(dataset: str) -> str:

@@ -11,7 +11,7 @@ from torch.nn import functional
 from polyprep.models.learning.dropout import Dropout
 from polyprep.models.mlp.defaults import MlpRecipe
 from polyprep.models.mlp.fused import contract
-from polyprep.models.mlp.scaling import ROW_LENGTH, Scaling
+from polyprep.models.mlp.scaling import RAW_SIGNALS, ROW_LENGTH, Scaling
 from polyprep.models.mlp.terms import Terms
 from polyprep.runs.filters import Filter, personalised_pagerank
 
@@ -76,9 +76,9 @@ class PathHead(Head):
         return vectors[:, 0].index_select(0, index)
 
 
-class HistoryHead(PathHead):
-    """Counts, sums and waiting times have heavy tails, so they pass through asinh before they are
-    scaled. That is linear up to a column's usual size, and logarithmic beyond it."""
+class RawHead(PathHead):
+    """Counts, amounts and waiting times have heavy tails, so they pass through asinh before they
+    are scaled. That is linear up to a column's usual size, and logarithmic beyond it."""
 
     usual: Tensor
 
@@ -248,7 +248,7 @@ class AttentionHead(_HopEncoder):
 # By the kind of signal. Any other gets a `PathHead`.
 ONE_TERM_HEADS: dict[str, type[PathHead | SketchHead]] = {
     "sketch": SketchHead,
-    "history": HistoryHead,
+    **dict.fromkeys(RAW_SIGNALS, RawHead),
 }
 HEADS: dict[str, type[SpectralHead]] = {
     "filter": FilterHead,

@@ -18,8 +18,9 @@ _SAMPLE_BYTES = 64 * MIB
 _SAMPLE_PLACES = 4
 _UNLIKE = 10  # a sparse column this many times larger or smaller than the rest has its own factor
 _LEAST_SPREAD = 1e-3  # of a column's size: below this, float16 holds only rounding
-_NEGLIGIBLE = 1e-4  # of a history column's 99th percentile
-_LEAST_HISTORY_SPREAD = 0.1  # so that a rare event is not blown up
+_NEGLIGIBLE = 1e-4  # of a raw column's 99th percentile
+_LEAST_RAW_SPREAD = 0.1  # so that a rare event is not blown up
+RAW_SIGNALS = "history", "row"  # in the data's own units, with heavy tails
 ROW_LENGTH = 4  # that each of several views is brought to
 
 
@@ -28,7 +29,7 @@ class Scaling(NamedTuple):
     spread: Floats  # (channels,) the same for the centred column itself
     means: Floats  # (hops, channels) of the stored vectors; 0 in columns that are not centred
     length: float  # the root mean square of a row's length, in the first term once it is scaled
-    usual: Floats | None = None  # (channels,) for a history: the rest is of asinh(value / usual)
+    usual: Floats | None = None  # (channels,) for raw signals: the rest is of asinh(value / usual)
 
     def levelled(self) -> "Scaling":
         """With rows of one typical length, so that a wide view does not drown the narrow ones."""
@@ -48,7 +49,7 @@ def measure_scaling(source: Input, rows: Rows) -> Scaling:
         means += vectors.sum(0, dtype=float)
         first.append(vectors[:, 0].copy())
     sample = np.concatenate(first)
-    if source.view.signal_kind == "history":
+    if source.view.signal_kind in RAW_SIGNALS:
         return _heavy_tailed(sample)
     squares, deviation = (
         np.einsum("nc,nc->c", sample, sample, dtype=float) / len(sample),
@@ -81,7 +82,7 @@ def _heavy_tailed(sample: NDArray[np.float32]) -> Scaling:
     values = np.arcsinh(sample / usual)
     varies = np.ptp(values, axis=0) > 0
     # A column that never varied in training has taught nothing, and is silenced.
-    spread = np.where(varies, values.std(0).clip(min=_LEAST_HISTORY_SPREAD), np.inf)
+    spread = np.where(varies, values.std(0).clip(min=_LEAST_RAW_SPREAD), np.inf)
     return Scaling(spread, spread, values.mean(0)[None], float(varies.sum() ** 0.5), usual)
 
 
