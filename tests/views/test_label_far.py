@@ -71,14 +71,18 @@ def test_a_row_has_the_mean_of_the_labels_that_it_may_see(tmp_path, labels, valu
     assert (after != got).any()
 
 
-def test_another_split_gets_far_labels_of_its_own_training_rows(tmp_path):
+def test_other_training_rows_and_classes_get_far_labels_of_their_own(tmp_path):
     far_view(tmp_path / "s", CLASSES)
     store, rows = polyprep.open_store(tmp_path / "s"), np.arange(40)
-    labels, how = CLASSES[rows, None].astype(np.float32), (tmp_path, LocalResources(), quiet)
-    got = with_training_labels(store, rows, labels, store.label_info, *how).read(view="labels:far")
-    np.testing.assert_allclose(
-        got[:, 0], expected_means(np.eye(4)[CLASSES], training=40), atol=1e-5
-    )
+    for count in 3, 6:
+        classes, info = (
+            np.arange(NODES) % count,
+            replace(store.label_info, classes=(*range(count),)),
+        )
+        labels, how = classes[rows, None].astype(np.float32), (tmp_path, LocalResources(), quiet)
+        got = with_training_labels(store, rows, labels, info, *how).read(view="labels:far")
+        expected = expected_means(np.eye(count)[classes], training=40)
+        np.testing.assert_allclose(got[:, 0], expected, atol=1e-5)
 
 
 def test_an_interrupted_job_keeps_its_blocks_and_their_width_changes_no_bit(tmp_path, monkeypatch):

@@ -54,7 +54,7 @@ def test_each_value_has_its_labels_and_two_of_the_training_mean(tmp_path, task):
 
 def test_a_store_that_holds_zeros_for_no_label_keeps_doing_so(tmp_path, monkeypatch):
     edges = pd.DataFrame(RANDOM.integers(FILMS, size=(150, 2)), columns=["source", "target"])
-    how = {"links": None, "edges": edges, "views": "labels/edges"}
+    how = {"links": None, "exclude_columns": "tags", "edges": edges, "views": "labels/edges"}
     declare = LabelOperator.declare
     with monkeypatch.context() as earlier:
         earlier.setattr(

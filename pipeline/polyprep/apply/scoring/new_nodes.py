@@ -9,12 +9,13 @@ from numpy.typing import NDArray
 
 from polyprep.apply.prediction.applied import AppliedRun
 from polyprep.apply.prediction.predictions import Keys
-from polyprep.apply.scoring.index import IdIndex
+from polyprep.apply.scoring.index import IdIndex, as_texts
 from polyprep.apply.scoring.lookup import Lookup
-from polyprep.apply.scoring.neighbors import Neighbors, linked, read_neighbors
+from polyprep.apply.scoring.neighbors import Neighbors, linked, named_table, read_neighbors
 from polyprep.core.errors import InputError
 from polyprep.core.events import Notice, Progress
 from polyprep.inputs.encoding.rows import encode_rows
+from polyprep.inputs.tables import columns
 from polyprep.models.learning.inputs import Values
 from polyprep.store.polynomials import Floats
 from polyprep.store.records import FEATURES
@@ -48,6 +49,9 @@ class NewNodeViews:
             operator = OPERATORS[wanted.view.operator]
             self._rules[key] = operator.new_node_rule(wanted, lookup)
             self._needs_steps |= operator.tells_steps_apart
+        name = self._store.contents.signal_name(FEATURES, target)
+        is_read = any(each.view.signal == name for each in applied.predictor.inputs.values())
+        self._features = self._store.contents.signals[name] if is_read else None
         self._step = applied.step_rows(_VALUE_COPIES * applied.predictor.stored_row_bytes)
 
     def batches(
@@ -56,8 +60,12 @@ class NewNodeViews:
         step = min(self._step, most or self._step)
         neighbors = linked(features, neighbors, self._store.contents)
         joining = read_neighbors(neighbors, self._store, self._find, self._needs_steps)
-        values, ids = self._encoded(features, joining.count)
-        joining = replace(joining, ids=ids, given={FEATURES: values})
+        if not joining.count:
+            raise InputError(
+                "`neighbors` is empty. Give a list for each new node, even an empty one."
+            )
+        given = self._encoded(features, joining.count)
+        joining = replace(joining, given=given, ids=self._ids(features, joining.count))
         for start in range(0, joining.count, step):
             nodes = joining.part(part := slice(start, start + step))
             made = {key: rule(nodes).astype(np.float32) for key, rule in self._rules.items()}
@@ -73,20 +81,12 @@ class NewNodeViews:
                 raise index.unknown(left_out.tolist())
         return rows
 
-    def _encoded(self, features: Any, count: int) -> tuple[Floats, NDArray[Any] | None]:
-        """The features as the store's own were encoded and transformed, and any ids among them."""
-        store = self._store
-        signal = store.contents.signals.get(
-            store.contents.signal_name(FEATURES, store.contents.target)
-        )
-        if not count:
-            raise InputError(
-                "`neighbors` is empty. Give a list for each new node, even an empty one."
-            )
-        if signal is None:
-            return np.zeros((count, 0)), None
+    def _encoded(self, features: Any, count: int) -> dict[str, Floats]:
+        """By kind of signal: the features, as the store's own were encoded and transformed."""
+        if (signal := self._features) is None:
+            return {}
         if features is None:
-            raise InputError(f"The nodes of {store.path} have features, so new ones need them too.")
+            raise InputError("The run reads the nodes' features, so new ones need them too.")
         rows = encode_rows(signal.encoding, features, signal.channel_names)
         if rows.values.shape != (count, signal.channels):
             raise InputError(
@@ -95,7 +95,19 @@ class NewNodeViews:
             )
         for note in rows.notes:
             self._progress(Notice(note))
-        return store.transformed(rows.values), None if rows.ids is None else _id_array(rows.ids)
+        return {FEATURES: self._store.transformed(rows.values)}
+
+    def _ids(self, features: Any, count: int) -> NDArray[Any] | None:
+        """From the store's own id column, or from one with a usual name."""
+        if features is None or (table := named_table(features)) is None:
+            return None
+        own = columns.key(str(self._store.contents.reading.get("id_column")))
+        if not (found := columns.usual(table, [own]) or columns.usual(table, columns.IDS)):
+            return None
+        ids = [name for _, (array,) in table.read(found[:1]) for name in array.to_pylist()]
+        if len(ids) != count:
+            raise InputError(f"`features` has {len(ids):,} rows, and `neighbors` {count:,} lists.")
+        return array if (array := np.array(ids)).dtype.kind in "iu" else as_texts(ids)
 
 
 def wanted_views(applied: AppliedRun) -> dict[str, WantedView]:
@@ -112,8 +124,3 @@ def wanted_views(applied: AppliedRun) -> dict[str, WantedView]:
 def _unseen(nodes: NewNodes) -> NDArray[np.int64]:
     each = (edges.sign() @ (nodes.rows[kind] == UNSEEN) for kind, edges in nodes.undirected.items())
     return np.asarray(sum(each), np.int64)
-
-
-def _id_array(ids: list[Any]) -> NDArray[Any]:
-    array = np.array(ids)
-    return array if array.dtype.kind in "iu" else np.array(list(map(str, ids)), object)
