@@ -98,7 +98,7 @@ def workbook(**sheets):
 
 FEATURE_FILES = {
     "x.feather": lambda: saved(FRAME.to_feather),
-    "x.arrow": lambda: saved(arrow_stream),
+    "arrow_stream": lambda: saved(arrow_stream),
     "records.json": lambda: FRAME.to_json(orient="records", indent=2),
     "x.orc": lambda: saved(FRAME.to_orc),
     "x.db": lambda: database(nodes=FRAME),

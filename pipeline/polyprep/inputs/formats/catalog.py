@@ -48,7 +48,11 @@ PARQUET = Format("a Parquet file", rb"PAR1\x15", ("parquet", "pq"))
 JSON_LINES = Format(
     "a JSON file", rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"', ("json", "jsonl", "ndjson")
 )
-ARROW = Format("an Arrow or Feather file", rb"ARROW1\0|FEA1\0", ("feather", "arrow", "arrows"))
+ARROW = Format(
+    "an Arrow or Feather file",
+    rb"ARROW1\0|FEA1\0|\xff{4}..\0\0[\x04\x10\x14]\0\0\0",
+    ("feather", "arrow", "arrows", "ipc"),
+)
 ORC = Format("an ORC file", None, ("orc",))
 SQLITE = Format("an SQLite database", rb"SQLite format 3\0")
 WORKBOOK = Format(

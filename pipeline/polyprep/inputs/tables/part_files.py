@@ -74,7 +74,7 @@ def _files(path: Location, prefix: str) -> Iterator[str]:
 def _live_files(log: Location, name: str) -> set[str]:
     """A Delta table keeps the files of its earlier versions. Its log says which are current.
 
-    The `deltalake` package would do this in 54 MB, and with credentials apart from fsspec's.
+    The `deltalake` package would do this too, but takes 133 MB and bypasses fsspec.
     """
     live = set()
     for action in _delta_actions(log, name):
