@@ -10,7 +10,7 @@ from polyprep import InputError
 from polyprep.inputs.events.rows import match_rows
 from polyprep.inputs.labels import TEST, TRAIN, UNUSED, VALID, LabelInfo
 from polyprep.inputs.streams import ROWS_KEY
-from polyprep.inputs.user.replacements import read_labels, read_splits
+from polyprep.inputs.user.replacements import read_labels, read_rows, read_splits
 from polyprep.settings.inputs import LabelSettings
 
 EDGES = "src,dst,at,kind\na,b,1,old\nb,c,2,old\nc,a,5,new\na,c,6,new\nb,a,7,new\n"
@@ -237,6 +237,8 @@ def test_later_labels_and_splits_find_the_rows_of_a_store(payments, tmp_path):
     np.testing.assert_array_equal(
         read_labels(store, settings)[0][:, 0], [0, 2.5, 1.5, 0.5, 2, np.nan]
     )
+    assert read_rows(store, later[:1], LabelSettings()).tolist() == [4]
+    assert read_rows(store, later[["source"]], LabelSettings()) is None
     assert read_splits(store, settings)[:, 0].tolist() == [TRAIN, TRAIN, VALID, TRAIN, TEST, UNUSED]
 
 
@@ -250,3 +252,22 @@ def test_a_later_label_that_the_store_holds_as_a_feature_is_refused(tmp_path):
     ):
         with pytest.raises(InputError, match="also the feature 'left'"):
             read_labels(polyprep.open_store(made), LabelSettings(labels=labels))
+
+
+@pytest.mark.parametrize("header", ["at,account,label", "label,account,at", "id,src,at,label"])
+def test_the_ids_of_dated_rows_are_found_in_any_column(tables, write, header):
+    cells = {"at": "34", "account": "ab", "src": "ab", "id": "12", "label": "10"}
+    rows = zip(*(cells[name] for name in header.split(",")), strict=True)
+    tables["labels"] = write("l.csv", "\n".join([header, *map(",".join, rows)]))
+    graph = read(**tables)
+    assert (graph.rows.values.tolist(), graph.labels) == ([["a", 3], ["b", 4]], [1, 0])
+
+
+def test_rows_about_two_nodes_ask_for_row_ids(payments):
+    with pytest.raises(InputError, match="--row-ids source,target"):
+        read(edges=payments, labels=payments, time_column="at", label_column="fraud")
+
+
+def test_rows_whose_ids_no_edge_has_get_a_warning(tables, write):
+    tables["labels"] = write("l.csv", "id,at,label\nA,3,1\nB,4,0\n")
+    assert "2 of the 2 labelled nodes have no edge" in read(**tables).warnings

@@ -185,3 +185,29 @@ def test_a_list_at_an_end_is_an_edge_for_each_id(cells):
 def test_an_id_with_a_mark_in_it_stays_whole(ids):
     graph = read(edges=pd.DataFrame({"src": [*"abc"], "dst": ids}))
     assert [target for _, target in graph.edges] == ids
+
+
+def test_a_table_that_is_nodes_and_edges_gives_its_features_to_its_events(write):
+    write("orders.csv", "order_id,user_id,at,total,refund,way\n7,1,5,2.5,1,web\n")
+    graph = write(
+        "g.toml",
+        'target="user"\ntime_column="at"\n[nodes.user]\n[nodes.order]\nfeatures="orders.csv"\n'
+        'exclude_columns="user_id,refund"\ncategorical="way"\n'
+        '[edges.places]\nfile="orders.csv"\nfrom="user"\nto="order"\n',
+    )
+    events = read(graph=graph, given=HISTORIES).events["places"]
+    assert events.iloc[0].to_dict() == {
+        "source": 1,
+        "target": 7,
+        "time": 5,
+        "total": 2.5,
+        "way=web": 1,
+    }
+
+
+def test_users_and_items_with_equal_ids_do_not_become_one_node(write):
+    with pytest.raises(InputError, match=r"two kinds of node.*the id '2'.*--graph"):
+        read(edges=write("e.csv", "user_id,item_id\n1,2\n2,3\n"))
+    one_kind = read(graph=write("g.toml", '[nodes.n]\n[edges.e]\nfile="e.csv"'))
+    apart = read(edges=write("apart.csv", "user_id,item_id\nu1,i1\n"))
+    assert (one_kind.edges, one_kind.warnings, apart.warnings) == ([(1, 2), (2, 3)], "", "")

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from polyprep.core.errors import InputError
 from polyprep.inputs.description import Description
@@ -51,26 +52,28 @@ def edge_columns(table: Table, description: Description) -> EdgeColumns:
     return EdgeColumns(ends, weight, kind, time)
 
 
-def refuse_bipartite(table: Table) -> None:
-    """For a table whose two ends are to be one type of node."""
+def refuse_two_types(table: Table, chosen: EdgeColumns, is_declared: bool) -> None:
+    """For a table whose ends are to be one type of node, as a graph file may have declared."""
     if table.is_bipartite:
         raise InputError(
             f"{table.name} says that it is bipartite: each column has ids of its own. To keep "
             f"them apart, {TWO_TYPES}."
         )
-
-
-def edge_doubts(table: Table, chosen: EdgeColumns, is_one_type: bool) -> list[str]:
-    """Warnings about the columns, from their names and first rows."""
-    doubts = []
-    if is_one_type and names_two_types(table, chosen.ends):
-        doubts.append(
-            f"Columns {table.titles(chosen.ends)} of {table.name} are read as one kind of node, "
-            f"so equal ids are one node. If they are two kinds, {TWO_TYPES}."
+    if is_declared or not names_two_types(table, chosen.ends):
+        return
+    batch = [cells.values.cast(pa.string()) for cells in columns.first_cells(table, chosen.ends)]
+    for shared in batch[0].filter(pc.is_in(*batch)).drop_null()[:1].to_pylist() if batch else ():
+        raise InputError(
+            f"Columns {table.titles(chosen.ends)} of {table.name} look like two kinds of node, and "
+            f"both have the id {shared!r}, which would become one node. To keep them apart, "
+            f"{TWO_TYPES}. If they are one kind, describe that one type in such a file."
         )
-    if len(table.columns) > _WIDEST_LIST // 4 and (shape := _other_shape(table)):
-        doubts.append(f"Only two columns of {table.name} are read as edges. {shape}")
-    return doubts
+
+
+def shape_doubts(table: Table) -> list[str]:
+    """A warning if the table may be a matrix."""
+    shape = _other_shape(table) if len(table.columns) > _WIDEST_LIST // 4 else ""
+    return [f"Only two columns of {table.name} are read as edges. {shape}"] if shape else []
 
 
 def unused_time(table: Table, taken: Collection[int]) -> str | None:

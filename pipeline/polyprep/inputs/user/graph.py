@@ -10,8 +10,6 @@ from polyprep.inputs.memory_budget import releasing_memory
 from polyprep.inputs.streams import Encodings, Inputs, Source, Workspace
 from polyprep.inputs.user import pyg
 from polyprep.inputs.user.argument import Argument, whole_graph
-from polyprep.inputs.user.assembly import GraphReader
-from polyprep.inputs.user.checks import check_layout
 from polyprep.inputs.user.graph_file import GraphFile
 from polyprep.inputs.user.layout import (
     NODE_PARTS,
@@ -23,6 +21,8 @@ from polyprep.inputs.user.layout import (
 )
 from polyprep.inputs.user.links import with_links
 from polyprep.inputs.user.objects import unpack
+from polyprep.inputs.user.reading.assembly import GraphReader
+from polyprep.inputs.user.survey.checks import check_layout
 from polyprep.settings.base import flag_name
 from polyprep.settings.inputs import PART_SETTINGS, InputSettings, listed
 
@@ -117,7 +117,7 @@ def _check(
 ) -> None:
     survey = check_layout(layout, settings)
     if layout.has_tables:
-        from polyprep.inputs.user.first_rows import check_first_rows
+        from polyprep.inputs.user.survey.first_rows import check_first_rows
 
         check_first_rows(survey, encodings, inferred or {})
 

@@ -20,9 +20,9 @@ from polyprep.inputs.memory_budget import index_bytes, releasing_memory
 from polyprep.inputs.roles import split_roles
 from polyprep.inputs.streams import LabelStream, Workspace
 from polyprep.inputs.user.argument import Argument
-from polyprep.inputs.user.label_copies import SAMPLE_VALUES, label_copies
-from polyprep.inputs.user.nodes import KnownNodes
-from polyprep.inputs.user.readers import PartReader
+from polyprep.inputs.user.reading.label_copies import SAMPLE_VALUES, label_copies
+from polyprep.inputs.user.reading.nodes import KnownNodes
+from polyprep.inputs.user.reading.parts import PartReader
 from polyprep.settings.inputs import LabelSettings
 
 if TYPE_CHECKING:
@@ -93,6 +93,18 @@ def read_splits(
     is_absent[kept[kept >= 0]] = False
     _warn_of_absent(int(is_absent.sum()), given, store, progress)
     return np.where((kept >= 0)[:, None], roles[kept], np.int8(UNUSED))
+
+
+def read_rows(
+    store: StoredNodes, rows: object, settings: LabelSettings, progress: Progress = quiet
+) -> NDArray[np.int64] | None:
+    """The ascending dated rows that a table names. None if it only lists nodes."""
+    if store.contents.row_table is None:
+        return None
+    given = Argument.of(rows, "nodes", settings)
+    with _parts(store, settings, progress) as parts:
+        match = _match(store, given, parts)
+    return None if match is None else np.flatnonzero(match.found >= 0)
 
 
 def read_selection(

@@ -17,8 +17,8 @@ from polyprep.inputs.tables.edge_columns import hold_times
 from polyprep.inputs.tables.join import Join
 from polyprep.inputs.tables.table import Table
 from polyprep.inputs.user.argument import Argument
-from polyprep.inputs.user.nodes import KnownNodes
-from polyprep.inputs.user.survey import open_given
+from polyprep.inputs.user.reading.nodes import KnownNodes
+from polyprep.inputs.user.survey.tables import open_given
 
 
 def read_row_keys(
@@ -29,6 +29,8 @@ def read_row_keys(
     `ends` has the store's id columns. None if the table has a row for each node instead.
     """
     table, description, names = open_given(given), given.description, [*ends]
+    if len(columns.remaining(table, [])) <= 1 and given.description.text_format.part == "nodes":
+        return None
     if len(names) > 1:
         ids = columns.chosen(table, names, "the store's --row-ids")
     else:

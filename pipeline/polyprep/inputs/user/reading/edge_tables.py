@@ -13,7 +13,7 @@ from polyprep.core.events import Notice
 from polyprep.inputs.description import Description
 from polyprep.inputs.events.borrowed import BorrowedTimes
 from polyprep.inputs.events.clock import Clock, TimeColumn
-from polyprep.inputs.events.columns import EventColumns, EventRules, event_columns
+from polyprep.inputs.events.columns import EventColumns, event_columns
 from polyprep.inputs.events.until import EarlierRows
 from polyprep.inputs.ids.edge_ends import NULL_WORDS, NULLS_AMONG_NUMBERS, WholeEdges
 from polyprep.inputs.ids.index import NodeIndex
@@ -25,15 +25,16 @@ from polyprep.inputs.tables.edge_columns import (
     EdgeColumns,
     count_line_doubts,
     edge_columns,
-    edge_doubts,
+    shape_doubts,
 )
 from polyprep.inputs.tables.edges import EdgeReader, EdgeSet
 from polyprep.inputs.tables.join import Join
 from polyprep.inputs.tables.table import Cells, Table
 from polyprep.inputs.tables.typed import EdgeStreamTable
-from polyprep.inputs.user.findings import EdgeSurvey, Survey
-from polyprep.inputs.user.nodes import KnownNodes
-from polyprep.inputs.user.survey import open_given, role_names
+from polyprep.inputs.user.reading.nodes import KnownNodes
+from polyprep.inputs.user.survey.event_rules import event_description, event_rules
+from polyprep.inputs.user.survey.findings import EdgeSurvey, Survey
+from polyprep.inputs.user.survey.tables import open_given, role_names
 
 
 class EdgeTable:
@@ -91,7 +92,7 @@ class EdgeTable:
         if not all(ends) and table.is_text and table.has_header:
             some_ids |= columns.first_values(table, chosen.ends)
             chosen = edge_columns(table := open_given(given, is_node), given.description)
-        self._warn(*table.warnings, *edge_doubts(table, chosen, len({*self._section.types}) == 1))
+        self._warn(*table.warnings, *shape_doubts(table))
         nulls, marks = dict.fromkeys(chosen.ends, NULL_WORDS), {}
         for cells, nodes in zip(columns.first_cells(table, chosen.ends), ends, strict=False):
             listed = nodes.index.has if nodes and nodes.has_rows else lambda _: False
@@ -152,37 +153,12 @@ class EdgeTable:
         return sets
 
     def _event_columns(self) -> list[EventColumns]:
-        survey, given, target = self._survey, self._given, self._survey.target
-        holds_labels = "labels" in target.parts and given.is_same(target.parts["labels"])
-        is_node_table = any(nodes.is_feature_file(given) for nodes in survey.nodes.values())
-        names = [*survey.nodes, self._section.name, given.name.rpartition("/")[2].partition(".")[0]]
-        ids = {f"{stem}id" for name in map(columns.key, names) for stem in (name, name[:-1])}
-        for nodes in survey.nodes.values():
-            for part, table in nodes.tables.items():
-                ids.add(
-                    columns.key(
-                        table.columns[columns.id_column(table, nodes.parts[part].description)]
-                    )
-                )
-        for edges in survey.edges:
-            if edges.table is not None and edges.chosen is not None:
-                pointers = (*edges.chosen.ends, *(lender.pointer for lender in edges.lenders))
-                ids.update(columns.key(edges.table.columns[column]) for column in pointers)
-        known = self._workspace.labels
-        rules = EventRules(
-            labels={
-                *role_names(target, "labels", given),
-                *map(columns.key, known.columns if known else ()),
-            },
-            splits=role_names(target, "splits", given),
-            ids=ids - {""},
-            has_defaults=not (is_node_table or (holds_labels and not survey.has_rows)),
-            wants_labels=target.section.settings.label_delay is not None and not holds_labels,
-        )
+        edges, survey, workspace = self._edges, self._survey, self._workspace
+        rules = event_rules(edges, survey, workspace.labels)
         # The first rows of the whole table, since --until may leave none of them.
         table = self.table.inner if isinstance(self.table, EarlierRows) else self.table
-        encodings, description = self._workspace.encodings, given.description
-        found = event_columns(table, self.chosen, description, rules, self._section.name, encodings)
+        description, name = event_description(edges, survey), self._section.name
+        found = event_columns(table, self.chosen, description, rules, name, workspace.encodings)
         return [each for each in found if each is not None]
 
     def _mark(self, cells: Cells, is_node: Callable[[str], bool]) -> str:

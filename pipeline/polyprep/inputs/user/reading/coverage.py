@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from polyprep.inputs.labels import is_labeled
 from polyprep.inputs.streams import Relation, Source
-from polyprep.inputs.user.nodes import KnownNodes
+from polyprep.inputs.user.reading.nodes import KnownNodes
 
 
 def doubts(
@@ -25,18 +25,22 @@ def doubts(
                 f"{files[0].edges.name} never names node 0 of {known.origin}. If its ids count "
                 "from 1, pass --first-id 1. If they count from 0, say so with --first-id 0."
             )
-    if source.labels and not (source.rows or nodes[source.target.name].has_rows):
-        alone = np.concatenate(
-            [is_labeled(batch) for batch in source.labels.batches(0, source.nodes)]
+    if source.labels is None or nodes[source.target.name].has_rows:
+        return
+    count = source.nodes if source.rows is None else source.rows.count
+    labelled = np.concatenate([is_labeled(batch) for batch in source.labels.batches(0, count)])
+    alone = np.zeros(source.nodes, bool)
+    alone[labelled if source.rows is None else source.rows.nodes()[labelled, 0]] = True
+    total = int(alone.sum())
+    for ends in edge_ends(source.relations, source.target.name):
+        alone[ends] = False
+        if 2 * np.count_nonzero(alone) <= total:
+            return
+    if total:
+        yield (
+            f"{alone.sum():,} of the {total:,} labelled nodes have no edge, and so nothing to "
+            f"learn from. Check that {source.labels.name} spells its ids as the edges do."
         )
-        labelled = int(alone.sum())
-        for ends in edge_ends(source.relations, source.target.name):
-            alone[ends] = False
-        if 2 * alone.sum() > labelled:
-            yield (
-                f"{alone.sum():,} of the {labelled:,} labelled nodes have no edge, and so nothing "
-                f"to learn from. Check that {source.labels.name} spells its ids as the edges do."
-            )
 
 
 def edge_ends(relations: Sequence[Relation], node_type: str) -> Iterator[NDArray[np.integer]]:

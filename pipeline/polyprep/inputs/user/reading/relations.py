@@ -22,12 +22,12 @@ from polyprep.inputs.streams import (
     Relation,
     Workspace,
 )
-from polyprep.inputs.user.findings import EdgeSurvey, Survey
-from polyprep.inputs.user.nodes import KnownNodes
+from polyprep.inputs.user.reading.nodes import KnownNodes
+from polyprep.inputs.user.survey.findings import EdgeSurvey, Survey
 
 if TYPE_CHECKING:
     from polyprep.inputs.tables.table import Table
-    from polyprep.inputs.user.edge_tables import EdgeTable
+    from polyprep.inputs.user.reading.edge_tables import EdgeTable
 
 OnTimes = Callable[[EdgeBatch, NDArray[np.float64]], None]
 
@@ -126,7 +126,7 @@ class RelationReader:
         return self._as_table(self._array if is_array else None)
 
     def _as_table(self, array: EdgeStream | None) -> "EdgeTable":
-        from polyprep.inputs.user.edge_tables import EdgeTable
+        from polyprep.inputs.user.reading.edge_tables import EdgeTable
 
         table = EdgeTable(self.survey, self._whole, self._clock, self._workspace, self.inferred)
         if array is not None:

@@ -15,9 +15,9 @@ from polyprep.inputs.labels import is_labeled
 from polyprep.inputs.streams import FeatureStream, LabelStream, NodeType, Source
 from polyprep.inputs.tables.columns import key
 from polyprep.inputs.tables.features import TableFeatures
-from polyprep.inputs.user.coverage import edge_ends
-from polyprep.inputs.user.findings import Survey
-from polyprep.inputs.user.label_copies import LEAST_LABELS, SAMPLE_VALUES, label_copies
+from polyprep.inputs.user.reading.coverage import edge_ends
+from polyprep.inputs.user.reading.label_copies import LEAST_LABELS, SAMPLE_VALUES, label_copies
+from polyprep.inputs.user.survey.findings import Survey
 from polyprep.settings.inputs import listed
 
 

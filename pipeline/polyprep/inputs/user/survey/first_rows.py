@@ -10,8 +10,8 @@ from polyprep.inputs.tables.edge_columns import edge_columns
 from polyprep.inputs.tables.edges import read_weights
 from polyprep.inputs.tables.features import open_features
 from polyprep.inputs.tables.lines import IsNode
-from polyprep.inputs.user.findings import EdgeSurvey, NodeSurvey, Survey
-from polyprep.inputs.user.survey import open_given
+from polyprep.inputs.user.survey.findings import EdgeSurvey, NodeSurvey, Survey
+from polyprep.inputs.user.survey.tables import open_given
 
 
 def check_first_rows(survey: Survey, encodings: Encodings, inferred: dict[str, str]) -> None:

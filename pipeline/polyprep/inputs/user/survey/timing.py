@@ -12,8 +12,9 @@ from polyprep.inputs.tables.labels import label_columns
 from polyprep.inputs.tables.numbered import with_ids
 from polyprep.inputs.tables.times import parse_time
 from polyprep.inputs.user.argument import Argument
-from polyprep.inputs.user.findings import EdgeSurvey, NodeSurvey, Survey
-from polyprep.inputs.user.survey import open_given, row_ends
+from polyprep.inputs.user.survey.findings import EdgeSurvey, NodeSurvey, Survey
+from polyprep.inputs.user.survey.id_columns import row_ends
+from polyprep.inputs.user.survey.tables import open_given
 from polyprep.settings.inputs import FILE_PARTS, NONE, InputSettings, value_for
 
 
@@ -139,7 +140,8 @@ def _label_time(target: NodeSurvey) -> int | None:
 def _has_rows(survey: Survey) -> bool:
     """If not, each node has one label, and its time only orders a split.
 
-    That is so where nothing is said of the edges' times, and where --until is before all labels.
+    That is so where nothing is said of the edges' times, and where --until is before all the
+    labels of a table that names each node once.
     """
     target = survey.target
     table, given, time = target.tables["labels"], target.parts["labels"], _label_time(target)
@@ -149,6 +151,9 @@ def _has_rows(survey: Survey) -> bool:
         return False
     if survey.until is None or target.is_feature_file(given):
         return survey.until is None
+    for ids in columns.first_cells(table, [columns.id_column(table, given.description)]):
+        if len(ids.values.unique()) < len(ids):
+            return True
     times = TimeColumn(table, time, "day")  # Dates with two readings are refused later.
     return any(
         (times.read(cells) < survey.until).any() for (cells,) in table.batches([time], quiet)

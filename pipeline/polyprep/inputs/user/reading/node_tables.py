@@ -19,9 +19,9 @@ from polyprep.inputs.tables.features import open_features
 from polyprep.inputs.tables.join import repeat_error
 from polyprep.inputs.tables.numbered import NumberedTable
 from polyprep.inputs.tables.table import Cells, Table
-from polyprep.inputs.user.findings import Survey
-from polyprep.inputs.user.nodes import KnownNodes
-from polyprep.inputs.user.relations import RelationReader
+from polyprep.inputs.user.reading.nodes import KnownNodes
+from polyprep.inputs.user.reading.relations import RelationReader
+from polyprep.inputs.user.survey.findings import Survey
 
 
 @dataclass

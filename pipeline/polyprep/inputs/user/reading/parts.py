@@ -22,7 +22,7 @@ from polyprep.inputs.labels import ROLES
 from polyprep.inputs.streams import LabelStream, Selection, SplitSource, Workspace
 from polyprep.inputs.user.argument import Argument
 from polyprep.inputs.user.coded_labels import recode, stage_labels
-from polyprep.inputs.user.nodes import KnownNodes
+from polyprep.inputs.user.reading.nodes import KnownNodes
 from polyprep.settings.inputs import listed
 
 if TYPE_CHECKING:
@@ -160,7 +160,7 @@ class PartReader:
         return stream, f"{join.table.titles(columns)} of {given.name}", join.notes
 
     def _table(self, given: Argument) -> "Table":
-        from polyprep.inputs.user.survey import open_given
+        from polyprep.inputs.user.survey.tables import open_given
 
         return open_given(given, self.nodes.index.has)
 

@@ -25,14 +25,14 @@ from polyprep.inputs.streams import (
     Source,
     Workspace,
 )
-from polyprep.inputs.user import coverage
 from polyprep.inputs.user.argument import Argument
-from polyprep.inputs.user.findings import NodeSurvey, Survey
 from polyprep.inputs.user.layout import GraphLayout
-from polyprep.inputs.user.node_times import NodeTimes
-from polyprep.inputs.user.nodes import KnownNodes
-from polyprep.inputs.user.readers import PartReader
-from polyprep.inputs.user.relations import OnTimes, RelationReader
+from polyprep.inputs.user.reading import coverage
+from polyprep.inputs.user.reading.node_times import NodeTimes
+from polyprep.inputs.user.reading.nodes import KnownNodes
+from polyprep.inputs.user.reading.parts import PartReader
+from polyprep.inputs.user.reading.relations import OnTimes, RelationReader
+from polyprep.inputs.user.survey.findings import NodeSurvey, Survey
 
 _ROWS = "rows"  # in `Source.inferred`, if the label table was read as dated rows
 
@@ -63,7 +63,7 @@ class GraphReader:
             source = self._with_labels(replace(source, relations=self._relations(None)))
         self._clock.require_one_scale()
         if self._has_tables:
-            from polyprep.inputs.user.leaks import refuse_leaks
+            from polyprep.inputs.user.reading.leaks import refuse_leaks
 
             refuse_leaks(source, self._survey, is_new=self._workspace.labels is None)
         tables = [r for each in self._edges if each.survey.table for r in each.relations]
@@ -110,7 +110,7 @@ class GraphReader:
         if given is None and (stated := self._stated_count(survey)) is not None:
             self._notes.append(f"Nodes: {stated[0]:,}, as in {stated[1]}.")
             return KnownNodes(*stated, first_id), None
-        from polyprep.inputs.user.node_tables import NodeTableReader
+        from polyprep.inputs.user.reading.node_tables import NodeTableReader
 
         memory = index_bytes(self._workspace) // len(self._survey.nodes)
         reader = NodeTableReader(self._workspace, memory, self._notes)
@@ -173,7 +173,7 @@ class GraphReader:
 
     def _with_rows(self, source: Source) -> Source:
         """The rows come before the edges, since their split says which events may be fitted."""
-        from polyprep.inputs.user.dated_rows import RowReader
+        from polyprep.inputs.user.reading.dated_rows import RowReader
 
         target, ends = self._survey.target, self._survey.row_ends
         reader = RowReader(target, ends, self._nodes, self._clock, self._workspace)

@@ -6,18 +6,19 @@ from typing import Any
 
 from polyprep.core.errors import InputError
 from polyprep.inputs.description import Description
-from polyprep.inputs.events.columns import share_of_numbers
 from polyprep.inputs.ids.links import link_columns
 from polyprep.inputs.tables import columns
 from polyprep.inputs.tables.edge_columns import unused_time
-from polyprep.inputs.tables.labels import label_columns, row_id_columns
+from polyprep.inputs.tables.labels import label_columns
 from polyprep.inputs.tables.lines import IsNode
 from polyprep.inputs.tables.numbered import NumberedTable, with_ids
 from polyprep.inputs.tables.opening import open_table
 from polyprep.inputs.tables.splits import split_columns, usual_split_columns
 from polyprep.inputs.tables.table import Table
 from polyprep.inputs.user.argument import Argument
-from polyprep.inputs.user.findings import EdgeSurvey, NodeSurvey, Survey
+from polyprep.inputs.user.survey.findings import EdgeSurvey, NodeSurvey
+from polyprep.inputs.user.survey.id_columns import settle_ids
+from polyprep.inputs.user.survey.shared_flags import share_column_flags, with_flag
 from polyprep.settings.base import flag_name
 from polyprep.settings.inputs import listed
 
@@ -49,11 +50,10 @@ def survey_tables(survey: NodeSurvey, edges: list[EdgeSurvey], is_target: bool) 
     for part in "features", "labels", "splits":
         if (given := survey.parts.get(part)) is not None and given.form == "table":
             table = open_given(given)
-            if edges and all(each.section.link and each.given.is_same(given) for each in edges):
-                survey.parts[part] = given = _numbered_if_linked(given, table, survey)
+            survey.parts[part] = given = settle_ids(given, table, survey, edges)
             survey.tables[part] = with_ids(table, given.description)
     if is_target:
-        _share_column_flags(survey, edges)
+        share_column_flags(survey, edges)
     for role in _ROLES:
         for host in "labels", "features":
             is_given = role.part in survey.parts or (
@@ -80,99 +80,6 @@ def role_names(survey: NodeSurvey, part: str, beside: Argument | None = None) ->
     return {columns.key(name) for name in names if is_same or not name.isdecimal()}
 
 
-def row_ends(survey: Survey) -> dict[int, str]:
-    """The label table's id columns, each with its node type."""
-    target = survey.target
-    table, description = target.tables["labels"], target.parts["labels"].description
-    ids = row_id_columns(table, description) or [columns.id_column(table, description)]
-    if len({*ids}) < len(ids):
-        raise InputError("--row-ids names a column twice. Give each node of a row its own column.")
-    types = {columns.key(f"{name}{end}"): name for name in survey.nodes for end in ("", "id")}
-    for edges in survey.edges:
-        if edges.table is not None and edges.chosen is not None:
-            names = (columns.key(edges.table.label(end)) for end in edges.chosen.ends)
-            types = dict(zip(names, edges.section.types, strict=True)) | types
-    ends = {ids[0]: target.section.name}
-    for column, entry in [*zip(ids, listed(description.row_ids), strict=False)][1:]:
-        only = target.section.name if len(survey.nodes) == 1 else ""
-        ends[column] = entry.partition("=")[2] or types.get(columns.key(table.label(column)), only)
-        if ends[column] not in survey.nodes:
-            raise InputError(
-                f"Cannot tell which type of node column {table.title(column)} of {table.name} "
-                f"names. In --row-ids, write {table.label(column)}=TYPE, with one of: "
-                f"{', '.join(survey.nodes)}."
-            )
-    return ends
-
-
-def _numbered_if_linked(given: Argument, table: Table, survey: NodeSurvey) -> Argument:
-    """A table that is the whole graph needs no ids, so its first column need not hold them."""
-    is_alone = all(part.is_same(given) for part in survey.parts.values())
-    has_named_index = table.index_column not in (None, *columns.unnamed(table))
-    if (
-        not is_alone
-        or has_named_index
-        or given.description.id_column
-        or columns.usual(table, columns.IDS)
-    ):
-        return given
-    links = [
-        at for entry in listed(survey.section.settings.links) for at in link_columns(table, entry)
-    ]
-    for cells in columns.first_cells(table, [0]) if 0 not in links else ():
-        is_word = columns.is_id_name(table.columns[0]) or share_of_numbers(cells) < 1
-        if is_word and len(cells.values.drop_null().unique()) == len(cells):
-            return replace(given, description=replace(given.description, id_column=table.label(0)))
-    text_format = replace(given.description.text_format, part="features")
-    description = replace(given.description, id_column=columns.NO_IDS, text_format=text_format)
-    return replace(given, description=description)
-
-
-def _share_column_flags(survey: NodeSurvey, edges: list[EdgeSurvey]) -> None:
-    """--categorical and its kind serve the features, the rows' own columns and the edges.
-
-    Each gets the names that it has. One that none has stays with the features, which refuse it.
-    """
-    features, labels = survey.tables.get("features"), survey.tables.get("labels")
-    for flag in "categorical", "exclude_columns", "dates", "text":
-        value = getattr(survey.section.settings, flag)
-        names, elsewhere = listed(value), set[str]()
-        own = [name for name in names if features and columns.matching(features, name)]
-        for each in edges if names and flag in ("categorical", "exclude_columns") else ():
-            if each.table is not None and not each.section.place:
-                found = _names_in(each.table, names, own)
-                parts = each.section.parts | {"edges": _with_flag(each.given, flag, found)}
-                each.section, elsewhere = replace(each.section, parts=parts), elsewhere | {*found}
-        if names and labels is not None and survey.parts["labels"].description.row_columns:
-            found = _names_in(labels, names, own)
-            survey.parts["labels"] = _with_flag(survey.parts["labels"], flag, found)
-            elsewhere |= {*found}
-        if elsewhere:
-            left: Any = [name for name in names if name in own or name not in elsewhere] or None
-            settings = replace(survey.section.settings, **{flag: left})
-            survey.section = replace(survey.section, settings=settings)
-            if features is not None:
-                survey.parts["features"] = _with_flag(survey.parts["features"], flag, left)
-
-
-def _names_in(table: Table, names: list[str], taken: list[str]) -> list[str]:
-    """A number or a pattern that the features have taken means their columns alone."""
-    return [
-        name
-        for name in names
-        if (
-            columns.usual(table, [columns.key(name)])
-            if name in taken
-            else columns.matching(table, name)
-        )
-    ]
-
-
-def _with_flag(given: Argument, flag: str, names: Any) -> Argument:
-    settings = replace(given.description.feature_settings, **{flag: names})
-    return replace(given, description=replace(given.description, feature_settings=settings))
-
-
 def _keep_links_from_features(survey: NodeSurvey) -> None:
     if (table := survey.tables.get("features")) is not None:
         flags = "feature_columns", "categorical", "text", "dates"
@@ -181,7 +88,7 @@ def _keep_links_from_features(survey: NodeSurvey) -> None:
             survey.not_features += {*link_columns(table, entry)} - wanted
             # A table of links alone is meant to have no features.
             if not _listed(survey, "exclude_columns"):
-                survey.parts["features"] = _with_flag(
+                survey.parts["features"] = with_flag(
                     survey.parts["features"], "exclude_columns", []
                 )
 

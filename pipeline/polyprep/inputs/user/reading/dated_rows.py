@@ -28,9 +28,9 @@ from polyprep.inputs.tables.join import Join
 from polyprep.inputs.tables.splits import roles_note, split_columns, stage_roles
 from polyprep.inputs.tables.table import Table
 from polyprep.inputs.user.argument import Argument
-from polyprep.inputs.user.findings import NodeSurvey
-from polyprep.inputs.user.nodes import KnownNodes
-from polyprep.inputs.user.readers import PartReader
+from polyprep.inputs.user.reading.nodes import KnownNodes
+from polyprep.inputs.user.reading.parts import PartReader
+from polyprep.inputs.user.survey.findings import NodeSurvey
 from polyprep.settings.inputs import listed
 
 

@@ -7,8 +7,8 @@ from polyprep.core.errors import InputError
 from polyprep.inputs.arrays.npy import BinaryArray
 from polyprep.inputs.arrays.streams import edge_stream, feature_stream, require_rows
 from polyprep.inputs.user.argument import Argument
-from polyprep.inputs.user.findings import EdgeSurvey, NodeSurvey, Survey
 from polyprep.inputs.user.layout import EdgeSection, GraphLayout, NodeSection
+from polyprep.inputs.user.survey.findings import EdgeSurvey, NodeSurvey, Survey
 from polyprep.inputs.user.unused_settings import refuse_unused
 from polyprep.settings.inputs import InputSettings
 
@@ -20,7 +20,7 @@ def check_layout(layout: GraphLayout, settings: InputSettings) -> Survey:
         raise InputError("Two node types have the same name. Rename one.")
     survey = Survey(nodes, edges)
     if layout.has_tables or settings.time_column is not None or settings.until is not None:
-        from polyprep.inputs.user.timing import survey_times
+        from polyprep.inputs.user.survey.timing import survey_times
 
         survey_times(survey, settings)
     return survey
@@ -40,20 +40,20 @@ def _check_edges(section: EdgeSection) -> EdgeSurvey:
             if edges.description.time_column and not edges.description.time_is_shared:
                 raise InputError(f"{edges.name} is not a table, so it has no --time-column.")
             return EdgeSurvey(section)
-        from polyprep.inputs.tables.edge_columns import edge_columns, refuse_bipartite
-        from polyprep.inputs.user.survey import open_given
+        from polyprep.inputs.tables.edge_columns import edge_columns, refuse_two_types
+        from polyprep.inputs.user.survey.tables import open_given
 
-        table = open_given(edges)
+        chosen = edge_columns(table := open_given(edges), edges.description)
         if section.source == section.target:
-            refuse_bipartite(table)
-        return EdgeSurvey(section, table, edge_columns(table, edges.description))
+            refuse_two_types(table, chosen, is_declared=bool(section.place))
+        return EdgeSurvey(section, table, chosen)
 
 
 def _check_nodes(section: NodeSection, is_target: bool, edges: list[EdgeSurvey]) -> NodeSurvey:
     survey, parts = NodeSurvey(section, dict(section.parts)), section.parts
     with section.explaining():
         if any(part.form == "table" for part in (*parts.values(), *(e.given for e in edges))):
-            from polyprep.inputs.user.survey import survey_tables
+            from polyprep.inputs.user.survey.tables import survey_tables
 
             survey_tables(survey, edges, is_target)
         if (features := _header(parts.get("features"))) is not None:
