@@ -123,10 +123,11 @@ def test_trees_give_the_same_scores_to_rows_in_another_order(tables, tmp_path):
 def test_what_the_run_decides_cannot_be_changed(tables, trained, tmp_path):
     accounts, payments = tables
     options = write_week(tmp_path / "next", accounts.drop(columns="amount"), payments)
-    with pytest.raises(polyprep.InputError, match="takes --order from the run"):
-        polyprep.precompute(**options, like=trained[1], order=2)
+    for order in 2, 10:  # 10 is the default, and the run has 4
+        with pytest.raises(polyprep.InputError, match="takes --order from the run, where it is 4"):
+            polyprep.precompute(**options, like=trained[1], order=order)
     with pytest.raises(polyprep.InputError, match="amount"):
-        polyprep.precompute(**options, like=trained[1])
+        polyprep.precompute(**options, like=trained[1], order=4)
 
 
 @pytest.mark.filterwarnings("ignore:Drift")

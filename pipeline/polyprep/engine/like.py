@@ -7,7 +7,8 @@ graph alone, whatever has been added elsewhere.
 
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from datetime import timedelta
 from typing import Any, Self
 
 from polyprep.core.errors import InputError
@@ -16,11 +17,14 @@ from polyprep.core.sizes import counted
 from polyprep.engine.carried_split import RunSplit
 from polyprep.engine.event_tables import EventTables, as_of, no_events, with_row_for_each_node
 from polyprep.inputs.labels import LabelInfo
-from polyprep.inputs.streams import ROWS_KEY, EdgeBatch, EdgeStream, Relation, Source
+from polyprep.inputs.streams import ROWS_KEY, EdgeBatch, EdgeStream, Relation, Source, Workspace
 from polyprep.runs.figures import SavedEvaluation
 from polyprep.runs.reader import open_run, read_blueprint
 from polyprep.settings.base import flag_name
-from polyprep.store.blueprint import Blueprint
+from polyprep.settings.columns import ColumnSettings
+from polyprep.settings.inputs import PART_SETTINGS, InputSettings, listed
+from polyprep.settings.precompute import PrecomputeSettings
+from polyprep.store.blueprint import Blueprint, Setting
 from polyprep.store.contents import Contents
 from polyprep.store.records import FEATURES, LABELS, ROW, SignalRecord
 from polyprep.store.upgrade import with_reading
@@ -30,6 +34,11 @@ from polyprep.views.signals.labels import label_channels
 
 _FIXED = "order", "basis", "dtype", "precision", "self_loops", "duplicates", "reorthogonalize"
 _FIXED_READING = "transform", "directed", "label_delay", "snapshots"
+# These name the input, or are recorded in the encodings that they lead to.
+_NOT_READING = {
+    *("dataset", "data_dir", "graph", "until", "time_from", *PART_SETTINGS),
+    *(setting.name for setting in fields(ColumnSettings)),
+} - {"feature_width", "feature_dtype"}
 _REFUSED = "signals", "paths", "views", "gamma", "sqrt_beta", "from_run"
 
 
@@ -74,6 +83,11 @@ class Template:
             unread += ["label_column", "unlabeled"]
         inherited = {name: value for name, value in inherited.items() if name not in unread}
         return inherited | {k: v for k, v in fixed.items() if v is not None} | given
+
+    def with_fitted(self, workspace: Workspace) -> Workspace:
+        """`workspace`, in which readers find all that they would otherwise fit or work out."""
+        encodings, inferred = self.blueprint.encodings, self.blueprint.inferred
+        return replace(workspace, encodings=encodings, inferred=inferred, labels=self.labels)
 
     def conform(self, source: Source) -> Source:
         """`source` with the run's node types, relations and split, in the run's order."""
@@ -192,6 +206,20 @@ class Template:
                 f"In the run's graph {name} {had} weights, and {found.edges.name} {has}."
             )
         return replace(found, directed=old.directed, is_link=old.is_link)
+
+
+def reading_settings(settings: PrecomputeSettings, transform: str) -> dict[str, Setting]:
+    """What a store records of its settings, so that a later one reads its input in the same way."""
+    reading: dict[str, Setting] = {"transform": transform, "directed": settings.directed}
+    for name in sorted(
+        {each.name for each in fields(InputSettings)} - _NOT_READING | {"snapshots"}
+    ):
+        value = getattr(settings, name)
+        if isinstance(value, timedelta):
+            reading[name] = f"{value.total_seconds():f}s"
+        elif value is not None and str(value) != str(getattr(PrecomputeSettings, name)):
+            reading[name] = value if isinstance(value, str | int | float) else listed(value)
+    return reading
 
 
 def _described(dated: bool, columns: Sequence[str]) -> str:

@@ -13,6 +13,7 @@ from polyprep.core.events import Notice, Progress, quiet
 from polyprep.core.files import Location
 from polyprep.core.machine import Machine
 from polyprep.core.sizes import format_size, memory_budget
+from polyprep.engine.composing import job_on_input
 from polyprep.engine.execution.workers import Workers, connect, local_machine
 from polyprep.engine.folders import Folders
 from polyprep.engine.job import Job
@@ -41,7 +42,7 @@ def open_job(
     private.remove()
     workspace.scratch.mkdir(parents=True)
     try:
-        return request.open(workspace, manifest)
+        return job_on_input(request, workspace, manifest)
     finally:
         private.remove()
 

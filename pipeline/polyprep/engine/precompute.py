@@ -8,6 +8,7 @@ from typing import Any
 
 from polyprep.core.errors import DamagedStoreError, InputError
 from polyprep.core.events import Notice, Progress, quiet
+from polyprep.engine.composing import job_on_store
 from polyprep.engine.drift import drift, require_float16_range
 from polyprep.engine.execution.cluster import open_cluster
 from polyprep.engine.folders import Folders, claim, is_blank
@@ -82,7 +83,7 @@ def _without_input(request: Request, manifest: Manifest) -> Job | None:
         return None
     if request.wants_histories and not stored.events:
         return None
-    job = request.extend(stored)
+    job = job_on_store(request, stored)
     return None if _unread(job) or needs_snapshots(job) else job
 
 

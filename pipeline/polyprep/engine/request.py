@@ -1,10 +1,6 @@
-"""What a precompute command asks for, and the contents that would answer it."""
+"""What a precompute command asks for, and whether a store was made for the same."""
 
 import re
-from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import fields, replace
-from datetime import timedelta
 from functools import partial
 from typing import Any
 
@@ -12,41 +8,25 @@ import numpy as np
 
 from polyprep.core.errors import InputError
 from polyprep.core.files import Location, fingerprint
-from polyprep.engine.describing import carry_over, check_source, describe
-from polyprep.engine.event_tables import EventTables, as_of, event_records, event_tables, time_unit
-from polyprep.engine.ingest.nodes import KeptNodes, survey_nodes
-from polyprep.engine.job import Job
-from polyprep.engine.like import Template
+from polyprep.engine.like import Template, reading_settings
 from polyprep.engine.row_views import row_views
-from polyprep.engine.snapshots import with_snapshot_views
 from polyprep.engine.upgrade import Locate, as_the_store_knows
-from polyprep.engine.view_choice import parse_view, requested_views, signal_kinds, with_views
+from polyprep.engine.view_choice import requested_views, signal_kinds
 from polyprep.inputs.locate import locate
-from polyprep.inputs.streams import Source, Workspace
 from polyprep.inputs.transforms import Floats
 from polyprep.nn.bases import find_basis
 from polyprep.nn.bases.favard import checked_parameters
 from polyprep.runs import reader
 from polyprep.settings.base import flag_name
-from polyprep.settings.columns import ColumnSettings
-from polyprep.settings.inputs import NODE_WORDS, PART_SETTINGS, InputSettings, listed
+from polyprep.settings.inputs import NODE_WORDS, listed
 from polyprep.settings.names import Precision
 from polyprep.settings.precompute import PrecomputeSettings, Transform
-from polyprep.store.blueprint import Setting
 from polyprep.store.contents import FEATURES, SPECTRAL, Contents
 from polyprep.store.manifest import Manifest
 from polyprep.store.records import HISTORY
-from polyprep.store.stages import StoredStages
-from polyprep.views.history.signal import histories, is_of_labels
-from polyprep.views.operators.catalog import is_known
-from polyprep.views.rows.snapshots import AT
+from polyprep.views.history.signal import histories
 
 _PLAIN_SETTINGS = "order", "basis", "self_loops", "duplicates", "reorthogonalize"
-# These name the input, or are recorded in the encodings that they lead to.
-_NOT_READING = {
-    *("dataset", "data_dir", "graph", "until", "time_from", *PART_SETTINGS),
-    *(setting.name for setting in fields(ColumnSettings)),
-} - {"feature_width", "feature_dtype"}
 _HALF_ABOVE_NODES = 50_000_000
 
 
@@ -150,99 +130,36 @@ class Request:
             names += [name for name in histories(contents) if name not in names]
         return names
 
-    def extend(self, stored: Contents) -> Job:
-        """The job that adds this request's views to contents that came from the same inputs."""
-        contents = self._with_views(stored, self.views(stored), [])
-        return Job(StoredStages(self.root, contents), recurrences=self._recurrences(stored))
-
-    def open(self, workspace: Workspace, manifest: Manifest) -> Job:
-        """Read what the input holds. The store's views are kept, as far as the graph allows."""
-        held = [each for each in (manifest.current, manifest.pending) if each is not None]
-        wants_events = self.wants_histories or any(each.events for each in held)
-        source, events = self._read(replace(workspace, histories=wants_events))
-        check_source(source)
-        only_labeled = self._nodes == "labeled"
-        kept = survey_nodes(source, only_labeled)
-        if self.template is not None:
-            self.template.require_labeled_rows(kept.labeled_left_out)
-        contents = self._describe(source, events, kept)
-        names = [name for each in held for name in self._still_possible(each, contents)]
-        contents = self._with_views(contents, names + self.views(contents), held)
-        for each in held:
-            contents = carry_over(contents, each)
-        stages, recurrences = StoredStages(self.root, contents), self._recurrences(contents)
-        return Job(stages, source, events, only_labeled, kept.largest_split, recurrences)
-
-    def _read(self, workspace: Workspace) -> tuple[Source, EventTables]:
-        template, with_labels = self.template, self.settings.label_delay is not None
-        if template is None:
-            source = self.inputs.open(workspace)
-            wanted = workspace.histories or with_labels or source.rows is not None
-            return source, event_tables(source, with_labels) if wanted else {}
-        workspace = replace(workspace, inferred=template.blueprint.inferred, labels=template.labels)
-        source = self.inputs.open(replace(workspace, encodings=template.blueprint.encodings))
-        source = template.conform(source)
-        events = template.conform_events(event_tables(source, with_labels))
-        return template.conform_rows(source), events
-
-    def _with_views(self, contents: Contents, names: list[str], held: list[Contents]) -> Contents:
-        """A view keeps the choices that it was made with, unless its inputs have changed."""
-        same = (each for each in held if each.request == contents.request)
-        like = {name: view for each in same for name, view in each.views.items()}
-        like = self.template.blueprint.views if self.template else like
-        snapshots = [name for name in names if AT in name and contents.row_table]
-        direct = [name for name in names if name not in snapshots]
-        contents = with_views(contents, direct, self._recurrences(contents), like)
-        return with_snapshot_views(contents, snapshots, self.settings.snapshots or 1)
-
-    def _describe(self, source: Source, events: EventTables, kept: KeptNodes) -> Contents:
-        settings, nodes = self.settings, sum(kind.count for kind in source.types)
+    def settle_precision(self, nodes: int) -> list[str]:
+        """Choose a precision if the user and the store left it open, and give any note on it."""
         is_giant = self.inputs.dataset is not None and nodes > _HALF_ABOVE_NODES
-        precision: Precision = "half" if is_giant and settings.dtype != "float32" else "single"
-        self._precision = self._precision or precision
-        unit = (self.template and self.template.blueprint.time_unit) or time_unit(source)
-        has_dated_rows = source.rows is not None and source.rows.time_name is not None
-        needs_now = not has_dated_rows and any(table.dated for table in events.values())
-        has_labels = any(map(is_of_labels, events))
-        if settings.label_delay is not None and not (has_labels or self.template):
-            raise InputError(
-                "--label-delay needs labels that have a time: give --labels a table with the "
-                "--time-column."
-            )
-        contents = describe(
-            source,
-            kept,
-            self.transform,
-            settings.directed,
-            name=self.inputs.name,
-            dataset=self.inputs.dataset,
-            request=self.described,
-            reading=self._reading,
-            events=event_records(events, settings.label_delay, unit),
-            time_unit=unit,
-            as_of=as_of(source) if needs_now else None,
-            precision=self._precision,
-            dtype=self._dtype,
-            **{name: getattr(settings, name) for name in _PLAIN_SETTINGS},
-        )
-        if is_giant and settings.precision is None and self._precision == "half":
-            contents.notes.append(
-                f"A named set of over {_HALF_ABOVE_NODES // 10**6}M nodes defaults to --precision "
-                "half. --precision single is more exact, and takes twice the time and disk."
-            )
-        return self.template.with_signals(contents) if self.template else contents
+        default: Precision = "half" if is_giant and self.settings.dtype != "float32" else "single"
+        self._precision = self._precision or default
+        if not (is_giant and self.settings.precision is None and self._precision == "half"):
+            return []
+        return [
+            f"A named set of over {_HALF_ABOVE_NODES // 10**6}M nodes defaults to --precision "
+            "half. --precision single is more exact, and takes twice the time and disk."
+        ]
 
-    def _still_possible(self, old: Contents, new: Contents) -> Iterator[str]:
-        if self.template or (new.row_table and old.request != new.request):
-            return
-        for name in old.views if old.row_table == new.row_table else ():
-            with suppress(InputError):
-                if is_known(old, name) and (
-                    (AT in name and new.row_table) or parse_view(new, name)
-                ):
-                    yield name
+    @property
+    def choices(self) -> dict[str, Any]:
+        """The fields of a store's contents that the request decides."""
+        return {name: getattr(self.settings, name) for name in _PLAIN_SETTINGS} | {
+            "name": self.inputs.name,
+            "dataset": self.inputs.dataset,
+            "request": self.described,
+            "reading": reading_settings(self.settings, self.transform),
+            "precision": self._precision,
+            "dtype": self._dtype,
+        }
 
-    def _recurrences(self, contents: Contents) -> dict[str, Floats]:
+    @property
+    def only_labeled(self) -> bool:
+        return self._nodes == "labeled"
+
+    def recurrences(self, contents: Contents) -> dict[str, Floats]:
+        """By view, the γ and √β that are given, and not worked out from the graph."""
         if self.template or self._favard is None:
             return self.template.blueprint.recurrences if self.template else {}
         found = {}
@@ -266,24 +183,6 @@ class Request:
         if nodes is None:
             return "all" if self.settings.dataset is None else "labeled"
         return NODE_WORDS.get(nodes.lower(), "listed") if isinstance(nodes, str) else "listed"
-
-    @property
-    def _reading(self) -> dict[str, Setting]:
-        """The settings that a later store needs in order to read its input in the same way."""
-        reading: dict[str, Setting] = {
-            "transform": self.transform,
-            "directed": self.settings.directed,
-        }
-        for setting in fields(InputSettings):
-            value = getattr(self.settings, setting.name)
-            if setting.name not in _NOT_READING and value is not None and value != setting.default:
-                if isinstance(value, timedelta):
-                    value = f"{value.total_seconds():f}s"
-                is_plain = isinstance(value, str | int | float)
-                reading[setting.name] = value if is_plain else listed(value)
-        if self.settings.snapshots is not None:
-            reading["snapshots"] = self.settings.snapshots
-        return reading
 
 
 def _changes(before: dict[str, str], now: dict[str, str]) -> str:

@@ -27,7 +27,13 @@ from polyprep.views.rows.ordering import Keys, pair_keys
 from polyprep.views.signals.signal import SignalAt
 
 if TYPE_CHECKING:
-    from polyprep.views.operators.new_nodes import KnownNodes, NewNodeRule, NewNodes, WantedView
+    from polyprep.views.operators.new_nodes import (
+        KnownNodes,
+        NewNodeRule,
+        NewNodes,
+        NewRowRule,
+        WantedView,
+    )
 
 
 @dataclass(frozen=True)
@@ -78,8 +84,6 @@ class HistoryOperator(RowOperator):
     def new_node_rule(cls, wanted: "WantedView", known: "KnownNodes") -> "NewNodeRule":
         """A new node's edges count as having just happened, with their columns left blank."""
         stages, name = known.store.stages, wanted.view.name
-        if stages.contents.row_table is not None:
-            return super().new_node_rule(wanted, known)
         lookup = cls.lookup(stages, name)
 
         def rule(nodes: "NewNodes") -> Floats:
@@ -91,6 +95,11 @@ class HistoryOperator(RowOperator):
             return lookup.sweep(iter([events]))(keys, times)[:, None].astype(float)
 
         return rule
+
+    @classmethod
+    def new_row_rule(cls, wanted: "WantedView", known: "KnownNodes") -> "NewRowRule":
+        lookup = cls.lookup(known.store.stages, wanted.view.name)
+        return lambda new: lookup.at(new.rows)[:, None].astype(float)
 
 
 @dataclass(frozen=True)

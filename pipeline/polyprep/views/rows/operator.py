@@ -3,12 +3,10 @@
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
-from polyprep.core.errors import InputError
 from polyprep.core.files import fingerprint
 from polyprep.core.machine import Machine
 from polyprep.store.contents import VIEW, Contents
@@ -23,9 +21,6 @@ from polyprep.views.operators.findings import Finding
 from polyprep.views.operators.operator import Operator, Site, ViewSpec
 from polyprep.views.rows.lookup import Lookup, Values
 from polyprep.views.rows.stage import MOST_TASK_UNITS, RowStage
-
-if TYPE_CHECKING:
-    from polyprep.views.operators.new_nodes import KnownNodes, NewNodeRule, WantedView
 
 _SORTING_ROW_BYTES, _QUERY_ROW_BYTES = 56, 56
 _AUDITED_ROWS = 24
@@ -82,13 +77,6 @@ class RowOperator(Operator):
             for name, view in self.views.items()
         ]
         return _OneAfterAnother(stages)
-
-    @classmethod
-    def new_node_rule(cls, wanted: "WantedView", known: "KnownNodes") -> "NewNodeRule":
-        raise InputError(
-            f"The view {wanted.view.name} belongs to rows of a label table, and not to nodes. "
-            "Give `score` the new rows."
-        )
 
     def audit(self, store: Store, has_graph: bool) -> Iterator[Finding]:
         check = self.first.operator

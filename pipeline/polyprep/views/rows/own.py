@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,6 +17,9 @@ from polyprep.views.rows.operator import RowOperator, with_row_view
 from polyprep.views.rows.ordering import Keys
 from polyprep.views.signals.catalog import open_signal
 from polyprep.views.signals.signal import SignalAt
+
+if TYPE_CHECKING:
+    from polyprep.views.operators.new_nodes import KnownNodes, NewRowRule, NewRows, WantedView
 
 OWN = "own"
 
@@ -62,6 +66,21 @@ class OwnOperator(RowOperator):
         if stages.contents.signals[signal].kind == ROW:
             return _RowColumns(stages)
         return _NodeFeatures(stages, signal, ends.index(name.partition(":")[2] or ends[0]))
+
+    @classmethod
+    def new_row_rule(cls, wanted: "WantedView", known: "KnownNodes") -> "NewRowRule":
+        stages, lookup = known.store.stages, cls.lookup(known.store.stages, wanted.view.name)
+        if not isinstance(lookup, _NodeFeatures):
+            return lambda new: new.own_columns[:, None]
+        signal = open_signal(stages, lookup.signal)
+
+        def rule(new: "NewRows") -> Floats:
+            values, seen = signal.of_ids(new.ids[lookup.end]), new.rows.nodes[:, lookup.end] >= 0
+            if seen.any():
+                values[seen] = lookup.at(Rows(new.rows.nodes[seen]))
+            return values[:, None]
+
+        return rule
 
     def reader_bytes(self) -> int:
         return 24 * min(self.grid["unit_rows"], self.contents.rows) * self.first.channels

@@ -1,0 +1,110 @@
+"""From a request to a job: reading what its input holds, and declaring the views on it."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+from polyprep.core.errors import InputError
+from polyprep.engine.describing import carry_over, check_source, describe
+from polyprep.engine.event_tables import EventTables, as_of, event_records, event_tables, time_unit
+from polyprep.engine.ingest.nodes import KeptNodes, survey_nodes
+from polyprep.engine.job import Job
+from polyprep.engine.request import Request
+from polyprep.engine.snapshots import with_snapshot_views
+from polyprep.engine.view_choice import parse_view, with_views
+from polyprep.inputs.streams import Source, Workspace
+from polyprep.store.contents import Contents
+from polyprep.store.manifest import Manifest
+from polyprep.store.stages import StoredStages
+from polyprep.views.history.signal import is_of_labels
+from polyprep.views.operators.catalog import is_known
+from polyprep.views.rows.snapshots import AT
+
+
+def job_on_store(request: Request, stored: Contents) -> Job:
+    """The job that adds the request's views to contents that came from the same inputs."""
+    contents = _with_views(request, stored, request.views(stored), [])
+    return Job(StoredStages(request.root, contents), recurrences=request.recurrences(stored))
+
+
+def job_on_input(request: Request, workspace: Workspace, manifest: Manifest) -> Job:
+    """Opens the input. The views that the store has are kept, as far as the new graph allows."""
+    held = [each for each in (manifest.current, manifest.pending) if each is not None]
+    wants_events = request.wants_histories or any(each.events for each in held)
+    source, events = _read(request, replace(workspace, histories=wants_events))
+    check_source(source)
+    kept = survey_nodes(source, request.only_labeled)
+    contents = _describe(request, source, events, kept)
+    names = []
+    if request.template is None:
+        names = [name for each in held for name in _still_possible(each, contents)]
+    else:
+        request.template.require_labeled_rows(kept.labeled_left_out)
+        contents = request.template.with_signals(contents)
+    contents = _with_views(request, contents, names + request.views(contents), held)
+    for each in held:
+        contents = carry_over(contents, each)
+    stages, recurrences = StoredStages(request.root, contents), request.recurrences(contents)
+    return Job(stages, source, events, request.only_labeled, kept.largest_split, recurrences)
+
+
+def _read(request: Request, workspace: Workspace) -> tuple[Source, EventTables]:
+    template, with_labels = request.template, request.settings.label_delay is not None
+    if template is not None:
+        source = template.conform(request.inputs.open(template.with_fitted(workspace)))
+        events = template.conform_events(event_tables(source, with_labels))
+        return template.conform_rows(source), events
+    source = request.inputs.open(workspace)
+    if not (workspace.histories or with_labels or source.rows):
+        return source, {}
+    events = event_tables(source, with_labels)
+    if with_labels and not any(map(is_of_labels, events)):
+        raise InputError(
+            "--label-delay needs labels that have a time: give --labels a table with the "
+            "--time-column."
+        )
+    return source, events
+
+
+def _describe(request: Request, source: Source, events: EventTables, kept: KeptNodes) -> Contents:
+    notes = request.settle_precision(sum(kind.count for kind in source.types))
+    unit = (request.template and request.template.blueprint.time_unit) or time_unit(source)
+    has_dated_rows = source.rows is not None and source.rows.time_name is not None
+    needs_a_time = not has_dated_rows and any(table.dated for table in events.values())
+    return describe(
+        replace(source, notes=(*source.notes, *notes)),
+        kept,
+        request.transform,
+        request.settings.directed,
+        events=event_records(events, request.settings.label_delay, unit),
+        time_unit=unit,
+        as_of=as_of(source) if needs_a_time else None,
+        **request.choices,
+    )
+
+
+def _with_views(
+    request: Request, contents: Contents, names: list[str], held: list[Contents]
+) -> Contents:
+    """A view keeps the choices that it was made with, unless its inputs have changed."""
+    same = (each for each in held if each.request == contents.request)
+    like = {name: view for each in same for name, view in each.views.items()}
+    like = request.template.blueprint.views if request.template else like
+    snapshots = [name for name in names if _is_snapshot(contents, name)]
+    direct = [name for name in names if name not in snapshots]
+    contents = with_views(contents, direct, request.recurrences(contents), like)
+    return with_snapshot_views(contents, snapshots, request.settings.snapshots or 1)
+
+
+def _still_possible(old: Contents, new: Contents) -> Iterator[str]:
+    """Views of a table of rows are kept only for the same inputs, which is when they are safe."""
+    if (old.row_table or new.row_table) and old.request != new.request:
+        return
+    for name in old.views:
+        with suppress(InputError):
+            if is_known(old, name) and (_is_snapshot(new, name) or parse_view(new, name)):
+                yield name
+
+
+def _is_snapshot(contents: Contents, name: str) -> bool:
+    return contents.row_table is not None and name.partition(AT)[2] in contents.ends
