@@ -142,7 +142,9 @@ def test_half_precision_takes_outliers_as_far_as_it_can(tables, tmp_path):
     half = polyprep.precompute(**with_outliers(4e5), like=run)
     assert half.precision == "half"
     options = with_outliers(1e12)
-    with pytest.raises(polyprep.InputError, match=r"'amount' .* times .*--precision single"):
+    with pytest.raises(
+        polyprep.InputError, match=r"'amount' .* float16 would lose .*--precision single"
+    ):
         polyprep.precompute(**options, like=run)
     single = polyprep.precompute(**options, like=run, precision="single")
     before, *later = (scores(run, each).select_dtypes("floating") for each in (store, half, single))

@@ -36,7 +36,7 @@ TASKS = {
 
 
 def saved(tables, folder, rng=None):
-    """With `rng`: rows and columns shuffled, another letter case, and perhaps Parquet with text ids."""
+    """With `rng`: shuffled both ways, in another letter case, perhaps as Parquet with text ids."""
     folder.mkdir()
     files = {}
     for part, table in tables.items():

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from polyprep.core.errors import InputError
 from polyprep.core.events import Notice
 from polyprep.engine.ingest.features import channel_label
 from polyprep.store.blueprint import Blueprint
@@ -13,13 +12,13 @@ from polyprep.store.records import SignalRecord
 
 _MOVED_DEVIATIONS, _MOVED_RATIO = 0.25, 1.5
 _MOST_NAMED = 5
-_MOST_FLOAT16_GROWTH = 1000
 
 
 def drift(trained: Blueprint, contents: Contents) -> Iterator[Notice]:
     """A notice on each signal's columns and each matrix's mean degree. A large change warns."""
-    for name, old, new in _measured_signals(trained, contents):
-        yield _column_drift(name, old, new)
+    for name, old in trained.signals.items():
+        if old.statistics and (new := contents.signals[name]).statistics:
+            yield _column_drift(name, old, new)
     for step in (None,) if contents.is_plain else (None, *contents.steps):
         stage = contents.graph_stage(step)
         if stage in contents.entries and stage in trained.entries:
@@ -31,33 +30,6 @@ def drift(trained: Blueprint, contents: Contents) -> Iterator[Notice]:
             degree = f"mean degree along {step}" if step else "mean degree"
             text = f"Drift: the {degree} is {now:.3g}, and was {before:.3g} in training."
             yield Notice(text, warning=max(now, before) > _MOVED_RATIO * min(now, before))
-
-
-def require_float16_range(trained: Blueprint, contents: Contents) -> None:
-    """Refuse values that dwarf those of training, since float16 would round the others to zero."""
-    if contents.dtype != "float16":
-        return
-    for name, old, new in _measured_signals(trained, contents):
-        offset = np.array(new.scaling or [[0.0]])[0]
-        before, now = (
-            np.hypot(mean - offset, deviation)
-            for mean, deviation in np.array([old.statistics, new.statistics])
-        )
-        growth = np.divide(now, before, out=np.zeros_like(now), where=before > 0)
-        if growth.max() > _MOST_FLOAT16_GROWTH:
-            raise InputError(
-                f"Column {channel_label(new, int(growth.argmax()))} of {name} is "
-                f"{growth.max():.3g} times as large as in training, and in float16 that would "
-                "drown its ordinary values. Mend the outliers, or add --precision single."
-            )
-
-
-def _measured_signals(
-    trained: Blueprint, contents: Contents
-) -> Iterator[tuple[str, SignalRecord, SignalRecord]]:
-    for name, old in trained.signals.items():
-        if old.statistics and (new := contents.signals[name]).statistics:
-            yield name, old, new
 
 
 def _column_drift(name: str, old: SignalRecord, signal: SignalRecord) -> Notice:

@@ -9,7 +9,7 @@ from typing import Any
 from polyprep.core.errors import DamagedStoreError, InputError
 from polyprep.core.events import Notice, Progress, quiet
 from polyprep.engine.composing import job_on_store
-from polyprep.engine.drift import drift, require_float16_range
+from polyprep.engine.drift import drift
 from polyprep.engine.execution.cluster import open_cluster
 from polyprep.engine.folders import Folders, claim, is_blank
 from polyprep.engine.job import Job
@@ -125,8 +125,6 @@ def _make(request: Request, engine: Engine, before: Manifest, job: Job) -> tuple
         if job.source is None and (_unread(job) or needs_snapshots(job)):
             raise _InputNeededError
         contents = measured(job.stages, engine.progress)
-        if request.template is not None:
-            require_float16_range(request.template.blueprint, contents)
         if unread:
             request.require_unchanged_inputs()
         unread.clear()
