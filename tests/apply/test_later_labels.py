@@ -35,8 +35,10 @@ def test_a_later_file_may_lack_a_class_but_not_add_one(accounts, fraud_run):
     said = found.to_pandas().set_index("id")["prediction"][later["id"]]
     assert found.evaluation.score is None
     assert found.evaluation.metrics["accuracy"] == (said == "ok").mean()
-    with pytest.raises(polyprep.InputError, match="label 'closed'"):
-        polyprep.predict(fraud_run, labels=later.assign(label="closed"))
+    with pytest.raises(polyprep.InputError, match="'closed'.*--unlabeled"):
+        polyprep.predict(
+            fraud_run, labels=later.assign(label=np.resize(["ok", "closed"], len(later)))
+        )
 
 
 def test_nodes_that_the_store_did_not_keep_are_scored_too(graph, tmp_path):

@@ -18,16 +18,15 @@ from polyprep.inputs.labels import LabelInfo, is_labeled
 from polyprep.inputs.tables.columns import key
 from polyprep.inputs.tables.opening import open_table
 from polyprep.inputs.user.argument import Argument
+from polyprep.inputs.user.coded_labels import recode
 from polyprep.inputs.user.replacements import read_labels
 from polyprep.models.learning.metrics import Matrix, Scorer, varies
-from polyprep.models.learning.tasks import as_task
 from polyprep.runs.decisions import Ranking
 from polyprep.settings.inputs import LabelSettings
 from polyprep.settings.predict import PredictSettings
 from polyprep.store.times import as_given
 
 _MOST_PERIODS = 60
-_TRUTH_WORDS = {"true": "1", "false": "0"}
 
 
 @dataclass(frozen=True)
@@ -72,7 +71,9 @@ class Evaluator:
             store = copy.copy(store)
             store.node_index = np.arange(store.nodes)
         labels, found = read_labels(store, _label_settings(settings, info), progress)
-        labels = _recoded(labels[nodes.places], found, info)
+        labels, unseen = recode(labels[nodes.places], found, info, "--labels")
+        if unseen:  # leaving them out would flatter the run
+            raise InputError(f"{unseen[0]} To score the others, name it in --unlabeled.")
         self._is_known = is_labeled(labels)
         if not self._is_known.any():
             raise InputError("--labels has no label for any of the rows that are predicted.")
@@ -144,34 +145,6 @@ def _label_settings(settings: PredictSettings, info: LabelInfo) -> LabelSettings
     table = open_table(given.data, given.name, given.description.text_format)
     has_them = set(map(key, info.columns)) <= set(map(key, table.columns))
     return replace(chosen, label_column=info.columns) if has_them else chosen
-
-
-def _recoded(labels: Matrix, found: LabelInfo, wanted: LabelInfo) -> Matrix:
-    """Labels as the run codes them. A later file may lack a class, or spell it in another case."""
-    if labels.shape[1] != len(wanted.columns):
-        raise InputError(
-            f"The run predicts {', '.join(wanted.columns)}, and --labels gives "
-            f"{', '.join(found.columns)}. Choose the columns with --label-column."
-        )
-    if not wanted.classes:
-        return as_task(labels, found, wanted.task)[0]
-    known = ~np.isnan(labels)
-    values, places = np.unique(labels[known], return_inverse=True)
-    given = [found.classes[int(value)] for value in values] if found.classes else values.tolist()
-    codes = {spell(c): at for spell in (_plain, str) for at, c in enumerate(wanted.classes)}
-    recoded = [codes.get(str(name), codes.get(_plain(name))) for name in given]
-    if None in recoded:
-        raise InputError(
-            f"--labels has the label {given[recoded.index(None)]!r}, and the run's classes are "
-            f"{', '.join(map(str, wanted.classes[:20]))}. To leave it out, name it in --unlabeled."
-        )
-    labels[known] = np.array(recoded)[places]
-    return labels
-
-
-def _plain(label: object) -> str:
-    text = str(label).strip().casefold().removesuffix(".0")
-    return _TRUTH_WORDS.get(text, text)
 
 
 def _periods(times: NDArray[Any]) -> NDArray[Any]:
