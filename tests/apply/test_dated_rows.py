@@ -45,6 +45,12 @@ def test_predictions_carry_ids_and_dates_and_are_split_by_time(rows, run):
     assert list(pd.read_csv("p.csv")["time"]) == list(dates)
 
 
+def test_a_table_of_ids_and_times_picks_single_rows(rows, run):
+    some = rows[["id", "at"]].iloc[[5, 200]]
+    found = polyprep.explain(run, nodes=some, top=1).to_pandas().query("rank == 1")
+    assert found[["id", "time"]].to_numpy().tolist() == some.to_numpy().tolist()
+
+
 def test_later_labels_are_scored_by_date(rows, run):
     later = rows.assign(label=np.random.default_rng(0).integers(2, size=len(rows)))
     found = polyprep.predict(run, labels=later[::-1], with_splits=True)

@@ -35,7 +35,7 @@ def test_a_later_file_may_lack_a_class_but_not_add_one(accounts, fraud_run):
     said = found.to_pandas().set_index("id")["prediction"][later["id"]]
     assert found.evaluation.score is None
     assert found.evaluation.metrics["accuracy"] == (said == "ok").mean()
-    with pytest.raises(polyprep.InputError, match="'closed'.*--unlabeled"):
+    with pytest.raises(polyprep.InputError, match=r"'closed'.*--unlabeled"):
         polyprep.predict(
             fraud_run, labels=later.assign(label=np.resize(["ok", "closed"], len(later)))
         )

@@ -12,11 +12,11 @@ from polyprep.apply.prediction.conversion import Conversion
 from polyprep.core.errors import InputError
 from polyprep.core.events import Progress, quiet
 from polyprep.models.kinds import trainer_of
+from polyprep.models.learning.examples import with_label_views
 from polyprep.models.learning.inputs import Input, Values
 from polyprep.models.learning.kinds import Model, ModelSource
 from polyprep.models.learning.metrics import Matrix
 from polyprep.models.learning.splits import Rows
-from polyprep.models.setup import taught_store
 from polyprep.runs.compatibility import is_training_store
 from polyprep.runs.models import TAUGHT
 from polyprep.runs.reader import LABEL_VIEWS, RunFolder
@@ -77,7 +77,7 @@ class Predictor:
         self.seeds = _chosen_seeds(run, seeds)
         self.same_store = is_training_store(record, store)
         self.inputs: dict[str, Input] = {}
-        self._taught: dict[str, TrainingLabels] = {}
+        self._training_labels: dict[str, TrainingLabels] = {}
         trained = {v.name: found for v in record.views if (found := run.polynomials(v.name))}
         self.conversions = conversions = {
             view.name: Conversion(store.spectral_view(view.name).polynomials, trained[view.name])
@@ -94,7 +94,7 @@ class Predictor:
             if self.same_store and any(v.uses_labels for _, m in models for v in m.views):
                 taught, cache = folder.arrays(TAUGHT), run.path / LABEL_VIEWS
                 how = resources or LocalResources()
-                seen = taught_store(store, taught, record.labels, cache, how, progress)
+                seen = with_label_views(store, taught, record.labels, cache, how, progress)
                 training = TrainingLabels(taught["rows"], taught["labels"], record.labels)
             self._members[seed] = [
                 (weight, Member(model, self._add_inputs(run, model, seen, seed), conversions))
@@ -102,7 +102,7 @@ class Predictor:
             ]
             for key, each in self.inputs.items():
                 if training is not None and each.view.uses_labels:
-                    self._taught.setdefault(key, training)
+                    self._training_labels.setdefault(key, training)
 
     @property
     def stored_row_bytes(self) -> int:
@@ -134,7 +134,7 @@ class Predictor:
 
     def training_labels(self, key: str) -> TrainingLabels | None:
         """Those that the input `key` was made of. None stands for the store's own, or for none."""
-        return self._taught.get(key)
+        return self._training_labels.get(key)
 
     def hidden(self, values: Values, seed: int) -> NDArray[np.float32]:
         """The last hidden layer of a seed's MLP, or of the one with most weight in its blend."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from polyprep.core.errors import InputError
 from polyprep.core.events import Progress
-from polyprep.inputs.user.replacements import read_selection
+from polyprep.inputs.user.replacements import read_rows, read_selection
 from polyprep.models.learning.examples import stored_labels
 from polyprep.models.learning.inputs import spans
 from polyprep.models.learning.splits import Rows
@@ -28,7 +28,8 @@ def select_nodes(
 ) -> ChosenNodes:
     """`nodes` is None for the stored rows, `all`, `labeled`, a file of ids, or the ids.
 
-    Where rows are dated or are events, a node stands for all the rows that it is the first id of.
+    Where rows are dated or are events, a table of their ids and times names single rows, and a
+    plain id stands for all the rows that start with it.
     """
     word = NODE_WORDS.get(nodes.lower()) if isinstance(nodes, str) else None
     has_row_table = store.contents.row_table is not None
@@ -39,13 +40,15 @@ def select_nodes(
     if word == "all":
         return ChosenNodes(range(store.nodes), store.rows == store.nodes)
     how = LabelSettings(**{s.name: getattr(tables, s.name) for s in fields(TableSettings)})
-    positions = read_selection(store, nodes, how, progress)
-    if not len(positions):
-        raise InputError("--nodes names no nodes.")
     if has_row_table:
-        if not len(rows := np.flatnonzero(np.isin(store.node_index, positions))):
-            raise InputError(f"{store.path} has no row about any of the nodes in --nodes.")
+        if (rows := read_rows(store, nodes, how, progress)) is None:
+            listed = read_selection(store, nodes, how, progress)
+            rows = np.flatnonzero(np.isin(store.node_index, listed))
+        if not len(rows):
+            raise InputError(f"--nodes names no row of {store.path}.")
         return ChosenNodes(rows, True)
+    if not len(positions := read_selection(store, nodes, how, progress)):
+        raise InputError("--nodes names no nodes.")
     if store.rows == store.nodes:
         return ChosenNodes(positions, True)
     rows = np.searchsorted(store.node_index, positions).clip(max=store.rows - 1)

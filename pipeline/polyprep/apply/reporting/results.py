@@ -92,7 +92,7 @@ def views(evidence: Evidence) -> Html | None:
 def learning_curves(evidence: Evidence) -> Html | None:
     run = evidence.run
     if not run.history(run.record.seeds[0]):
-        return None  # a blend has no epochs of its own
+        return None  # a blend, for one, has no epochs of its own
     loss, score = new_chart("epoch", "loss"), new_chart("epoch", metric_name(run.record.metric))
     for index, seed in enumerate(run.record.seeds):
         epoch, train_loss, valid_loss, valid = np.transpose(run.history(seed))

@@ -30,9 +30,15 @@ _MEANINGS = {
     "rmse": "RMSE is the root of the mean squared error, in the label's own units.",
     "mae": "The error is in the label's own units.",
 }
-_MODELS = {"mlp": "a neural network", "trees": "boosted trees", "blend": "a blend of models"}
+_MODELS = {
+    "mlp": "a neural network",
+    "trees": "boosted trees",
+    "blend": "a blend of models",
+    "spreading": "label spreading",
+}
 _SPLITS = {
     "time": "The earliest rows trained, and the latest were tested.",
+    "public": "It is the data set's public split.",
     "random": "Each seed drew its own split at random.",
     "balanced": "Each seed drew its own split, with as many training rows from each class.",
 }
