@@ -36,9 +36,11 @@ class Request:
     def __init__(self, given: dict[str, Any]) -> None:
         like = given.get("like")
         self.template = None if like is None else Template.of_run(like)
-        self.settings = settings = PrecomputeSettings(
-            **(self.template.settings(given) if self.template else given)
-        )
+        given = self.template.settings(given) if self.template else given
+        if "links" in given and not given.keys() & {"edges", "graph"}:
+            # Spectral hops over shared values only dilute a model: the paths carry what they hold.
+            given = {"order": 0} | given
+        self.settings = settings = PrecomputeSettings(**given)
         signal_kinds(settings)
         selection = settings.nodes if self._nodes == "listed" else None
         self._locate: Locate = partial(locate, settings, selection)

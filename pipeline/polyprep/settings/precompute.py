@@ -20,7 +20,9 @@ class PrecomputeSettings(Resources, InputSettings):
     store: str | None = option(
         None, "A folder or URL to write. Default: stores/<name>.zarr.", metavar="PATH"
     )
-    order: int = option(10, "The highest degree, K.", minimum=0, maximum=MAX_ORDER)
+    order: int = option(
+        10, "The highest degree, K; 0 for --links alone.", minimum=0, maximum=MAX_ORDER
+    )
     basis: Literal["optbasis", "favard"] = option(
         "optbasis", "The vectors to store. An optbasis store serves every basis."
     )
