@@ -34,7 +34,10 @@ def test_each_value_has_its_labels_and_two_of_the_training_mean(tmp_path, task):
     store = films(tmp_path / "s", table)
     values = table[["label"]] if task == "regression" else pd.get_dummies(table["label"])
     values, got = values.to_numpy(float), store.read(view=VIEW)[:, 0]
-    tags, is_training = table["tags"].str.get_dummies().to_numpy(), table["split"] == "train"
+    tags, is_training = (
+        table["tags"].str.get_dummies().filter(like="t").to_numpy(),
+        table["split"] == "train",
+    )
     folds = np.where(is_training, folds_of(np.arange(FILMS, dtype=np.uint64), 10), -1)
     for film in range(FILMS):
         seen = (folds >= 0) & (folds != folds[film])
