@@ -42,7 +42,7 @@ def test_a_later_file_may_lack_a_class_but_not_add_one(accounts, fraud_run):
 
 
 def test_nodes_that_the_store_did_not_keep_are_scored_too(graph, tmp_path):
-    values, later = graph.features[:, 0].astype(float), np.arange(1, 900, 30)
+    values, later = graph.features[:, :2].sum(1, dtype=float), np.arange(1, 900, 30)
     few = replace(graph, labels=np.where(np.arange(900) % 3, np.nan, values))
     run = polyprep.train(store=few.precompute(tmp_path, nodes="labeled", order=1), **QUICK)
     labels = pd.DataFrame({"id": later, "label": values[later].round().astype(int)})

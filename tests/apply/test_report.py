@@ -112,7 +112,7 @@ def test_an_accuracy_has_wilsons_interval():
     ("options", "absent"),
     [
         ({"order": 0}, {"Learned filters", "without the graph", "Decisions", "Errors"}),
-        ({"labels": X[:, 2], "task": "regression"}, {"Results by label", "Decisions"}),
+        ({"labels": X.sum(1), "task": "regression"}, {"Results by label", "Decisions"}),
     ],
 )
 def test_a_section_with_nothing_to_show_is_left_out(store, tmp_path, options, absent):
