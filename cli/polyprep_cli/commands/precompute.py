@@ -1,5 +1,6 @@
 """precompute."""
 
+import re
 from typing import TYPE_CHECKING, Any
 
 import polyprep
@@ -11,6 +12,7 @@ if TYPE_CHECKING:
     from polyprep.engine.results import PrecomputeResult
 
 _MOST_NAMED = 6
+_LONG_SECONDS = 20  # after a shorter job, nobody asks where the time went
 
 
 @command(
@@ -28,7 +30,8 @@ def precompute(terminal: Terminal, /, **options: Any) -> None:
     for note in result.notes:
         terminal.line(note)
     terminal.line(_edges_line(result))
-    terminal.table(("stage", "units", "reused", "seconds"), _stage_rows(result))
+    if result.dry_run or result.seconds > _LONG_SECONDS or any(s.reused for s in result.stages):
+        terminal.table(("stage", "units", "reused", "seconds"), _stage_rows(result))
     shape = f"{result.rows:,} rows x {result.order + 1} vectors x {result.channels:,} channels"
     if len(result.views) > 1:
         named = ", ".join(result.views[:_MOST_NAMED]) + ", ..." * (len(result.views) > _MOST_NAMED)
@@ -63,7 +66,7 @@ def _stage_rows(result: "PrecomputeResult") -> list[tuple[str, int, int, str]]:
     totals: dict[str, tuple[int, int, float]] = {}
     for stage in result.stages:
         kind, _, view = stage.name.partition(":")
-        name = f"views: {view.partition('/')[0]}" if kind == "view" else stage.name
+        name = f"views: {re.split('[/:@]', view)[0]}" if kind == "view" else stage.name
         name = kind if kind == "events" else name
         units, reused, seconds = totals.get(name, (0, 0, 0.0))
         totals[name] = units + stage.units, reused + stage.reused, seconds + stage.seconds

@@ -127,9 +127,11 @@ def block_plan(needs: Needs, operator: Operator, machine: Machine) -> BlockPlan:
 def describe_plan(needs: Needs, plan: Plan, in_full: bool = True) -> str:
     """`in_full` lists what each view will cost."""
     first, disk = needs.work[0], plan.peak_disk_bytes + plan.download_bytes
+    work = f"{counted(first.first.channels, 'channel')} in blocks of {plan.block_channels}"
+    if first.contents.row_table is not None:
+        work = counted(first.contents.rows, "row")
     text = (
-        f"Plan: {counted(first.first.channels, 'channel')} in blocks of {plan.block_channels}, "
-        f"on {counted(plan.threads, 'thread')}. Memory: at most "
+        f"Plan: {work}, on {counted(plan.threads, 'thread')}. Memory: at most "
         f"{format_size(plan.peak_memory_bytes)} of {format_size(plan.memory_bytes)}. "
         f"Disk: at most {format_size(disk)}"
         f"{' with the download' if plan.download_bytes else ''}, of which the store keeps "

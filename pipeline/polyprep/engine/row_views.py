@@ -48,10 +48,13 @@ def row_views(settings: PrecomputeSettings, contents: Contents) -> list[str]:
 
 
 def _snapshot_views(settings: PrecomputeSettings, contents: Contents) -> list[str]:
-    kinds = [kind for kind in signal_kinds(settings) if kind not in _OF_ROWS]
-    of_nodes = replace(settings, signals=kinds or None, views=None)
-    return [
-        f"{name}{AT}{end}"
-        for end, node_type in contents.ends.items()
-        for name in requested_views(of_nodes, as_node_store(contents, node_type))
-    ]
+    """The default is the features, or where a type has none its degrees."""
+    kinds, names = [kind for kind in signal_kinds(settings) if kind not in _OF_ROWS], []
+    for end, node_type in contents.ends.items():
+        has_features = contents.signal_name(FEATURES, node_type) in contents.signals
+        of_nodes = replace(
+            settings, signals=kinds or (FEATURES if has_features else "degree"), views=None
+        )
+        views = requested_views(of_nodes, as_node_store(contents, node_type))
+        names += [f"{name}{AT}{end}" for name in views]
+    return names
