@@ -36,7 +36,12 @@ def test_an_id_gives_its_latest_row_and_a_new_row_any_time(monkeypatch):
 
 def test_a_new_payment_is_scored_as_a_precompute_with_it_would():
     table = payments().rename(columns={"late": "label"})
-    how = {"row_ids": "source,target", "row_columns": "amount", "label_delay": "3d"}
+    how = {
+        "row_ids": "source,target",
+        "row_columns": "amount",
+        "label_delay": "3d",
+        "missing": "mean",
+    }
     run = polyprep.train(store=dated_store("s.zarr", table, table, **how), epochs=2, hidden=8)
     ends = {"source": [0, 3, 77], "target": [3, 88, 0]}
     new = pd.DataFrame(

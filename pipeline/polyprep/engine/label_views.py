@@ -102,12 +102,5 @@ def _with_other_labels(contents: Contents, names: list[str], training: TrainingL
         views={name: view for name, view in contents.views.items() if name not in names},
         paths={stage: path for stage, path in contents.paths.items() if stage not in stages},
     )
-    # A view keeps its formula, unless that was chosen for another task or number of classes.
-    is_same_task = contents.label_info and contents.label_info.task == training.info.task
-    alike = {
-        name: view
-        for name, view in contents.views.items()
-        if is_same_task and (view.steps or view.channels == signal.channels)
-    }
-    other = with_views(other, names, {}, like=alike)
+    other = with_views(other, names, {}, like=contents.views)
     return replace(other, labels=contents.labels, views=contents.views | other.views)

@@ -61,7 +61,7 @@ class FarOperator(BlockOperator):
     @classmethod
     def declare(cls, contents: Contents, name: str, spec: ViewSpec) -> Contents:
         contents, signal = with_matrix(contents, None), contents.signals[spec.signal]
-        parameters = spec.parameters or _affordable(contents, signal.channels)
+        parameters = _chosen(contents, signal.channels, spec.parameters)
         dtype = "float32" if has_targets(signal.channel_names or []) else contents.dtype
         about = signal.fingerprint, signal.channel_names, contents.fingerprint_of(GRAPH)
         view = ViewRecord(
@@ -141,11 +141,20 @@ class FarOperator(BlockOperator):
         return 4 * self.contents.rows * self.shape.lanes
 
 
-def _affordable(contents: Contents, channels: int) -> dict[str, float]:
-    """Fewer folds, and then a shorter code, keep a large graph's cost near that of 128 channels."""
-    assert contents.label_info is not None
+def _chosen(
+    contents: Contents, channels: int, earlier: dict[str, float] | None
+) -> dict[str, float]:
+    """An `earlier` view's parameters, unless these labels are of a kind that they cannot carry.
+
+    Otherwise fewer folds, and then a shorter code, keep the cost near that of 128 channels.
+    """
+    info = contents.label_info
+    assert info is not None
+    code, has_classes = plain_length(info, channels), bool(info.classes)
+    shortest = _LEAST_LANES // _LEAST_FOLDS if has_classes else code
+    if earlier and min(shortest, code) <= earlier["code"] <= code:
+        return earlier
     lanes = min(max(_VALUES // contents.nodes, _LEAST_LANES), _MOST_LANES)
-    code, short = plain_length(contents.label_info, channels), lanes // _LEAST_FOLDS
-    if contents.label_info.classes and code > 1.25 * short:
+    if has_classes and code > 1.25 * (short := lanes // _LEAST_FOLDS):
         code = short
     return {"hops": HOPS, "folds": min(max(lanes // code, _LEAST_FOLDS), FOLDS), "code": code}

@@ -74,10 +74,8 @@ class LabelOperator(BlockOperator):
         is_target = has_targets(contents.signals[spec.signal].channel_names or [])
         if spec.parameters is None:
             relation = contents.relations[contents.steps[spec.steps[0]].relation]
-            if len(spec.steps) == 2 and relation.is_link:
-                spec = spec._replace(parameters={"smoothing": LINK_SMOOTHING})
-            elif is_target:
-                spec = spec._replace(parameters={"smoothing": 0.0})
+            is_link = len(spec.steps) == 2 and relation.is_link
+            spec = spec._replace(parameters={"smoothing": LINK_SMOOTHING * is_link})
         return with_path_view(contents, name, spec, "float32" if is_target else contents.dtype)
 
     @classmethod

@@ -9,6 +9,7 @@ from polyprep.store.contents import VIEW, Contents, ViewRecord
 from polyprep.store.matrix_shape import with_matrix
 from polyprep.views.operators.blocks import with_view
 from polyprep.views.operators.operator import ViewSpec
+from polyprep.views.signals.labels import has_targets
 from polyprep.views.signals.signal import SignalAt
 
 MEAN, MAX = "mean", "max"
@@ -74,6 +75,9 @@ def with_path_view(contents: Contents, name: str, spec: ViewSpec, dtype: str) ->
         signal.scaling,
     )
     state = fingerprint(name, about, matrices, contents.kept, dtype, contents.precision)
+    # A smoothing of 0 changes only a regression's values, so other views keep their folders.
+    if any(parameters.values()) or (parameters and has_targets(signal.channel_names or [""])):
+        state = fingerprint(state, parameters)
     view = ViewRecord(
         signal=spec.signal,
         operator=spec.operator,
@@ -82,7 +86,7 @@ def with_path_view(contents: Contents, name: str, spec: ViewSpec, dtype: str) ->
         terms=1,
         channels=signal.channels,
         dtype=dtype,
-        fingerprint=fingerprint(state, parameters) if parameters else state,
+        fingerprint=state,
         parameters=parameters,
     )
     return with_view(contents, name, view)
