@@ -22,12 +22,7 @@ def stored_graph(nodes: int, folder: str) -> polyprep.Store:
 def papers100m(scale: float) -> GeneratedGraph:
     """A generated graph of ogbn-papers100M's shape, or of a fraction of it."""
     sizes = f"nodes={round(111_059_956 * scale)},edges={round(1_615_685_872 * scale)}"
-    return GeneratedGraph.parse(f"generated:{sizes},channels=128,labeled=0.014")
-
-
-def scaled_memory(gib: float, scale: float) -> str:
-    """The --memory that gives a fraction of papers100M the blocks that `gib` gives the whole."""
-    return f"{0.7 + (gib - 0.7) * scale:.2f}GiB"
+    return GeneratedGraph.parse(f"generated:{sizes},channels=128,classes=172,labeled=0.014")
 
 
 def backend(precision: str, device: str, width: int, **changes: bool) -> Backend:
@@ -36,15 +31,13 @@ def backend(precision: str, device: str, width: int, **changes: bool) -> Backend
     return open_backend(precision, device, BlockPlan(peak_memory_bytes=0, block_bytes=0, **plan))
 
 
-def save_graph(folder: Path, nodes: int, hub: bool = False) -> list[object]:
-    """papers100M's proportions. With `hub`, half the edges meet one node. Returns the flags."""
-    source = GeneratedGraph.parse(f"generated:nodes={nodes},labeled=0.014").source()
+def save_graph(folder: Path, graph: GeneratedGraph) -> list[object]:
+    """As npy files. Returns the flags that read them."""
+    source, nodes = graph.source(), graph.nodes
     edges = open_memmap(folder / "edges.npy", "w+", np.int64, (2, source.edges.count))
     pairs = (np.stack(batch[:2], axis=1) for batch in source.edges.batches(0, source.edges.count))
     _fill(edges.T, pairs)
-    if hub:
-        edges[1, ::2] = nodes // 3
-    features = open_memmap(folder / "features.npy", "w+", np.float32, (nodes, 128))
+    features = open_memmap(folder / "features.npy", "w+", np.float32, (nodes, graph.channels))
     _fill(features, source.features.batches(0, nodes, folder))
     np.save(folder / "labels.npy", np.concatenate(list(source.labels.batches(0, nodes)))[:, 0])
     os.sync()

@@ -1,5 +1,6 @@
 """Whole-process time and memory, and the machine they were measured on."""
 
+import os
 import platform
 import re
 import statistics
@@ -24,6 +25,7 @@ class Measured:
     peak_bytes: int
     output: str
     killed: bool
+    processor_seconds: float
 
 
 def measure(
@@ -36,6 +38,7 @@ def measure(
     with ExitStack() as stack:
         output, errors = (stack.enter_context(tempfile.TemporaryFile("w+")) for _ in range(2))
         started, peak, killed, children, search_at = time.perf_counter(), 0, False, [], 0.0
+        used_before = _children_seconds()
         process = psutil.Popen(list(map(str, command)), stdout=output, stderr=errors)
         stack.callback(lambda: process.poll() is None and process.kill())
         while process.poll() is None:
@@ -54,7 +57,11 @@ def measure(
             errors.seek(0)
             raise RuntimeError(f"{' '.join(map(str, command))} failed:\n{errors.read()}")
         output.seek(0)
-        return Measured(seconds, peak, output.read(), killed)
+        return Measured(seconds, peak, output.read(), killed, _children_seconds() - used_before)
+
+
+def _children_seconds() -> float:
+    return sum(os.times()[2:4])
 
 
 def _peak(process: psutil.Process) -> int:

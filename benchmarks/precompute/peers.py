@@ -1,9 +1,8 @@
 """The whole job beside its peers: each a process, from files on disk to K=10 saved rows.
 
-python -m benchmarks.precompute.peers [--nodes 1000000] [--repeats 3] [--device cuda] [--plot
-FILE.png]
+python -m benchmarks.precompute.peers [--nodes 1000000] [--repeats 3] [--plot FILE.png]
 
-The contenders take turns, and all run equally often. GraphBLAS needs
+The contenders take turns, and each one's best time counts. GraphBLAS needs
 `pip install python-graphblas`; `--peers pyg torch` leaves it out.
 """
 
@@ -15,7 +14,6 @@ import sys
 import tempfile
 from collections import defaultdict
 from pathlib import Path
-from statistics import median
 
 import numpy as np
 
@@ -23,6 +21,7 @@ import polyprep
 from benchmarks.fixtures import save_graph
 from benchmarks.measuring import GIB, POLYPREP, Measured, machine, measure, stage_seconds
 from benchmarks.precompute.ceiling import bare_seconds
+from polyprep.inputs.named.generator import GeneratedGraph
 
 PRECISIONS = {"half": "polyprep, half", "single": "polyprep, single"}
 PEERS = {"graphblas": "GraphBLAS powers", "torch": "Lanczos in torch", "pyg": "PyG SIGN"}
@@ -36,17 +35,17 @@ def run_polyprep(folder: Path, precision: str, *flags: object) -> Measured:
 
 
 def run_all(folder: Path, given: argparse.Namespace) -> dict[str, list[Measured]]:
-    flags = [*save_graph(folder, given.nodes), "--device", given.device]
+    graph = GeneratedGraph.parse(f"generated:nodes={given.nodes},labeled=0.014")
+    flags = [*save_graph(folder, graph), "--device", "cpu"]
     script, runs = Path(__file__).with_name("peer_scripts.py"), defaultdict(list)
     for precision in PRECISIONS:
         run_polyprep(folder, precision, *flags, "--order", min(given.order, 2))  # compiles kernels
-    device = "cpu" if os.environ.get("TRITON_INTERPRET") else given.device
     for _ in range(given.repeats):
         for precision, label in PRECISIONS.items():
             runs[label].append(run_polyprep(folder, precision, *flags, "--order", given.order))
         for name in given.peers:
             runs[PEERS[name]].append(
-                measure([sys.executable, script, name, folder, given.order, device])
+                measure([sys.executable, script, name, folder, given.order, "cpu"])
             )
     return runs
 
@@ -65,23 +64,21 @@ def check_agreement(folder: Path, peers: list[str]) -> None:
             assert error < (2e-3 if name == "graphblas" else 1e-2 + 10 / store.nodes)
 
 
-def report_stages(runs: dict[str, list[Measured]], bare: float | None) -> None:
+def report_stages(runs: dict[str, list[Measured]], bare: float) -> None:
     basis = {}
     for precision, label in PRECISIONS.items():
-        each_run = [stage_seconds(json.loads(run.output)) for run in runs[label]]
-        stages = {name: median(run[name] for run in each_run) for name in each_run[0]}
+        stages = stage_seconds(json.loads(min(runs[label], key=lambda run: run.seconds).output))
         print(f"{label}:", ", ".join(f"{name} {seconds:.2f} s" for name, seconds in stages.items()))
         basis[precision] = stages["basis"]
     print(f"the basis stage is {basis['single'] / basis['half']:.2f}x as fast in half precision")
-    if bare is not None:
-        shares = ", ".join(f"{name} {seconds / bare:.2f}x" for name, seconds in basis.items())
-        print(f"a bare float32 gather takes {bare:.1f} s; the basis stage, to that: {shares}")
+    shares = ", ".join(f"{name} {seconds / bare:.2f}x" for name, seconds in basis.items())
+    print(f"a bare float32 gather takes {bare:.1f} s; the basis stage, to that: {shares}")
 
 
 def report(runs: dict[str, list[Measured]]) -> dict[str, tuple[float, float]]:
-    """Returns each contender's median seconds and its peak GiB."""
+    """Returns each contender's least seconds and its peak GiB."""
     figures = {
-        label: (median(run.seconds for run in own), max(run.peak_bytes for run in own) / GIB)
+        label: (min(run.seconds for run in own), max(run.peak_bytes for run in own) / GIB)
         for label, own in runs.items()
     }
     base = figures[PEERS["pyg"]]
@@ -113,16 +110,15 @@ def main() -> None:
     parser.add_argument("--nodes", type=int, default=1_000_000)
     parser.add_argument("--order", type=int, default=10)
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--peers", nargs="+", choices=PEERS, default=[*PEERS])
     parser.add_argument("--plot")
     given = parser.parse_args()
     given.peers = [name for name in PEERS if name in (*given.peers, "pyg")]
     with tempfile.TemporaryDirectory(dir=".") as name:
         runs = run_all(folder := Path(name), given)
-        print(f"{machine()}; on the {given.device}; generated graph of {given.nodes:,} nodes")
+        print(f"{machine()}; generated graph of {given.nodes:,} nodes")
         figures, result = report(runs), json.loads(runs[PRECISIONS["single"]][-1].output)
-        report_stages(runs, bare_seconds(result) if given.device == "cpu" else None)
+        report_stages(runs, bare_seconds(result))
         check_agreement(folder, given.peers)
     if given.plot:
         plot(figures, given.plot)

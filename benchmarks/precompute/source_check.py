@@ -3,6 +3,7 @@
 Only the recurrence's scalars, which are sums over all nodes, come from the store.
 """
 
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -27,7 +28,7 @@ def neighbours(graph: GeneratedGraph, nodes: np.ndarray) -> np.ndarray:
                 found.append(row[hits] * graph.nodes + column[hits])
         return np.concatenate(found)
 
-    with ThreadPoolExecutor(2) as pool:
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
         keys = np.sort(np.concatenate(list(pool.map(scan, range(0, edges.count, _SCAN_EDGES)))))
     return np.stack(np.divmod(keys[np.diff(keys, prepend=-1) > 0], graph.nodes))
 

@@ -2,7 +2,7 @@
 
 import math
 import tempfile
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterator
 from concurrent.futures import Future
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
@@ -27,6 +27,7 @@ from polyprep.store.grids import Grid, feature_units
 from polyprep.store.markers import Marker, Markers
 from polyprep.store.tasks import Phase, Task, Watch, share_out
 from polyprep.views.kernels import ingest
+from polyprep.views.kernels.simd import bits
 
 _HALF_EXPONENT = 15  # a packed column's largest value is scaled to just under 2 to this power
 _SAMPLED_UNITS, _SAMPLED_ROWS = 16, 4096
@@ -153,10 +154,12 @@ class FeatureStage:
         if self.signal.transform in ROW_WISE:
             values = transform_rows(values, self.signal.transform)
             moments = ingest.column_moments(values)
+        groups = np.empty((array.count(1), len(values), array.chunks[1]), array.dtype)
         if self.signal.packed:
-            groups, packing = _pack(values, array.count(1), array.chunks[1])
+            packing = _packing(values)
+            ingest.pack_half(bits(groups), values, packing[0], 1 / packing[1])
         else:
-            groups = (values[:, array.span(group, 1)].copy() for group in range(array.count(1)))
+            ingest.split_groups(bits(groups), bits(values.astype(array.dtype, copy=False)))
         chunk = first // array.chunks[0]
         files = [queue.write(array, (chunk, group), part) for group, part in enumerate(groups)]
         return _CopiedChunk(len(values), moments, packing, files, self._sampled(first, values))
@@ -212,8 +215,8 @@ def _lower_quartiles(values: NDArray[Any]) -> Floats:
     return np.asarray(sizes[np.arange(len(sizes)), places], np.float64)
 
 
-def _pack(values: NDArray[Any], groups: int, width: int) -> tuple[Iterable[NDArray[Any]], Floats]:
-    """Each group's rows as float16, and each column's offset and step, which let any magnitude fit.
+def _packing(values: NDArray[Any]) -> Floats:
+    """Each column's offset and step, which let any magnitude fit in float16.
 
     The offset is the point of the column's range that is nearest to 0, so zeros stay exact, and so
     does a constant.
@@ -222,9 +225,7 @@ def _pack(values: NDArray[Any], groups: int, width: int) -> tuple[Iterable[NDArr
     offset = np.clip(0, low, high)
     exponent = np.frexp(np.maximum(high - offset, offset - low))[1]
     step = np.ldexp(1.0, np.maximum(exponent - _HALF_EXPONENT, -1000))
-    packed = np.empty((groups, len(values), width), np.uint16)
-    ingest.pack_half(packed, values, offset, 1 / step)
-    return packed.view(np.float16), np.stack([offset, step])
+    return np.stack([offset, step])
 
 
 def _pool(counts: list[int], moments: Any) -> Floats:

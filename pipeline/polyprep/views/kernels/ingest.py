@@ -195,6 +195,19 @@ def column_ranges(x: NDArray[Any]) -> NDArray[np.float64]:
 
 
 @kernel
+def split_groups(out: NDArray[Any], x: NDArray[Any]) -> None:
+    """Copy x to `out[group, row, channel in the group]`, with zeros after its last channel."""
+    width = out.shape[2]
+    for i in range(len(x)):
+        for group in range(len(out)):
+            target, part = out[group, i], x[i, group * width : (group + 1) * width]
+            for c in range(len(part)):
+                target[c] = part[c]
+            for c in range(len(part), width):
+                target[c] = 0
+
+
+@kernel
 def pack_half(
     out: NDArray[np.uint16], x: NDArray[Any], offset: NDArray[Any], scale: NDArray[Any]
 ) -> None:
