@@ -6,6 +6,7 @@ import sys
 from types import FrameType
 
 _INTERRUPTED = 130
+_IMPORT_SECONDS = 4
 
 
 def run() -> None:
@@ -38,6 +39,7 @@ def _prepare_process() -> None:
     import atexit
     import gc
     import logging
+    import threading
 
     # A closed standard stream's number would go to the next file opened, which may be data.
     while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
@@ -46,8 +48,12 @@ def _prepare_process() -> None:
     sys.stdout = sys.stdout or open(1, "w")  # noqa: SIM115
     sys.stderr = sys.stderr or open(2, "w")  # noqa: SIM115
     # Importing Dask, numba or torch makes many objects that stay, and that the collector would
-    # search again and again, and once more at exit.
+    # search again and again, and once more at exit. So it rests until most of them are loaded.
     gc.set_threshold(100_000)
+    gc.disable()
+    resuming = threading.Timer(_IMPORT_SECONDS, gc.enable)
+    resuming.daemon = True
+    resuming.start()
     atexit.register(gc.freeze)
     # Dask, tornado and botocore log tracebacks for failures that the command reports itself.
     logging.disable()

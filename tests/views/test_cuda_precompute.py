@@ -7,10 +7,13 @@ import pyarrow as pa
 import pytest
 
 import polyprep
-from graph_reference import bits, gram_schmidt, operator, powers, worst_vector_error
+from benchmarks.precompute.rounding import chebyshev_errors, hub_graph
+from graph_reference import bits, gram_schmidt, operator, powers, precomputed, worst_vector_error
 from interruptions import resume, stop_after_hop
 from path_reference import along, step_matrix
 from polyprep.engine.opening import needs_for
+from polyprep.store import grids, matrix_shape
+from polyprep.views.backends import plan
 from polyprep.views.backends.plan import device_memory_needed
 from servers import dask_cluster
 
@@ -75,6 +78,32 @@ def test_paths_at_some_nodes(tmp_path, precision, weighted):
     for view in views:
         errors = abs(store.read(view=view)[:, 0] - along(view, {"features": X}, matrices)[kept])
         assert (errors <= ERRORS[precision] * abs(X).max(axis=0)).all()
+
+
+def test_far_labels_are_the_cpus(tmp_path, monkeypatch):
+    monkeypatch.setattr(matrix_shape, "graph_grid", grids.graph_grid)  # one chunk is quicker
+    options = {"labels": np.arange(NODES) % 2, "views": "labels:far", "nodes": [0, 7, 40, 41, 99]}
+    found, expected = (
+        polyprep.open_store(
+            polyprep.precompute(**job(tmp_path / device, "half", False, **options, device=device))
+        ).read(view="labels:far")
+        for device in ("cuda", "cpu")
+    )
+    assert abs(expected).max() > 0.1
+    np.testing.assert_allclose(found, expected, atol=2e-3)
+
+
+def test_half_precision_around_a_hub_where_roundings_agree(tmp_path, monkeypatch, cuda):
+    """In the interpreter the hub's degree is 120, and its rows' roundings are summed in parts."""
+    nodes = 121 if cuda.INTERPRETED else 1_000_001
+    monkeypatch.setattr(plan, "ROUNDING_ROWS", 64 if cuda.INTERPRETED else plan.ROUNDING_ROWS)
+    edges, x = hub_graph(0, nodes)
+    stores = [
+        precomputed(tmp_path, edges, x, precision="half", device=device, store=tmp_path / device)
+        for device in ("cuda", "cpu")
+    ]
+    assert chebyshev_errors(stores[0], operator(edges, nodes), x).each_channel.max() < 5e-3
+    np.testing.assert_allclose(stores[0].sqrt_beta[1], stores[1].sqrt_beta[1], 1e-5)
 
 
 @pytest.fixture

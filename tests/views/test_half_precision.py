@@ -107,7 +107,7 @@ def test_same_bits_for_any_threads_memory_cluster_or_interruption(tmp_path):
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the older processor is an x86")
 def test_a_processor_without_half_precision_instructions_gives_the_same_bits(tmp_path):
     edges, x = random_input(channels=2)
-    x[::2] *= 1e-9  # so that some values are subnormal
+    x[::8] *= 1e-6  # so that some values are subnormal
     job = save_input(tmp_path, edges, x, labels=np.arange(300) % 3) | {"precision": "half"}
     older = os.environ | {"NUMBA_CPU_NAME": "x86-64-v2", "NUMBA_CPU_FEATURES": ""}
     script = (
@@ -118,3 +118,30 @@ def test_a_processor_without_half_precision_instructions_gives_the_same_bits(tmp
     options = json.dumps(job | {"overwrite": True}, default=str)
     subprocess.run([sys.executable, "-c", script, options, tmp_path / "run"], env=older, check=True)
     assert bits(job["store"]) == bits(polyprep.precompute(**job | {"store": tmp_path / "here"}))
+
+
+@pytest.mark.parametrize(
+    ("sentinel", "options"),
+    [
+        (9_999_999_999, {"precision": "half"}),
+        (3e38, {"precision": "half"}),
+        (1e7, {"precision": "half", "transform": "standardize"}),
+        (9_999_999_999, {"dtype": "float16"}),
+    ],
+)
+def test_a_column_that_an_outlier_would_drown_is_refused(tmp_path, sentinel, options):
+    edges, x = random_input(nodes=3000, channels=3)
+    x[:, 1], x[7, 1] = np.exp(x[:, 1] / 2 + 2), sentinel
+    with pytest.raises(polyprep.InputError, match=r"column 1 has many values of 5.* or less"):
+        precomputed(tmp_path, edges, x, order=0, **options)
+    found = precomputed(tmp_path, edges, x, order=0, **options | {"transform": "log"})
+    logs = np.log1p(x[:, 1].astype(float))
+    expected = (logs - logs.mean()) / logs.std()
+    np.testing.assert_allclose(found.read("monomial")[:, 0, 1], expected, 2e-3, 5e-3)
+
+
+def test_heavy_tails_rare_flags_and_zeros_keep_their_digits(tmp_path):
+    edges, x = random_input(nodes=3000, channels=4)
+    x[:, 0], x[:, 1], x[:, 2], x[7, 3] = np.exp(3 * x[:, 0]), np.arange(3000) == 5, 0, 1e5
+    found = precomputed(tmp_path, edges, x, order=0, precision="half").read("monomial")[:, 0]
+    assert (np.median(abs(found - x), axis=0) <= 1e-3 * np.median(abs(x), axis=0)).all()

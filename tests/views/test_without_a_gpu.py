@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -16,6 +17,8 @@ from graph_reference import as_flags, random_input, save_input
 from polyprep.core.machine import Machine
 from polyprep.engine.opening import needs_for
 from polyprep.engine.plan import describe_plan, make_plan
+from polyprep.views.backends.plan import Demand
+from polyprep.views.backends.registry import choose_device
 
 HERE, GIB = Path(__file__).parent, 2**30
 needs_triton = pytest.mark.skipif(find_spec("triton") is None, reason="Triton is only for Linux")
@@ -33,7 +36,7 @@ def python(*words, **environment):
 def test_the_real_kernels_in_tritons_interpreter():
     files = sorted(HERE.glob("test_cuda_*.py"))
     output = python("-m", "pytest", "-q", "-p", "no:cacheprovider", *files, TRITON_INTERPRET="1")
-    assert "23 passed" in output
+    assert "25 passed" in output
 
 
 @needs_triton
@@ -81,3 +84,52 @@ def test_a_card_too_small_for_one_channel_is_named(tmp_path):
     needs = needs_for(dataset="papers100M", data_dir=tmp_path, device="cuda")
     with pytest.raises(polyprep.InputError, match=r"does not fit in the card's 2\S* GiB"):
         make_plan(needs, Machine(8 * GIB, 4, device_bytes=2 * GIB))
+
+
+PAPERS = Demand(
+    block_rows=222 * 10**6,
+    matrix_rows=111 * 10**6,
+    entries=3230 * 10**6,
+    entry_chunk=2**20,
+    weighted=False,
+    channels=128,
+    group_channels=16,
+    process_bytes=GIB // 2,
+    precision="half",
+    multiplies=True,
+)
+
+
+def chosen(demand, memory_gib, answers):
+    """The device, and what the user is told. `answers` are two workers' to each question."""
+    notices, answers = [], iter(answers)
+    machine = Machine(memory_gib * GIB, 16)
+    device = choose_device("auto", [demand], 10, machine, notices.append, lambda *_: next(answers))
+    return device, " ".join(notice.text for notice in notices)
+
+
+def test_auto_takes_the_card_for_a_large_job_if_every_worker_can():
+    fine, roomy = [None, None], [78 * GIB, 15 * GIB]
+    assert chosen(replace(PAPERS, entries=29 * 10**6), 64, []) == ("cpu", "")
+    assert chosen(PAPERS, 64, [fine, fine, roomy]) == ("cuda", "")
+    for memory_gib, answers, why in [
+        (64, [fine, [None, "Triton cannot run a kernel"]], "since Triton cannot run a kernel."),
+        (64, [fine, fine, [78 * GIB, GIB]], "does not fit in the 1.00 GiB free on the GPU."),
+        (3, [fine], "takes a --memory of"),
+    ]:
+        device, told = chosen(PAPERS, memory_gib, answers)
+        assert (device, why in told) == ("cpu", True), told
+
+
+@needs_triton
+def test_auto_says_why_without_importing_torch_when_triton_is_old(tmp_path):
+    (tmp_path / "triton.py").write_text("__version__ = '3.3.1'")
+    script = (
+        "import sys, polyprep, polyprep.views.backends.registry as registry;"
+        "registry.LEAST_CARD_BYTES = 0;"
+        "polyprep.precompute(dataset='generated:nodes=99', store=sys.argv[1], dry_run=True, "
+        "progress=print); assert 'torch' not in sys.modules"
+    )
+    path = os.pathsep.join([str(tmp_path), *sys.path])
+    told = python("-c", script, tmp_path / "s", PYTHONPATH=path, TRITON_INTERPRET="1")
+    assert "Using the CPU, since Triton 3.3.1 is too old" in told

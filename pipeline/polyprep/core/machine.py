@@ -1,5 +1,7 @@
 """What a worker offers, and what its process takes before any work."""
 
+import ctypes
+from contextlib import suppress
 from dataclasses import dataclass
 
 from polyprep.core.sizes import MIB
@@ -22,3 +24,9 @@ class Machine:
 def process_bytes(resident_bytes: int) -> int:
     """The memory of a worker's process that held `resident_bytes` before the stage began."""
     return max(PROCESS_BYTES, resident_bytes + _ENGINE_BYTES)
+
+
+def return_freed_memory() -> None:
+    """glibc keeps freed arrays of under 32 MiB, which the next stage's blocks cannot reuse."""
+    with suppress(OSError, AttributeError):  # other C libraries have no such call
+        ctypes.CDLL("libc.so.6").malloc_trim(0)

@@ -8,6 +8,7 @@ import uuid
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from itertools import chain
 from typing import Any, TypeVar
 
 import distributed
@@ -15,7 +16,7 @@ import distributed
 from polyprep.core.errors import DamagedStoreError, InputError, PolyprepError
 from polyprep.core.events import Advance, Progress
 from polyprep.core.files import Location
-from polyprep.core.machine import Machine
+from polyprep.core.machine import Machine, return_freed_memory
 from polyprep.engine.execution.workers import Workers, connect, local_machine, reaching
 from polyprep.settings.resources import Resources
 from polyprep.store.flushing import Flusher
@@ -112,6 +113,7 @@ class Cluster:
             self._drain()  # the repair may hand out the running tasks' units again
             self._flusher.finish()
             raise
+        return_freed_memory()
         if not hands_on:
             self._flusher.finish()
 
@@ -122,11 +124,18 @@ class Cluster:
         for _, task, worker in self._running.values():
             busy[worker] += task.threads(at_once)
         waiting = [state for state in active if state.waiting]
+        # Tasks that wait at the local worker start without a round trip through the scheduler. Its
+        # gate counts them as equals, so none may wait beside a stream.
+        tasks = chain(
+            (task for _, task, _ in self._running.values()), *(s.waiting for s in waiting)
+        )
+        has_stream = any(task.reads_stream for task in tasks)
+        queued = 0 if self._local is None or has_stream else at_once // 2
         for state in sorted(waiting, key=lambda state: not state.waiting[0].reads_stream):
             while state.waiting:
                 task = state.waiting[0]
                 room = at_once - task.threads(at_once)
-                free = [w for w in threads if busy[w] <= room and busy[w] < threads[w]]
+                free = [w for w in threads if busy[w] - queued <= min(room, threads[w] - 1)]
                 if not free:
                     break
                 worker = min(free, key=busy.__getitem__)

@@ -19,8 +19,7 @@ class ChunkQueue:
     With `defers_flush` a chunk is only handed to the operating system, and its marker says so.
     """
 
-    def __init__(self, defers_flush: bool = False) -> None:
-        self._unfinished: list[Future[Receipt]] = []
+    def __init__(self, defers_flush: bool) -> None:
         self._defers_flush = defers_flush
         self._pool, self._room = ThreadPoolExecutor(_WRITERS), threading.Semaphore(_WRITERS)
 
@@ -39,12 +38,7 @@ class ChunkQueue:
         self._room.acquire()
         written = self._pool.submit(array.write_chunk, index, values)
         written.add_done_callback(lambda _: self._room.release())
-        self._unfinished.append(written)
         return written
-
-    def finish(self) -> list[Receipt]:
-        chunks, self._unfinished = self._unfinished, []
-        return [chunk.result() for chunk in chunks]
 
     def marker(self, unit: object, chunks: Iterable[Future[Receipt]], **facts: Any) -> Marker:
         """Wait for a unit's chunks."""

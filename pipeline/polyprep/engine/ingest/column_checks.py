@@ -79,6 +79,3 @@ def _off_centre_warning(signal: SignalRecord, statistics: Floats) -> str | None:
         f"its spread ({deviation[first]:.3g}), so propagating it mostly yields node degrees."
         f"{others} Centre it with --transform standardize."
     )
-
-
-refuse_vanishing_columns, off_centre_warning = _refuse_vanishing_columns, _off_centre_warning

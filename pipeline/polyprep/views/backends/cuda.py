@@ -29,6 +29,7 @@ INTERPRETED = bool(triton.knobs.runtime.interpret)
 # A thread block's share of a pass, which affects no bits. The interpreter pays for each block.
 TILE_BYTES = 2**14 if INTERPRETED else 2048
 WARPS, UNROLL = 4, 4  # on an H100, no other shape of eight tried was over 6% faster
+_JOINING_UNROLL = 2 if INTERPRETED else 8
 _UNFUSED = {"enable_fp_fusion": False}  # whether a product is fused might depend on the width
 _ROUNDING_SHARES = 2**13
 _PUTS_AT_ONCE = 4  # enough to keep the bus busy, and few enough to bound their room on the card
@@ -242,7 +243,7 @@ def _pass_over(
     finished = int(not layout.has_earlier_row), long_rows - 2 + layout.is_last
     cuda.finish_long_rows[(long_rows,)](
         *(layout.long_rows, layout.bounds, *finished, partials, *carries),
-        *(u, roundings, *finishing, 8),
+        *(u, roundings, *finishing, _JOINING_UNROLL),
         num_warps=1,
         **_UNFUSED,
     )

@@ -34,6 +34,7 @@ from polyprep.views.kernels.simd import (
 
 LEAST_AHEAD = 32  # rows, however wide they are
 UNCACHED_BYTES = 2**29  # the rows of a block this large are seldom met again
+_EARLY_ENTRIES = 8
 RUN = 256  # longer rows are summed in runs: float32 alone is 1% off at degree 1M
 
 Floats = NDArray[np.float32]
@@ -160,6 +161,9 @@ def multiply_rows(
             total = _sum_run(neighbors, weights, entry, stop, u, lanes)
         else:
             total = load(summed, row - rows[0], lanes)
+        if summed is None:  # keep the memory busy while the row is finished
+            for early in range(min(stop - entry, _EARLY_ENTRIES)):
+                _prefetch(neighbors, np.uint64(stop + early), u, lanes)
         held = _finish_row(held, total, row, degrees, blocks, factors, lanes)
         entry = stop
     _store_sums(sums, held)

@@ -121,7 +121,7 @@ class BasisStage:
         strips = [self._strip(group, place) for place, group in enumerate(groups)]
         state = self._run(backend, graph, strips, watch)
         for group, strip in zip(groups, strips, strict=True):
-            yield from self._finish(group, strip.files, state[..., strip.columns])
+            yield from self._finish(backend, group, strip.files, state[..., strip.columns])
 
     def _run_narrow(
         self, backend: Backend, graph: Matrix, groups: list[int], watch: Watch
@@ -141,7 +141,7 @@ class BasisStage:
         except DamagedStoreError:
             (self.work / group).remove()
             raise
-        yield from self._finish(group, files, state)
+        yield from self._finish(backend, group, files, state)
 
     def _join(self, group: int, strips: list[Strip], place: tuple[int, int]) -> Receipt:
         width = self.plan.block_channels
@@ -150,11 +150,14 @@ class BasisStage:
         ]
         return self.vectors.write_chunk((*place, group), np.concatenate(pieces, axis=2))
 
-    def _finish(self, group: int, files: list[Receipt], state: Sums) -> Iterator[Marker]:
+    def _finish(
+        self, backend: Backend, group: int, files: list[Receipt], state: Sums
+    ) -> Iterator[Marker]:
         channels = self.vectors.span(group, 2)
         rows = list(recorded(self.shape.precision).values())
         coefficients = state[rows, :, : channels.stop - channels.start]
         values = [*coefficients, self.request.signal.transform(channels)]
-        tables = [t.write_chunk((0, group), v) for t, v in zip(self.tables, values, strict=True)]
+        pairs = zip(self.tables, values, strict=True)
+        tables = backend.map(lambda pair: pair[0].write_chunk((0, group), pair[1]), pairs)
         yield Marker(str(group), sorted(files + tables))
         (self.work / group).remove()
