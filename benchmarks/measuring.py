@@ -1,6 +1,5 @@
 """Whole-process time and memory, and the machine they were measured on."""
 
-import os
 import platform
 import re
 import statistics
@@ -38,15 +37,16 @@ def measure(
     with ExitStack() as stack:
         output, errors = (stack.enter_context(tempfile.TemporaryFile("w+")) for _ in range(2))
         started, peak, killed, children, search_at = time.perf_counter(), 0, False, [], 0.0
-        used_before = _children_seconds()
+        used: dict[int, float] = {}
         process = psutil.Popen(list(map(str, command)), stdout=output, stderr=errors)
         stack.callback(lambda: process.poll() is None and process.kill())
         while process.poll() is None:
             with suppress(psutil.Error, OSError):
                 if time.perf_counter() > search_at:  # a search takes a core from the command
                     children, search_at = process.children(recursive=True), time.perf_counter() + 1
-                alive = filter(psutil.Process.is_running, children)
-                peak = max(peak, sum(map(_peak, [process, *alive])))
+                alive = [process, *filter(psutil.Process.is_running, children)]
+                peak = max(peak, sum(map(_peak, alive)))
+                used |= {each.pid: sum(each.cpu_times()[:2]) for each in alive}
             if kill_when(peak):
                 process.kill()
                 killed = True
@@ -57,11 +57,7 @@ def measure(
             errors.seek(0)
             raise RuntimeError(f"{' '.join(map(str, command))} failed:\n{errors.read()}")
         output.seek(0)
-        return Measured(seconds, peak, output.read(), killed, _children_seconds() - used_before)
-
-
-def _children_seconds() -> float:
-    return sum(os.times()[2:4])
+        return Measured(seconds, peak, output.read(), killed, sum(used.values()))
 
 
 def _peak(process: psutil.Process) -> int:

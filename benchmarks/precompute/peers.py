@@ -1,9 +1,9 @@
 """The whole job beside its peers: each a process, from files on disk to K=10 saved rows.
 
-python -m benchmarks.precompute.peers [--nodes 1000000] [--repeats 3] [--plot FILE.png]
+python -m benchmarks.precompute.peers [--nodes 1000000] [--repeats 3] [--peers pyg torch graphblas]
 
 The contenders take turns, and each one's best time counts. GraphBLAS needs
-`pip install python-graphblas`; `--peers pyg torch` leaves it out.
+`pip install python-graphblas`.
 """
 
 import argparse
@@ -75,8 +75,7 @@ def report_stages(runs: dict[str, list[Measured]], bare: float) -> None:
     print(f"a bare float32 gather takes {bare:.1f} s; the basis stage, to that: {shares}")
 
 
-def report(runs: dict[str, list[Measured]]) -> dict[str, tuple[float, float]]:
-    """Returns each contender's least seconds and its peak GiB."""
+def report(runs: dict[str, list[Measured]]) -> None:
     figures = {
         label: (min(run.seconds for run in own), max(run.peak_bytes for run in own) / GIB)
         for label, own in runs.items()
@@ -87,22 +86,6 @@ def report(runs: dict[str, list[Measured]]) -> dict[str, tuple[float, float]]:
             f"{label:18} {seconds:6.1f} s {peak:5.2f} GiB   {base[0] / seconds:.2f}x PyG's speed "
             f"in {peak / base[1]:.0%} of its memory   {[round(r.seconds, 1) for r in runs[label]]}"
         )
-    return figures
-
-
-def plot(figures: dict[str, tuple[float, float]], path: str) -> None:
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(9, 2.6), layout="constrained")
-    colours = ["#1b6ca8" if name.startswith("polyprep") else "#b0b7bd" for name in figures]
-    titles = "Seconds, from files on disk to saved rows", "Peak memory, GiB"
-    for column, axes in enumerate(figure.subplots(1, 2, sharey=True)):
-        values = [pair[column] for pair in figures.values()]
-        axes.bar_label(axes.barh(list(figures), values, color=colours), fmt="%.1f", padding=3)
-        axes.set(title=titles[column], xticks=[], xlim=(0, 1.15 * max(values)))
-        axes.spines[["top", "right", "bottom"]].set_visible(False)
-    axes.invert_yaxis()
-    figure.savefig(path, dpi=110)
 
 
 def main() -> None:
@@ -110,18 +93,16 @@ def main() -> None:
     parser.add_argument("--nodes", type=int, default=1_000_000)
     parser.add_argument("--order", type=int, default=10)
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--peers", nargs="+", choices=PEERS, default=[*PEERS])
-    parser.add_argument("--plot")
+    parser.add_argument("--peers", nargs="+", choices=PEERS, default=["pyg"])
     given = parser.parse_args()
     given.peers = [name for name in PEERS if name in (*given.peers, "pyg")]
     with tempfile.TemporaryDirectory(dir=".") as name:
         runs = run_all(folder := Path(name), given)
         print(f"{machine()}; generated graph of {given.nodes:,} nodes")
-        figures, result = report(runs), json.loads(runs[PRECISIONS["single"]][-1].output)
+        report(runs)
+        result = json.loads(runs[PRECISIONS["single"]][-1].output)
         report_stages(runs, bare_seconds(result))
         check_agreement(folder, given.peers)
-    if given.plot:
-        plot(figures, given.plot)
 
 
 if __name__ == "__main__":

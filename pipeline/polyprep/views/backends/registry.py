@@ -5,13 +5,13 @@ import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
-from typing import Any, Literal
+from typing import Any
 
 from polyprep.core.errors import InputError
 from polyprep.core.events import Notice, Progress
 from polyprep.core.machine import Machine
 from polyprep.core.sizes import format_size
-from polyprep.settings.names import Precision, Processor
+from polyprep.settings.names import Device, Precision, Processor
 from polyprep.views.backends.cpu import CpuBackend
 from polyprep.views.backends.interface import Backend
 from polyprep.views.backends.plan import BlockPlan, Demand, memory_needed, plan_blocks
@@ -43,7 +43,7 @@ def ask_here(function: Callable[..., Any], *arguments: Any) -> list[Any]:
 
 
 def choose_device(
-    setting: Literal["auto"] | Processor,
+    setting: Device,
     demands: Sequence[Demand],
     order: int,
     machine: Machine,
@@ -98,8 +98,14 @@ def require_device(device: Processor) -> int:
 
 
 def _problem() -> str | None:
-    if problem := _missing_software():
-        return problem
+    """A card that has worked is not tried again. One that has not may since have been freed."""
+    if problem := _missing_software() or _first_trial():
+        _first_trial.cache_clear()
+    return problem
+
+
+@cache
+def _first_trial() -> str | None:
     from polyprep.views.backends.cuda import kernel_problem
 
     return kernel_problem()

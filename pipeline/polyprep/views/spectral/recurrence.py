@@ -1,8 +1,7 @@
 """The three-term recurrence on a block of channels, in place.
 
-This is the `optbasis` and `favard` rules of `polyprep.nn.bases`, arranged to hold two vectors and
-to
-pass over them twice a hop. Vectors are left unnormalised: `scales` holds their inverse lengths.
+These are the `optbasis` and `favard` rules of `polyprep.nn.bases`, arranged to hold two vectors and
+to pass over them twice a hop. Vectors are left unnormalised: `scales` holds their inverse lengths.
 
 In half precision every vector is held times a power of two, the largest that cannot overflow
 float16 even if one node had all of its length. That leaves the most room for small values.
