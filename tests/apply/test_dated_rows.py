@@ -87,4 +87,6 @@ def test_an_export_has_the_times_and_the_runs_split(store, run):
 def test_the_report_gives_the_cut_off_and_the_history_that_mattered(run):
     page = Path(polyprep.report(run).out).read_text(encoding="utf-8")
     assert f"before its own time. Nothing from {UNTIL} on was read." in page
-    assert "<tbody><tr><td>last late</td><td>past “edges” from the node</td>" in page
+    tested = polyprep.predict(run, with_splits=True).to_pandas().query("split == 'test'")["time"]
+    assert f"from {tested.min():%Y-%m-%d} to {tested.max():%Y-%m-%d}" in page
+    assert "<tbody><tr><td>last late</td><td>past edges from the node</td>" in page

@@ -35,7 +35,7 @@ def status(terminal: Terminal, /, store: StorePath) -> None:
         held = f"{found.basis}, order {found.order}, {found.channels:,} channels"
         if found.views != ("features",):
             held = f"{len(found.views):,} view{'s' * (len(found.views) > 1)}"
-        terminal.line(f"{held}, at {found.rows:,} of {found.nodes:,} nodes.")
+        terminal.line(f"{held}: {found.rows:,} rows, on a graph of {found.nodes:,} nodes.")
         terminal.table(
             ("stage", "done", "units", "size"),
             [(s.name, s.done, s.units, format_size(s.bytes)) for s in found.stages],

@@ -68,6 +68,9 @@ def choose_parts(store: Store, settings: ExportSettings, progress: Progress) -> 
     names = (
         store.match_views(settings.views) if everything or settings.views else [store.view().name]
     )
+    if len(store.views) > 1 and not (settings.flat or settings.views):
+        others = f"--flat or --views takes more of the store's {len(store.views):,}"
+        progress(Notice(f"Exporting the view {names[0]} alone. {others}."))
     views = list(map(store.view, names))
     spectral = {view.name: view for view in views if isinstance(view, SpectralView)}
     if not spectral and _given(settings, "basis", "order", "filter", "response"):

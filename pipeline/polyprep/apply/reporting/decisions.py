@@ -7,7 +7,7 @@ from polyprep.apply.prediction.evaluation import decision_figures
 from polyprep.apply.reporting.charts import colour, figure, new_chart, side_by_side
 from polyprep.apply.reporting.evidence import Evidence
 from polyprep.apply.reporting.markup import Html, joined, note, percent, table
-from polyprep.apply.reporting.summary import metric_name
+from polyprep.apply.reporting.summary import class_name, metric_name
 from polyprep.runs.decisions import Goal, Ranking
 from polyprep.runs.figures import SavedEvaluation
 from polyprep.runs.reader import RunFolder
@@ -15,10 +15,10 @@ from polyprep.runs.reader import RunFolder
 _MOST_BINS, _BIN_ROWS = 10, 20
 _CURVE_POINTS = 1000
 _MEANINGS = {
-    "precision": "of the flagged rows are {}",
-    "recall": "of the {} rows are flagged",
-    "f1": "the harmonic mean of those two",
-    "accuracy": "of all rows get the right answer",
+    "precision": "of the flagged are {}",
+    "recall": "of all {} are flagged",
+    "f1": "their harmonic mean",
+    "accuracy": "of all answers are right",
 }
 
 
@@ -32,7 +32,7 @@ def decisions(evidence: Evidence) -> Html | None:
         return None
     result, (threshold, reason) = run.result(), _threshold(run)
     ranking, copies, whose = _ranking(run, "valid" if result.test is None else "test")
-    positive = f"“{result.positive}”"
+    positive = class_name(run, result.positive)
     about = (
         f"A row is flagged as {positive} if its score is at least {threshold:.4g}, {reason}. The "
         f"figures are of the {'validation' if result.test is None else 'test'} rows{whose}."

@@ -26,6 +26,7 @@ from polyprep.settings.predict import AppliedRunSettings
 from polyprep.settings.report import ReportSettings
 from polyprep.store.reader import Store, open_store
 from polyprep.store.records import HISTORY
+from polyprep.store.times import format_time
 from polyprep.store.views import View
 from polyprep.views.history.signal import histories, is_of_labels
 
@@ -51,6 +52,8 @@ class Evidence:
     without_graph: Score | None = None
     influences: tuple[Influence, ...] = ()
     explained_rows: int = 0
+    period: str = ""  # when the test rows are from, as a sentence
+    has_own_columns: bool = True
     lack: str = ""  # why something is missing, as a sentence
 
 
@@ -62,8 +65,16 @@ def gather(run: RunFolder, settings: ReportSettings, progress: Progress) -> Evid
         lack = "The columns that mattered and the score without the graph need the run's store"
         progress(Notice(f"{lack}, which has moved or changed. Name it with --store."))
         return replace(evidence, lack=f"{lack}, which was not at hand.")
-    influences, rows = _influences(run, store, settings, progress)
-    evidence = replace(evidence, influences=influences, explained_rows=rows)
+    chosen = AppliedRunSettings(store=store.path, memory=settings.memory, threads=settings.threads)
+    applied = AppliedRun(run.path, chosen, progress)
+    rows = _spaced(np.arange(store.rows), _CANDIDATE_ROWS)
+    tested = rows[applied.splits.roles(store.row_keys(rows))[0] == TEST]
+    with borrow_torch(applied.device, settings.threads):
+        influences, count = _influences(
+            applied, tested if len(tested) >= _FEWEST_EXPLAINED else rows
+        )
+    period = _period(store, tested, is_sample=len(rows) < store.rows)
+    evidence = replace(evidence, influences=influences, explained_rows=count, period=period)
     reads_graph = len(run.record.views) > 1 or run.record.settings.get("order") != 0
     return (
         _with_baseline(evidence, store, settings, progress)
@@ -103,7 +114,7 @@ def _with_baseline(
             other = open_run(train(store=store, out=folder, progress=listen, **options))
         except InputError as error:
             if not own_features(store, store.views):
-                return replace(evidence, lack="The rows have no columns of their own.")
+                return replace(evidence, has_own_columns=False)
             progress(Notice(f"The score without the graph is left out. {error}"))
             return evidence
         if any(other.record.inputs[k] != record.inputs[k] for k in ("the labels", "the splits")):
@@ -112,26 +123,24 @@ def _with_baseline(
         return replace(evidence, without_graph=run_score(other))
 
 
-def _influences(
-    run: RunFolder, store: Store, settings: ReportSettings, progress: Progress
-) -> tuple[tuple[Influence, ...], int]:
-    """Each column's share of the absolute contributions to a sample of test rows, and their count.
+def _period(store: Store, tested: Rows, is_sample: bool) -> str:
+    if store.row_times is None or not len(tested):
+        return ""
+    times, unit = store.row_times[tested], store.contents.time_unit
+    first, last = (format_time(time, unit).partition(" ")[0] for time in (times.min(), times.max()))
+    return f"The test rows are from {'about ' * is_sample}{first}{f' to {last}' * (last != first)}."
+
+
+def _influences(applied: AppliedRun, rows: Rows) -> tuple[tuple[Influence, ...], int]:
+    """Each column's share of the absolute contributions to some of `rows`, and how many those are.
 
     A column's hops and paths are added up first, since they often cancel.
     """
-    chosen = AppliedRunSettings(store=store.path, memory=settings.memory, threads=settings.threads)
-    applied = AppliedRun(run.path, chosen, progress)
-    rows = _spaced(np.arange(store.rows), _CANDIDATE_ROWS)
-    tested = rows[applied.splits.roles(store.row_keys(rows))[0] == TEST]
     values = sum(each.terms * each.view.channels for each in applied.predictor.inputs.values())
-    wanted = int(np.clip(_EXPLAINED_VALUES // values, _FEWEST_EXPLAINED, _MOST_EXPLAINED))
-    rows = _spaced(tested if len(tested) >= _FEWEST_EXPLAINED else rows, wanted)
-    explainer, sums = Explainer(applied), []
-    with borrow_torch(applied.device, settings.threads):
-        for keys, inputs in applied.batches(
-            ChosenNodes(rows, True), explainer.step_rows, "explain"
-        ):
-            sums.append(_by_source(explainer.table(keys, inputs, top=0), store))
+    rows = _spaced(rows, min(max(_EXPLAINED_VALUES // values, _FEWEST_EXPLAINED), _MOST_EXPLAINED))
+    explainer = Explainer(applied)
+    batches = applied.batches(ChosenNodes(rows, True), explainer.step_rows, "explain")
+    sums = [_by_source(explainer.table(*batch, top=0), applied.store) for batch in batches]
     totals = pa.concat_tables(sums).group_by(["column", "source"]).aggregate([("size", "sum")])
     whole = compute.sum(totals["size_sum"]).as_py() or 1
     found = [Influence(t["column"], t["source"], t["size_sum"] / whole) for t in totals.to_pylist()]
@@ -158,7 +167,7 @@ def _sources(view: View) -> tuple[str, str]:
         history = histories(contents)[view.name]
         first, *second = (f"the {ends[end] if len(ends) > 1 else 'node'}" for end in history.ends)
         link = _LINKS[history.keyed_by] if history.steps else "of"
-        what = "labels" if is_of_labels(history.table) else f"“{history.table}”"
+        what = "labels" if is_of_labels(history.table) else history.table
         words = " ".join(
             [
                 "past" if contents.events[history.table].dated else "all",

@@ -86,7 +86,7 @@ def _page(evidence: Evidence) -> str:
     body = element(
         "body",
         element("h1", title),
-        summary.facts(evidence.run),
+        summary.facts(evidence),
         *_sections(_FINDINGS, evidence, "h2"),
         element("h2", "Details of training"),
         *_sections(_DETAILS, evidence, "h3"),

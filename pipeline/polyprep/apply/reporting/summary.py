@@ -42,6 +42,7 @@ _SPLITS = {
     "random": "Each seed drew its own split at random.",
     "balanced": "Each seed drew its own split, with as many training rows from each class.",
 }
+_TRUTH_WORDS = "true", "false", "yes", "no", "t", "f", "y", "n"
 _COMMON_NAMES = "graph", "edges"
 _COLUMNS_SHOWN, _LEAST_SHARE = 12, 0.005
 
@@ -50,20 +51,27 @@ def metric_name(metric: str) -> str:
     return METRIC_NAMES.get(metric, metric)
 
 
+def class_name(run: RunFolder, name: object) -> str:
+    """A number or a truth value means little without its column."""
+    is_word = isinstance(name, str) and name.casefold() not in _TRUTH_WORDS
+    return f"“{name}”" if is_word else f"“{run.record.labels.columns[0]} = {name}”"
+
+
 def title(run: RunFolder) -> str:
     """Where the label or the data has no name of its own, a class or the store lends one."""
     record, positive = run.record, run.result().positive
     columns, data = record.labels.columns, record.name
     label = f"“{', '.join(columns)}”" if len(columns) <= 3 else f"{len(columns):,} labels"
     if columns == ("label",):
-        is_word = isinstance(positive, str) and positive.casefold() not in ("true", "yes", "t", "y")
+        is_word = isinstance(positive, str) and positive.casefold() not in _TRUTH_WORDS
         label = f"“{positive}”" if is_word else "the label"
     if data in _COMMON_NAMES and record.store is not None:
         data = PurePath(record.store["path"]).stem
     return f"Predicting {label} in {data}"
 
 
-def facts(run: RunFolder) -> Html:
+def facts(evidence: Evidence) -> Html:
+    run = evidence.run
     record, made = run.record, _blueprint(run)
     model = _MODELS.get(record.model) or record.settings.get("model", record.model)
     seeds = f", trained {len(record.seeds)} times with different seeds" * (len(record.seeds) > 1)
@@ -71,7 +79,7 @@ def facts(run: RunFolder) -> Html:
         "Task": _task(run),
         "Data": _data(run, made),
         "Cut-off": _cut_off(made),
-        "Split": _split(run, made),
+        "Split": f"{_split(run, made)} {evidence.period}".strip(),
         "Model": f"{model[0].upper()}{model[1:]}{seeds}.",
     }
     cells = (joined([element("dt", k), element("dd", text)]) for k, text in rows.items() if text)
@@ -85,12 +93,19 @@ def result(evidence: Evidence) -> Html:
     if baseline is not None:
         cards.append(_card("without the graph", baseline))
     if evidence.guessing is not None:
-        cards.append(_card("the same guess for every row", Score(evidence.guessing, None)))
+        caption = (
+            "the same guess for every row" if evidence.has_own_columns else "without the graph"
+        )
+        cards.append(_card(caption, Score(evidence.guessing, None)))
     about = [_MEANINGS[metric], "Lower is better." if metric in ERROR_METRICS else "1 is perfect."]
     if baseline is not None:
         about.append(
             "The score without the graph is that of the same kind of model and the same split, on "
             "each row's own columns alone."
+        )
+    if not evidence.has_own_columns:
+        about.append(
+            "The rows have no columns of their own, so without the graph one can only guess."
         )
     if score.interval is not None:
         about.append(
@@ -135,7 +150,7 @@ def _task(run: RunFolder) -> str:
     info, positive = run.record.labels, run.result().positive
     if info.task == "binary":
         first, second = sorted(info.classes, key=lambda name: name != positive)
-        return f"Telling “{first}” from “{second}”."
+        return f"Telling {class_name(run, first)} from {class_name(run, second)}."
     if info.task == "multiclass":
         return f"Choosing one of {len(info.classes):,} classes."
     count = len(info.columns)
