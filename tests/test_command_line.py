@@ -1,14 +1,18 @@
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
+from dataclasses import fields
 
 import pytest
 
 import polyprep
 from polyprep.core.events import Advance
+from polyprep.settings.base import SECTIONS, flag_name
 from polyprep.settings.precompute import PrecomputeSettings
+from polyprep.settings.signatures import keyword_type
 from polyprep_cli.progress import _figures, _Task
 from polyprep_cli.registry import _typed, command_with
 from polyprep_cli.terminal import plain
@@ -41,8 +45,23 @@ def test_users_text_is_not_markup_or_control_codes(cli):
 
 def test_work_from_a_checkpoint_does_not_shorten_the_time_left():
     task = _Task(started=0, done_at_start=300, logged=0)
+    _figures(Advance("basis", 302, 800, "values"), task, now=1)
     event = Advance("basis", 400, 800, "values", restored=80)
     assert _figures(event, task, now=10) == "400/800 values, 2/s, 0:03:20 left"
+
+
+@pytest.mark.parametrize("section", sorted(SECTIONS.keys() - {"load-run"}))
+def test_help_has_an_example_and_then_every_flag_once(cli_here, section):
+    words = section.replace("reproduce-", "reproduce ")
+    text = cli_here(*words.split(), "--help").stdout
+    flags = [flag_name(s.name) for s in fields(SECTIONS[section]) if s.metadata["flag"]]
+    listed = [
+        flag.replace("--no-", "--")
+        for flag in re.findall(r"^  (--[\w-]+)(?!\S)", text.partition("Common options:")[2], re.M)
+    ]
+    assert sorted(listed) == sorted([*flags, "--config", "--json", "--help"])
+    assert f"Example:\n  polyprep {words}" in text
+    assert "object" not in " ".join(map(keyword_type, fields(SECTIONS[section])))
 
 
 @pytest.mark.parametrize("flag", ["--edges", "--labels", "--dataset", "--config"])

@@ -77,7 +77,7 @@ def test_large_codes_and_targets_come_out_exactly(graph):
 
     codes = 2**40 + 1 + 2 * graph.labels
     assert set(predictions("codes", codes, task="multiclass", epochs=5)) == set(codes)
-    targets = 1.7e9 + 10 * graph.features[:, 0].astype(float)
+    targets = 1.7e9 + 7 * graph.features[:, :2].sum(1, dtype=float)
     assert np.sqrt(np.mean((predictions("targets", targets, epochs=40) - targets) ** 2)) < 5
 
 

@@ -1,5 +1,7 @@
 import json
 import math
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -169,6 +171,18 @@ def test_a_bad_request_writes_nothing(store, tmp_path, monkeypatch, options, mes
     with pytest.raises(polyprep.InputError, match=message):
         polyprep.export(store, **{"out": "x.npy"} | options)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_wide_csv_is_turned_into_text_a_few_rows_at_a_time(tmp_path):
+    features = RNG.standard_normal((1000, 4000), np.float32)
+    store = polyprep.precompute(edges=EDGES, features=features, order=0, store=tmp_path / "s")
+    script = (
+        "import sys, pyarrow, polyprep; from polyprep.apply.prediction import predictions;"
+        "predictions.CSV_BYTES = 2**23; polyprep.export(sys.argv[1], out='x.csv');"
+        "print(pyarrow.default_memory_pool().max_memory())"
+    )
+    peak = int(subprocess.check_output([sys.executable, "-c", script, store.store], cwd=tmp_path))
+    assert peak < 2**24 < (tmp_path / "x.csv").stat().st_size / 2
 
 
 def test_no_folder_but_an_earlier_export_is_replaced(store, looped, tmp_path):

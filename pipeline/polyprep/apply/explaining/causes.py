@@ -41,9 +41,9 @@ class Causes:
         self._causes, self._is_one_hot = causes[order], is_one_hot[order]
         self._starts = np.searchsorted(self._causes, np.arange(len(numbers)))
         self._channels = pa.array(names[order], pa.string())
-        column, hop, view = zip(*numbers, (OTHERS, None, None), strict=True)
-        self._columns = {"column": pa.array(column), "hop": pa.array(hop, pa.int64())}
-        self._columns["view"] = pa.array(view)
+        columns, hops, views = zip(*numbers, (OTHERS, None, None), strict=True)
+        self._columns = {"column": pa.array(columns), "hop": pa.array(hops, pa.int64())}
+        self._columns["view"] = pa.array(views)
 
     def totals(self, parts: Mapping[str, Floats]) -> Floats:
         """From each input's (rows, terms, channels) to (rows, causes)."""

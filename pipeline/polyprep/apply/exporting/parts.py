@@ -226,7 +226,7 @@ def _weighted(
 def _channel_names(store: Store, view: View) -> list[str]:
     kind, prefix = view.signal_kind, _type_prefix(store, view)
     unnamed = "x{}" if kind == "features" else "{}"
-    names = view.channel_names or map(unnamed.format, range(view.channels))
+    names = list(view.channel_names or map(unnamed.format, range(view.channels)))
     if kind == HISTORY:  # from "mean amount (30d)"
         names = ["_".join(re.findall(r"[^\s()]+", name)) for name in names]
     elif kind != "features":

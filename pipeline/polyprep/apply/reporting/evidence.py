@@ -98,11 +98,17 @@ def _training_store(run: RunFolder, given: str | None) -> Store | None:
 def _with_baseline(
     evidence: Evidence, store: Store, settings: ReportSettings, progress: Progress
 ) -> Evidence:
-    """Train the same kind of model, on the same splits, on the rows' own columns alone."""
+    """Train a model on the same splits, on the rows' own columns alone.
+
+    It is of the run's kind, unless that read none of those columns, as label spreading does not.
+    """
     record = evidence.run.record
+    if not own_features(store, store.views):
+        return replace(evidence, has_own_columns=False)
+    kind = record.model if own_features(store, [view.name for view in record.views]) else None
     options = {name: record.settings.get(name) for name in _SHARED_SETTINGS}
     options |= record.label_files or {}
-    options |= {"model": record.model, "runs": len(record.seeds), "order": 0}
+    options |= {"model": kind, "runs": len(record.seeds), "order": 0}
     options |= {"memory": settings.memory, "threads": settings.threads, "scratch": settings.scratch}
 
     def listen(event: Event) -> None:
@@ -113,14 +119,19 @@ def _with_baseline(
         try:
             other = open_run(train(store=store, out=folder, progress=listen, **options))
         except InputError as error:
-            if not own_features(store, store.views):
-                return replace(evidence, has_own_columns=False)
             progress(Notice(f"The score without the graph is left out. {error}"))
             return evidence
-        if any(other.record.inputs[k] != record.inputs[k] for k in ("the labels", "the splits")):
-            lack = "The score without the graph needs the run's labels, which were not at hand."
+        if not _same_examples(evidence.run, other):
+            lack = "The score without the graph is left out: it needs the run's labels and split."
             return replace(evidence, lack=lack)
         return replace(evidence, without_graph=run_score(other))
+
+
+def _same_examples(run: RunFolder, other: RunFolder) -> bool:
+    if any(run.record.inputs[k] != other.record.inputs[k] for k in ("the labels", "the splits")):
+        return False
+    ours, theirs = (each.evaluation(each.record.seeds[0]) for each in (run, other))
+    return not (ours and theirs) or np.array_equal(ours["valid_rows"], theirs["valid_rows"])
 
 
 def _period(store: Store, tested: Rows, is_sample: bool) -> str:

@@ -100,8 +100,8 @@ def result(evidence: Evidence) -> Html:
     about = [_MEANINGS[metric], "Lower is better." if metric in ERROR_METRICS else "1 is perfect."]
     if baseline is not None:
         about.append(
-            "The score without the graph is that of the same kind of model and the same split, on "
-            "each row's own columns alone."
+            "The score without the graph is that of a model that read only each row's own columns, "
+            "on the same split."
         )
     if not evidence.has_own_columns:
         about.append(
