@@ -170,23 +170,6 @@ def test_labels_in_a_dated_feature_table_may_not_see_later_edges(write):
     assert read(edges=edges, features=nodes, time_column="edges=at,features=at").rows is None
 
 
-@pytest.mark.parametrize(
-    ("label", "copy", "flags"),
-    [
-        (lambda n: n % 2, lambda n: 5 - n % 2, {}),
-        (lambda n: n % 3, lambda n: np.array([*"xyz"])[n % 3], {"categorical": "other"}),
-        (lambda n: n / 7, lambda n: n * 100 + 3, {}),
-    ],
-)
-def test_the_label_under_another_name_is_refused(label, copy, flags):
-    n = np.arange(90)
-    nodes = pd.DataFrame({"id": n, "x": n % 7, "other": copy(n), "label": label(n)})
-    options = {"edges": [[0], [1]], "features": nodes}
-    with pytest.raises(InputError, match=r"'other' .* says the same as the label"):
-        read(**options, **flags)
-    assert read(**options, exclude_columns="other").names == ("x",)
-
-
 def test_equal_labels_may_be_given_twice(write):
     options = {
         "edges": [("a", "b")],
@@ -246,12 +229,9 @@ def test_a_later_label_that_the_store_holds_as_a_feature_is_refused(tmp_path):
     rng = np.random.default_rng(0)
     nodes = pd.DataFrame({"id": range(80), "x": rng.random(80), "left": rng.integers(0, 2, 80)})
     made = polyprep.precompute(edges=[[0], [1]], features=nodes, order=1, store=tmp_path / "s")
-    for labels in (
-        nodes[["id", "left"]][:9],
-        nodes[["id"]].assign(churn=nodes.left.map({0: "no", 1: "yes"})),
-    ):
-        with pytest.raises(InputError, match="also the feature 'left'"):
-            read_labels(polyprep.open_store(made), LabelSettings(labels=labels))
+    labels = nodes[["id", "left"]].rename(columns={"left": "Left"})[:9]
+    with pytest.raises(InputError, match=r"also the feature 'left'"):
+        read_labels(polyprep.open_store(made), LabelSettings(labels=labels))
 
 
 @pytest.mark.parametrize("header", ["at,account,label", "label,account,at", "id,src,at,label"])

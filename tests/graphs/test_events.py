@@ -211,3 +211,17 @@ def test_users_and_items_with_equal_ids_do_not_become_one_node(write):
     one_kind = read(graph=write("g.toml", '[nodes.n]\n[edges.e]\nfile="e.csv"'))
     apart = read(edges=write("apart.csv", "user_id,item_id\nu1,i1\n"))
     assert (one_kind.edges, one_kind.warnings, apart.warnings) == ([(1, 2), (2, 3)], "", "")
+
+
+def test_a_category_is_known_in_its_other_spellings():
+    edges = pd.DataFrame({"src": 1, "dst": 2, "way": ["card", "card", "Card", "wire"]})
+    first = read(edges=edges, edge_columns="way", categorical="way")
+    given = {"encodings": {"": first.source.relations[0].events.encoding}}
+    later = read(
+        edges=edges.assign(way=["CARD", "card", "Card", "WIRE"]), edge_columns="way", given=given
+    )
+    for events in first.events["edges"], later.events["edges"]:
+        assert events.iloc[:, 2:].to_dict("list") == {
+            "way=card": [1, 1, 1, 0],
+            "way=wire": [0, 0, 0, 1],
+        }

@@ -90,13 +90,11 @@ class EventColumns:
 
     def stream(self, records: FileArray, time_word: int | None, first_word: int) -> StagedEvents:
         """After `finish`. `records` has what `parse` gave from `first_word` on."""
-        names, flags, words, codes = list[str](), list[bool](), list[int](), list[int | None]()
+        names, flags, words, codes = list[str](), list[bool](), list[int](), list[tuple[int, ...]]()
         for word, (column, encoder) in enumerate(self._encoders.items(), first_word):
             if column in self.columns:
-                is_category = isinstance(encoder, CategoryEncoder)
-                marks = [int(_code(stable_hash(value))) for value in encoder.categories()]
                 names += encoder.channel_names()
-                codes += marks if is_category else [None]
+                codes += _category_codes(encoder) if isinstance(encoder, CategoryEncoder) else [()]
                 words += [word] * (len(names) - len(words))
                 flags += [encoder.name in (self._flags or ())] * (len(names) - len(flags))
         kept = replace(self._encoding, columns=[self._encoders[at] for at in self.columns])
@@ -232,13 +230,20 @@ def _quantity(cells: Cells) -> NDArray[np.float32]:
 
 
 def _codes(cells: Cells, encoder: CategoryEncoder, is_training: NDArray[np.bool_]) -> Any:
-    """An encoder counts all that it parses, so the later cells go through a spare one."""
+    """An encoder counts all that it parses, so until it is fitted later cells go to a spare."""
     codes, filled = np.full(len(cells), BLANK, np.uint32), is_filled(cells.values)
-    spare = CategoryEncoder(name=encoder.name, limit=1)
+    spare = encoder if encoder.values else CategoryEncoder(name=encoder.name, limit=1)
     for parser, rows in (encoder, filled & is_training), (spare, filled & ~is_training):
         if rows.any():
             codes[rows] = _code(parser.parse(cells if rows.all() else cells.part(rows))[:, 0])
     return codes
+
+
+def _category_codes(encoder: CategoryEncoder) -> list[tuple[int, ...]]:
+    spellings = {value: [value] for value in encoder.values}
+    for other, value in encoder.same.items():
+        spellings.get(value, []).append(other)
+    return [tuple(int(_code(stable_hash(text))) for text in each) for each in spellings.values()]
 
 
 def _code(hashes: Any) -> Any:

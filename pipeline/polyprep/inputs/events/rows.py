@@ -15,6 +15,7 @@ from polyprep.inputs.description import Description
 from polyprep.inputs.drawn_splits import TRAIN_SHARE
 from polyprep.inputs.events.clock import TimeColumn
 from polyprep.inputs.ids.index import PositionIndex
+from polyprep.inputs.ids.keys import Keys
 from polyprep.inputs.labels import TRAIN
 from polyprep.inputs.memory_budget import require_memory
 from polyprep.inputs.streams import FeatureStream, RowTable, Workspace
@@ -23,6 +24,7 @@ from polyprep.inputs.tables.table import Table
 from polyprep.inputs.tables.wrapped import WrappedTable
 
 _POSITION = "(row)"
+_MATCHED_ROWS = 2**20
 _ROW_BYTES = 64  # a row's number, nodes, time, label and role, with the copies made on the way
 
 
@@ -122,24 +124,23 @@ class _ChosenRows(WrappedTable):
             yield (rows, chosen) if kept.all() else (rows[kept], [v.filter(kept) for v in chosen])
 
 
-def match_rows(
-    wanted: Sequence[NDArray[Any]], given: Sequence[NDArray[Any]]
-) -> NDArray[np.signedinteger[Any]]:
-    """For each row of the key columns `wanted`, a row of `given` that equals it, or -1."""
-    codes, asked = np.zeros(len(given[0]), np.int64), np.zeros(len(wanted[0]), np.int64)
-    found = np.ones(len(asked), bool)
-    for own, other in zip(given, wanted, strict=True):
-        values = np.unique(own)
-        at = np.searchsorted(values, other)
-        found &= values.take(at, mode="clip") == other
-        if codes.max() >= 2**62 // (len(values) + 1):
-            dense = np.unique(codes)
-            found &= np.isin(asked, dense)
-            codes, asked = np.searchsorted(dense, codes), np.searchsorted(dense, asked)
-        codes, asked = codes * len(values) + np.searchsorted(values, own), asked * len(values) + at
-    order = np.argsort(codes)
-    rows = order.take(np.searchsorted(codes[order], asked), mode="clip")
-    return np.where(found & (codes[rows] == asked), rows, -1)
+def match_rows(wanted: Sequence[NDArray[Any]], given: Sequence[NDArray[Any]]) -> NDArray[np.int64]:
+    """For each row of the key columns `wanted`, the first row of `given` that equals it, or -1."""
+    from polyprep.inputs.ids.hashing import HashTable
+
+    record = np.dtype([(f"key{at}", column.dtype) for at, column in enumerate(given)])
+
+    def keys(columns: Sequence[NDArray[Any]]) -> Keys:
+        records = np.empty(len(columns[0]), record)
+        for at, column in enumerate(columns):
+            records[f"key{at}"] = column + 0  # never -0.0
+        return Keys("str", records.view(np.uint8), record.itemsize * np.arange(len(records) + 1))
+
+    table, found = HashTable.of(keys(given))[0], np.empty(len(wanted[0]), np.int64)
+    for start in range(0, len(found), _MATCHED_ROWS):
+        part = slice(start, start + _MATCHED_ROWS)
+        found[part] = table.find(keys([column[part] for column in wanted]))
+    return found
 
 
 def training_period(

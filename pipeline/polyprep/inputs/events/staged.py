@@ -23,7 +23,7 @@ class StagedEvents(EventStream):
     records: FileArray
     time_word: int
     words: tuple[int, ...]  # for each of `columns`
-    codes: tuple[int | None, ...]  # likewise: the category that it marks, or None for a number
+    codes: tuple[tuple[int, ...], ...]  # likewise: its category's spellings, or none for a number
 
     def batches(self, start: int, stop: int) -> Iterator[EventBatch]:
         step = max(1, BATCH_BYTES // (4 * max(len(self.columns), 1)))
@@ -34,10 +34,10 @@ class StagedEvents(EventStream):
     def _batch(self, records: NDArray[np.uint32]) -> EventBatch:
         values = np.empty((len(records), len(self.columns)), np.float32)
         for column, word, code in zip(values.T, self.words, self.codes, strict=True):
-            if code is None:
+            if not code:
                 column[:] = records[:, word].view(np.float32)
             else:
-                column[:] = records[:, word] == code
+                column[:] = np.logical_or.reduce([records[:, word] == each for each in code])
                 column[records[:, word] == BLANK] = np.nan
         halves = records[:, self.time_word : self.time_word + 2]
         times = halves.copy().view(np.float64)[:, 0] if self.dated else None

@@ -31,11 +31,12 @@ class HashTable:
         """The table and, if a key is repeated, the first two places that have one key."""
         # Half the slots stay empty, since each collision misses the cache.
         table = cls(keys, np.full(1 << (2 * len(keys)).bit_length(), _EMPTY, np.uint32))
+        repeat = None
         for start in range(0, len(keys), _STEP):
             earlier = table.find(keys.part(start, start + _STEP), insert_from=start)
-            if (repeats := np.flatnonzero(earlier >= 0)).size:
-                return table, (int(earlier[repeats[0]]), start + int(repeats[0]))
-        return table, None
+            for at in np.flatnonzero(earlier >= 0)[:1]:
+                repeat = repeat or (int(earlier[at]), start + int(at))
+        return table, repeat
 
     def find(self, asked: Keys, insert_from: int = -1) -> NDArray[np.int64]:
         held, found = self.keys, np.empty(len(asked), np.int64)

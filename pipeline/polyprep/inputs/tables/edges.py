@@ -88,7 +88,8 @@ class EdgeReader:
             note += f" Histories sum up {table.titles(in_events)}."
         if unused := columns.remaining(table, [*chosen.ends, *chosen.others, *in_events]):
             hint = " (for weights, see --weight-column)" * (chosen.weight is None)
-            note += f" Not used: {table.titles(unused)}{'' if self.events else hint}."
+            lead = "Not in them" if in_events else "Not used"
+            note += f" {lead}: {table.titles(unused)}{'' if self.events else hint}."
         return [note, *self.join.notes]
 
     def _batches(self) -> Iterator[tuple[Records, dict[int, Cells]]]:

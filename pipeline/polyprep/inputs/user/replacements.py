@@ -1,5 +1,6 @@
 """Labels, splits and lists of nodes for a store that has been made already."""
 
+import shlex
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,7 +21,6 @@ from polyprep.inputs.memory_budget import index_bytes, releasing_memory
 from polyprep.inputs.roles import split_roles
 from polyprep.inputs.streams import LabelStream, Workspace
 from polyprep.inputs.user.argument import Argument
-from polyprep.inputs.user.reading.label_copies import SAMPLE_VALUES, label_copies
 from polyprep.inputs.user.reading.nodes import KnownNodes
 from polyprep.inputs.user.reading.parts import PartReader
 from polyprep.settings.inputs import LabelSettings
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from polyprep.inputs.events.rows import RowKeys
 
 _ID_ROWS = 2**18
-_OWN_VIEWS = "features", "row"  # those whose first term is a table's own columns
+_OWN_SIGNALS = "features", "row"  # those that are a table's own columns
 
 
 class StoredNodes(Protocol):
@@ -37,8 +37,6 @@ class StoredNodes(Protocol):
 
     path: str
     nodes: int
-    rows: int
-    views: list[str]
 
     @property
     def contents(self) -> Any: ...
@@ -52,8 +50,6 @@ class StoredNodes(Protocol):
     def ids_at(self, positions: slice, node_type: str | None = None) -> NDArray[Any]: ...
 
     def array(self, stage: str, name: str) -> Any: ...
-
-    def view(self, name: str | None = None) -> Any: ...
 
 
 class _Match(NamedTuple):
@@ -75,7 +71,7 @@ def read_labels(
             count, kept = len(match.keys), match.found
         labels, absent = _taken(stream, count, kept)
     _warn_of_absent(absent, given, store, progress)
-    _refuse_stored_copy(store, labels, stream.info)
+    _refuse_stored_name(store, stream.info)
     return labels, stream.info
 
 
@@ -180,21 +176,17 @@ def _taken(stream: LabelStream, count: int, kept: NDArray[Any]) -> tuple[NDArray
     return labels, absent
 
 
-def _refuse_stored_copy(store: StoredNodes, labels: NDArray[Any], info: LabelInfo) -> None:
-    """A label that is also a feature, by its name or by its values."""
+def _refuse_stored_name(store: StoredNodes, info: LabelInfo) -> None:
+    """Training refuses an exact copy of the label. An older version of it has only its name."""
     names = {name.casefold() for name in info.columns}
-    for view in (store.view(name) for name in _OWN_VIEWS if name in store.views):
-        owners = [channel.partition("=")[0] for channel in view.channel_names or ()]
-        copies = [owner for owner in owners if owner.casefold() in names]
-        if owners and not copies and len(labels) == store.rows:
-            rows = np.flatnonzero(is_labeled(labels))[: SAMPLE_VALUES // len(owners)]
-            copies += label_copies(view.read_stored(rows, 0)[:, 0], owners, labels[rows], info)
-        if copies:
-            raise InputError(
-                f"The label is also the feature {copies[0]!r} of {store.path}, so a model would "
-                f"read off the answer. Precompute again with --exclude-columns {copies[0]}, or "
-                "with --label-column. If the two only share a name, rename the label column."
-            )
+    own = (signal for name, signal in store.contents.signals.items() if name in _OWN_SIGNALS)
+    columns = (name.partition("=")[0] for signal in own for name in signal.channel_names or ())
+    for column in [column for column in columns if column.casefold() in names][:1]:
+        raise InputError(
+            f"The label is also the feature {column!r} of {store.path}, so a model would read off "
+            f"the answer. Precompute again with --exclude-columns {shlex.quote(column)}. If the "
+            "two only share a name, rename the label column."
+        )
 
 
 def _warn_of_absent(count: int, given: Argument, store: StoredNodes, progress: Progress) -> None:

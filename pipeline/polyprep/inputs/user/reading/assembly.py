@@ -63,9 +63,9 @@ class GraphReader:
             source = self._with_labels(replace(source, relations=self._relations(None)))
         self._clock.require_one_scale()
         if self._has_tables:
-            from polyprep.inputs.user.reading.leaks import refuse_leaks
+            from polyprep.inputs.user.reading.later_dates import refuse_later_dates
 
-            refuse_leaks(source, self._survey, is_new=self._workspace.labels is None)
+            refuse_later_dates(source, self._survey)
         tables = [r for each in self._edges if each.survey.table for r in each.relations]
         self._warn(*coverage.doubts(source, self._nodes, tables))
         inferred = self._clock.inferred | ({_ROWS: "dated"} if source.rows else {})
@@ -153,7 +153,7 @@ class GraphReader:
         """Keeps each node's first edge as its time, or else its last, to compare with its time."""
         ends = [end for end, name in enumerate(edges.section.types) if name == self._target.name]
         is_timed = edges.survey.has_own_time or edges.survey.given.description.time_from
-        if self._survey.has_rows or not (ends and is_timed):
+        if self._survey.has_rows or _ROWS in self._workspace.inferred or not (ends and is_timed):
             return None
         if "times" in self._parts and not self._may_date_labels:
             return None

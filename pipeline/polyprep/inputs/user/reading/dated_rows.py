@@ -110,7 +110,7 @@ class RowReader:
             shown = self._clock.column(table, self._time, "the labels").shown
             note += (
                 f", dated by {table.title(self._time)} from {shown(rows.times.min())} to "
-                f"{shown(rows.times.max())}. Each sees only what came before its time"
+                f"{shown(rows.times.max())}"
             )
         self.notes.append(f"{note}.")
 
@@ -193,21 +193,22 @@ class RowReader:
                 "cannot be in --row-columns."
             )
         settings = replace(description.feature_settings, feature_columns=description.row_columns)
-        description = replace(description, feature_settings=settings, node_type=ROWS_KEY)
+        description = replace(description, feature_settings=settings)
         barred = [column for column in range(len(table.columns)) if column not in chosen] + barred
-        encodings = workspace.encodings
+        recorded = workspace.encodings.get(ROWS_KEY)
 
         def features(rows: RowKeys, workspace: Workspace) -> tuple[FeatureStream, list[str]]:
             join, described = rows.as_nodes(description, workspace)
+            encodings = {description.node_type: recorded} if recorded else {}
             reader = FeatureReader(join.table, barred, described, encodings)
             return reader.in_row_order(lambda _: None, workspace), reader.notes[1:]
 
-        if ROWS_KEY in encodings:
+        if recorded:
             stream, notes = features(rows, workspace)
         else:
             private = replace(workspace, shared=Location.of(workspace.scratch), progress=quiet)
             first, notes = features(rows.part(fitted), private)
-            encodings = {ROWS_KEY: first.encoding or {}}
+            recorded = first.encoding
             stream, _ = features(rows, workspace)
         used = table.titles([column for column in chosen if column not in barred])
         self.notes += [f"Row columns: {counted(stream.channels, 'channel')} from {used}.", *notes]

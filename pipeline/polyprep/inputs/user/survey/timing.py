@@ -2,7 +2,7 @@
 
 from pathlib import PurePath
 
-from polyprep.core.errors import InputError
+from polyprep.core.errors import InputError, NeedsFlagsError
 from polyprep.core.events import quiet
 from polyprep.inputs.events.borrowed import Lender
 from polyprep.inputs.events.clock import TimeColumn
@@ -202,12 +202,14 @@ def _unnamed_times_error(
     neither = (
         f"edges={name},labels=none" if edges.is_dated else "edges=none" if has_rows else "none"
     )
-    return InputError(
+    message = (
         f"Both {edges.given.name} and {labels.name} have times, and --time-column does not name "
         "both. An edge from after its label would give the answer away. To let each label see "
         f"only earlier edges, pass --time-column {both}. If no edge is later than a label, pass "
         f"--time-column {neither}."
     )
+    is_plain = not edges.section.place
+    return NeedsFlagsError(message, {"--time-column": both}) if is_plain else InputError(message)
 
 
 def _undated_edges_error(edges: EdgeSurvey, cut: str) -> InputError:
