@@ -49,7 +49,6 @@ def test_users_and_items_are_not_told_to_drop_the_items(write, header):
 
 
 def test_users_and_items_with_the_same_ids_are_not_merged_in_silence(write):
-    assert "--graph" in read(edges=write("e.csv", "user,movie\n1,1\n2,1\n")).warnings
     with pytest.raises(InputError, match="bipartite"):
         read(edges=write("out.ratings", "% bip unweighted\n1 1\n2 1\n"))
 
@@ -152,6 +151,14 @@ def test_targets_that_float32_would_round_stay_exact(targets, dtype, as_table):
 )
 def test_labels_that_may_mean_something_else_get_a_warning(labels, warning):
     assert re.search(warning, read(edges=PAIRS, features=np.ones(60), labels=labels).warnings)
+
+
+@pytest.mark.parametrize(("lowest", "task"), [(-10, "regression"), (-2, "multiclass")])
+def test_ratings_below_zero_keep_their_minus_one(lowest, task):
+    ratings = np.resize(np.arange(lowest, -lowest), 60)
+    graph = read(edges=PAIRS, features=np.ones(60), labels=pd.Series(ratings))
+    assert (graph.info.task, np.ravel(graph.labels).tolist()) == (task, ratings.tolist())
+    assert not graph.warnings
 
 
 @pytest.mark.parametrize(

@@ -41,7 +41,7 @@ def _class_doubts(classes: Sequence[Any], where: str) -> list[str]:
 
         return list(word_doubts(classes, where))
     doubts = []
-    if -1 in classes and list(classes) != [-1, 1]:
+    if classes and classes[0] == -1 and list(classes) != [-1, 1]:
         doubts.append(
             f"-1 {where} is taken as a class. If it means that there is no label, pass "
             "--unlabeled=-1."

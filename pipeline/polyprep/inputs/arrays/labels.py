@@ -1,6 +1,6 @@
 """Labels that are held in an array: which task they pose, and their codes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -101,9 +101,13 @@ def label_stream(
     )
 
 
-def are_quantities(distinct: int, labelled: int) -> bool:
-    """Whole numbers are targets of a regression, not classes, when few of them repeat."""
-    return distinct > min(MAX_CLASSES, max(FEW_CLASSES, labelled // 2))
+def are_quantities(values: Collection[Any], labelled: int) -> bool:
+    """Whether distinct whole numbers are targets of a regression, and not classes.
+
+    They are if few of them repeat, or if they go well below zero, as ratings of -10 to 10 do.
+    """
+    is_scale = sum(not isinstance(value, str) and value < -1 for value in values) >= 3
+    return is_scale or len(values) > min(MAX_CLASSES, max(FEW_CLASSES, labelled // 2))
 
 
 def _describe(array: FileArray, values: NDArray[Any], labelled: int) -> LabelInfo:
@@ -115,7 +119,7 @@ def _describe(array: FileArray, values: NDArray[Any], labelled: int) -> LabelInf
             )
     elif array.width > 1:
         return LabelInfo("multilabel" if np.isin(values, (0, 1)).all() else "regression")
-    elif (values % 1).any() or are_quantities(len(values), labelled):
+    elif (values % 1).any() or are_quantities(values, labelled):
         return LabelInfo("regression")
     classes = [int(value) if isinstance(value, float) else value for value in values.tolist()]
     return LabelInfo("binary" if len(classes) == 2 else "multiclass", classes=tuple(classes))

@@ -84,13 +84,13 @@ def look_like_quantities(classes: Sequence[Any], labelled: int) -> bool:
     """Text counts if it is mostly numbers that seldom repeat: one bad cell must not retype it."""
     if not any(isinstance(value, str) for value in classes):
         has_fractions = any(isinstance(value, float) for value in classes)
-        return has_fractions or are_quantities(len(classes), labelled)
+        return has_fractions or are_quantities(classes, labelled)
     numbers = [
         v for v in classes if _NUMBER.fullmatch(v.replace(",", ".", 1)) or _AMOUNT.fullmatch(v)
     ]
     if 2 * len(numbers) <= len(classes) or 2 * len(classes) <= labelled:
         return False
-    return not all(map(_WHOLE.fullmatch, numbers)) or are_quantities(len(classes), labelled)
+    return not all(map(_WHOLE.fullmatch, numbers)) or are_quantities(classes, labelled)
 
 
 def word_doubts(words: Sequence[str], where: str) -> Iterator[str]:
