@@ -20,6 +20,7 @@ from polyprep.engine.plan import Plan, describe_plan
 from polyprep.engine.request import Request
 from polyprep.engine.results import PrecomputeResult, result_of
 from polyprep.engine.snapshots import needs_snapshots
+from polyprep.settings.base import Data
 from polyprep.settings.precompute import PrecomputeSettings
 from polyprep.store.contents import Contents
 from polyprep.store.manifest import Manifest
@@ -33,7 +34,7 @@ class _InputNeededError(Exception):
 
 
 def precompute(
-    data: object = None,
+    data: Data | None = None,
     /,
     *,
     config: str | os.PathLike[str] | None = None,
@@ -42,8 +43,20 @@ def precompute(
 ) -> PrecomputeResult:
     """Compute views of a graph into a store, or carry on with one that was interrupted.
 
-    `options` are the command's flags, with underscores. `data` is short for `edges=data`, and
-    suits a PyG `Data` or `HeteroData`, which brings its own features, labels and splits.
+    Args:
+        data: Short for `edges=data`. It suits a PyG `Data` or `HeteroData`, which brings its own
+            features, labels and splits.
+        config: A TOML file of settings. Keywords override it.
+        progress: Called with each advance and notice. Without it, warnings go to `warnings`.
+        **options: The flags of `polyprep precompute`, with underscores. Arrays and data frames can
+            stand in for files.
+
+    Returns:
+        What was made, and at what cost. It can be passed wherever a store's path is wanted.
+
+    Example:
+        >>> made = polyprep.precompute(edges="edges.csv", features="nodes.csv", label_column="kind")
+        >>> run = polyprep.train(store=made)
     """
     started = time.perf_counter()
     request = Request(PrecomputeSettings.given(config, **{"edges": data} | options))

@@ -28,7 +28,20 @@ from polyprep.store.views import Rows, SpectralView, View, read_rows
 
 
 def open_store(path: str | os.PathLike[str]) -> "Store":
-    """Open the store that `precompute` wrote to a folder or URL."""
+    """Open a finished store.
+
+    Args:
+        path: The folder or URL that `precompute` wrote, or the result of that call.
+
+    Raises:
+        InputError: If there is no store, or it is not finished.
+        DamagedStoreError: If part of it is missing.
+
+    Example:
+        >>> store = polyprep.open_store("stores/cora.zarr")
+        >>> store.read("chebyshev", order=3).shape
+        (2708, 4, 1433)
+    """
     root = Location.of(path)
     contents = Manifest.read(root).current
     if contents is None:
@@ -127,11 +140,18 @@ class Store:
         view: str | None = None,
         **parameters: Any,
     ) -> NDArray[np.float32]:
-        """A view as (rows, terms, channels). A path view has one term.
+        """Read a view, as float32 of shape (rows, terms, channels).
 
-        A spectral view has order+1 terms of `basis`, which defaults to the stored one: the
-        unit-norm v_k for optbasis, and g_k(P)x for the others. `parameters` are the basis's own,
-        such as a and b for jacobi.
+        Args:
+            basis: For a spectral view, the polynomials g_k whose terms g_k(P)x are wanted. The
+                default is the stored basis, which for optbasis gives the unit-norm v_k.
+            order: The highest degree. The default is the stored one.
+            rows: A slice, positions or a mask. A read costs whole chunks, so prefer spans.
+            view: One of `views`. The default is the spectral one. Any other has one term.
+            **parameters: The basis's own, such as `a` and `b` for jacobi.
+
+        Example:
+            >>> store.read("jacobi", order=4, rows=slice(0, 1000), a=0.5, b=2.0)
         """
         needs_terms = basis is not None or order or parameters
         chosen = self.spectral_view(view) if needs_terms else self.view(view)
