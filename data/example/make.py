@@ -1,4 +1,4 @@
-"""Writes the example graph: made-up accounts, and the payments between them."""
+"""Writes the example graph: made-up accounts, the payments between them, and their bills."""
 
 import csv
 from pathlib import Path

@@ -8,7 +8,9 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
+from sklearn.metrics import roc_auc_score
 
 import polyprep
 
@@ -28,24 +30,25 @@ def rows(path):
 def test_tutorial_runs_as_written(cli_here, tmp_path):
     shutil.copytree(ROOT / "data/example", tmp_path / "data/example")
     commands = [shlex.split(block.replace("\\\n", ""))[1:] for block in blocks("sh")]
-    precompute, graph, no_graph, _, _, like, _ = (cli_here(*words, "--json") for words in commands)
+    results = [cli_here(*words, "--json") for words in commands]
+    precompute, late, own, _, _, _, _, checked, _, kinds, _ = results
     assert blocks("text")[-1] in precompute.stderr
-    assert "Warning" not in precompute.stderr + like.stderr
-    assert json.loads(graph.stdout)["test"] > json.loads(no_graph.stdout)["test"] + 0.1
-    ids = [row["id"] for row in rows(ROOT / "data/example/accounts.csv")]
-    june, july = rows(tmp_path / "kinds.csv"), rows(tmp_path / "july.csv")
-    assert [row["id"] for row in june] == [row["id"] for row in july] == ids
-    assert {row["prediction"] for row in june} == {"business", "charity", "personal"}
-    same = [old["prediction"] == new["prediction"] for old, new in zip(june, july, strict=True)]
-    assert 0.8 < np.mean(same) < 1
-    assert "charity" in (tmp_path / "kinds.html").read_text(encoding="utf-8")
+    assert not any("Warning" in result.stderr for result in results)
+    assert json.loads(late.stdout)["test"] == pytest.approx(0.86, abs=0.03)
+    assert json.loads(own.stdout)["test"] == pytest.approx(0.6, abs=0.06)
+    assert json.loads(kinds.stdout)["test"] > 0.6
 
-    names = {}
-    exec(blocks("python")[0], names)
-    assert names["predictions"]["id"].tolist() == ids
-    files, frames = (polyprep.open_store(f"stores/{name}.zarr") for name in ("june", "frames"))
-    assert files.views == frames.views
-    assert all(np.array_equal(files.read(view=v), frames.read(view=v)) for v in files.views)
+    december, bills = rows(tmp_path / "december.csv"), rows("data/example/bills-december.csv")
+    assert [(row["id"], row["time"]) for row in december] == [(b["id"], b["month"]) for b in bills]
+    scores = [float(row["score_1"]) for row in december]
+    auc = roc_auc_score([int(bill["late"]) for bill in bills], scores)
+    assert auc > 0.8
+    assert f"{auc:.3f}"[:4] in checked.stdout
+    assert len(rows(tmp_path / "why.csv")) >= 3 * len(december)
+    assert {row["prediction"] for row in rows("kinds.csv")} == {"business", "charity", "personal"}
+
+    exec(blocks("python")[0], {})
+    np.testing.assert_allclose(pq.read_table("december.parquet")["score_1"], scores, atol=1e-6)
 
 
 @pytest.mark.filterwarnings("ignore:.*standardize")

@@ -6,6 +6,7 @@ from unicodedata import normalize
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from polyprep.core.errors import InputError
 from polyprep.inputs.ids.collector import KeyFile
 from polyprep.inputs.ids.index import NodeIndex
 from polyprep.inputs.tables.table import shorten
@@ -23,11 +24,17 @@ _SAMPLE_IDS = 1000
 
 
 def id_doubts(keys: KeyFile, index: NodeIndex, files: str) -> Iterator[str]:
-    """At most one warning, about the text ids that `files` name."""
+    """At most one warning, about the text ids that `files` name. A sure slip is refused."""
     if keys.dtype != "str":
         return
     integers, examples = _survey(keys)
     others, is_few = examples["other"], keys.count - integers <= max(1, _FEW_SHARE * keys.count)
+    for rewritten in [*examples["rounded"], *examples["grouped"]][: 2 * integers >= keys.count]:
+        raise InputError(
+            f"{shorten(rewritten)} in {files} would become a node of its own, and the other ids "
+            "are plain whole numbers. A spreadsheet may have rewritten it. Export the ids with all "
+            "their digits and no marks or, if it is meant, list the nodes in a --features table."
+        )
     if found := examples["missing"]:
         problem = "If it stands for a missing id, remove those rows: they all meet at that node."
     elif found := examples["rule"]:

@@ -105,7 +105,7 @@ def _store_name(edges: Argument) -> str:
     if not edges.is_file:
         return "graph"
     file = wildcards.matches(edges.data)[0] if wildcards.is_pattern(edges.data) else edges.data
-    return re.sub(r"(?i)(\.\w+)?(\.(gz|gzip|bz2|zst|xz))?$", "", file.name) or "graph"
+    return re.sub(r"(?i)(\.\w+)?(\.(gz|gzip|bz2|zst|xz|zip))?$", "", file.name) or "graph"
 
 
 @releasing_memory()
