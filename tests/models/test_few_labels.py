@@ -87,7 +87,7 @@ def test_a_blend_of_few_labels_teaches_itself_and_never_reads_a_test_label(graph
     options["views"] = "features,labels:far"
     wrong = np.where(np.arange(900) < 400, graph.labels, 0)
     true, blind = (polyprep.train(labels=labels, **options) for labels in (graph.labels, wrong))
-    assert {"spreading", "mlp-self-trained"} < {each.name for each in true.candidates}
+    assert {"spreading", "self-trained-3"} < {each.name for each in true.candidates}
     assert true.candidates == blind.candidates
     scores = scores_of(polyprep.predict(true))
     np.testing.assert_array_equal(scores, scores_of(polyprep.predict(blind)))

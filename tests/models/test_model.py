@@ -9,10 +9,12 @@ import torch
 
 import polyprep
 from graph_reference import gram_schmidt
+from polyprep.inputs.labels import LabelInfo
 from polyprep.models.learning.adam import make_optimizer
 from polyprep.models.learning.devices import borrow_torch
 from polyprep.models.learning.dropout import Dropout
 from polyprep.models.learning.inputs import Input
+from polyprep.models.learning.objective import Objective
 from polyprep.models.mlp.defaults import choose_recipe
 from polyprep.models.mlp.fused import contract
 from polyprep.models.mlp.heads import FilterHead
@@ -143,6 +145,17 @@ def test_dense_columns_are_standardised_and_sparse_ones_keep_their_proportions(g
     first = terms(torch.from_numpy(store.read_stored()))[:, 0]
     expected = np.hstack([(noise - noise.mean(0)) / noise.std(0), words, features[:, -1:]])
     np.testing.assert_allclose(first, expected, atol=1e-3)
+
+
+def test_calibration_finds_how_sure_a_model_should_have_been():
+    torch.manual_seed(0)
+    logits, objective = (
+        2 * torch.randn(5000, 3),
+        Objective(LabelInfo("multiclass", classes=(0, 1, 2))),
+    )
+    labels = torch.multinomial(logits.softmax(1), 1).float()
+    assert objective.calibrate(objective.scores(logits / 2), labels)
+    torch.testing.assert_close(objective.scores(logits / 2), logits.softmax(1))
 
 
 def test_adam_takes_torchs_own_steps():

@@ -100,6 +100,3 @@ def _choose_views(store: Store, settings: TrainSettings) -> list[str]:
             "out, or choose the views with --views."
         )
     return own
-
-
-taught_store = with_label_views

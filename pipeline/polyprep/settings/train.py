@@ -66,7 +66,7 @@ class TrainSettings(LocalResources, TreesSettings, MlpSettings, FitSettings, Lab
     self_training: int | None = option(
         None,
         "Further rounds that also learn from the surer predictions on rows with no training "
-        "label. Default: none, but 2 in a blend where labels are few.",
+        "label. Default: none, but 3 in a blend where labels are few.",
         minimum=0,
         maximum=100,
         metavar="ROUNDS",

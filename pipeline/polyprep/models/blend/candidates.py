@@ -11,7 +11,7 @@ from polyprep.models.learning.kinds import FEW_LABELS
 from polyprep.models.spreading.trainer import far_labels
 from polyprep.store.reader import Store
 
-NO_GRAPH, SELF_TRAINED = "no-graph", "mlp-self-trained"
+NO_GRAPH = "no-graph"
 
 
 class Candidate(NamedTuple):

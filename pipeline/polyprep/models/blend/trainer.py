@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from polyprep.core.errors import InputError
-from polyprep.models.blend.candidates import NO_GRAPH, SELF_TRAINED, choose_candidates
+from polyprep.models.blend.candidates import NO_GRAPH, choose_candidates
 from polyprep.models.blend.weights import errors, weigh
 from polyprep.models.kinds import trainer_of
 from polyprep.models.learning.examples import SeedData
@@ -28,12 +28,12 @@ from polyprep.models.learning.parts import (
     load_part,
     scores_of,
 )
-from polyprep.models.learning.self_training import self_train, self_training_problem
+from polyprep.models.learning.self_training import fit_student, self_training_problem
 from polyprep.runs.models import ModelFolder, SavedModel
 from polyprep.settings.train import TrainSettings
 
 _WEIGHED_VALUES = 2**20  # of each candidate: a few weights need no more
-_ROUNDS = 2  # of self-training, where labels are few
+_ROUNDS = 3  # of self-training, where labels are few
 
 
 class BlendTrainer(Trainer):
@@ -63,8 +63,11 @@ class BlendTrainer(Trainer):
             or fit_part(folder, name, each, title, seed)
             for name, each in self._trainers.items()
         }
-        if self._rounds:
-            parts[SELF_TRAINED] = self._self_trained(list(parts.values()), seed, folder, title)
+        networks = [name for name in parts if name.startswith("mlp-")] or list(parts)
+        like = self._trainers[max(networks, key=lambda name: parts[name].outcome["valid"])]
+        for name in (f"self-trained-{number + 1}" for number in range(self._rounds)):
+            teacher = [pair for pair in self._weigh(list(parts.values()), seed) if pair[0]]
+            parts[name] = fit_student(folder, name, like, title, seed, teacher)
         weighed = dict(zip(parts, self._weigh(list(parts.values()), seed), strict=True))
         candidates = [_summary(name, *pair) for name, pair in weighed.items()]
         if NO_GRAPH not in parts:
@@ -104,20 +107,6 @@ class BlendTrainer(Trainer):
         found = [errors(truth[::step], scores_of([(1, p)], "valid")[::step], info) for p in parts]
         weights = weigh(found, absolute=self.data.scorer.metric == "mae")
         return list(zip(weights.tolist(), parts, strict=True))
-
-    def _self_trained(
-        self, parts: list[ModelFolder], seed: SeedData, folder: ModelFolder, title: str
-    ) -> ModelFolder:
-        """The best MLP again, taught by the blend so far."""
-
-        def teacher(student: ModelFolder | None) -> Weighted:
-            weighed = self._weigh([*parts, student] if student else parts, seed)
-            return [(weight, part) for weight, part in weighed if weight]
-
-        networks = [part.outcome for part in parts if part.outcome["name"].startswith("mlp-")]
-        best = max(networks or [parts[0].outcome], key=lambda about: about["valid"])
-        like = self._trainers[best["name"]]
-        return self_train(like, seed, folder, title, self._rounds, teacher)[0]
 
     def _base_rates(self, seed: SeedData) -> dict[str, Any]:
         """With no features, all that a model can do without the graph is to give one answer."""

@@ -1,5 +1,7 @@
 """The loss of each task, and how a model's outputs become scores."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -8,6 +10,9 @@ from polyprep.core.errors import InputError
 from polyprep.inputs.labels import LabelInfo
 from polyprep.settings.fitting import ClassWeight
 from polyprep.settings.names import Metric, Task
+
+_FACTORS = 1, 0.5, 0.6, 0.7, 0.85, 1.2, 1.4, 1.7, 2, 2.5, 3, 4
+_LEAST_CALIBRATION_ROWS, _CALIBRATION_VALUES = 100, 2**20
 
 
 def check_class_weight(task: Task, class_weight: ClassWeight) -> None:
@@ -57,6 +62,26 @@ class Objective(nn.Module):
         else:
             self.offset.copy_(odds.log())
         return self
+
+    def calibrate(self, scores: Tensor, labels: Tensor) -> bool:
+        """Make the probabilities as sure as these validation rows bear out, and say if they moved.
+
+        A model that is stopped early, or strongly decayed, is less sure than it should be. One
+        factor on the logits mends that (Guo et al. 2017), and changes no row's most likely class.
+        """
+        is_weighted = bool((self.weight != 1).any())
+        if not self.has_classes or is_weighted or len(labels) < _LEAST_CALIBRATION_ROWS:
+            return False
+        some = slice(None, None, math.ceil(scores.numel() / _CALIBRATION_VALUES))
+        logits, wanted = scores[some].log(), labels[some] == torch.arange(self.outputs)
+
+        def error(factor: float) -> float:
+            return float(((factor * logits).softmax(1) - wanted.float()).square().sum())
+
+        factor = min(_FACTORS, key=error)
+        self.scale.mul_(factor)
+        self.offset.mul_(factor)
+        return factor != 1
 
     def loss(self, outputs: Tensor, labels: Tensor) -> Tensor:
         """The mean loss of (rows, outputs) against labelled rows."""

@@ -5,7 +5,6 @@ labels are never used: each is in the student's examples twice, once to learn fr
 teacher's answer, and once to be scored on.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -48,49 +47,39 @@ def require_self_training(examples: Examples) -> None:
 
 
 def fit_in_rounds(trainer: Trainer, seed: SeedData, folder: ModelFolder, title: str) -> Fitted:
-    """`trainer.fit`, and then --self-training rounds, each taught by the one before."""
+    """`trainer.fit`, and then --self-training rounds, each taught by the one before.
+
+    They end with the first that does not improve the validation score, which is not kept.
+    """
     where = folder, "round-0", trainer, title
-    first = finished_part(*where) or fit_part(*where, seed)
-    count = trainer.settings.self_training or 0
-    best, tried = self_train(
-        trainer, seed, folder, title, count, lambda last: [(1, last or first)], first
-    )
+    best = finished_part(*where) or fit_part(*where, seed)
+    scores = [best.outcome["valid"]]
+    for number in range(1, (trainer.settings.self_training or 0) + 1):
+        student = fit_student(folder, f"round-{number}", trainer, title, seed, [(1, best)])
+        scores.append(student.outcome["valid"])
+        if scores[-1] <= scores[-2]:
+            break
+        best = student
     details = {key: best.outcome[key] for key in ("importance", CHOSEN) if key in best.outcome}
     saved = SavedModel(
         files=files_of(best),
         history=best.history(),
         best_epoch=best.outcome["best_epoch"],
         filter=best.filter(),
-        details=details | {"rounds": [each.outcome["valid"] for each in (first, *tried)]},
+        details=details | {"rounds": scores},
     )
     test = scores_of([(1, best)], "test") if len(seed.split.test) else None
     return Fitted(saved, best.outcome["valid"], scores_of([(1, best)], "valid"), test)
 
 
-def self_train(
-    like: Trainer,
-    seed: SeedData,
-    folder: ModelFolder,
-    title: str,
-    rounds: int,
-    teacher: Callable[[ModelFolder | None], Weighted],
-    best: ModelFolder | None = None,
-) -> tuple[ModelFolder, list[ModelFolder]]:
-    """Train students with the settings of `like`, until one fails to beat `best` on validation.
-
-    `teacher` is given the best model so far. Returns the best in the end, and every student.
-    """
-    students = []
-    for name in (f"round-{number + 1}" for number in range(rounds)):
-        if (student := finished_part(folder, name, like, title)) is None:
-            trainer, data = _student(like, seed, *_sure_answers(like, seed, teacher(best)))
-            student = fit_part(folder, name, trainer, title, data)
-        students.append(student)
-        if best is not None and student.outcome["valid"] <= best.outcome["valid"]:
-            break
-        best = student
-    assert best is not None
-    return best, students
+def fit_student(
+    whole: ModelFolder, name: str, like: Trainer, title: str, seed: SeedData, teacher: Weighted
+) -> ModelFolder:
+    """The part `name`: a model with the settings of `like`, which also learns from `teacher`."""
+    if (student := finished_part(whole, name, like, title)) is None:
+        trainer, data = _student(like, seed, *_sure_answers(like, seed, teacher))
+        student = fit_part(whole, name, trainer, title, data)
+    return student
 
 
 def _sure_answers(like: Trainer, seed: SeedData, teacher: Weighted) -> tuple[Rows, Matrix]:
@@ -147,9 +136,11 @@ def _student(like: Trainer, seed: SeedData, rows: Rows, labels: Matrix) -> tuple
     split = Split(np.sort(places[2]), places[0], places[1])
     examples = replace(examples, rows=rows[order], labels=labels[order], roles=None)
     data = replace(like.data, examples=examples, sizes=[len(part) for part in split])
-    recipe = dict(like.recipe)
-    if patience := recipe.get("patience"):  # a student's epochs have more steps
-        fewer = patience * len(train) // len(split.train)
-        recipe["patience"] = max(fewer, min(patience, _LEAST_PATIENCE))
+    # A student's epochs have more steps, and its many rows are harder to learn by heart.
+    recipe, share = dict(like.recipe), len(train) / len(split.train)
+    if patience := recipe.get("patience"):
+        recipe["patience"] = max(int(share * patience), min(patience, _LEAST_PATIENCE))
+    if "weight_decay" in recipe:
+        recipe["weight_decay"] *= share**0.5
     names = [view.name for view in like.views]
     return type(like)(data, replace(like.settings, **recipe), names), replace(seed, split=split)

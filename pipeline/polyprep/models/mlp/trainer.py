@@ -136,16 +136,19 @@ class MlpTrainer(Trainer):
         """Test rows are scored once, with the model that validation chose."""
         fit.restore_best()
         stopping, sampler, alpha = fit.stopping, fit.sampler, fit.network.recipe.alpha
+        truth, scores = self.data.examples.labels[fit.split.valid], fit.scores(sampler.valid)
+        if fit.network.objective.calibrate(torch.from_numpy(scores), torch.from_numpy(truth)):
+            scores = fit.scores(sampler.valid)
         chosen = {} if alpha == self._recipe.alpha else {CHOSEN: {"alpha": alpha}}
         saved = SavedModel(
-            files={MODEL: pack_arrays(fit.best)},
+            files={MODEL: pack_arrays(fit.network.arrays())},
             history=stopping.history,
             best_epoch=stopping.best.epoch,
             filter=fit.network.head.filter(),
             details={"importance": fit.importance()} | chosen,
         )
         test_scores = fit.scores(sampler.test) if sampler.test else None
-        return Fitted(saved, stopping.best.valid, fit.scores(sampler.valid), test_scores)
+        return Fitted(saved, self.data.scorer.score(truth, scores), scores, test_scores)
 
 
 TRAINER = MlpTrainer

@@ -73,6 +73,8 @@ class TreesTrainer(Trainer):
                 self.data.report(title, fit.stopping)
             trees, test_scores = Trees(fit.text, columns, objective), None
             valid_scores = _scores(trees, valid)
+            if objective.calibrate(torch.from_numpy(valid_scores), torch.from_numpy(valid_labels)):
+                valid_scores = _scores(trees, valid)
             if len(split.test):
                 with closing(self._table(seed, columns, split.test)) as test:
                     test_scores = _scores(trees, test)
@@ -82,7 +84,9 @@ class TreesTrainer(Trainer):
             best_epoch=fit.stopping.best.epoch,
             details={"importance": trees.importance()},
         )
-        return Fitted(saved, fit.stopping.best.valid, valid_scores, test_scores)
+        return Fitted(
+            saved, self.data.scorer.score(valid_labels, valid_scores), valid_scores, test_scores
+        )
 
     @classmethod
     def load(cls, source: ModelSource) -> list[tuple[float, Model]]:
