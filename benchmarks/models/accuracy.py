@@ -32,15 +32,15 @@ MODELS = {
 
 @cache
 def store_for(data_dir, work, name, kind):
-    store = work / f"{name}-{kind}.zarr"
+    store = work / f"{name.removesuffix('-public')}-{kind}.zarr"
     inputs = SETS[name].inputs(data_dir.resolve(), work.resolve())
     polyprep.precompute(**inputs, **STORES[kind], store=store, threads=1)
     return store
 
 
-def train(store, model, split, out):
+def train(store, model, split, seed, out):
     started = time.process_time()
-    result = polyprep.train(store=store, model=model, seed=split, out=out, threads=1)
+    result = polyprep.train(store=store, model=model, split=split, seed=seed, out=out, threads=1)
     seconds = time.process_time() - started
     shutil.rmtree(out)
     candidates = {each.name: [each.valid, each.weight] for each in result.candidates}
@@ -61,7 +61,7 @@ def measure(arguments, name, column, split):
     if not kept.exists():
         store = store_for(arguments.data_dir, arguments.work, name, kind)
         shutil.rmtree(out := kept.with_suffix(""), ignore_errors=True)  # or its time would be short
-        kept.write_text(json.dumps(train(store, model, split, out)))
+        kept.write_text(json.dumps(train(store, model, SETS[name].split, split, out)))
     return json.loads(kept.read_text())
 
 

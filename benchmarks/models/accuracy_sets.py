@@ -14,6 +14,7 @@ class DataSet(NamedTuple):
     inputs: Callable[[Path, Path], dict]
     splits: int
     published: str = ""
+    split: str = "default"
 
 
 def named(name, **options):
@@ -35,7 +36,7 @@ def graph_file(work, name, text):
     return path
 
 
-def heco(name, target, nodes, edges, **options):
+def heco(name, target, nodes, edges, with_features=True, **options):
     """HeCo's files name each type by its first letter. Its splits have 20 to 60 labels a class."""
 
     def inputs(data, work):
@@ -45,7 +46,9 @@ def heco(name, target, nodes, edges, **options):
         text = f'target = "{target}"\n'
         for kind in nodes:
             features = folder / f"{kind[0]}_feat.npz"
-            text += f"[nodes.{kind}]\n" + f"features = '{features}'\n" * features.exists()
+            text += f"[nodes.{kind}]\n" + f"features = '{features}'\n" * (
+                with_features and features.exists()
+            )
         for relation, kind in edges.items():
             text += f"[edges.{relation}]\nfile = '{folder}/p{kind[0]}.txt'\n"
             text += f'from = "paper"\nto = "{kind}"\n'
@@ -108,11 +111,15 @@ target_column = "item_id:token"
 ACM = {"written_by": "author", "about": "subject"}
 DBLP = {"written_by": "author", "at": "conference", "uses": "term"}
 SETS = {
+    "cora-public": DataSet(named("cora"), 5, split="public"),
+    "citeseer-public": DataSet(named("citeseer"), 5, split="public"),
+    "pubmed-public": DataSet(named("pubmed"), 5, split="public"),
     "minesweeper": DataSet(named("minesweeper"), 10, "97.9, Luo et al."),
     "chameleon_filtered": DataSet(named("chameleon_filtered"), 10, "46.3, Luo et al."),
     "words": DataSet(words, 3),
     "acm": DataSet(heco("acm", "paper", ["paper", *ACM.values()], ACM), 3, "88.1, HeCo"),
     "dblp": DataSet(heco("dblp", "author", ["paper", *DBLP.values()], DBLP, paths=4), 3),
+    "dblp-featureless": DataSet(heco("dblp", "author", ["paper", *DBLP.values()], DBLP, False), 3),
     "chameleon": DataSet(named("chameleon", directed=True), 10, "79.7, Dir-GNN"),
     "squirrel": DataSet(named("squirrel", directed=True), 10, "75.3, Dir-GNN"),
     "chameleon-undirected": DataSet(named("chameleon"), 10),

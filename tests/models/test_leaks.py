@@ -6,7 +6,9 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import polyprep
+from dated_inputs import DAY, account_rows, dated_store, frame, payments
 from polyprep import InputError
+from polyprep.runs.reader import open_run
 
 NODES = 1500
 EAGER = {"epochs": 8, "hidden": 64, "batch_size": 128, "dropout": 0, "input_dropout": 0}
@@ -77,6 +79,62 @@ def test_a_second_round_keeps_the_split_of_the_first(tables, coins):
     assert_chance(polyprep.train(store=second.store, **EAGER).test, NODES // 5)
     with pytest.raises(InputError, match="earlier model's hidden layer"):
         polyprep.train(store=second.store, split="random")
+
+
+def test_labels_that_are_averaged_over_shared_values(tables):
+    rng = np.random.default_rng(1)
+    shared = {"shop": rng.integers(0, NODES // 3, NODES), "city": rng.zipf(2, NODES) % 50}
+    table = tables["labels"].assign(**shared)
+    store = polyprep.precompute(features=table, links="shop,city").store
+    assert_chance(polyprep.train(store=store, model="trees", seed=1).test, NODES // 5)
+
+
+@pytest.fixture(scope="module")
+def dated(tmp_path_factory):
+    """Each positive row is followed by a chargeback, at its own moment or later."""
+    rng, folder = np.random.default_rng(2), tmp_path_factory.mktemp("dated")
+    rows = account_rows(count=NODES, accounts=300)
+    bad = rows[rows["label"] == 1]
+    later = bad["at"] + DAY * rng.integers(0, 3, len(bad))
+    back = pd.DataFrame(
+        {"source": bad["id"], "target": 0, "at": later, "amount": -1e6, "late": True}
+    )
+    edges = pd.concat([payments(count=3000, accounts=300), back])
+    return dated_store(folder / "s.zarr", edges, rows, label_delay=0), edges, rows
+
+
+@pytest.mark.parametrize(
+    "options", [{"model": "blend"}, {"model": "trees", "split": "random"}], ids=str
+)
+def test_dated_rows(dated, options):
+    assert_chance(polyprep.train(store=dated[0], epochs=5, **options).test, NODES // 6)
+
+
+def test_dated_rows_are_split_by_time_and_the_test_period_shapes_nothing(dated):
+    store, edges, rows = dated
+    train, valid, test = (
+        store.row_times[polyprep.StoreDataset(store, part).rows]
+        for part in ("train", "valid", "test")
+    )
+    assert train.max() < valid.min() <= valid.max() < test.min()
+    start = pd.Timestamp(test.min(), unit="s")
+    edges = edges.assign(amount=edges["amount"] * np.where(edges["at"] < start, 1, 1e3))
+    other = dated_store("other.zarr", edges, rows, label_delay=0)
+    runs = [open_run(polyprep.train(store=each, epochs=3)) for each in (store, other)]
+    np.testing.assert_equal(*(run.model(0) for run in runs))
+    assert runs[0].result().test != runs[1].result().test
+    with pytest.raises(InputError, match="later than the training period"):
+        polyprep.train(store=store, self_training=1)
+
+
+def test_the_mlp_learns_from_amounts_that_span_ten_orders_of_magnitude():
+    edges = payments(count=3000, accounts=300)
+    edges["amount"] = 10 ** np.random.default_rng(3).uniform(0, 10, len(edges))
+    store = dated_store("s.zarr", edges, account_rows(count=NODES, accounts=300))
+    last = frame(store, "history/edges")["last amount"].to_numpy()
+    labels = pd.DataFrame(store.row_keys()).rename(columns={"time": "at"}).assign(label=last > 1e3)
+    result = polyprep.train(store=store, labels=labels, views="history/edges", epochs=30)
+    assert result.test > 0.97
 
 
 @pytest.fixture(scope="module")

@@ -54,7 +54,7 @@ def read_json(path: Path) -> dict[str, Any]:
 def check_seal(values: Mapping[str, Any], path: Path) -> None:
     sealed = {key: value for key, value in values.items() if key != CHECKSUM}
     if values.get(CHECKSUM) != _checksum_of_values(sealed):
-        raise DamagedRunError(path, "it fails the checksum that format 2 gives it")
+        raise DamagedRunError(path, "it fails its checksum")
 
 
 def read_vouched(path: Path, sealed: Mapping[str, Any]) -> bytes:

@@ -37,7 +37,9 @@ def check_store(record: RunRecord, store: "Store") -> None:
                 f"The {what} of {store.path} differ from the run's{where}: {problem}. "
                 f"{_LIKE}, and the same {what}."
             )
-        if store.contents.views[view.name].parameters.get("smoothing") != view.smoothing:
+        new, old = store.contents.views[view.name].parameters.get("smoothing"), view.smoothing
+        # None and 0 differ only in a regression's view, where no label arrives.
+        if new != old and (new or old or record.labels.task == "regression"):
             raise InputError(
                 f"The view {view.name} of {store.path} averages labels in another way than the "
                 f"run's did. {_LIKE}."

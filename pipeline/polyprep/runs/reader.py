@@ -32,7 +32,7 @@ from polyprep.runs.records import (
     TrainedView,
     TrainResult,
 )
-from polyprep.runs.upgrade import upgraded
+from polyprep.runs.upgrade import positive_of_format_1, upgraded
 from polyprep.settings.names import ERROR_METRICS
 from polyprep.store.polynomials import COEFFICIENTS, Floats, Polynomials
 
@@ -78,8 +78,15 @@ class RunFolder:
         best = min if self.record.metric in ERROR_METRICS else max
         return best(self._seed_results(), key=lambda result: result.valid).seed
 
+    def positive(self) -> int:
+        """The place of a binary task's positive class among the classes."""
+        outcome = self.outcome(self.record.seeds[0])
+        if "positive" not in outcome:
+            return positive_of_format_1(self.record.labels, outcome)
+        return int(outcome["positive"])
+
     def history(self, seed: int) -> list[Epoch]:
-        """Empty for a blend, which has no epochs of its own."""
+        """Empty for a model that has no epochs of its own, such as a blend."""
         return self.seed(seed).history()
 
     def best_epoch(self, seed: int) -> int:

@@ -65,6 +65,8 @@ class Epoch(NamedTuple):
 
 @dataclass(frozen=True)
 class SeedResult:
+    """One seed's scores, by the run's metric, and how many epochs it trained for."""
+
     seed: int
     valid: float
     test: float | None  # None when the split has no test rows
@@ -84,7 +86,19 @@ class CandidateResult:
 
 @dataclass(frozen=True)
 class TrainResult:
-    """Scores and weights are means over the seeds, which `runs` lists."""
+    """What `train` found. Scores and weights are means over the seeds.
+
+    Attributes:
+        run: The run folder.
+        metric: What `valid` and `test` measure.
+        valid: The score on the validation rows, which chose the model.
+        test: The score on the test rows, or None if the split has none.
+        runs: Each seed's own scores.
+        metrics: Every metric that fits the task, as `metrics["f1"]["test"]`.
+        threshold: For a binary task, the score from which a row is flagged.
+        positive: For a binary task, the class that is flagged.
+        candidates: For a blend, the models that it weighed.
+    """
 
     run: str
     metric: Metric
@@ -93,7 +107,7 @@ class TrainResult:
     runs: list[SeedResult]
     metrics: dict[str, dict[str, float | None]] = field(default_factory=dict)
     threshold: float | None = None
-    positive: object = None
+    positive: str | float | bool | None = None
     candidates: list[CandidateResult] = field(default_factory=list)
 
     def __fspath__(self) -> str:

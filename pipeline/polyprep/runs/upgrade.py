@@ -4,10 +4,12 @@ Reading upgrades the record in memory and writes nothing. Training into the fold
 the files.
 """
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from polyprep.core.errors import InputError
+from polyprep.inputs.labels import LabelInfo
 from polyprep.runs.checksums import (
     CHECKSUM,
     FILES,
@@ -20,7 +22,7 @@ from polyprep.runs.checksums import (
 from polyprep.runs.models import CHECKPOINT, EPOCHS, FILTER, MODEL, RESULT, ModelFolder
 from polyprep.runs.records import FULL_GRAPH
 
-FORMAT = 2
+FORMAT = 3  # it only adds to format 2
 
 
 def upgraded(found: dict[str, Any], path: Path) -> dict[str, Any]:
@@ -51,6 +53,13 @@ def seal_format_1(folder: ModelFolder) -> None:
         arrays = unpack_arrays(checkpoint.read_bytes(), checkpoint)
         if CHECKSUM not in arrays:
             write_checkpoint(checkpoint, arrays)
+
+
+def positive_of_format_1(info: LabelInfo, outcome: Mapping[str, Any]) -> int:
+    """Format 1 kept no positive class. It took the larger number, or true, or the rarer word."""
+    zeros, ones = (each["rows"] for each in outcome["classes"])
+    words = [name.lower() for name in info.classes if isinstance(name, str)]
+    return int(words in ([], ["false", "true"], ["0", "1"]) or ones <= zeros)
 
 
 def _from_format_1(found: dict[str, Any]) -> dict[str, Any]:
