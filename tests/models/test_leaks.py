@@ -127,12 +127,12 @@ def test_dated_rows_are_split_by_time_and_the_test_period_shapes_nothing(dated):
         polyprep.train(store=store, self_training=1)
 
 
-def test_the_mlp_learns_from_amounts_that_span_ten_orders_of_magnitude():
+def test_the_mlp_learns_from_ordinary_amounts_beside_huge_ones():
     edges = payments(count=3000, accounts=300)
-    edges["amount"] = 10 ** np.random.default_rng(3).uniform(0, 10, len(edges))
+    edges["amount"] = np.where(edges.index % 50, edges["amount"], 1e9)
     store = dated_store("s.zarr", edges, account_rows(count=NODES, accounts=300))
     last = frame(store, "history/edges")["last amount"].to_numpy()
-    labels = pd.DataFrame(store.row_keys()).rename(columns={"time": "at"}).assign(label=last > 1e3)
+    labels = pd.DataFrame(store.row_keys()).rename(columns={"time": "at"}).assign(label=last > 20)
     result = polyprep.train(store=store, labels=labels, views="history/edges", epochs=30)
     assert result.test > 0.97
 

@@ -36,11 +36,13 @@ class TrainingData:
     headroom: Headroom
     progress: Progress
 
-    def report(self, title: str, stopping: EarlyStopping) -> None:
-        """Say how far a model has come."""
+    def report(
+        self, title: str, stopping: EarlyStopping, leader: EarlyStopping | None = None
+    ) -> None:
+        """Say how far a model has come. In a contest, the `leader` has the best score."""
         done, detail = len(stopping.history), ""
         if done:
-            loss, best = stopping.history[-1].train_loss, stopping.best.valid
+            loss, best = stopping.history[-1].train_loss, (leader or stopping).best.valid
             detail = f"loss {loss:.3g}, best {self.scorer.metric} {best:.4g}"
         total = done if stopping.finished else stopping.epochs
         self.progress(Advance(title, done, total, "epochs", detail))

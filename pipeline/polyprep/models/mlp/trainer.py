@@ -55,7 +55,7 @@ class MlpTrainer(Trainer):
             contest = Contest([self.start(seed, recipe=each) for each in self._recipe.contenders()])
             if folder is not None:
                 self._resume(contest, folder, title)
-            self.data.report(title, contest.stopping)
+            self.data.report(title, contest.stopping, contest.winner.stopping)
             due = 0.0
             while contest.running:
                 contest.next_epoch()
@@ -63,7 +63,7 @@ class MlpTrainer(Trainer):
                     write_checkpoint(folder.path / CHECKPOINT, contest.state())
                     folder.write_history(contest.winner.stopping.history)
                     due = started + (time.monotonic() - started) / _CHECKPOINT_SHARE
-                self.data.report(title, contest.stopping)
+                self.data.report(title, contest.stopping, contest.winner.stopping)
             return self._finish(contest.winner)
 
     def start(
