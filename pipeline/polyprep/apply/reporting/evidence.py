@@ -173,30 +173,25 @@ def _by_source(why: pa.Table, store: Store) -> pa.Table:
 
 def _sources(view: View) -> tuple[str, str]:
     """In words, whose values a view holds at hop 0, and at later hops."""
-    contents, ends = view.contents, list(view.contents.ends)
+    contents, end = view.contents, re.split("[:@]", view.name)[-1]
     if view.signal_kind == HISTORY:
-        history = histories(contents)[view.name]
-        first, *second = (f"the {ends[end] if len(ends) > 1 else 'node'}" for end in history.ends)
-        link = _LINKS[history.keyed_by] if history.steps else "of"
-        what = "labels" if is_of_labels(history.table) else history.table
-        words = " ".join(
-            [
-                "past" if contents.events[history.table].dated else "all",
-                what,
-                link,
-                first,
-                *(f"to {each}" for each in second),
-            ]
-        )
-        return words, words
-    end = re.split("[:@]", view.name)[-1]
-    is_of_one = len(ends) > 1 and end in ends
-    nodes = f"{view.node_type} nodes" if len(contents.node_types) > 1 else "nodes"
-    return (
-        (f"the {end}", f"{nodes} near the {end}")
-        if is_of_one
-        else ("the row itself", f"nearby {nodes}")
-    )
+        return (_events(view),) * 2
+    nodes = "nodes" if view.node_type == contents.target else f"{view.node_type} nodes"
+    nodes = f"training {nodes}" if view.uses_labels else nodes
+    relations = dict.fromkeys(contents.steps[step].relation for step in view.steps)
+    way = f", by {' and '.join(relations)}" if relations and len(contents.relations) > 1 else ""
+    if len(contents.ends) > 1 and end in contents.ends:
+        return f"the {end}", f"{nodes} near the {end}{way}"
+    return "the row itself", f"nearby {nodes}{way}"
+
+
+def _events(view: View) -> str:
+    """A history in words, such as "past pays from the payer to the payee"."""
+    history, ends = histories(view.contents)[view.name], list(view.contents.ends)
+    nodes = " to ".join(f"the {ends[end] if len(ends) > 1 else 'node'}" for end in history.ends)
+    when = "past" if view.contents.events[history.table].dated else "all"
+    what = "labels" if is_of_labels(history.table) else history.table
+    return f"{when} {what} {_LINKS[history.keyed_by] if history.steps else 'of'} {nodes}"
 
 
 def _spaced(rows: Rows, most: int) -> Rows:

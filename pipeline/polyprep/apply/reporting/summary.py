@@ -162,7 +162,7 @@ def _task(run: RunFolder) -> str:
 def _data(run: RunFolder, made: Blueprint | None) -> str:
     if made is None:
         return f"{run.record.store['nodes']:,} nodes." if run.record.store else ""
-    types = ", ".join(f"{kind.nodes:,} {name}" for name, kind in made.node_types.items())
+    types = "; ".join(f"{name}: {kind.nodes:,}" for name, kind in made.node_types.items())
     types = f" ({types})" if len(made.node_types) > 1 else ""
     rows = f"{made.row_table.count:,} rows, on a graph of " if made.row_table else ""
     return f"{rows}{made.nodes:,} nodes{types} and {made.edges:,} edges."
