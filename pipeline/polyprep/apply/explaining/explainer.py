@@ -7,7 +7,6 @@ from numpy.typing import NDArray
 from polyprep.apply.explaining.attribution import Attributor
 from polyprep.apply.explaining.causes import Causes
 from polyprep.apply.prediction.applied import AppliedRun
-from polyprep.apply.prediction.columns import positive_of
 from polyprep.apply.prediction.predictions import Keys, as_keys, key_columns
 from polyprep.core.errors import InputError
 from polyprep.models.learning.inputs import Values
@@ -60,7 +59,7 @@ class Explainer:
         names = [str(name) for name in info.classes or info.columns]
         if label is None:
             if info.task == "binary":
-                return positive_of(self._applied.run)
+                return self._applied.run.positive
             return 0 if info.task == "regression" else None
         if str(label) not in names:
             shown = ", ".join(names[:20]) + (", ..." if len(names) > 20 else "")

@@ -13,21 +13,12 @@ from polyprep.apply.prediction.predictions import Keys, as_keys, key_columns, sp
 from polyprep.apply.prediction.seeds import exposure
 from polyprep.core.errors import InputError
 from polyprep.core.events import Notice, Progress
-from polyprep.inputs.labels import positive_class
 from polyprep.models.learning.metrics import Matrix
 from polyprep.runs.decisions import Goal
 from polyprep.runs.figures import pick_threshold
-from polyprep.runs.reader import RunFolder
 from polyprep.settings.predict import ScoreSettings
 
 SeedScores = Callable[[int], Matrix]  # one seed's scores for some rows
-
-
-def positive_of(run: RunFolder) -> int:
-    """The place of a binary run's positive class among its classes."""
-    seed = run.record.seeds[0]
-    counts = [row["rows"] for row in run.classes(seed)]  # all that format 1 kept
-    return int(run.outcome(seed).get("positive", positive_class(run.record.labels, *counts)))
 
 
 class ScoreColumns:
@@ -36,7 +27,7 @@ class ScoreColumns:
     def __init__(self, applied: AppliedRun, settings: ScoreSettings, progress: Progress) -> None:
         self._run, self._info, self._settings = applied.run, applied.info, settings
         self._splits = splits = applied.splits
-        self.positive = positive_of(self._run) if self._info.task == "binary" else None
+        self.positive = self._run.positive if self._info.task == "binary" else None
         self.threshold = None if settings.threshold is None else self._threshold(progress)
         if settings.with_splits or settings.held_out:
             splits.require("--held-out" if settings.held_out else "--with-splits", "--seed S")
