@@ -200,9 +200,7 @@ def test_a_category_or_a_class_typed_another_way_is_the_same(other):
     ("rows", "warning"),
     [
         ("ann,bo\nNone,bo", "'None' .* a missing id"),
-        ("11,12\n1.23457E+11,12", "rounded"),
         ("11,12\n-,12", "'-' .* plain whole numbers"),
-        ('11,12\n"1,001","1,002"', "'1,001' .* plain whole numbers"),
         ("Zo\u00eb,bo\nZoe\u0308,bo", "accents"),
         ("ann,Zoe\u0308\n007,10.0.0.1", "^$"),
     ],

@@ -62,20 +62,31 @@ def column_error(
         for cells in batch:
             by_column[cells.column].append(cells)
     needs_values = description.feature_settings.missing == "error"
-    faults = [
-        fault
+    faults = {
+        pieces[0].table.title(column): fault
         for column, pieces in by_column.items()
         for fault in _faults(pieces, encoders[column], needs_values, is_whole, hint)
-    ]
+    }
     if not faults:
         return None
-    lines = [fault.message for fault in faults[:_LISTED_COLUMNS]]
-    if len(faults) > 1:
-        table = next(iter(by_column.values()))[0].table.name
-        more = [f"and {len(faults) - len(lines):,} more."] * (len(faults) > len(lines))
-        title = f"{table} has {counted(len(faults), 'column')} in need of attention:"
-        lines = [title, *(f"- {line}" for line in lines + more)]
-    return _with_remedies(lines, faults, description)
+    table = next(iter(by_column.values()))[0].table.name
+    return _with_remedies(_lines(faults, table), [*faults.values()], description)
+
+
+def _lines(faults: Mapping[str, ColumnFault], table: str) -> list[str]:
+    """One line for each remedy: the first column's fault in full, and the others by name."""
+    if len(faults) == 1:
+        return [fault.message for fault in faults.values()]
+    alike = defaultdict(list)
+    for title, fault in faults.items():
+        alike[tuple(fault.remedy) or title].append(title)
+    lines = [f"{table} has {counted(len(faults), 'column')} in need of attention:"]
+    for first, *others in [*alike.values()][:_LISTED_COLUMNS]:
+        more = [f"{len(others) - _LISTED_COLUMNS:,} more"] * (len(others) > _LISTED_COLUMNS)
+        likewise = f" Likewise {', '.join(others[:_LISTED_COLUMNS] + more)}." * bool(others)
+        lines.append(f"- {faults[first].message.removeprefix(f'{table}, ')}{likewise}")
+    unlisted = len(alike) - _LISTED_COLUMNS
+    return lines + [f"- and {unlisted:,} more."] * (unlisted > 0)
 
 
 def _with_remedies(
