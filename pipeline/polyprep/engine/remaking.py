@@ -86,7 +86,7 @@ def remade_views(
     with engine_at(home, resources, progress) as engine:
         keep_only(folder := engine.shared / _FOLDER, names.values())
         places = {each: folder / name for each, name in names.items()}
-        made = {}
+        made: dict[Remake, View] = {}
         for group in _together(wanted):
             job = _job(group, positions, places, folder / "index")
             engine.materialize(job)

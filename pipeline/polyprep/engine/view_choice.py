@@ -34,7 +34,8 @@ def signal_kinds(settings: PrecomputeSettings) -> list[str]:
 def requested_views(settings: PrecomputeSettings, contents: Contents) -> list[str]:
     kinds, patterns = signal_kinds(settings), listed(settings.views)
     for name in set(kinds) - {"all"} - {each.kind.name for each in _signals(contents).values()}:
-        raise InputError(f"--signals {name} needs --{name}, and this graph has none.")
+        needed = f"--{name}" if name in (FEATURES, LABELS) else "other inputs"
+        raise InputError(f"--signals {name} needs {needed}: this graph has no such signal.")
     has_features = SIGNALS[FEATURES].exists(contents, contents.target)
     length = settings.paths
     if length is None:

@@ -11,9 +11,8 @@ from scipy import sparse
 
 from polyprep.apply.scoring.index import Id, Ids, as_list, as_texts, is_single
 from polyprep.core.errors import InputError
-from polyprep.inputs.encoding.rows import _named_columns
+from polyprep.inputs.encoding.rows import named_table
 from polyprep.inputs.ids.links import linked_values
-from polyprep.inputs.tables.opening import object_table
 from polyprep.store.contents import Contents, PathStep
 from polyprep.store.polynomials import Floats
 from polyprep.store.reader import Store
@@ -22,10 +21,6 @@ from polyprep.views.operators.new_nodes import UNSEEN, Edges, NewNodes, steps_to
 NeighborLists = Iterable[Ids | Mapping[Id, float]]  # for each new node, ids or their weights
 Neighbors = NeighborLists | Mapping[str, NeighborLists]  # or such lists for each step
 FindRows = Callable[[str, NDArray[np.object_]], NDArray[np.int64]]  # by node type and ids
-
-
-def named_table(rows: Any) -> Any:
-    return None if (named := _named_columns(rows)) is None else object_table(named, "the rows")
 
 
 def linked(features: Any, given: Neighbors | None, contents: Contents) -> Neighbors:

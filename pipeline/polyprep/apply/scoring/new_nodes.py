@@ -11,10 +11,10 @@ from polyprep.apply.prediction.applied import AppliedRun
 from polyprep.apply.prediction.predictions import Keys
 from polyprep.apply.scoring.index import IdIndex, as_texts
 from polyprep.apply.scoring.lookup import Lookup
-from polyprep.apply.scoring.neighbors import Neighbors, linked, named_table, read_neighbors
+from polyprep.apply.scoring.neighbors import Neighbors, linked, read_neighbors
 from polyprep.core.errors import InputError
 from polyprep.core.events import Notice, Progress
-from polyprep.inputs.encoding.rows import encode_rows
+from polyprep.inputs.encoding.rows import encode_rows, named_table
 from polyprep.inputs.tables import columns
 from polyprep.models.learning.inputs import Values
 from polyprep.store.polynomials import Floats

@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from polyprep.apply.prediction.applied import AppliedRun
 from polyprep.apply.scoring.index import as_texts
 from polyprep.apply.scoring.lookup import Lookup
-from polyprep.apply.scoring.neighbors import is_blank, named_table
+from polyprep.apply.scoring.neighbors import is_blank
 from polyprep.apply.scoring.new_nodes import NewBatch, wanted_views
 from polyprep.core.errors import InputError
 from polyprep.core.events import Notice, Progress
-from polyprep.inputs.encoding.rows import encode_rows
+from polyprep.inputs.encoding.rows import encode_rows, named_table
 from polyprep.inputs.tables import columns
 from polyprep.inputs.tables.table import Cells, Table
 from polyprep.inputs.tables.times import TimeReader

@@ -60,7 +60,7 @@ def _smoothed(
         total, count = _sum(folds, senders, weights, hidden)
         known = np.repeat(total[1::2], 2) if has_targets(folds.names) else count
         expected += share * (total - overall * known) / (count + smoothing)
-    return expected
+    return np.asarray(expected)
 
 
 def audit_far(store: Store, view: View, has_graph: bool) -> Finding:

@@ -28,7 +28,9 @@ class Folds:
         self.training, self.names = training or own_training_labels(stages), names
         self.count = count
         self.nodes = stages.array(NODES, "index").read(self.training.rows)
-        keys = read_keys(stages, stages.contents.target)[self.nodes]
+        keys, target = self.nodes.astype(np.uint64), stages.contents.target
+        if count > 1 and stages.contents.node_types[target].has_ids:
+            keys = read_keys(stages, target)[self.nodes]
         self.folds = node_keys.folds_of(keys, count)
 
     def hidden_from(self, nodes: NDArray[np.int64]) -> NDArray[np.int8]:

@@ -89,7 +89,7 @@ class _Spreading:
         """Make the sums that the work folder lacks, and return its blocks of lanes."""
         stage, shape, blocks = self._stage, self._shape, [range(0)]
         saved = (name for name in self._work.children() if (self._work / name / _DONE).exists())
-        stops = dict(map(int, name.split("-")) for name in saved)  # type: ignore[misc]
+        stops = {int(first): int(stop) for first, stop in (name.split("-") for name in saved)}
         with open_backend(shape.precision, stage.device, stage.plan, self._advance) as backend:
             graph = backend.open(stage.site.stages.matrix(None), stage.site.matrix_cache(None))
             while (first := blocks[-1].stop) < shape.lanes:
