@@ -59,7 +59,7 @@ class Explainer:
         names = [str(name) for name in info.classes or info.columns]
         if label is None:
             if info.task == "binary":
-                return self._applied.run.positive
+                return self._applied.run.positive()
             return 0 if info.task == "regression" else None
         if str(label) not in names:
             shown = ", ".join(names[:20]) + (", ..." if len(names) > 20 else "")

@@ -27,7 +27,7 @@ class ScoreColumns:
     def __init__(self, applied: AppliedRun, settings: ScoreSettings, progress: Progress) -> None:
         self._run, self._info, self._settings = applied.run, applied.info, settings
         self._splits = splits = applied.splits
-        self.positive = self._run.positive if self._info.task == "binary" else None
+        self.positive = self._run.positive() if self._info.task == "binary" else None
         self.threshold = None if settings.threshold is None else self._threshold(progress)
         if settings.with_splits or settings.held_out:
             splits.require("--held-out" if settings.held_out else "--with-splits", "--seed S")

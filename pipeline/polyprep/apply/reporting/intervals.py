@@ -73,7 +73,7 @@ def test_sample(run: RunFolder, seed: int) -> tuple[Matrix, Matrix] | None:
     """The labels and scores that a seed kept of its test rows."""
     kept = run.evaluation(seed) or {}
     if "test_scores" in kept:  # of a binary task, for every row
-        order = [1 - (positive := run.positive), positive]
+        order = [1 - (positive := run.positive()), positive]
         scores = np.column_stack([1 - kept["test_scores"], kept["test_scores"]])[:, order]
         return np.array(order, float)[kept["test_actual"].astype(int), None], scores
     return (kept["test_labels"], kept["test_outputs"]) if "test_labels" in kept else None
@@ -81,7 +81,7 @@ def test_sample(run: RunFolder, seed: int) -> tuple[Matrix, Matrix] | None:
 
 def _scorer(run: RunFolder) -> Scorer:
     info = replace(run.record.labels, evaluator=None)
-    return Scorer(info, run.record.metric, run.positive if info.task == "binary" else 1)
+    return Scorer(info, run.record.metric, run.positive() if info.task == "binary" else 1)
 
 
 def _bootstrap(
