@@ -58,6 +58,33 @@ def test_a_run_of_format_2_still_predicts_the_same(model):
     assert set(read_blueprint(run)["views"]) == set(polyprep.open_store(store).views)
 
 
+@pytest.mark.parametrize("model", ["mlp", "trees", "blend"])
+def test_a_run_of_format_2_carries_on_with_the_defaults_that_it_began_with(model):
+    shutil.copytree(FIXTURES / "run-format-2" / model, "run")
+    before, settings = saved("run"), open_run("run").record.settings
+    given = {name: settings[name] for name in ("epochs", "hidden", "leaf_rows") if name in settings}
+    options = {"store": FIXTURES / "format-2/store.zarr", "model": model, "out": "run"} | given
+    for runs in 1, 2:
+        assert len(polyprep.train(runs=runs, **options).runs) == runs
+    assert saved("run").items() > before.items()
+    assert open_run("run").record.settings == settings
+    with pytest.raises(InputError, match="--epochs was"):
+        polyprep.train(**options | {"epochs": None})
+
+
+@pytest.mark.parametrize(
+    ("name", "store"), [("blend", "run-format-3/store.zarr"), ("dated", "format-2-dated.zarr")]
+)
+def test_a_run_of_format_3_still_predicts_the_same(name, store):
+    run = FIXTURES / "run-format-3" / name
+    found = polyprep.predict(run, store=FIXTURES / store, with_splits=True).to_pandas()
+    expected = pd.read_csv(f"{run}.csv")
+    pd.testing.assert_frame_equal(
+        *(t.filter(like="score") for t in (found, expected)), check_dtype=False, atol=1e-5
+    )
+    assert found["split"].tolist() == expected["split"].tolist()
+
+
 @pytest.fixture
 def old():
     """A run of format 1, and the options that trained it."""

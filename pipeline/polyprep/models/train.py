@@ -20,7 +20,7 @@ from polyprep.runs.reader import (
     RunFolder,
 )
 from polyprep.runs.records import OPERATOR, RunRecord, TrainResult
-from polyprep.runs.saving import recorded_decisions, recorded_settings, start_run
+from polyprep.runs.saving import earlier_defaults, recorded_decisions, recorded_settings, start_run
 from polyprep.settings.inputs import LabelSettings, listed
 from polyprep.settings.train import TrainSettings
 from polyprep.store.polynomials import COEFFICIENTS
@@ -47,6 +47,8 @@ def train(
     settings = TrainSettings.load(config, **options)
     # First, so that nothing is replaced by a request that is then refused.
     setup = Setup(settings, progress)
+    if kept := earlier_defaults(settings.out, _record(setup)):
+        setup.trainer = setup.trainer_with(**kept)
     if settings.overwrite:  # without it, the run folder may still hold the views
         setup.require_label_views()
     with (
@@ -100,6 +102,7 @@ def _record(setup: Setup) -> RunRecord:
         seeds=setup.seeds,
         views=views,
         store=facts | {name: getattr(store, name) for name in OPERATOR},
+        defaults=[name for name in setup.trainer.recipe if getattr(setup.settings, name) is None],
         label_files=_label_files(setup.settings),
     )
 

@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
+from itertools import chain
 from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -67,9 +68,16 @@ class RunFolder:
         valid, test = np.mean([run.valid for run in runs]), float(np.mean(tests)) if tests else None
         outcomes = list(map(self.outcome, seeds))
         figures = run_figures(outcomes, evaluations, record.labels, record.decisions)
+        by_name: dict[str, list[CandidateResult]] = {}
+        for candidate in chain.from_iterable(map(self.candidates, seeds)):
+            by_name.setdefault(candidate.name, []).append(candidate)
         figures["candidates"] = [
-            replace(each[0], **{k: fmean(getattr(c, k) for c in each) for k in ("valid", "weight")})
-            for each in zip(*map(self.candidates, seeds), strict=True)
+            replace(
+                each[0],
+                valid=fmean(c.valid for c in each),
+                weight=sum(c.weight for c in each) / len(seeds),
+            )
+            for each in by_name.values()
         ]
         return TrainResult(str(self.path), record.metric, float(valid), test, runs, **figures)
 

@@ -49,6 +49,7 @@ class RunRecord:
     store: dict[str, Any] | None = None  # path, nodes, channels, channel_names, basis, OPERATOR
     # The settings that read train's own --labels and --splits. None if they cannot be read again.
     label_files: dict[str, str] | None = None
+    defaults: list[str] = field(default_factory=list)  # those of `settings` that were not given
 
     @property
     def spectral_views(self) -> list[str]:

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -51,6 +51,20 @@ def digest(array: NDArray[Any] | None) -> str:
     if array is None:
         return ""
     return hashlib.sha256(np.ascontiguousarray(array).data).hexdigest()[:16]
+
+
+def earlier_defaults(out: str | None, record: RunRecord) -> dict[str, Any]:
+    """The defaults that the run in `out` began with, if `record` differs from it by nothing else.
+
+    So a run carries on as it began, even after an upgrade has changed a default.
+    """
+    try:
+        earlier = read_run(Path(out).expanduser()).record if out else record
+    except InputError:  # there is no run, or `start_run` will say what is wrong with it
+        return {}
+    left_open = set(record.defaults) & set(earlier.defaults) & set(earlier.settings)
+    kept = {n: earlier.settings[n] for n in left_open if earlier.settings[n] != record.settings[n]}
+    return {} if _changes(earlier, replace(record, settings=record.settings | kept)) else kept
 
 
 @contextmanager

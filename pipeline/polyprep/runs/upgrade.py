@@ -23,6 +23,8 @@ from polyprep.runs.models import CHECKPOINT, EPOCHS, FILTER, MODEL, RESULT, Mode
 from polyprep.runs.records import FULL_GRAPH
 
 FORMAT = 3  # it only adds to format 2
+# Earlier formats do not say which settings were given. These had other defaults then.
+_CHANGED_DEFAULTS = ["alpha", "weight_decay", "column_share", "epochs", "patience"]
 
 
 def upgraded(found: dict[str, Any], path: Path) -> dict[str, Any]:
@@ -38,9 +40,10 @@ def upgraded(found: dict[str, Any], path: Path) -> dict[str, Any]:
             "Upgrade it."
         )
     if version == 1 and CHECKSUM not in found:
-        return _from_format_1(found)
-    check_seal(found, path)
-    return found
+        found = _from_format_1(found)
+    else:
+        check_seal(found, path)
+    return found if version >= 3 else found | {"defaults": _CHANGED_DEFAULTS}
 
 
 def seal_format_1(folder: ModelFolder) -> None:

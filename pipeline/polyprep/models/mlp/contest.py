@@ -42,7 +42,8 @@ class Contest:
 
     def restore(self, state: Arrays) -> None:
         for at, fit in enumerate(self.fits):
-            fit.restore({k[at:]: value for k, value in state.items() if k.count("+") == at})
+            if own := {key[at:]: value for key, value in state.items() if key.count("+") == at}:
+                fit.restore(own)
 
     def _is_given_up(self, fit: MlpFit) -> bool:
         epochs = self._trial_epochs

@@ -18,7 +18,7 @@ _SAMPLE_BYTES = 64 * MIB
 _SAMPLE_PLACES = 4
 _UNLIKE = 10  # a sparse column this many times larger or smaller than the rest has its own factor
 _LEAST_SPREAD = 1e-3  # of a column's size: below this, float16 holds only rounding
-_NEGLIGIBLE = 1e-4  # of a raw column's 99th percentile
+_NEGLIGIBLE = 1e-4  # of one event, or of a raw column's 99th percentile if that is less
 _LEAST_RAW_SPREAD = 0.1  # so that a rare event is not blown up
 RAW_SIGNALS = "history", "row"  # in the data's own units, with heavy tails
 ROW_LENGTH = 4  # that each of several views is brought to
@@ -72,10 +72,11 @@ def measure_scaling(source: Input, rows: Rows) -> Scaling:
 
 
 def _heavy_tailed(sample: NDArray[np.float32]) -> Scaling:
-    """A column's usual size is the median of its values that are not negligible."""
+    """A column's usual size is the median of its values that are not negligible, as are the decayed
+    sums of events long past."""
     sizes = np.abs(sample, dtype=float)
     ordered = np.sort(sizes, axis=0)
-    negligible = (sizes <= _NEGLIGIBLE * ordered[len(sample) * 99 // 100]).sum(0)
+    negligible = (sizes <= _NEGLIGIBLE * ordered[len(sample) * 99 // 100].clip(max=1)).sum(0)
     middle = np.minimum((negligible + len(sample)) // 2, len(sample) - 1)
     usual = np.take_along_axis(ordered, middle[None], 0)[0]
     usual[usual < np.finfo(np.float32).tiny] = 1
