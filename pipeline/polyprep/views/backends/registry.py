@@ -69,12 +69,12 @@ def choose_device(
 
 def _why_not_the_card(demands: list[Demand], machine: Machine, ask: Ask) -> str | None:
     if problem := next(filter(None, ask(_missing_software)), None):
-        return problem
+        return str(problem)
     least = max(memory_needed(demand, 1, 1) for demand in demands)
     if least > machine.memory_bytes:
         return f"feeding the GPU takes a --memory of {format_size(least)}"
     if problem := next(filter(None, ask(_problem)), None):
-        return problem
+        return str(problem)
     machine = replace(machine, device_bytes=min(ask(require_device, "cuda")))
     if not all(plan_blocks(demand, machine) for demand in demands):
         return (

@@ -100,7 +100,7 @@ def compress_blocks(out: NDArray[np.uint8], index: Keys, keys: Keys, weights: An
     """
     first = used = 0
     for block in index:
-        start, stop = used, first + np.int64(block[KEYS])
+        start, stop = used, first + int(np.int64(block[KEYS]))
         if weights is not None:
             used += 4 * (stop - first)
             own = out[start:used].view(np.float32)
@@ -122,7 +122,7 @@ def expand_blocks(keys: Keys, weights: Any, data: NDArray[np.uint8], index: Keys
         start, end = np.int64(block[START]) - base, np.int64(block[STOP]) - base
         if end > len(data) or _sum_of(data[start:end]) != block[SUM]:
             return False
-        stop = first + np.int64(block[KEYS])
+        stop = first + int(np.int64(block[KEYS]))
         if weights is not None:
             own = data[start : start + 4 * (stop - first)].view(np.float32)
             for i in range(len(own)):
