@@ -8,6 +8,7 @@ import pytest
 
 import polyprep
 from account_inputs import Shop
+from dated_inputs import payments
 from polyprep import InputError
 from polyprep.models.learning.inputs import Input
 from polyprep.runs.reader import open_run
@@ -55,11 +56,36 @@ def test_weights_repeats_and_other_settings_count_as_in_the_store(accounts, opti
     hops = 1 if "self_loops" in options else 2
     store = accounts.precompute("s.zarr", weights, order=hops, paths=hops, signals="all", **options)
     run = polyprep.train(store=store, epochs=1, hidden=4)
-    both = 3 if "duplicates" in options else 2
-    neighbors = dict(zip(accounts.ids[[3, 40, 77, 200]], [3, both, 1, 5], strict=True))
+    ends = accounts.ids[SENDERS + RECEIVERS]
+    neighbors = [{"id": name, "Weight": w} for name, w in zip(ends, weights[-5:], strict=True)]
     joined = accounts.with_node(NEW, SENDERS, RECEIVERS)
     later = joined.precompute("joined.zarr", weights, like=run, nodes="all")
     assert_views_are_exact(run, NEW, [neighbors], later, 1e-2 if "precision" in options else 1e-5)
+
+
+def test_a_history_comes_from_the_edges_and_what_they_lack_from_the_stored_means():
+    table = payments().assign(kind=np.resize(["card", "wire", None], 900)).dropna(subset="amount")
+    table["amount"], nodes = table["amount"].abs(), pd.DataFrame({"id": range(41)})
+    nodes = nodes.assign(age=nodes["id"] % 7, label=nodes["id"] % 2)
+    how = {"time_column": "at", "weight_column": "amount", "directed": True, "order": 1}
+    how |= {"features": nodes[:40], "labels": nodes[:40], "views": "history/*,features/*s"}
+    store = polyprep.precompute(
+        edges=table, store="s.zarr", edge_columns="amount,late,kind", categorical="kind", **how
+    )
+    run = polyprep.train(store=store, epochs=1, hidden=4)
+    own = table[:6].assign(source=[1, 1, 2, 3, 1, 0], target=40, late=[True, None, *[False] * 4])
+    both = pd.concat([table, own])
+    later = polyprep.precompute(like=run, edges=both, features=nodes, store="later.zarr")
+    edges = own.drop(columns="target").rename(columns={"source": "id"}).to_dict("records")
+    assert_views_are_exact(run, nodes[40:], {"edges": [edges]}, later, atol=1e-3)
+
+    model, bare = polyprep.load_run(run), {"edges": [[1, 2], {1: 500.0}, edges]}
+    assert model.score_new(nodes[:3], bare)["filled_edges"].to_pylist() == [2, 1, 0]
+    ((_, made, _),) = model._prepared().batches(nodes[:3], bare)
+    names = polyprep.open_store(store).view("history/edges").channel_names
+    found = pd.DataFrame(made["history/edges"][:, 0], columns=names)
+    assert found["mean amount"][:2].tolist() == pytest.approx([table["amount"].mean(), 500], 0.05)
+    assert found["days since last"][0] == pytest.approx(100, abs=10)
 
 
 def test_views_of_a_step_fewer_are_made_where_the_store_lacks_them(accounts):

@@ -52,7 +52,7 @@ def test_each_value_has_its_labels_and_two_of_the_training_mean(tmp_path, task):
     rows = pd.concat([rows, pd.DataFrame([{"id": 900, "length": 0.0, "tags": "novel|odd"}])])
     (batch,) = polyprep.load_run(run)._prepared().batches(rows, None)
     np.testing.assert_allclose(batch.values[VIEW][:, 0], got[[3, 4, 8, 4]], rtol=1e-5, atol=1e-6)
-    assert batch.unseen.tolist() == [0, 0, 0, 2]
+    assert batch.counts["unseen_neighbors"].tolist() == [0, 0, 0, 2]
 
 
 def test_a_store_that_holds_zeros_for_no_label_keeps_doing_so(tmp_path, monkeypatch):

@@ -91,23 +91,27 @@ class LoadedRun:
             features: A row for each new node, as a frame, dicts or an array, or None if nodes
                 have no features. Without an id column, the result's ids count from 0. A dated
                 row has the label table's id columns, its time column and any `--row-columns`.
-            neighbors: A list of ids for each new node, or `{id: weight}` in place of a list. For
-                a directed or typed graph, a dict with such lists for each step. Dated rows need
+            neighbors: A list of ids for each new node. `{id: weight}` may stand for a list, and so
+                may a dict for each edge, with the neighbour's `id` and the edge's own columns. For
+                a directed or typed graph, a dict has such lists for each step. Dated rows need
                 none, and nor do `--links`, which are read from their columns of `features`.
 
         Returns:
             `predict`'s columns, and `unseen_neighbors`: how many of a node's neighbours, or of a
             row's nodes, the store never saw. Each of those counts as a node with no history.
+            If the run reads histories, `filled_edges` counts a node's edges that lacked a column
+            or a time, for which the stored events' mean stood in.
 
         Example:
             >>> model.score_new([{"country": "NO", "invoices": 21}], [["9041", "2612"]])
         """
-        return pa.concat_tables(
-            self._columns.table(
-                keys, partial(self._predictor.score, values), new=True
-            ).append_column("unseen_neighbors", pa.array(unseen))
-            for keys, values, unseen in self._prepared().batches(features, neighbors)
-        )
+        tables = []
+        for keys, values, counts in self._prepared().batches(features, neighbors):
+            table = self._columns.table(keys, partial(self._predictor.score, values), new=True)
+            for name, column in counts.items():
+                table = table.append_column(name, pa.array(column))
+            tables.append(table)
+        return pa.concat_tables(tables)
 
     def explain(self, ids: Ids, *, top: int = 10, label: Label | None = None) -> pa.Table:
         """Say what moved the scores of stored nodes.

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from itertools import chain, compress
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,14 +13,24 @@ from polyprep.apply.scoring.index import Id, Ids, as_list, as_texts, is_single
 from polyprep.core.errors import InputError
 from polyprep.inputs.encoding.rows import named_table
 from polyprep.inputs.ids.links import linked_values
+from polyprep.inputs.tables.columns import key
 from polyprep.store.contents import Contents, PathStep
 from polyprep.store.polynomials import Floats
 from polyprep.store.reader import Store
-from polyprep.views.operators.new_nodes import UNSEEN, Edges, NewNodes, steps_to_target
+from polyprep.views.operators.new_nodes import (
+    UNSEEN,
+    EdgeRow,
+    Edges,
+    NewNodes,
+    is_blank,
+    steps_to_target,
+)
 
-NeighborLists = Iterable[Ids | Mapping[Id, float]]  # for each new node, ids or their weights
+# For each new node: its neighbours' ids, or their weights by id, or its edges as dicts with an id.
+NeighborLists = Iterable[Ids | Mapping[Id, float] | Iterable[Mapping[str, Any]]]
 Neighbors = NeighborLists | Mapping[str, NeighborLists]  # or such lists for each step
 FindRows = Callable[[str, NDArray[np.object_]], NDArray[np.int64]]  # by node type and ids
+_WEIGHT = "_weight"  # no column's key has an underscore
 
 
 def linked(features: Any, given: Neighbors | None, contents: Contents) -> Neighbors:
@@ -40,13 +50,12 @@ def linked(features: Any, given: Neighbors | None, contents: Contents) -> Neighb
 def read_neighbors(given: Neighbors, store: Store, find: FindRows, needs_steps: bool) -> NewNodes:
     """`given` has a list of ids for each new node, or such lists for each step of the graph.
 
-    A dict of ids and weights may stand for a list. `needs_steps` says that the run can tell the
-    steps apart.
+    `needs_steps` says that the run can tell the steps apart.
     """
     lists = _by_step(given, store.contents, needs_steps)
     if len(counts := {len(each) for each in lists.values()}) != 1:
         raise InputError("Every step of `neighbors` needs one list of ids for each new node.")
-    found = NewNodes(counts.pop(), None, {}, {}, {}, {}, {})
+    found = NewNodes(counts.pop(), None, {}, {}, {}, {}, {}, {})
     for kind in dict.fromkeys(step.sender for step in steps_to_target(store.contents)):
         steps = [step for step in steps_to_target(store.contents) if step.sender == kind]
         each = [_Listed.of(lists.get(step, []), step, store) for step in steps]
@@ -63,6 +72,7 @@ def read_neighbors(given: Neighbors, store: Store, find: FindRows, needs_steps: 
         merged = partial(_merged, shape=(found.count, len(known)), adds=store.duplicates == "sum")
         weights = [listed.weights for listed in each]
         found.by_step.update(zip(steps, map(merged, ends, weights), strict=True))
+        found.edge_rows.update((s, (e.nodes, e.rows)) for s, e in zip(steps, each, strict=True))
         found.undirected[kind] = merged(np.hstack(ends), np.concatenate(weights))
     return found
 
@@ -73,28 +83,42 @@ class _Listed(NamedTuple):
     nodes: NDArray[np.int64]
     ids: list[Any]
     weights: Floats
+    rows: list[EdgeRow]
 
     @classmethod
     def of(cls, lists: list[Any], step: PathStep, store: Store) -> "_Listed":
-        ids = [list(known) if isinstance(known, Mapping) else as_list(known) for known in lists]
-        given = [
-            list(known.values()) if isinstance(known, Mapping) else [1] * len(names)
-            for known, names in zip(lists, ids, strict=True)
-        ]
-        weights = _checked(list(chain(*given)))
-        if not store.contents.is_weighted(step.name) and (weights != 1).any():
-            raise InputError(
-                f"{store.path} has no edge weights on {step.relation}. Give `neighbors` as lists "
-                "of ids."
-            )
-        nodes, names = np.repeat(np.arange(len(ids)), list(map(len, ids))), list(chain(*ids))
-        filled = np.array([not is_blank(name) for name in names], bool)
-        return cls(nodes[filled], list(compress(names, filled)), weights[filled])
+        """A blank id joins its node to nothing."""
+        weight = key(str(store.contents.reading.get("weight_column", "weight")))
+        every = [[row for row in _edge_rows(each) if not is_blank(row["id"])] for each in lists]
+        rows, is_weighted = list(chain(*every)), store.contents.is_weighted(step.name)
+        for row in rows:
+            if given := [row[name] for name in (_WEIGHT, weight, "weight") if name in row]:
+                if _WEIGHT in row and row[_WEIGHT] != 1 and not is_weighted:
+                    raise InputError(
+                        f"{store.path} has no edge weights on {step.relation}. Give `neighbors` as "
+                        "lists of ids."
+                    )
+                if is_weighted:
+                    row[_WEIGHT] = row[weight] = given[0]
+        nodes = np.repeat(np.arange(len(every)), list(map(len, every)))
+        return cls(
+            nodes, [row["id"] for row in rows], _checked([r.get(_WEIGHT, 1) for r in rows]), rows
+        )
 
 
-def is_blank(name: object) -> bool:
-    """A blank cell joins a node to nothing, whether it is None, NaN, pandas' NA or empty."""
-    return not name if isinstance(name, str) else str(name) in ("None", "nan", "<NA>")
+def _edge_rows(given: Any) -> list[EdgeRow]:
+    """One new node's edges along one step, in whichever form they came."""
+    if isinstance(given, Mapping):
+        return [{"id": name, _WEIGHT: weight} for name, weight in given.items()]
+    rows = [
+        {key(name): cell for name, cell in each.items()}
+        if isinstance(each, Mapping)
+        else {"id": each}
+        for each in as_list(given)
+    ]
+    if not all("id" in row for row in rows):
+        raise InputError("An edge that is given as a dict needs the neighbour's 'id'.")
+    return rows
 
 
 def _merged(ends: NDArray[np.int64], weights: Floats, shape: tuple[int, int], adds: bool) -> Edges:

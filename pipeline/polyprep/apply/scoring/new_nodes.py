@@ -28,7 +28,7 @@ _VALUE_COPIES = 16  # of a row in float64, which the recurrence holds at once
 class NewBatch(NamedTuple):
     keys: Keys
     values: Values  # the models' inputs
-    unseen: NDArray[np.int64]  # how many of each node's neighbours the store never saw
+    counts: dict[str, NDArray[np.int64]]  # the result's last columns: what had to be made up
 
 
 class NewNodeViews:
@@ -70,7 +70,10 @@ class NewNodeViews:
             nodes = joining.part(part := slice(start, start + step))
             made = {key: rule(nodes).astype(np.float32) for key, rule in self._rules.items()}
             named = np.arange(joining.count)[part] if nodes.ids is None else nodes.ids
-            yield NewBatch({"id": named}, made, _unseen(nodes))
+            counts = {"unseen_neighbors": _unseen(nodes)}
+            if nodes.filled_edges:
+                counts["filled_edges"] = np.sum(list(nodes.filled_edges.values()), axis=0)
+            yield NewBatch({"id": named}, made, counts)
 
     def _find(self, node_type: str, ids: NDArray[np.object_]) -> NDArray[np.int64]:
         """A neighbour that has a history, but no row in the store, must not pass for unseen."""

@@ -10,20 +10,18 @@ from numpy.typing import NDArray
 from polyprep.apply.prediction.applied import AppliedRun
 from polyprep.apply.scoring.index import as_texts
 from polyprep.apply.scoring.lookup import Lookup
-from polyprep.apply.scoring.neighbors import is_blank
 from polyprep.apply.scoring.new_nodes import NewBatch, wanted_views
 from polyprep.core.errors import InputError
 from polyprep.core.events import Notice, Progress
 from polyprep.inputs.encoding.rows import encode_rows, named_table
 from polyprep.inputs.tables import columns
 from polyprep.inputs.tables.table import Cells, Table
-from polyprep.inputs.tables.times import TimeReader
 from polyprep.store.polynomials import Floats
 from polyprep.store.records import ROW
 from polyprep.store.rows import Rows
 from polyprep.store.times import as_given
 from polyprep.views.operators.catalog import OPERATORS
-from polyprep.views.operators.new_nodes import UNSEEN, NewRows
+from polyprep.views.operators.new_nodes import UNSEEN, NewRows, is_blank, read_times
 
 
 class NewRowViews:
@@ -62,7 +60,7 @@ class NewRowViews:
             new = NewRows(rows, [each[part] for each in ids], own[part])
             made = {key: rule(new).astype(np.float32) for key, rule in self._rules.items()}
             named = {name: each[part] for name, each in keys.items()}
-            yield NewBatch(named, made, (rows.nodes == UNSEEN).sum(axis=1))
+            yield NewBatch(named, made, {"unseen_neighbors": (rows.nodes == UNSEEN).sum(axis=1)})
 
     def _times(self, table: Table) -> Floats | None:
         """Without a time column, rows are scored as of the store's --until."""
@@ -71,10 +69,8 @@ class NewRowViews:
             return None
         if contents.until is not None and _column(table, name, "time") is None:
             return np.full(table.row_count() or 0, contents.until)
-        date_format = contents.reading.get("date_format") if contents.time_unit == "date" else "%s"
-        order: Any = contents.inferred.get("date order of the labels")
         cells = _cells(table, name, "time")
-        times = TimeReader(order, str(date_format) if date_format else None).read(cells)
+        times = read_times(cells.values.to_pylist(), contents, "the labels")
         for at in np.flatnonzero(np.isnan(times))[:1]:
             raise cells.error(at, "the time is blank, so what came before it is unknown.")
         return times

@@ -30,7 +30,6 @@ if TYPE_CHECKING:
     from polyprep.views.operators.new_nodes import (
         KnownNodes,
         NewNodeRule,
-        NewNodes,
         NewRowRule,
         WantedView,
     )
@@ -82,19 +81,9 @@ class HistoryOperator(RowOperator):
 
     @classmethod
     def new_node_rule(cls, wanted: "WantedView", known: "KnownNodes") -> "NewNodeRule":
-        """A new node's edges count as having just happened, with their columns left blank."""
-        stages, name = known.store.stages, wanted.view.name
-        lookup = cls.lookup(stages, name)
+        from polyprep.views.history.new_nodes import NewHistories
 
-        def rule(nodes: "NewNodes") -> Floats:
-            edges = nodes.by_step[stages.contents.steps[lookup.history.steps[0]]]
-            keys, times = lookup.keys(Rows(np.arange(nodes.count)[:, None]))
-            events = Events.zeros(edges.nnz, len(lookup.events.columns))
-            events.keys[:], events.values[:] = np.repeat(keys, np.diff(edges.indptr)), np.nan
-            events.times[:] = np.nextafter(times[:1], -np.inf)
-            return lookup.sweep(iter([events]))(keys, times)[:, None].astype(float)
-
-        return rule
+        return NewHistories(wanted.view, cls.lookup(known.store.stages, wanted.view.name))
 
     @classmethod
     def new_row_rule(cls, wanted: "WantedView", known: "KnownNodes") -> "NewRowRule":

@@ -5,13 +5,16 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from polyprep.inputs.encoding.rows import named_table
+from polyprep.inputs.tables.table import Cells
+from polyprep.inputs.tables.times import TimeReader
 from polyprep.store.contents import REVERSE, Contents, PathStep
 from polyprep.store.polynomials import Floats
 from polyprep.store.reader import Store
@@ -20,6 +23,7 @@ from polyprep.store.views import View
 from polyprep.views.signals.labels import TrainingLabels
 
 Edges = Any  # a CSR array of weights, as (new nodes, their neighbours)
+EdgeRow = dict[str, Any]  # the columns that came with an edge, named as `columns.key` spells them
 UNSEEN = -1  # the row of a neighbour that the store never saw
 _PIECE_VALUES = 2**21
 
@@ -91,9 +95,17 @@ class NewNodes:
     neighbor_ids: dict[str, NDArray[Any]]
     undirected: dict[str, Edges]  # by node type
     by_step: dict[PathStep, Edges]  # the neighbours that send along each step to the target
+    # Each step's edges as they were given, with repeats: their new nodes, ascending, and their rows.
+    edge_rows: dict[PathStep, tuple[NDArray[np.int64], list[EdgeRow]]]
+    # A rule that makes up what an edge lacks counts those edges here, for the result to show.
+    filled_edges: dict[PathStep, NDArray[np.int64]] = field(default_factory=dict)
 
     def part(self, nodes: slice) -> "NewNodes":
         used = {kind: np.unique(edges[nodes].indices) for kind, edges in self.undirected.items()}
+        edge_rows = {}
+        for step, (owners, rows) in self.edge_rows.items():
+            span = slice(*owners.searchsorted([nodes.start, nodes.stop]))
+            edge_rows[step] = owners[span] - nodes.start, rows[span]
         return NewNodes(
             len(range(self.count)[nodes]),
             None if self.ids is None else self.ids[nodes],
@@ -102,6 +114,7 @@ class NewNodes:
             {kind: ids[used[kind]] for kind, ids in self.neighbor_ids.items()},
             {kind: edges[nodes][:, used[kind]] for kind, edges in self.undirected.items()},
             {step: edges[nodes][:, used[step.sender]] for step, edges in self.by_step.items()},
+            edge_rows,
         )
 
 
@@ -158,3 +171,18 @@ def reverse(contents: Contents, step: PathStep) -> PathStep:
 
 def has_loops(contents: Contents, step: PathStep) -> bool:
     return contents.self_loops and step.sender == step.receiver
+
+
+def is_blank(cell: object) -> bool:
+    """Whether it is None, NaN, one of pandas' missing values, or empty text."""
+    return not cell if isinstance(cell, str) else str(cell) in ("None", "nan", "<NA>", "NaT")
+
+
+def read_times(cells: list[Any], contents: Contents, part: str) -> Floats:
+    """Times, read as those of this `part` of the store's input were. A blank is NaN."""
+    table = named_table({"time": [None if is_blank(cell) else cell for cell in cells]})
+    assert table is not None
+    date_format = contents.reading.get("date_format") if contents.time_unit == "date" else "%s"
+    order: Any = contents.inferred.get(f"date order of {part}")
+    reader = TimeReader(order, str(date_format) if date_format else None)
+    return np.concatenate([reader.read(Cells(v, table, 0, rows)) for rows, (v,) in table.read([0])])
