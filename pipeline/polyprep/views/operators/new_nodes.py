@@ -95,7 +95,7 @@ class NewNodes:
     neighbor_ids: dict[str, NDArray[Any]]
     undirected: dict[str, Edges]  # by node type
     by_step: dict[PathStep, Edges]  # the neighbours that send along each step to the target
-    # Each step's edges as they were given, with repeats: their new nodes, ascending, and their rows.
+    # Each step's edges as given, with repeats: their new nodes, ascending, and their rows.
     edge_rows: dict[PathStep, tuple[NDArray[np.int64], list[EdgeRow]]]
     # A rule that makes up what an edge lacks counts those edges here, for the result to show.
     filled_edges: dict[PathStep, NDArray[np.int64]] = field(default_factory=dict)
