@@ -134,7 +134,7 @@ def test_times_that_no_flag_names_are_refused_with_both_ways_on(write):
 
 def test_edges_with_no_time_must_be_declared_static(tables, write):
     tables["edges"] = write("e.csv", "src,dst\na,b\n")
-    with pytest.raises(InputError, match=r"repeated.*--time-column edges=none"):
+    with pytest.raises(InputError, match=r"no time.*--time-from.*--time-column edges=none"):
         read(**tables)
     assert len(read(**tables | {"time_column": "at,edges=none"}).rows) == 6
     write("dated.csv", EDGES)

@@ -58,6 +58,11 @@ def test_events_can_be_pickled_and_read_from_anywhere(payments):
     np.testing.assert_array_equal(batch.values[:, 0], payments.amount[17:40])
 
 
+def test_a_category_that_no_table_has_is_refused(payments):
+    with pytest.raises(InputError, match="no column 'metod' for --categorical"):
+        read(edges=payments, categorical="metod")
+
+
 def test_each_type_of_edge_has_its_own_events(payments):
     payments = payments.dropna(subset="method")
     graph = read(edges=payments, edge_type_column="method", edge_columns="amount,shop_id")
@@ -81,7 +86,7 @@ def test_a_column_that_stops_being_numbers_is_given_up_unless_it_was_named(write
     edges = write("e.csv", "src,dst,a,b\n" + "1,2,3,4\n" * 20 + "2,3,oops,5\n")
     graph = read(edges=edges, given=HISTORIES)
     assert list(graph.events["edges"]) == ["source", "target", "b"]
-    assert "'oops' is not a number. So that column is left out" in graph.warnings
+    assert "'oops' is not a number. So that column is left out" in graph.notes
     with pytest.raises(InputError, match=r"line 22, column 'a'"):
         read(edges=edges, edge_columns="a")
     assert read(edges=edges, edge_columns="none").events == {"edges": None}
@@ -225,3 +230,9 @@ def test_a_category_is_known_in_its_other_spellings():
             "way=card": [1, 1, 1, 0],
             "way=wire": [0, 0, 0, 1],
         }
+
+
+@pytest.mark.parametrize("slip", ["1.23457E+11", '"1,001"'])
+def test_an_id_that_a_spreadsheet_rewrote_is_refused(write, slip):
+    with pytest.raises(InputError, match="spreadsheet may have rewritten it"):
+        read(edges=write("e.csv", f"src,dst\n11,12\n{slip},12\n"))

@@ -57,8 +57,10 @@ class Description:
 def describe(settings: TableSettings, part: str) -> Description:
     """What the settings say of the file that is given as `part`, such as "edges"."""
 
+    given = vars(settings)
+
     def held(kind: Any) -> dict[str, Any]:
-        names = [each.name for each in fields(kind) if hasattr(settings, each.name)]
+        names = [each.name for each in fields(kind) if each.name in given]
         return {name: value_for(settings, name, part) for name in names}
 
     values, features = held(Description), held(ColumnSettings)
@@ -69,7 +71,7 @@ def describe(settings: TableSettings, part: str) -> Description:
     flags = (value for name, value in (values | features).items() if name in COLUMN_SETTINGS)
     named = tuple(name for flag in flags for name in listed(flag) if name != NONE)
     text_format = TextFormat(**held(TextFormat), named_columns=named, part=part)
-    values["time_is_shared"] = f"{part}=" not in (getattr(settings, "time_column", None) or "")
+    values["time_is_shared"] = f"{part}=" not in (given.get("time_column") or "")
     return Description(
         **values, text_format=text_format, feature_settings=ColumnSettings(**features)
     )

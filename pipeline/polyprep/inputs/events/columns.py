@@ -66,7 +66,7 @@ class EventColumns:
         self._encoders = dict(zip(chosen, encoding.columns, strict=True))
         self._flags, self.columns = flags, list(chosen)
         self._filled, self._quantities, self._given_up = set[int](), set[int](), set[int]()
-        self.warnings: list[str] = []
+        self.notes: list[str] = []
 
     def parse(self, batch: Mapping[int, Cells], is_training: NDArray[np.bool_]) -> Iterator[Any]:
         """A word for each cell, column after column."""
@@ -121,7 +121,7 @@ class EventColumns:
                 raise
             self._given_up.add(column)
             fact = str(error).removesuffix(_WAY_OUT).strip()
-            self.warnings.append(f"{fact} So that column is left out of the histories.")
+            self.notes.append(f"{fact} So that column is left out of the histories.")
             return np.zeros(len(cells), np.float32)
         if self._flags is None and column not in self._quantities:
             known = values[is_training & ~np.isnan(values)]
@@ -203,7 +203,7 @@ def _is_quantity(cells: Cells, rules: EventRules) -> bool:
     try:
         steps = np.diff(_quantity(cells))
     except InputError:
-        return True  # A few slips among numbers get a warning once they are read.
+        return True  # A few slips among numbers get a note once they are read.
     return len(steps) < _ROWS_TO_SHOW_A_KEY or not (steps == 1).all()
 
 

@@ -82,7 +82,8 @@ def unused_time(table: Table, taken: Collection[int]) -> str | None:
         return None
     batch = columns.first_cells(table, others)
     named = [cells for cells in batch if _TIME_NAME.search(_words(table.columns[cells.column]))]
-    found = [cells for cells in batch if hold_times(cells)] or named
+    found = [cells for cells in batch if hold_times(cells)]
+    found = found or [cells for cells in named if _numbers(cells).size]
     return table.label(found[0].column) if found else None
 
 

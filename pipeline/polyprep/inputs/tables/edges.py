@@ -71,8 +71,6 @@ class EdgeReader:
             staged = {kind: self._stage(self._replayed(file)) for kind, file in files.items()}
         for each in self.events:
             each.finish()
-            for warning in each.warnings:
-                self.workspace.progress(Notice(warning, warning=True))
         return {kind: self._streams(records) for kind, records in staged.items()}
 
     def notes(self, sets: dict[str, EdgeSet]) -> list[str]:
@@ -90,7 +88,7 @@ class EdgeReader:
             hint = " (for weights, see --weight-column)" * (chosen.weight is None)
             lead = "Not in them" if in_events else "Not used"
             note += f" {lead}: {table.titles(unused)}{'' if self.events else hint}."
-        return [note, *self.join.notes]
+        return [note, *(text for each in self.events for text in each.notes), *self.join.notes]
 
     def _batches(self) -> Iterator[tuple[Records, dict[int, Cells]]]:
         chosen = self.chosen

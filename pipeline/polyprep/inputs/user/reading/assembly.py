@@ -17,6 +17,7 @@ from polyprep.inputs.arrays.streams import ArrayFeatures, feature_stream, requir
 from polyprep.inputs.events.clock import Clock
 from polyprep.inputs.memory_budget import index_bytes
 from polyprep.inputs.streams import (
+    LONE_TYPE,
     FeatureStream,
     LabelStream,
     NodeType,
@@ -92,7 +93,7 @@ class GraphReader:
             with types[name].section.explaining():
                 first_note = len(self._notes)
                 self._nodes[name], features[name] = self._define(types[name])
-            if len(types) > 1:
+            if len(types) > 1 and name != LONE_TYPE:
                 self._notes[first_note:] = [f"[{name}] {n}" for n in self._notes[first_note:]]
         return tuple(
             NodeType(name=name, count=nodes.count, features=features[name], ids=nodes.ids)

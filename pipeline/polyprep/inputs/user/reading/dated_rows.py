@@ -194,7 +194,9 @@ class RowReader:
             )
         settings = replace(description.feature_settings, feature_columns=description.row_columns)
         description = replace(description, feature_settings=settings)
-        barred = [column for column in range(len(table.columns)) if column not in chosen] + barred
+        # A pattern such as * takes neither the ids nor the time.
+        keys = {*self._ends, self._time} - {*columns.usual(table, names)}
+        barred = barred + [at for at in range(len(table.columns)) if at not in chosen or at in keys]
         recorded = workspace.encodings.get(ROWS_KEY)
 
         def features(rows: RowKeys, workspace: Workspace) -> tuple[FeatureStream, list[str]]:

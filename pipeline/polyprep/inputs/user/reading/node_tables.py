@@ -13,6 +13,7 @@ from polyprep.inputs.events.until import EarlierRows, earlier_node_rows
 from polyprep.inputs.ids.collector import IdCollector, KeyFile, stage_ids
 from polyprep.inputs.ids.distinct import distinct_ids
 from polyprep.inputs.ids.doubts import id_doubts
+from polyprep.inputs.ids.links import LinkTable
 from polyprep.inputs.streams import FeatureStream, Workspace
 from polyprep.inputs.tables import columns
 from polyprep.inputs.tables.features import open_features
@@ -142,7 +143,8 @@ class NodeTableReader:
 def _header_doubts(table: Table, ends: list[int], nodes: KnownNodes) -> Iterator[str]:
     """Joined files leave their headers among the rows, perhaps after a byte-order mark."""
     names = [table.columns[column] for column in ends]
-    if not table.is_text or not all(names) or any(map(str.isdecimal, names)):
+    is_named = all(names) and not any(map(str.isdecimal, names))
+    if not (table.is_text and is_named) or isinstance(table, LinkTable):
         return
     if all(nodes.index.has(name) or nodes.index.has(f"\ufeff{name}") for name in names):
         yield (

@@ -7,13 +7,15 @@ from polyprep.inputs.tables import columns
 from polyprep.inputs.tables.table import Table
 from polyprep.inputs.user.argument import Argument
 from polyprep.inputs.user.survey.findings import EdgeSurvey, NodeSurvey
+from polyprep.settings.base import flag_name
 from polyprep.settings.inputs import listed
 
 
 def share_column_flags(survey: NodeSurvey, edges: list[EdgeSurvey]) -> None:
     """--categorical and its kind serve the features, the rows' own columns and the edges.
 
-    Each gets the names that it has. One that none has stays with the features, which refuse it.
+    Each gets the names that it has. One that none has is refused by the features or, if
+    there are none, by the edges.
     """
     features, labels = survey.tables.get("features"), survey.tables.get("labels")
     for flag in "categorical", "exclude_columns", "dates", "text":
@@ -23,6 +25,9 @@ def share_column_flags(survey: NodeSurvey, edges: list[EdgeSurvey]) -> None:
         for each in edges if names and flag in ("categorical", "exclude_columns") else ():
             if each.table is not None and not each.section.place:
                 found = _names_in(each.table, names, own)
+                if "features" not in survey.parts and not survey.section.settings.row_columns:
+                    found = names if len(edges) == 1 else found
+                    columns.chosen(each.table, found, flag_name(flag))
                 parts = each.section.parts | {"edges": with_flag(each.given, flag, found)}
                 each.section, elsewhere = replace(each.section, parts=parts), elsewhere | {*found}
         if names and labels is not None and survey.parts["labels"].description.row_columns:

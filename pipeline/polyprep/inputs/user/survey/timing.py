@@ -140,24 +140,33 @@ def _label_time(target: NodeSurvey) -> int | None:
 def _has_rows(survey: Survey) -> bool:
     """If not, each node has one label, and its time only orders a split.
 
-    That is so where nothing is said of the edges' times, and where --until is before all the
-    labels of a table that names each node once.
+    That is so for a table that names each node once, where nothing is said of the edges' times
+    or --until is before all the labels.
     """
     target = survey.target
     table, given, time = target.tables["labels"], target.parts["labels"], _label_time(target)
     if time is None or given.description.row_ids is not None:
         return True
+    if _has_several_times(target, time):
+        return True
     if not any(edges.is_dated or edges.given.description.is_static for edges in survey.edges):
         return False
     if survey.until is None or target.is_feature_file(given):
         return survey.until is None
-    for ids in columns.first_cells(table, [columns.id_column(table, given.description)]):
-        if len(ids.values.unique()) < len(ids):
-            return True
     times = TimeColumn(table, time, "day")  # Dates with two readings are refused later.
     return any(
         (times.read(cells) < survey.until).any() for (cells,) in table.batches([time], quiet)
     )
+
+
+def _has_several_times(target: NodeSurvey, time: int) -> bool:
+    """Whether the label table's first rows name a node at two times."""
+    table = target.tables["labels"]
+    batch = columns.first_cells(
+        table, [columns.id_column(table, target.parts["labels"].description), time]
+    )
+    pairs = {*zip(*(cells.values.to_pylist() for cells in batch), strict=True)}
+    return len({node for node, _ in pairs}) < len(pairs)
 
 
 def _unused_label_time(target: NodeSurvey) -> str | None:
@@ -178,7 +187,7 @@ def _refuse_untimed(edges: EdgeSurvey, survey: Survey, unused_label_time: str | 
     label_time = unused_label_time if time is None else target.tables["labels"].label(time)
     is_unnamed = edges.unused_time or (edges.is_dated and unused_label_time)
     if label_time and is_unnamed and survey.until is None:
-        raise _unnamed_times_error(edges, target.parts["labels"], label_time, survey.has_rows)
+        raise _unnamed_times_error(edges, survey, label_time)
     if edges.is_dated or edges.is_static:
         return
     if survey.until is not None and edges.unused_time:
@@ -194,14 +203,13 @@ def _refuse_untimed(edges: EdgeSurvey, survey: Survey, unused_label_time: str | 
         )
 
 
-def _unnamed_times_error(
-    edges: EdgeSurvey, labels: Argument, label_time: str, has_rows: bool
-) -> InputError:
-    name = edges.unused_time or edges.given.description.time_column
+def _unnamed_times_error(edges: EdgeSurvey, survey: Survey, label_time: str) -> InputError:
+    name, target = edges.unused_time or edges.given.description.time_column, survey.target
     both = name if name == label_time else f"edges={name},labels={label_time}"
-    neither = (
-        f"edges={name},labels=none" if edges.is_dated else "edges=none" if has_rows else "none"
-    )
+    labels, time = target.parts["labels"], columns.matching(target.tables["labels"], label_time)[0]
+    neither = f"edges={name},labels=none" if edges.is_dated else "none"
+    if survey.has_rows or _has_several_times(target, time):
+        neither = f"edges=none,labels={label_time}"
     message = (
         f"Both {edges.given.name} and {labels.name} have times, and --time-column does not name "
         "both. An edge from after its label would give the answer away. To let each label see "
