@@ -55,7 +55,7 @@ class WholeEdges(WrappedTable):
                 if (blanks := _blanks(ids, nulls)) is not None:
                     owners, ids = owners[~blanks], ids.filter(~blanks)
                 if ids is not values[end]:
-                    self._skipped += len(rows) - np.count_nonzero(np.diff(owners, prepend=-1))
+                    self._skipped += len(rows) - int(np.count_nonzero(np.diff(owners, prepend=-1)))
                     rows, values = rows[owners], {at: v.take(owners) for at, v in values.items()}
                     values[end] = ids
             kept += len(rows)

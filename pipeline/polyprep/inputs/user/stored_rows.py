@@ -59,7 +59,7 @@ def find_rows(
 ) -> NDArray[np.signedinteger[Any]]:
     """For each stored row, its row among `keys`, or -1. Rows with equal keys pair off in order."""
     given = keys.keys()
-    stored = [*nodes.T, times][: len(given)]
+    stored: list[Any] = [*nodes.T, times][: len(given)]
     found = match_rows([*stored, _turns(stored)], [*given, _turns(given)])
     found = np.where(found < 0, match_rows(stored, given), found)
     if (found < 0).all():
