@@ -256,3 +256,12 @@ def test_movielens_tables_read_as_they_are(data_dir):
     options = {"text": "movie*,class*", "missing_values": "unkonwn,V", "missing": "indicator"}
     films = encoded(folder / "ml-100k.item", **options).frame
     assert (len(films), films["release_year:token:missing"].sum()) == (1682, 2)
+
+
+def test_many_columns_with_one_remedy_share_a_line():
+    columns = {"id": [0, 1, 2], "kind": ["a", "b", "a"]} | {name: [1, None, 2] for name in "uvwxz"}
+    with pytest.raises(NeedsFlagsError, match="6 columns in need") as refusal:
+        encoded(pa.table(columns))
+    _, words, blanks, _ = str(refusal.value).splitlines()
+    assert "--categorical" in words
+    assert blanks.endswith("Likewise 'v', 'w', 'x', 'z'.")

@@ -24,6 +24,7 @@ from polyprep.inputs.tables.times import look_like_times
 from polyprep.settings.base import flag_name
 from polyprep.settings.inputs import listed
 
+_FEW_COLUMNS = 5
 _LISTED_COLUMNS = 20
 _MOST_PLACEHOLDERS = 3
 _FEWEST_NAMES = 50  # Among fewer rows, categories may all differ by chance.
@@ -74,12 +75,12 @@ def column_error(
 
 
 def _lines(faults: Mapping[str, ColumnFault], table: str) -> list[str]:
-    """One line for each remedy: the first column's fault in full, and the others by name."""
+    """A line for each column or, if they are many, for each remedy and its first column."""
     if len(faults) == 1:
         return [fault.message for fault in faults.values()]
     alike = defaultdict(list)
     for title, fault in faults.items():
-        alike[tuple(fault.remedy) or title].append(title)
+        alike[(len(faults) > _FEW_COLUMNS and tuple(fault.remedy)) or title].append(title)
     lines = [f"{table} has {counted(len(faults), 'column')} in need of attention:"]
     for first, *others in [*alike.values()][:_LISTED_COLUMNS]:
         more = [f"{len(others) - _LISTED_COLUMNS:,} more"] * (len(others) > _LISTED_COLUMNS)
