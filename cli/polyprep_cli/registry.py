@@ -27,7 +27,6 @@ app = typer.Typer(
 
 Body = Callable[..., None]
 _TABLES = "edges", "features", "labels", "splits"
-_LIST_METAVARS = "[,", "COLUMNS", "NAMES", "PATTERNS"
 
 
 @app.callback()
@@ -144,8 +143,7 @@ def _only_input(name: str, values: list[str]) -> str:
 
 
 def _is_list(setting: Field[Any]) -> bool:
-    is_marked = any(mark in (setting.metadata["metavar"] or "") for mark in _LIST_METAVARS)
-    return is_marked or alias_name(kinds(setting)[0]) in ("Names", "Values")
+    return alias_name(kinds(setting)[0]) in ("Names", "Values")
 
 
 def _is_input(setting: Field[Any]) -> bool:

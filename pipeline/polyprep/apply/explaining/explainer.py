@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from polyprep.apply.explaining.attribution import Attributor
 from polyprep.apply.explaining.causes import Causes
 from polyprep.apply.prediction.applied import AppliedRun
-from polyprep.apply.prediction.predictions import Keys, as_keys, key_columns
+from polyprep.apply.prediction.predictions import Keys, key_columns
 from polyprep.core.errors import InputError
 from polyprep.models.learning.inputs import Values
 from polyprep.store.polynomials import Floats
@@ -28,14 +28,14 @@ class Explainer:
 
     def table(
         self,
-        keys: Keys | NDArray[np.generic],
+        keys: Keys,
         values: Values,
         top: int = 10,
         label: object = None,
         new: bool = False,
     ) -> pa.Table:
         """Each row's `top` causes, and one for all the others. `new` rows are in no split."""
-        keys, predictor, output = as_keys(keys), self._applied.predictor, self.output(label)
+        predictor, output = self._applied.predictor, self.output(label)
         weights = self._applied.splits.weights(keys, new)
         each = np.stack([predictor.score(values, seed) for seed in predictor.seeds])
         every = (each * weights[:, :, None]).sum(0)

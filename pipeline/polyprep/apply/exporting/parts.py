@@ -12,6 +12,7 @@ import psutil
 from numpy.typing import NDArray
 
 from polyprep.apply.exporting import fixed
+from polyprep.apply.prediction.seeds import chosen_seeds
 from polyprep.core.errors import InputError
 from polyprep.core.events import Notice, Progress
 from polyprep.models.learning.splits import Rows
@@ -55,13 +56,10 @@ def choose_parts(store: Store, settings: ExportSettings, progress: Progress) -> 
     if settings.run is not None:
         run = open_run(settings.run)
         seed = run.best_seed() if settings.seed is None else settings.seed
-        if seed not in (seeds := run.record.seeds):
-            raise InputError(
-                f"{settings.run} has no seed {seed}. It has: {', '.join(map(str, seeds))}."
-            )
+        chosen_seeds(run, seed)  # refuses one that the run lacks
         if settings.hidden_layer:
             return [_hidden_layer(store, run, seed, settings, progress)]
-        weights = run.weights(store)[seeds.index(seed)]
+        weights = run.weights(store)[run.record.seeds.index(seed)]
         view = store.spectral_view(run.record.views[0].name)
         return [_weighted(store, view, f"the filter of {run.path.name}, seed {seed}", weights)]
     everything = settings.flat and not _given(settings, "filter", "response")

@@ -41,10 +41,7 @@ class AppliedRun:
         self.run = open_run(path)
         self.store = _find_store(self.run, settings.store)
         self.device, self.info = choose_device(settings.device), self.run.record.labels
-        seeds = None if settings.seed is None else [settings.seed]
-        self.predictor = Predictor(
-            self.run, self.store, self.device, seeds=seeds, resources=settings, progress=progress
-        )
+        self.predictor = Predictor(self.run, self.store, self.device, settings, progress)
         self.splits = SeedSplits(self.run, self.predictor.seeds, self.store.contents.splits)
         self._settings, self._progress = settings, progress
         given = {each.name: getattr(settings, each.name, None) for each in fields(Resources)}

@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from polyprep.apply.prediction.applied import AppliedRun
-from polyprep.apply.prediction.predictions import Keys, as_keys, key_columns, split_column
+from polyprep.apply.prediction.predictions import Keys, key_columns, split_column
 from polyprep.apply.prediction.seeds import exposure
 from polyprep.core.errors import InputError
 from polyprep.core.events import Notice, Progress
@@ -39,9 +38,8 @@ class ScoreColumns:
             )
             progress(Notice(text, warning=True))
 
-    def table(self, keys: Keys | NDArray[Any], score: SeedScores, new: bool = False) -> pa.Table:
-        """The columns for the rows with these keys or ids. `new` rows are in no split."""
-        keys = as_keys(keys)
+    def table(self, keys: Keys, score: SeedScores, new: bool = False) -> pa.Table:
+        """The columns for the rows with these keys. `new` rows are in no split."""
         return self.table_of(keys, self.mean_scores(keys, score, new), new)
 
     def mean_scores(self, keys: Keys, score: SeedScores, new: bool = False) -> Matrix:

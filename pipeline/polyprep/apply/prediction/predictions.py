@@ -59,10 +59,6 @@ class Predictions:
         return self.table.to_pandas()
 
 
-def as_keys(keys: Keys | NDArray[Any]) -> Keys:
-    return keys if isinstance(keys, dict) else {"id": keys}
-
-
 def key_columns(keys: Keys, taken: Collection[str] = ()) -> dict[str, pa.Array]:
     """The keys as Arrow columns. A name that is `taken` gets an underscore."""
     return {

@@ -1,6 +1,6 @@
 """A run's models, set up to score the rows of one store."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from polyprep.apply.prediction.conversion import Conversion
+from polyprep.apply.prediction.seeds import chosen_seeds
 from polyprep.core.errors import InputError
-from polyprep.core.events import Progress, quiet
+from polyprep.core.events import Progress
 from polyprep.models.kinds import trainer_of
 from polyprep.models.learning.examples import with_label_views
 from polyprep.models.learning.inputs import Input, Values
@@ -20,7 +21,7 @@ from polyprep.models.learning.splits import Rows
 from polyprep.runs.compatibility import is_training_store
 from polyprep.runs.models import TAUGHT
 from polyprep.runs.reader import LABEL_VIEWS, RunFolder
-from polyprep.settings.resources import LocalResources
+from polyprep.settings.predict import AppliedRunSettings
 from polyprep.store.polynomials import Floats
 from polyprep.store.reader import Store
 from polyprep.views.signals.labels import TrainingLabels
@@ -66,15 +67,12 @@ class Predictor:
         self,
         run: RunFolder,
         store: Store,
-        device: torch.device | None = None,
-        *,
-        seeds: Iterable[int] | None = None,
-        resources: LocalResources | None = None,
-        progress: Progress = quiet,
+        device: torch.device,
+        settings: AppliedRunSettings,
+        progress: Progress,
     ) -> None:
         run.check_store(store)
-        record, device = run.record, device or torch.device("cpu")
-        self.seeds = _chosen_seeds(run, seeds)
+        record, self.seeds = run.record, chosen_seeds(run, settings.seed)
         self.same_store = is_training_store(record, store)
         self.inputs: dict[str, Input] = {}
         self._training_labels: dict[str, TrainingLabels] = {}
@@ -93,8 +91,7 @@ class Predictor:
             models = trainer_of(record.model).load(source)
             if self.same_store and any(v.uses_labels for _, m in models for v in m.views):
                 taught, cache = folder.arrays(TAUGHT), run.path / LABEL_VIEWS
-                how = resources or LocalResources()
-                seen = with_label_views(store, taught, record.labels, cache, how, progress)
+                seen = with_label_views(store, taught, record.labels, cache, settings, progress)
                 training = TrainingLabels(taught["rows"], taught["labels"], record.labels)
             self._members[seed] = [
                 (weight, Member(model, self._add_inputs(run, model, seen, seed), conversions))
@@ -123,14 +120,9 @@ class Predictor:
         """A seed's score is the sum of its members' scores, each times its weight."""
         return self._members[seed]
 
-    def score(self, values: Values, seed: int | None = None) -> Matrix:
-        """One seed's scores, or by default the mean over `seeds`."""
-        seeds = self.seeds if seed is None else [seed]
-        members = (pair for each in seeds for pair in self._members[each])
-        total = sum(
-            weight * member.model.score(member.by_view(values)) for weight, member in members
-        )
-        return np.asarray(total / len(seeds))
+    def score(self, values: Values, seed: int) -> Matrix:
+        members = self._members[seed]
+        return np.asarray(sum(weight * m.model.score(m.by_view(values)) for weight, m in members))
 
     def training_labels(self, key: str) -> TrainingLabels | None:
         """Those that the input `key` was made of. None stands for the store's own, or for none."""
@@ -152,14 +144,3 @@ class Predictor:
             keys[name] = f"{name}#{seed}" if is_new else name
             self.inputs.setdefault(keys[name], Input(view, terms[name]))
         return keys
-
-
-def _chosen_seeds(run: RunFolder, seeds: Iterable[int] | None) -> list[int]:
-    known = run.record.seeds
-    chosen = list(known if seeds is None else seeds)
-    for seed in chosen:
-        if seed not in known:
-            raise InputError(
-                f"{run.path} has no seed {seed}. It has: {', '.join(map(str, known))}."
-            )
-    return chosen

@@ -53,3 +53,11 @@ class SeedSplits:
 def exposure(roles: Roles) -> NDArray[np.int64]:
     """2 where a seed trained on a row's label, 1 where it validated on it, and otherwise 0."""
     return np.asarray(2 * (roles == TRAIN) + (roles == VALID))
+
+
+def chosen_seeds(run: RunFolder, seed: int | None) -> list[int]:
+    """The one that `--seed` names, or all."""
+    known = run.record.seeds
+    if seed not in (None, *known):
+        raise InputError(f"{run.path} has no seed {seed}. It has: {', '.join(map(str, known))}.")
+    return known if seed is None else [seed]
