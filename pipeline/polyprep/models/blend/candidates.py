@@ -9,6 +9,7 @@ from typing import NamedTuple
 from polyprep.models.learning.examples import own_features
 from polyprep.models.learning.kinds import FEW_LABELS
 from polyprep.models.spreading.trainer import far_labels
+from polyprep.settings.names import ModelKind
 from polyprep.store.reader import Store
 
 NO_GRAPH = "no-graph"
@@ -16,7 +17,7 @@ NO_GRAPH = "no-graph"
 
 class Candidate(NamedTuple):
     name: str
-    model: str
+    model: ModelKind
     views: list[str]
     order: int | None
 

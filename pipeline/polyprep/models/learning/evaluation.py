@@ -59,5 +59,5 @@ def evaluate(
 def _split_arrays(ids: Sequence[NDArray[Any]], split: Split) -> dict[str, NDArray[Any]]:
     keys = id_keys(*(column[np.concatenate(split)] for column in ids))
     roles = np.repeat(list(ROLES.values()), [len(part) for part in split]).astype(np.int8)
-    order = np.lexsort([roles, keys])  # a key that two rows share is found as the better known
+    order = np.lexsort((roles, keys))  # a key that two rows share is found as the better known
     return {"keys": keys[order], "roles": roles[order]}
