@@ -162,7 +162,6 @@ def test_new_rows_of_plain_numbers():
         (None, np.array([[7, 8, 9]])),
     ):
         assert encode_rows(encoding, rows, ["e_0", "e_1", "x"]).values.tolist() == [[7, 8, 9]]
-    assert encode_rows(like, row).ids == [3]
     with pytest.raises(InputError, match="a row needs 3 values"):
         encode_rows(like, np.ones((1, 4)))
 

@@ -25,7 +25,6 @@ _NAME = "the features argument"
 class EncodedRows(NamedTuple):
     values: Matrix  # (rows, channels), before the store's transform
     notes: list[str]  # about unseen categories and filled values
-    ids: list[Any] | None  # from a column with a usual name for ids, if there is one
 
 
 def encode_rows(
@@ -55,10 +54,7 @@ def encode_rows(
     ]
     parsed = np.concatenate(pieces, dtype=np.float64)
     values = recorded.expand(parsed, parser.finish(parsed.dtype), "float64")
-    id_columns = [column for column in usual(table, IDS) if column not in chosen][:1]
-    batches = table.read(id_columns) if id_columns else ()
-    ids = [value for _, (array,) in batches for value in array.to_pylist()]
-    return EncodedRows(values, parser.notes(), ids or None)
+    return EncodedRows(values, parser.notes())
 
 
 def channel_columns(

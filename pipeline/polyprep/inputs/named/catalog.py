@@ -23,7 +23,7 @@ _SCHOOL = re.compile(r"(?:fb100)?([a-z]+\d{1,2})")
 
 @dataclass(frozen=True)
 class Listing:
-    """A named data set, with its published size."""
+    """One entry of `datasets()`: a named data set, its published size and its place on disk."""
 
     name: str
     family: str
@@ -36,7 +36,16 @@ class Listing:
 
 
 def datasets(*, config: str | os.PathLike[str] | None = None, **options: object) -> list[Listing]:
-    """The named data sets, and which of them are under `data_dir`."""
+    """List the data sets that `precompute(dataset=...)` knows by name. Nothing is downloaded.
+
+    Args:
+        config: A TOML file of settings.
+        **options: `data_dir`, the folder in which to look for their files.
+
+    Example:
+        >>> [each.name for each in polyprep.datasets(data_dir="data") if each.on_disk]
+        ['cora']
+    """
     root = data_root(DatasetsSettings.load(config, **options).data_dir)
     return [_listing(dataset, root) for dataset in _DATASETS]
 

@@ -61,7 +61,6 @@ class Table(ABC):
     notes: tuple[str, ...] = ()  # what was assumed about the layout
     warnings: tuple[str, ...] = ()  # the assumptions that are in doubt
     is_bipartite = False  # the file says that its two id columns count two kinds of node
-    blank_rows = 0  # how many rows the last `batches` left out
 
     @abstractmethod
     def read(self, columns: Sequence[int]) -> Batches:
@@ -81,12 +80,10 @@ class Table(ABC):
     ) -> Generator[list[Cells], None, None]:
         """The cells of `columns`, without the rows that are blank in all of them."""
         distinct, done, task = list(dict.fromkeys(columns)), 0, f"reading {self.name}"
-        self.blank_rows = 0
         for rows, arrays in self.read(distinct):
             done += len(rows)
             if all(array.null_count for array in arrays):
                 filled = np.logical_or.reduce([is_filled(array) for array in arrays])
-                self.blank_rows += int((~filled).sum())
                 rows, arrays = rows[filled], [array.filter(filled) for array in arrays]
             if len(rows):
                 values = dict(zip(distinct, arrays, strict=True))
