@@ -4,7 +4,6 @@ import shlex
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
@@ -16,6 +15,7 @@ from polyprep.core.events import Notice, Progress, quiet
 from polyprep.core.files import Location
 from polyprep.core.sizes import memory_budget
 from polyprep.inputs.description import Description
+from polyprep.inputs.events.clock import Clock
 from polyprep.inputs.labels import UNUSED, LabelInfo, is_labeled
 from polyprep.inputs.memory_budget import index_bytes, releasing_memory
 from polyprep.inputs.roles import split_roles
@@ -121,7 +121,6 @@ def _parts(store: StoredNodes, settings: LabelSettings, progress: Progress) -> I
     budget = memory_budget(getattr(settings, "memory", None))
     with releasing_memory(), tempfile.TemporaryDirectory(prefix="polyprep-") as folder:
         workspace = Workspace(Location.of(folder), Path(folder), budget, progress)
-        workspace = replace(workspace, inferred=store.contents.inferred)
         parts = PartReader(_known_nodes(store, store.contents.target, workspace), workspace)
         yield parts
     for note in parts.notes:
@@ -151,13 +150,14 @@ def _match(store: StoredNodes, given: Argument, parts: PartReader) -> _Match | N
     """None where `given` has a row for each node, which then serves all of that node's rows."""
     if (record := store.contents.row_table) is None or given.form != "table":
         return None
-    from polyprep.inputs.user.stored_rows import find_rows, read_row_keys
+    from polyprep.inputs.user.reading.row_keys import find_rows, read_row_keys
 
     types = {store.contents.target: parts.nodes}
     for name in {*record.ends.values()} - types.keys():
         types[name] = _known_nodes(store, name, parts.workspace)
     ends = {column: types[name] for column, name in record.ends.items()}
-    if (read := read_row_keys(given, ends, record.time_name, parts.workspace)) is None:
+    clock = Clock(None, store.contents.inferred)
+    if (read := read_row_keys(given, ends, record.time_name, clock, parts.workspace)) is None:
         return None
     nodes = store.array("nodes", "ends").read(slice(None))
     return _Match(*read, find_rows(read[0], nodes, store.row_times))

@@ -9,6 +9,7 @@ from polyprep.core.errors import InputError
 from polyprep.core.events import Notice, quiet
 from polyprep.core.files import Location
 from polyprep.core.sizes import counted
+from polyprep.inputs.description import Description
 from polyprep.inputs.events.clock import Clock
 from polyprep.inputs.events.rows import RowKeys, match_rows, training_period
 from polyprep.inputs.labels import is_labeled
@@ -26,10 +27,9 @@ from polyprep.inputs.tables import columns
 from polyprep.inputs.tables.features import FeatureReader
 from polyprep.inputs.tables.join import Join
 from polyprep.inputs.tables.splits import roles_note, split_columns, stage_roles
-from polyprep.inputs.tables.table import Table
-from polyprep.inputs.user.argument import Argument
 from polyprep.inputs.user.reading.nodes import KnownNodes
 from polyprep.inputs.user.reading.parts import PartReader
+from polyprep.inputs.user.reading.row_keys import read_row_keys
 from polyprep.inputs.user.survey.findings import NodeSurvey
 from polyprep.settings.inputs import listed
 
@@ -54,41 +54,42 @@ class RowReader:
         workspace: Workspace,
     ) -> None:
         self._survey, self._ends, self._clock, self._workspace = survey, ends, clock, workspace
-        self._nodes = [nodes[name] for name in ends.values()]
         self._given, self._table = survey.parts["labels"], survey.tables["labels"]
+        self._nodes = {self._table.label(column): nodes[name] for column, name in ends.items()}
         self._time = columns.time_column(self._table, self._given.description, optional=True)
-        self._parts = PartReader(self._nodes[0], workspace)
+        self._time_name = None if self._time is None else self._table.label(self._time)
+        self._parts = PartReader(nodes[survey.section.name], workspace)
         self.notes = self._parts.notes
 
     def read(self) -> DatedRows:
-        table, description = self._table, self._given.description
-        rows = self._before_until(self._keys(self._given, table, [*self._ends], self._time))
-        self._describe(rows)
+        table, description, workspace = self._table, self._given.description, self._workspace
+        rows = self._before_until(self._keys())
         labels, taken = self._labels(rows)
         roles, splits = self._roles(rows), None
         if roles is not None:
             given = self._survey.parts.get("splits") or self._survey.parts["train"]
-            splits = stage_roles(roles, given.name, self._workspace)
+            splits = stage_roles(roles, given.name, workspace)
             taken += split_columns(table, description) if given.is_same(self._given) else []
         batches = labels.batches(0, len(rows)) if labels else [np.zeros((len(rows), 1))]
         labelled = np.concatenate(list(map(is_labeled, batches)))
         end, fitted = training_period(rows.times, None if roles is None else roles[0], labelled)
-        features = self._features(rows, fitted, taken)
-        ends = {table.label(column): name for column, name in self._ends.items()}
-        time_name = None if self._time is None else table.label(self._time)
-        return DatedRows(
-            rows.staged(ends, time_name, features, self._workspace), labels, splits, end
-        )
+        ends = dict(zip(self._nodes, self._ends.values(), strict=True))
+        staged = rows.staged(ends, self._time_name, self._features(rows, fitted, taken), workspace)
+        return DatedRows(staged, labels, splits, end)
 
-    def _keys(self, given: Argument, table: Table, ids: list[int], time: int | None) -> RowKeys:
-        first, *others = (nodes.index for nodes in self._nodes)
-        join = Join(table, first, given.description, self._workspace.progress, *others)
-        part = "the labels" if given is self._given else "the splits"
-        times = None if time is None else self._clock.column(table, time, part)
-        keys = RowKeys.read(join, ids, times, self._workspace)
-        self.notes += [*table.notes, *join.notes]
+    def _keys(self) -> RowKeys:
+        table, progress = self._table, self._workspace.progress
+        first, *others = (nodes.index for nodes in self._nodes.values())
+        join = Join(table, first, self._given.description, progress, *others)
+        times = None if self._time is None else self._clock.column(table, self._time, "the labels")
+        keys = RowKeys.read(join, [*self._ends], times, self._workspace)
+        note = f"Rows: {len(keys):,} of {table.name}, about {table.titles([*self._ends])}"
+        if times is not None:
+            span = f"from {times.shown(times.first)} to {times.shown(times.last)}"
+            note += f", dated by {table.title(times.column)} {span}"
+        self.notes += [*table.notes, f"{note}.", *join.notes]
         for doubt in table.warnings:
-            self._workspace.progress(Notice(doubt, warning=True))
+            progress(Notice(doubt, warning=True))
         return keys
 
     def _before_until(self, rows: RowKeys) -> RowKeys:
@@ -103,26 +104,12 @@ class RowReader:
         )
         return rows.part(rows.times < until)
 
-    def _describe(self, rows: RowKeys) -> None:
-        table = self._table
-        note = f"Rows: {len(rows):,} of {table.name}, about {table.titles([*self._ends])}"
-        if rows.times is not None and self._time is not None:
-            shown = self._clock.column(table, self._time, "the labels").shown
-            note += (
-                f", dated by {table.title(self._time)} from {shown(rows.times.min())} to "
-                f"{shown(rows.times.max())}"
-            )
-        self.notes.append(f"{note}.")
-
     def _labels(self, rows: RowKeys) -> tuple[LabelStream | None, list[int]]:
         """And their columns. Rows that an earlier run is to score need none."""
         table, known, description = self._table, self._workspace.labels, self._given.description
         if known is not None and table.has_header:
-            names = {
-                *map(columns.key, (*known.columns, *listed(description.label_column))),
-                "label",
-            }
-            if not columns.usual(table, names):
+            names = ("label", *known.columns, *listed(description.label_column))
+            if not columns.usual(table, {*map(columns.key, names)}):
                 return None, []
         try:
             return self._parts.row_labels(rows, description)
@@ -133,50 +120,33 @@ class RowReader:
 
     def _roles(self, rows: RowKeys) -> NDArray[np.int8] | None:
         """As (splits, rows). Splits that name nodes, and no times, serve all of a node's rows."""
-        parts, table = self._survey.parts, self._survey.tables.get("splits")
-        if (given := parts.get("splits")) is not None and table is not None:
-            own = rows if given.is_same(self._given) else self._split_keys(given, table)
-            if own is not None:
-                return self._matched_roles(given, own, rows)
+        parts, clock = self._survey.parts, self._clock
+        if "splits" in self._survey.tables:
+            if (given := parts["splits"]).is_same(self._given):
+                return self._matched_roles(rows, given.description, rows)
+            if own := read_row_keys(given, self._nodes, self._time_name, clock, self._workspace):
+                return self._matched_roles(*own, rows)
         if (splits := self._parts.any_splits(parts)) is None:
             return None
-        return split_roles(splits, self._nodes[0].count)[rows.nodes[:, 0]].T
+        return split_roles(splits, self._parts.nodes.count)[rows.nodes[:, 0]].T
 
-    def _split_keys(self, given: Argument, table: Table) -> RowKeys | None:
-        """None for a table with a row for each node."""
-        time = columns.time_column(table, given.description, optional=True)
-        if time is None and self._time is not None:
-            time = next(
-                iter(columns.usual(table, [columns.key(self._table.label(self._time))])), None
-            )
-        if len(self._ends) == 1:
-            ids = [columns.id_column(table, given.description)]
-            return (
-                None if time is None or self._time is None else self._keys(given, table, ids, time)
-            )
-        ids = columns.chosen(table, list(map(self._table.label, self._ends)), "--row-ids")
-        if time is None and self._time is not None:
-            raise InputError(
-                f"{table.name} has no time column, so its rows cannot be matched with those of "
-                f"{self._table.name}. Add it, or put the splits in a column of that table."
-            )
-        return self._keys(given, table, ids, None if self._time is None else time)
-
-    def _matched_roles(self, given: Argument, own: RowKeys, rows: RowKeys) -> NDArray[np.int8]:
-        table, roles = own.table, self._parts.row_roles(own, given.description)
+    def _matched_roles(
+        self, own: RowKeys, description: Description, rows: RowKeys
+    ) -> NDArray[np.int8]:
+        table, roles, keys = own.table, self._parts.row_roles(own, description), own.keys()
         if own is not rows:
-            if (wrong := roles[:, match_rows(own.keys(), own.keys())] != roles).any():
+            if (wrong := roles[:, match_rows(keys, keys)] != roles).any():
                 place = table.place(int(own.numbers[wrong.any(axis=0).argmax()]))
                 raise InputError(
                     f"{place}: another row has the same id and time, and another split."
                 )
-            if ((found := match_rows(rows.keys(), own.keys())) < 0).all():
+            if ((found := match_rows(rows.keys()[: len(keys)], keys)) < 0).all():
                 raise InputError(
                     f"No row of {table.name} has the id and the time of a row of "
                     f"{self._table.name}. Write them alike in both."
                 )
             roles = roles[:, found] * (found >= 0)
-        self.notes.append(roles_note(roles, table, given.description))
+        self.notes.append(roles_note(roles, table, description))
         return roles
 
     def _features(

@@ -1,4 +1,4 @@
-"""A table of labels or splits for a store of dated rows, matched by its ids and its time."""
+"""A table of labels or splits that is matched with dated rows by its ids and its time."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -22,28 +22,32 @@ from polyprep.inputs.user.survey.tables import open_given
 
 
 def read_row_keys(
-    given: Argument, ends: Mapping[str, KnownNodes], time_name: str | None, workspace: Workspace
+    given: Argument,
+    ends: Mapping[str, KnownNodes],
+    time_name: str | None,
+    clock: Clock,
+    workspace: Workspace,
 ) -> tuple[RowKeys, Description] | None:
     """The table's keys, and a description that names their columns.
 
-    `ends` has the store's id columns. None if the table has a row for each node instead.
+    `ends` has the rows' id columns. None if the table has a row for each node instead.
     """
     table, description, names = open_given(given), given.description, [*ends]
     if len(columns.remaining(table, [])) <= 1 and given.description.text_format.part == "nodes":
         return None
     if len(names) > 1:
-        ids = columns.chosen(table, names, "the store's --row-ids")
+        ids = columns.chosen(table, names, "--row-ids")
     else:
         named = [] if description.id_column else columns.usual(table, [columns.key(names[0])])
         ids = named[:1] or [columns.id_column(table, description)]
-    time = None if time_name is None else _time_column(table, time_name, ids)
+    time = None if time_name is None else _time_column(table, description, time_name, ids)
     if time is None and len(ids) == 1:
         return None
     first, *others = (nodes.index for nodes in ends.values())
     join = Join(table, first, description, workspace.progress, *others)
-    clock = Clock(None, workspace.inferred)
+    part = f"the {description.text_format.part}"
     keys = RowKeys.read(
-        join, ids, None if time is None else clock.column(table, time, "the labels"), workspace
+        join, ids, None if time is None else clock.column(table, time, part), workspace
     )
     return keys, replace(
         description,
@@ -76,8 +80,10 @@ def _turns(keys: list[Any]) -> NDArray[np.int64]:
     return turns
 
 
-def _time_column(table: Table, name: str, ids: list[int]) -> int | None:
-    """It has the store's name for it, or the one that predictions have, or it holds dates."""
+def _time_column(table: Table, description: Description, name: str, ids: list[int]) -> int | None:
+    """It has the rows' name for it, or the one that predictions have, or it holds dates."""
+    if (flagged := columns.time_column(table, description, optional=True)) is not None:
+        return flagged
     found = columns.usual(table, [columns.key(name)]) or columns.usual(table, ["time"])
     if not found and (others := columns.remaining(table, ids)):
         found = [cells.column for cells in columns.first_cells(table, others) if hold_times(cells)]
