@@ -127,8 +127,9 @@ def _saved(positions: NDArray[np.int64], location: Location) -> StoredArray:
 def _together(wanted: list[Remake]) -> Iterable[list[Remake]]:
     groups: dict[tuple[object, ...], list[Remake]] = defaultdict(list)
     for each in wanted:
-        signal = each.view.contents.signals[each.view.signal].fingerprint
-        groups[each.view.signal, signal, each.operator, each.node_type].append(each)
+        signal, formula = each.view.contents.signals[each.view.signal], str(each.record.parameters)
+        key = each.view.signal, signal.fingerprint, each.operator, formula, each.node_type
+        groups[key].append(each)
     return groups.values()
 
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from polyprep.apply.prediction.applied import AppliedRun
 from polyprep.apply.prediction.predictions import Keys
-from polyprep.apply.scoring.index import IdIndex, as_texts
+from polyprep.apply.scoring.index import as_texts
 from polyprep.apply.scoring.lookup import Lookup
 from polyprep.apply.scoring.neighbors import Neighbors, linked, read_neighbors
 from polyprep.core.errors import InputError
@@ -40,10 +40,8 @@ class NewNodeViews:
             raise InputError(f"No relation of {applied.store.path} reaches the labelled nodes.")
         self._indexes = {step.sender: lookup.index(step.sender) for step in steps}
         target = self._store.contents.target
-        if target in self._indexes and self._store.rows < self._store.nodes:
-            self._every_node: IdIndex | None = lookup.index(target, every_node=True)
-        else:
-            self._every_node = None
+        lacks_rows = target in self._indexes and self._store.rows < self._store.nodes
+        self._every_node = lookup.index(target, every_node=True) if lacks_rows else None
         self._rules, self._needs_steps = {}, False
         for key, wanted in wanted_views(applied).items():
             operator = OPERATORS[wanted.view.operator]

@@ -16,13 +16,24 @@ from polyprep.store.reader import open_store
 
 @dataclass(frozen=True)
 class CleanResult:
+    """How much disk `clean` freed, and how much the store still takes."""
+
     store: str
     freed_bytes: int
     remaining_bytes: int
 
 
 def clean(store: str | os.PathLike[str]) -> CleanResult:
-    """Delete a finished store's graph and features. It can still be read, and trained on."""
+    """Free disk by deleting a finished store's copy of the input: its graph, features and events.
+
+    Its views can still be read and trained on. Making any other view then needs the input again.
+
+    Args:
+        store: The store's folder or URL.
+
+    Example:
+        >>> polyprep.clean("stores/cora.zarr").freed_bytes
+    """
     root = open_store(store).root
     with hold(root, runs_tasks=False):
         manifest, before = Manifest.read(root), root.size()

@@ -17,6 +17,8 @@ State = Literal["complete", "running", "interrupted", "damaged", "empty"]
 
 @dataclass(frozen=True)
 class StageStatus:
+    """How many of a stage's units are done, and its size on disk."""
+
     name: str
     units: int
     done: int
@@ -26,6 +28,8 @@ class StageStatus:
 
 @dataclass(frozen=True, kw_only=True)
 class Status:
+    """What `status` found. `channels` and `order` are those of the default view."""
+
     store: str
     state: State
     readable: bool  # also true while an earlier result is being replaced
@@ -41,7 +45,17 @@ class Status:
 
 
 def status(store: str | os.PathLike[str]) -> Status:
-    """Units are judged by their files' sizes. `verify` reads the files."""
+    """Say what a store holds, and how much of its precompute is done, even while that runs.
+
+    It looks only at the files' sizes. `verify` reads them.
+
+    Args:
+        store: The store's folder or URL.
+
+    Example:
+        >>> polyprep.status("stores/cora.zarr").state
+        'complete'
+    """
     root = Location.of(store)
     manifest = Manifest() if root.exists() and is_blank(root) else Manifest.read(root)
     holder, contents = active_holder(root), manifest.latest

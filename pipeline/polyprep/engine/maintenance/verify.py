@@ -23,6 +23,8 @@ _READERS = 4
 
 @dataclass(frozen=True)
 class Check:
+    """One kind of check that `verify` made, or could not make."""
+
     name: str
     ran: bool
     detail: str  # what it covered, or why it could not run
@@ -30,6 +32,8 @@ class Check:
 
 @dataclass(frozen=True)
 class StoreFault:
+    """A damaged unit of a stage, and what is wrong with it."""
+
     stage: str
     unit: str
     detail: str
@@ -37,6 +41,8 @@ class StoreFault:
 
 @dataclass(frozen=True)
 class VerifyResult:
+    """What `verify` found. The store is `ok` if there are no `problems`."""
+
     store: str
     ok: bool
     checks: list[Check]
@@ -45,7 +51,18 @@ class VerifyResult:
 
 
 def verify(store: str | os.PathLike[str], *, progress: Progress = quiet) -> VerifyResult:
-    """Damaged units lose their markers, and nothing else, so that precompute redoes them."""
+    """Read every file of a store, and check a sample of its views against their definitions.
+
+    Damaged parts are marked as unfinished, so that the precompute command redoes only those.
+
+    Args:
+        store: The store's folder or URL.
+        progress: Called with each event.
+
+    Example:
+        >>> polyprep.verify("stores/cora.zarr").ok
+        True
+    """
     root = Location.of(store)
     manifest = Manifest.read(root)
     if (contents := manifest.current) is None:
