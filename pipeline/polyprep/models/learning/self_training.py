@@ -13,8 +13,8 @@ from polyprep.core.errors import InputError
 from polyprep.inputs.streams import Split
 from polyprep.models.learning.devices import borrow_torch
 from polyprep.models.learning.examples import Examples, SeedData
-from polyprep.models.learning.inputs import SPAN_BYTES, spans
-from polyprep.models.learning.kinds import Fitted, ModelSource, Trainer
+from polyprep.models.learning.inputs import SPAN_BYTES, span_bytes, spans
+from polyprep.models.learning.kinds import Fitted, Model, ModelSource, Trainer
 from polyprep.models.learning.metrics import Matrix
 from polyprep.models.learning.parts import (
     Weighted,
@@ -91,7 +91,7 @@ def _sure_answers(like: Trainer, seed: SeedData, teacher: Weighted) -> tuple[Row
         np.random.default_rng(seed.seed).choice(count, wanted, replace=False), known
     )
     with borrow_torch(like.data.device, like.settings.threads):
-        scores = np.asarray(sum(w * _scores(like, seed, part, pool) for w, part in teacher))
+        scores = _scores(like, seed, teacher, pool)
     if examples.info.classes:
         labels = _surer_half(scores.argmax(1), scores.max(1))[:, None]
     else:
@@ -110,19 +110,30 @@ def _surer_half(answers: Rows, sureness: Matrix) -> Matrix:
     return labels
 
 
-def _scores(like: Trainer, seed: SeedData, part: ModelFolder, rows: Rows) -> Matrix:
+def _scores(like: Trainer, seed: SeedData, teacher: Weighted, rows: Rows) -> Matrix:
+    models = [(weight, _load(like, part)) for weight, part in teacher]
+    views = sorted((view for _, model in models for view in model.views), key=lambda v: v.terms)
+    inputs = seed.inputs(views)  # of each view, the most terms that any model reads
+    step = SPAN_BYTES // max(model.working_row_bytes for _, model in models) + 1
+    room = span_bytes(like.data.headroom.beside(2 * SPAN_BYTES, ""))
+    most = room // sum(each.row_bytes for each in inputs.values()) + 1
+    scores = []
+    for span in spans(rows, max(each.view.chunk_rows for each in inputs.values()), most):
+        held = {name: each.read(rows[span]) for name, each in inputs.items()}
+        for start in range(0, span.stop - span.start, step):
+            values = {name: each[start : start + step] for name, each in held.items()}
+            scores.append(np.sum([weight * model.score(values) for weight, model in models], 0))
+    return np.concatenate(scores)
+
+
+def _load(like: Trainer, part: ModelFolder) -> Model:
     examples, about = like.data.examples, part.outcome
     views = examples.views(about["views"], about["recipe"].get("order"))
     source = ModelSource(
         part, {}, views, examples.polynomials(views), examples.info, like.data.device
     )
     ((_, model),) = load_part(source, about)
-    inputs = seed.inputs(model.views)
-    step = SPAN_BYTES // (model.working_row_bytes + sum(x.row_bytes for x in inputs.values())) + 1
-    pieces = spans(rows, max(each.view.chunk_rows for each in inputs.values()), step)
-    return np.concatenate(
-        [model.score({name: x.read(rows[at]) for name, x in inputs.items()}) for at in pieces]
-    )
+    return model
 
 
 def _student(like: Trainer, seed: SeedData, rows: Rows, labels: Matrix) -> tuple[Trainer, SeedData]:
