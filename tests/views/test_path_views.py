@@ -100,7 +100,7 @@ def test_a_damaged_view_is_named_and_repaired_alone(tmp_path):
         ({"paths": 7}, r"asks for [\d,]+ views .*Lower --paths"),
         ({"views": "user.features/buys"}, "ends at item, and must end at user"),
         ({"views": "user.features/~buys"}, "cannot take the step '~buys' there. It can take buys"),
-        ({"signals": "colour"}, "takes features, degree, sketch, labels or all"),
+        ({"signals": "colour"}, "takes features, degree, sketch, labels, history, row or all"),
     ],
 )
 def test_views_that_cannot_be_made_are_refused(tmp_path, settings, message):
