@@ -257,6 +257,18 @@ def test_hetero_data_in_a_file(write, as_saved):
     assert (graph.relations, graph.features, graph.labels) == ({"buys": PAIRS}, X.tolist(), LABELS)
 
 
+def test_hetero_data_s_nodes_are_cut_by_their_own_times():
+    from torch_geometric.data import HeteroData
+
+    data = HeteroData(user={"x": torch.ones(2, 1), "y": torch.tensor([0, 1])})
+    data["order"].x, data["order"].node_time = torch.ones(3, 1), torch.tensor([1, 9, 2])
+    data["order", "of", "user"].edge_index = torch.tensor([[0, 1, 2], [0, 0, 1]])
+    data["user", "knows", "user"].edge_index = torch.tensor([[0, 1], [1, 0]])
+    data["user", "knows", "user"].time = torch.tensor([3, 7])
+    relations = read(edges=data, time_column="time", until=5).relations
+    assert relations == {"of": [(0, 0), (2, 1)], "knows": [(0, 1)]}
+
+
 def test_labels_of_temporal_data_s_events_do_not_make_nodes():
     from torch_geometric.data import TemporalData
 

@@ -84,7 +84,8 @@ def from_timestamps(timestamps: pa.Array) -> Seconds:
 
 def _each(text: pa.Array, read: Callable[[str], float]) -> Seconds:
     encoded = text.dictionary_encode()
-    return np.array([*map(read, encoded.dictionary.to_pylist())], float).take(encoded.indices)
+    distinct = np.array([*map(read, encoded.dictionary.to_pylist())], float)
+    return np.asarray(distinct[encoded.indices.to_numpy()])
 
 
 @lru_cache(2**16)
