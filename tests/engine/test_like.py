@@ -69,6 +69,14 @@ def test_wild_new_nodes_move_no_other_score(tables, trained, tmp_path):
     assert polyprep.verify(again).ok
 
 
+@pytest.mark.filterwarnings("error:Drift")
+def test_a_few_rows_of_a_new_category_are_no_drift(tables, trained, tmp_path):
+    accounts, payments = tables
+    new = accounts.dropna().head(2).assign(id=["x", "y"], country="BR")
+    options = write_week(tmp_path / "next", pd.concat([accounts, new]), payments)
+    assert any("as in training" in n for n in polyprep.precompute(**options, like=trained[1]).notes)
+
+
 def test_a_relation_that_is_missing_or_new_is_reported(tables, trained, tmp_path):
     accounts, payments = tables
     options = write_week(tmp_path / "next", accounts, payments.replace({"wire": "cash"}))

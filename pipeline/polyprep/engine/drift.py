@@ -35,9 +35,11 @@ def drift(trained: Blueprint, contents: Contents) -> Iterator[Notice]:
 def _column_drift(name: str, old: SignalRecord, signal: SignalRecord) -> Notice:
     (old_mean, old_deviation), (mean, deviation) = np.array([old.statistics, signal.statistics])
     spread = np.maximum(old_deviation, 1e-6 * abs(old_mean) + 1e-30)
+    # A rare flag's deviation swings with a handful of rows, so only its share can drift.
+    is_flag = np.isclose(deviation**2, mean * (1 - mean)) & (old_mean >= 0) & (old_mean <= 1)
+    spread = np.where(is_flag, np.maximum(spread, deviation), spread)
     shift, growth = abs(mean - old_mean) / spread, deviation / spread
-    # A rare flag's deviation swings with a handful of rows, so its growth alone is no drift.
-    widened = (growth > _MOVED_RATIO) & (deviation > 0.1 * np.maximum(spread, abs(mean) ** 0.5))
+    widened = (growth > _MOVED_RATIO) & (deviation > 0.1 * abs(mean) ** 0.5)
     moved = np.flatnonzero((shift > _MOVED_DEVIATIONS) | widened)
     if not len(moved):
         return Notice(f"Drift: all {signal.channels:,} channels of {name} are as in training.")
