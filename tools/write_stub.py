@@ -23,8 +23,9 @@ def stub_text() -> str:
         module = ast.parse((PACKAGE / f"{home.replace('.', '/')}.py").read_text(encoding="utf-8"))
         function = next((n for n in module.body if getattr(n, "name", "") == name), None)
         if isinstance(function, ast.FunctionDef) and settings_of(name):
-            _spell_out_options(function)
+            function.body, function.args.kwarg = function.body[:1], None  # keep the docstring
             imports |= _imports_for(function, module, f"polyprep.{home}")
+            _spell_out_options(function)
             functions.append(ast.unparse(function))
         else:
             imports.add(f"from polyprep.{home} import {name} as {name}")
@@ -42,13 +43,11 @@ def stub_text() -> str:
 def _spell_out_options(function: ast.FunctionDef) -> None:
     arguments = function.args
     own = {argument.arg for argument in (*arguments.args, *arguments.kwonlyargs)}
-    arguments.kwarg = None
     for setting in settings_of(function.name):
         if setting.name not in own:
             annotation = ast.parse(keyword_type(setting), mode="eval").body
             arguments.kwonlyargs.append(ast.arg(setting.name, annotation))
             arguments.kw_defaults.append(ast.Constant(setting.default))
-    function.body = function.body[:1]  # the docstring
 
 
 def _imports_for(function: ast.FunctionDef, module: ast.Module, home: str) -> set[str]:

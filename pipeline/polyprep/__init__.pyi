@@ -17,7 +17,6 @@ from polyprep.engine.maintenance.status import status as status
 from polyprep.engine.maintenance.verify import verify as verify
 from polyprep.engine.results import PrecomputeResult
 from polyprep.inputs.named.catalog import Listing
-from polyprep.models.learning.inputs import Values
 from polyprep.models.mlp.dataset import StoreDataset as StoreDataset
 from polyprep.models.tune import TuneResult
 from polyprep.paper.reproduction.classification import ClassificationResult
@@ -57,7 +56,16 @@ __all__ = [
 def datasets(
     *, config: str | os.PathLike[str] | None = None, data_dir: str | os.PathLike[str] | None = None
 ) -> list[Listing]:
-    """The named data sets, and which of them are under `data_dir`."""
+    """List the data sets that `precompute(dataset=...)` knows by name. Nothing is downloaded.
+
+    Args:
+        config: A TOML file of settings.
+        **options: `data_dir`, the folder in which to look for their files.
+
+    Example:
+        >>> [each.name for each in polyprep.datasets(data_dir="data") if each.on_disk]
+        ['cora']
+    """
 
 def explain(
     run: str | os.PathLike[str],

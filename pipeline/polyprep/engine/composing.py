@@ -11,12 +11,13 @@ from polyprep.engine.ingest.nodes import KeptNodes, survey_nodes
 from polyprep.engine.job import Job
 from polyprep.engine.request import Request
 from polyprep.engine.snapshots import with_snapshot_views
+from polyprep.engine.undated_pairs import refuse_rows_that_see_themselves
 from polyprep.engine.view_choice import parse_view, with_views
 from polyprep.inputs.streams import Source, Workspace
 from polyprep.store.contents import Contents
+from polyprep.store.events import is_of_labels
 from polyprep.store.manifest import Manifest
 from polyprep.store.stages import StoredStages
-from polyprep.views.history.signal import is_of_labels
 from polyprep.views.operators.catalog import is_known
 from polyprep.views.rows.snapshots import AT
 
@@ -58,6 +59,7 @@ def _read(request: Request, workspace: Workspace) -> tuple[Source, EventTables]:
     if not (workspace.histories or with_labels or source.rows):
         return source, {}
     events = event_tables(source, with_labels)
+    refuse_rows_that_see_themselves(source, events, request.settings.edge_columns is not None)
     if with_labels and not any(map(is_of_labels, events)):
         raise InputError(
             "--label-delay needs labels that have a time: give --labels a table with the "
@@ -68,7 +70,7 @@ def _read(request: Request, workspace: Workspace) -> tuple[Source, EventTables]:
 
 def _describe(request: Request, source: Source, events: EventTables, kept: KeptNodes) -> Contents:
     notes = request.settle_precision(sum(kind.count for kind in source.types))
-    unit = (request.template and request.template.blueprint.time_unit) or time_unit(source)
+    unit = request.template.time_unit(source) if request.template else time_unit(source)
     has_dated_rows = source.rows is not None and source.rows.time_name is not None
     needs_a_time = not has_dated_rows and any(table.dated for table in events.values())
     return describe(
@@ -76,7 +78,7 @@ def _describe(request: Request, source: Source, events: EventTables, kept: KeptN
         kept,
         request.transform,
         request.settings.directed,
-        events=event_records(events, request.settings.label_delay, unit),
+        events=event_records(events, source, request.settings.label_delay, unit),
         time_unit=unit,
         as_of=as_of(source) if needs_a_time else None,
         **request.choices,

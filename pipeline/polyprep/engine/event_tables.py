@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polyprep.core.files import fingerprint
+from polyprep.inputs.drawn_splits import TRAIN_SHARE
 from polyprep.inputs.labels import LabelInfo, is_labeled
 from polyprep.inputs.streams import (
     EdgeStream,
@@ -17,13 +18,15 @@ from polyprep.inputs.streams import (
     RowTable,
     Source,
 )
+from polyprep.inputs.transforms import Floats
 from polyprep.store.blueprint import TimeUnit
+from polyprep.store.events import is_of_labels
 from polyprep.store.records import EventsRecord, RowTableRecord
-from polyprep.store.times import parse_duration
-from polyprep.views.history.signal import edge_labels_table, is_of_labels, row_label_tables
+from polyprep.store.times import DAY, just_after, parse_duration
+from polyprep.views.history.channels import choose_half_lives
+from polyprep.views.history.signal import edge_labels_table, row_label_tables
 
 EventTables = dict[str, EventStream]
-_MOST_STEPS = 10**4  # larger times are taken for seconds
 
 
 def event_tables(source: Source, with_labels: bool) -> EventTables:
@@ -39,7 +42,7 @@ def event_tables(source: Source, with_labels: bool) -> EventTables:
         for name, ends in row_label_tables(list(rows.ends)).items():
             tables[name] = _LabelEvents(
                 name=labels.name,
-                fingerprint=fingerprint(rows.fingerprint, labels.fingerprint, ends),
+                fingerprint=fingerprint(rows.fingerprint, labels.fingerprint, ends, source.until),
                 count=rows.count,
                 dated=True,
                 columns=(columns := tuple(_label_columns(labels.info))),
@@ -47,14 +50,16 @@ def event_tables(source: Source, with_labels: bool) -> EventTables:
                 rows=rows,
                 labels=labels,
                 ends=ends,
+                until=np.inf if source.until is None else source.until,
             )
     return tables
 
 
 def event_records(
-    tables: EventTables, label_delay: object, unit: TimeUnit | None
+    tables: EventTables, source: Source, label_delay: object, unit: TimeUnit | None
 ) -> dict[str, EventsRecord]:
-    delay = 0.0 if label_delay is None else parse_duration(label_delay, unit, "--label-delay")
+    span = _training_span(source) if tables and unit == "step" else 0
+    delay = 0.0 if label_delay is None else parse_duration(label_delay, unit, "--label-delay", span)
     return {
         name: EventsRecord(
             count=table.count,
@@ -62,7 +67,9 @@ def event_records(
             columns=list(table.columns),
             flags=list(table.flags),
             encoding=table.encoding,
-            delay=delay * is_of_labels(name),
+            delay=delay if is_of_labels(name) else 0.0,
+            whole_days=unit == "date" and _has_whole_days(table),
+            half_lives=choose_half_lives(unit, span) if table.dated else {},
             fingerprint=table.fingerprint,
         )
         for name, table in tables.items()
@@ -70,31 +77,48 @@ def event_records(
 
 
 def time_unit(source: Source) -> TimeUnit | None:
-    """Numbers that are not dates are judged by the earliest row's, which no later event changes."""
-    is_dated = any(each.events and each.events.dated for each in source.relations)
-    if not (is_dated or source.until is not None or (source.rows and source.rows.time_name)):
-        return None
-    if source.times_are_dates:
-        return "date"
-    times = None if source.rows is None else source.rows.times()
-    time = times.min() if times is not None and len(times) else as_of(source) or 0
-    return "step" if abs(time) < _MOST_STEPS else "second"
+    if _dated(source) or source.until is not None or (source.rows and source.rows.time_name):
+        return "date" if source.times_are_dates else "step"
+    return None
 
 
 def as_of(source: Source) -> float | None:
-    """When "now" is: --until, or else one second or step after the last event."""
+    """When "now" is: --until, or else just after the last event."""
     if source.until is not None:
         return source.until
-    return None if (last := last_time(source)) is None else float(np.floor(last) + 1)
-
-
-def last_time(source: Source) -> float | None:
-    dated = (each.events for each in source.relations if each.events and each.events.dated)
-    batches = (batch for table in dated for batch in table.batches(0, table.count))
     return max(
-        (float(b.times.max()) for b in batches if b.times is not None and len(b.times)),
+        (
+            float(just_after(times.max(), whole_days))
+            for table in _dated(source)
+            for whole_days in [source.times_are_dates and _has_whole_days(table)]
+            for times in _times(table)
+        ),
         default=None,
     )
+
+
+def _dated(source: Source) -> list[EventStream]:
+    return [each.events for each in source.relations if each.events and each.events.dated]
+
+
+def _times(table: EventStream) -> Iterator[Floats]:
+    batches = (batch.times for batch in table.batches(0, table.count))
+    return (times for times in batches if times is not None and len(times))
+
+
+def _has_whole_days(table: EventStream) -> bool:
+    """The label table's own times are on the rows' clock, whatever that is."""
+    is_relation = table.dated and not isinstance(table, _LabelEvents)
+    return is_relation and not any((times % DAY).any() for times in _times(table))
+
+
+def _training_span(source: Source) -> float:
+    """From the first event to the end of the rows that a split by time trains on."""
+    rows = None if source.rows is None else source.rows.times()
+    end = as_of(source) if rows is None else float(np.quantile(rows, TRAIN_SHARE, method="lower"))
+    firsts = [float(times.min()) for table in _dated(source) for times in _times(table)]
+    firsts += [] if rows is None else [float(rows.min())]
+    return 0.0 if end is None or not firsts else end - min(firsts)
 
 
 def no_events(name: str, like: EventsRecord) -> EventStream:
@@ -158,11 +182,12 @@ def _as_events(edges: EdgeStream) -> EventStream:
 
 @dataclass(frozen=True, kw_only=True)
 class _LabelEvents(EventStream):
-    """The rows of a label table. One that has no label never happens, so it counts for nothing."""
+    """The rows of a label table. One with no label, or past `until`, never happens."""
 
     rows: RowTable
     labels: LabelStream
     ends: tuple[int, ...]
+    until: float
 
     def batches(self, start: int, stop: int) -> Iterator[EventBatch]:
         nodes, times, info = self.rows.nodes(), self.rows.times(), self.labels.info
@@ -171,7 +196,7 @@ class _LabelEvents(EventStream):
         for labels in self.labels.batches(start, stop):
             span = slice(start, start := start + len(labels))
             values = (labels == classes if info.classes else labels).astype(np.float32)
-            when = np.where(is_labeled(labels), times[span], np.inf)
+            when = np.where(is_labeled(labels) & (times[span] < self.until), times[span], np.inf)
             yield EventBatch(nodes[span, self.ends[0]], nodes[span, self.ends[-1]], when, values)
 
 

@@ -15,7 +15,13 @@ from polyprep.core.errors import InputError
 from polyprep.core.files import fingerprint
 from polyprep.core.sizes import counted
 from polyprep.engine.carried_split import RunSplit
-from polyprep.engine.event_tables import EventTables, as_of, no_events, with_row_for_each_node
+from polyprep.engine.event_tables import (
+    EventTables,
+    as_of,
+    no_events,
+    time_unit,
+    with_row_for_each_node,
+)
 from polyprep.inputs.labels import LabelInfo
 from polyprep.inputs.streams import ROWS_KEY, EdgeBatch, EdgeStream, Relation, Source, Workspace
 from polyprep.runs.figures import SavedEvaluation
@@ -24,11 +30,12 @@ from polyprep.settings.base import flag_name
 from polyprep.settings.columns import ColumnSettings
 from polyprep.settings.inputs import PART_SETTINGS, InputSettings, listed
 from polyprep.settings.precompute import PrecomputeSettings
-from polyprep.store.blueprint import Blueprint, Setting
+from polyprep.store.blueprint import Blueprint, Setting, TimeUnit
 from polyprep.store.contents import Contents
+from polyprep.store.events import is_of_labels
 from polyprep.store.records import FEATURES, LABELS, ROW, SignalRecord
 from polyprep.store.upgrade import with_reading
-from polyprep.views.history.signal import histories, is_of_labels
+from polyprep.views.history.signal import histories
 from polyprep.views.signals.catalog import SIGNALS
 from polyprep.views.signals.labels import label_channels
 
@@ -101,6 +108,15 @@ class Template:
         source = self._with_relations(source)
         return self._with_split(source) if _reads_labels(self.blueprint) else source
 
+    def time_unit(self, source: Source) -> TimeUnit | None:
+        before, now = self.blueprint.time_unit, time_unit(source)
+        if before and now and before != now:
+            raise InputError(
+                f"The run's times were {before}s, and these are {now}s. Write them as they were "
+                "written in training."
+            )
+        return before or now
+
     def conform_events(self, tables: EventTables) -> EventTables:
         """The run's tables of events. One of a relation that has no edges now is empty."""
         found, every = {}, histories(self.blueprint)
@@ -110,7 +126,8 @@ class Template:
                 continue
             if is_of_labels(name) and name not in tables:
                 raise InputError(
-                    "The run reads earlier labels. Give the --labels that are known so far."
+                    "The run reads earlier labels. Give the --labels that are known so far. Rows "
+                    "that are to be scored go in the same table, with their labels blank."
                 )
             table = tables.get(name)
             found[name] = table = table if table and table.count else no_events(name, old)

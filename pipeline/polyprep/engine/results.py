@@ -66,7 +66,7 @@ def result_of(
     notes, default = list(contents.notes), contents.views[contents.default_view]
     if contents.label_info is not None and not contents.splits:
         how = "a seeded, stratified 60/20/20 split"
-        how = "a 60/20/20 split by time" if contents.has_dated_rows else how
+        how = "a 60/20/20 split, by time if the times differ" if contents.has_dated_rows else how
         notes.append(f"No splits were given, so training uses {how}.")
     if contents.has_dated_rows:
         notes.append("The rows are dated: each one's views hold only what came before its time.")

@@ -35,6 +35,7 @@ from polyprep.runs.records import (
 )
 from polyprep.runs.upgrade import positive_of_format_1, upgraded
 from polyprep.settings.names import ERROR_METRICS
+from polyprep.store.events import is_of_labels
 from polyprep.store.polynomials import COEFFICIENTS, Floats, Polynomials
 
 if TYPE_CHECKING:
@@ -151,6 +152,13 @@ class RunFolder:
         """Refuse a store that lacks a view of the run's, or made it in another way."""
         self.store_facts()
         check_store(self.record, store)
+        for name, now in store.contents.events.items():
+            before = read_blueprint(self.path).get("events", {}) if is_of_labels(name) else {}
+            if name in before and before[name]["delay"] != now.delay:
+                raise InputError(
+                    f"{store.path} has another --label-delay than the run's store had. Precompute "
+                    "it with --like and the run's folder."
+                )
 
     def weights(self, store: "Store") -> Floats:
         """Each seed's filter on the stored vectors of `store`, as (seeds, order+1, channels)."""

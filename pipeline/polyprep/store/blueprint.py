@@ -31,8 +31,7 @@ from polyprep.store.records import (
 
 REVERSE = "~"
 Setting = str | int | float | bool | list[str]
-# Dates are seconds since 1970. Other times are seconds from some other start, or steps.
-TimeUnit = Literal["date", "second", "step"]
+TimeUnit = Literal["date", "step"]  # seconds since 1970, or the user's own numbers
 
 
 class PathStep(NamedTuple):

@@ -12,10 +12,15 @@ from polyprep.core.files import Location, fingerprint
 from polyprep.store.arrays import StoredArray
 from polyprep.store.contents import EVENTS, Contents
 from polyprep.store.grids import events_grid
-from polyprep.store.records import EventsRecord
+from polyprep.store.records import LABELS, EventsRecord
 
 # Whose events they are. With "both", each is listed twice: for its source and for its target.
 KeyedBy = Literal["source", "target", "both", "pair"]
+
+
+def is_of_labels(table: str) -> bool:
+    """Whether a table of events, by its name, holds earlier labels."""
+    return f":{LABELS}" in table
 
 
 def events_stage(table: str, keyed_by: KeyedBy) -> str:

@@ -66,6 +66,8 @@ class EventsRecord(ManifestRecord):
     flags: list[bool]  # for each column, whether it is a category or a boolean
     encoding: Json | None  # how the table's columns became those
     delay: float  # how long after its time an event becomes known
+    whole_days: bool  # whether its times are dates with no time of day
+    half_lives: dict[str, float]  # by name
     fingerprint: str
 
 

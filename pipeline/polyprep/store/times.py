@@ -29,15 +29,25 @@ def format_time(time: float, unit: TimeUnit | None) -> str:
     return str(np.datetime64(round(time), "s")).replace("T", " ").removesuffix(" 00:00:00")
 
 
-def parse_duration(given: object, unit: TimeUnit | None, flag: str) -> float:
-    """A length of time on the scale of times of this `unit`, from text such as `30d`."""
+def just_after(times: Floats, whole_days: bool) -> Floats:
+    """The next midnight after dates with no time of day, and else the next second or step."""
+    return times + DAY if whole_days else np.floor(times) + 1
+
+
+def parse_duration(given: object, unit: TimeUnit | None, flag: str, span: float = 0) -> float:
+    """A length of time, from text such as `30d`, or from a number where times are steps.
+
+    Steps that `span` more than that many seconds are taken to be seconds.
+    """
     text = f"{given.total_seconds():f}s" if isinstance(given, timedelta) else str(given)
     match = re.fullmatch(r"(\d+(?:\.\d*)?) ?([a-z]*)", text.strip().lower())
     name = match and _SHORT_UNITS.get(match[2], match[2].removesuffix("s"))
     if match and (float(match[1]) == 0 or (name in ("", "step") and unit != "date")):
         return float(match[1])
-    if match and name in _UNIT_SECONDS and unit != "step":
-        return float(match[1]) * _UNIT_SECONDS[name]
+    if match and name in _UNIT_SECONDS:
+        seconds = float(match[1]) * _UNIT_SECONDS[name]
+        if unit != "step" or seconds < span:
+            return seconds
     wanted = (
         "a number of the data's own steps, such as 3"
         if unit == "step"

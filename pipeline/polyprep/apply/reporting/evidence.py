@@ -24,11 +24,12 @@ from polyprep.runs.compatibility import is_training_store
 from polyprep.runs.reader import RunFolder, open_run
 from polyprep.settings.predict import AppliedRunSettings
 from polyprep.settings.report import ReportSettings
+from polyprep.store.events import is_of_labels
 from polyprep.store.reader import Store, open_store
 from polyprep.store.records import HISTORY
 from polyprep.store.times import format_time
 from polyprep.store.views import View
-from polyprep.views.history.signal import histories, is_of_labels
+from polyprep.views.history.signal import histories
 
 _LINKS = {"source": "from", "pair": "from", "target": "to", "both": "of"}
 _SHARED_SETTINGS = "split", "seed", "task", "metric", "class_weight", "epochs"

@@ -13,11 +13,11 @@ from polyprep.apply.scoring.lookup import Lookup
 from polyprep.apply.scoring.new_nodes import NewBatch, wanted_views
 from polyprep.core.errors import InputError
 from polyprep.core.events import Notice, Progress
-from polyprep.inputs.encoding.rows import encode_rows, named_table
+from polyprep.inputs.encoding.rows import channel_columns, encode_rows, named_table
 from polyprep.inputs.tables import columns
 from polyprep.inputs.tables.table import Cells, Table
 from polyprep.store.polynomials import Floats
-from polyprep.store.records import ROW
+from polyprep.store.records import FEATURES, ROW
 from polyprep.store.rows import Rows
 from polyprep.store.times import as_given
 from polyprep.views.operators.catalog import OPERATORS
@@ -29,6 +29,7 @@ class NewRowViews:
 
     def __init__(self, applied: AppliedRun, lookup: Lookup, progress: Progress) -> None:
         self._contents, self._progress = applied.store.contents, progress
+        self._store = applied.store
         self._step, ends = applied.step_rows(), self._contents.ends
         self._indexes = {end: lookup.index(kind, every_node=True) for end, kind in ends.items()}
         wanted = wanted_views(applied)
@@ -52,12 +53,18 @@ class NewRowViews:
         nodes = np.stack([index.find(each) for index, each in found], axis=1)
         keys = dict(zip(names, (index.spelled(each) for index, each in found), strict=True))
         times, own = self._times(table), self._encoded(given, len(nodes))
+        features = self._features(table, given) if (nodes == UNSEEN).any() else None
         if times is not None:
             keys["time"] = as_given(times, contents.time_unit)
         step = min(self._step, most or self._step)
         for part in (slice(at, at + step) for at in range(0, len(nodes), step)):
             rows = Rows(nodes[part], None if times is None else times[part])
-            new = NewRows(rows, [each[part] for each in ids], own[part])
+            new = NewRows(
+                rows,
+                [each[part] for each in ids],
+                own[part],
+                None if features is None else features[part],
+            )
             made = {key: rule(new).astype(np.float32) for key, rule in self._rules.items()}
             named = {name: each[part] for name, each in keys.items()}
             yield NewBatch(named, made, {"unseen_neighbors": (rows.nodes == UNSEEN).sum(axis=1)})
@@ -74,6 +81,19 @@ class NewRowViews:
         for at in np.flatnonzero(np.isnan(times))[:1]:
             raise cells.error(at, "the time is blank, so what came before it is unknown.")
         return times
+
+    def _features(self, table: Table, given: Any) -> Floats | None:
+        """A row about one node may bring that node's features, which an unseen node needs."""
+        contents = self._contents
+        signal = contents.signals.get(contents.signal_name(FEATURES, contents.target))
+        if signal is None or len(contents.ends) > 1:
+            return None
+        names = channel_columns(signal.encoding, signal.channel_names, signal.channels)
+        if _column(table, *names) is None:
+            return None
+        return self._store.transformed(
+            encode_rows(signal.encoding, given, signal.channel_names).values
+        )
 
     def _encoded(self, given: Any, count: int) -> Floats:
         if (signal := self._own_columns) is None:

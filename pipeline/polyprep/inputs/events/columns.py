@@ -45,6 +45,7 @@ class EventRules:
     ids: Collection[str] = ()
     has_defaults: bool = True  # False for a node table, whose columns are not those of its edges
     wants_labels: bool = False  # as events of their own
+    has_rows: bool = False  # whether the labels belong to a table of rows, and not to nodes
 
 
 class EventColumns:
@@ -142,7 +143,14 @@ def event_columns(
     settings, taken = description.feature_settings, [*chosen.ends, chosen.type, chosen.time]
     free = columns.remaining(table, [column for column in taken if column is not None])
     keys = {column: columns.key(table.label(column)) for column in free}
-    labels = [at for at in free if keys[at] in (*rules.labels, *columns.LABELS)]
+    asked_for = {*map(columns.key, listed(description.edge_columns))}
+    labels = [at for at in free if keys[at] in (*rules.labels, *{*columns.LABELS} - asked_for)]
+    for column in (chosen.type, chosen.weight) if rules.has_rows else ():
+        if column is not None and columns.key(table.label(column)) in rules.labels:
+            raise InputError(
+                f"Column {table.title(column)} of {table.name} holds labels, so it cannot be the "
+                "edges' type or weight. Earlier labels enter a history with --label-delay."
+            )
     barred = {
         *labels,
         *(at for at in free if keys[at] in rules.splits),
@@ -159,7 +167,7 @@ def event_columns(
     else:
         is_none = listed(description.edge_columns) == [NONE]
         named = [] if is_none else columns.chosen(table, description.edge_columns, "--edge-columns")
-        spelled_out = columns.usual(table, {*map(columns.key, listed(description.edge_columns))})
+        spelled_out = columns.usual(table, asked_for)
         for column in barred.intersection(spelled_out):
             raise InputError(
                 f"Column {table.title(column)} of {table.name} holds labels or splits, so it "

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polyprep.inputs.arrays.npy import FileArray
-from polyprep.inputs.streams import BATCH_BYTES, EdgeStream, EventBatch, EventStream
+from polyprep.inputs.streams import BATCH_BYTES, EventBatch, EventStream
 
 BLANK = 0  # in place of a category's code
 
@@ -42,27 +42,3 @@ class StagedEvents(EventStream):
         halves = records[:, self.time_word : self.time_word + 2]
         times = halves.copy().view(np.float64)[:, 0] if self.dated else None
         return EventBatch(records[:, 0], records[:, 1], times, values)
-
-
-@dataclass(frozen=True, kw_only=True)
-class WeightEvents(EventStream):
-    """The edges of an array or a matrix, whose only column is their weight."""
-
-    edges: EdgeStream
-
-    @classmethod
-    def of(cls, edges: EdgeStream) -> "WeightEvents":
-        return cls(
-            name=edges.name,
-            fingerprint=edges.fingerprint,
-            seekable=edges.seekable,
-            count=edges.count,
-            dated=False,
-            columns=("weight",),
-            flags=(False,),
-            edges=edges,
-        )
-
-    def batches(self, start: int, stop: int) -> Iterator[EventBatch]:
-        for sources, targets, weights in self.edges.batches(start, stop):
-            yield EventBatch(sources, targets, None, np.asarray(weights).reshape(-1, 1))

@@ -27,6 +27,7 @@ ENDS = tuple(
         ("src", "dest"),
         ("src", "tgt"),
         ("from", "to"),
+        ("payer", "payee"),
         ("start", "end"),
         ("head", "tail"),
         ("node1", "node2"),

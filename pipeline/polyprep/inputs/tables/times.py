@@ -35,6 +35,7 @@ _SHOWS_ORDER: dict[DateOrder, str] = {
 # Dates packed into numbers. Before 1950, one with an hour would look like today's epoch seconds.
 _PACKED = {
     "year first": rf"^(?:{_Y}{_M}{_D}|(?:19[5-9]|20\d)\d{_M}{_D}{_CLOCK})$",
+    "months": rf"^(?:19[5-9]|20\d)\d{_M}$",
     "year last": rf"^{_DAY_AND_MONTH}(?:19\d\d|20\d\d|9999)$",
 }
 # Those that need --date-format: an example of it, how many days make it likely, and the pattern.
@@ -246,5 +247,7 @@ def _unpacked(cells: Cells, packing: str) -> pa.Array:
         raise cells.error(at, f"{cells.shown(at)} is no date, unlike the other numbers. {_ADVICE}")
     if packing == "year last":
         return pc.replace_substring_regex(digits, r"^(..?)(..)(....)$", r"\1/\2/\3")
+    if packing == "months":
+        return pc.replace_substring_regex(digits, r"^(....)(..)$", r"\1-\2-01")
     fields = r"^(....)(..)(..)(..)(..)(..)(...)$", r"\1-\2-\3 \4:\5:\6.\7"
     return pc.replace_substring_regex(pc.utf8_rpad(digits, 17, "0"), *fields)

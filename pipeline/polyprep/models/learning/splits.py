@@ -30,7 +30,7 @@ def choose_split(
     if settings.split == "default" and given is not None:
         roles = given[:, seed % given.shape[1]]
         parts = [np.flatnonzero(labeled & (roles == role)) for role in ROLES.values()]
-    elif settings.split == "time" or (settings.split == "default" and times is not None):
+    elif settings.split == "time" or (settings.split == "default" and _differ(times, labeled)):
         parts = _by_time(labeled, times)
     elif settings.split == "public":
         parts = public_split(np.flatnonzero(labeled), len(info.classes))
@@ -44,6 +44,11 @@ def choose_split(
             "training needs both. Give other --labels or --splits, or try --split random."
         )
     return split
+
+
+def _differ(times: NDArray[np.float64] | None, labeled: NDArray[np.bool_]) -> bool:
+    """Rows that all share one time can tell one another nothing of the future."""
+    return times is not None and labeled.any() and np.ptp(times[labeled]) != 0
 
 
 def _draw(

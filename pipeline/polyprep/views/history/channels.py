@@ -1,5 +1,6 @@
 """The channels of a history, and their names."""
 
+import math
 from collections.abc import Iterator
 
 from polyprep.store.blueprint import TimeUnit
@@ -7,17 +8,24 @@ from polyprep.store.records import EventsRecord
 from polyprep.store.times import DAY
 from polyprep.views.history import sweep
 
-# They are fixed, and not fitted, so that no later event can change an earlier row.
 _SECONDS = {"1h": DAY / 24, "1d": DAY, "7d": 7 * DAY, "30d": 30 * DAY, "120d": 120 * DAY}
 _SECONDS |= {"1y": 365 * DAY, "4y": 1461 * DAY}
-_STEPS = {f"{3**power} steps": 3.0**power for power in range(7)}
+_FEW_STEPS = 3**7
 
 
-def default_half_lives(events: EventsRecord, unit: TimeUnit | None) -> dict[str, float]:
-    """By name. All time is always added to them."""
-    if not events.dated:
-        return {}
-    return dict(_STEPS if unit == "step" else _SECONDS)
+def choose_half_lives(unit: TimeUnit | None, span: float) -> dict[str, float]:
+    """By name. All time is always added to them.
+
+    Those of dates are fixed, so that no later event can change an earlier row. Steps may be of any
+    size, so many of them get half-lives up to the `span` of the training period.
+    """
+    if unit != "step":
+        return dict(_SECONDS)
+    lives = [3.0**power for power in range(len(_SECONDS))]
+    if span > _FEW_STEPS or 0 < span < 1:
+        longest = math.ceil(math.log(span, 4))
+        lives = [4.0 ** (longest - power) for power in range(len(_SECONDS))][::-1]
+    return {f"{life:.12g} step{'s' * (life != 1)}": life for life in lives}
 
 
 def time_scale(unit: TimeUnit | None) -> float:

@@ -7,8 +7,6 @@ from polyprep.views.history import sweep
 from polyprep.views.history.events import Events, StoredEvents
 from polyprep.views.rows.ordering import Keys
 
-_LARGEST = np.finfo(np.float32).max
-
 
 def history_by_definition(
     stored: StoredEvents, keys: Keys, times: Floats, half_lives: list[float], time_scale: float
@@ -29,7 +27,7 @@ def history_by_definition(
         for own, values in zip(by_column, past.values.T, strict=True):
             if (known := ~np.isnan(values)).any():
                 own[:] = _column_figures(values[known].astype(float), ages[known], lives)
-    return out.clip(-_LARGEST, _LARGEST)
+    return out.clip(-sweep.LARGEST, sweep.LARGEST)
 
 
 def _column_figures(values: Floats, ages: Floats, lives: Floats) -> list[float]:

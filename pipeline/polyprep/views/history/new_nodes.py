@@ -13,6 +13,7 @@ from polyprep.inputs.encoding.encoding import Encoding
 from polyprep.inputs.encoding.rows import encode_rows
 from polyprep.inputs.tables.columns import key
 from polyprep.inputs.transforms import Floats
+from polyprep.store.times import just_after
 from polyprep.store.views import View
 from polyprep.views.history import sweep
 from polyprep.views.history.events import Events
@@ -43,7 +44,8 @@ class NewHistories:
             times, has_time = self._times(rows)
             is_given &= has_time
             now[:] = self._contents.as_of
-            np.maximum.at(now, owners, np.floor(times) + 1)  # edges may be later than the store's
+            latest = just_after(np.where(has_time, times, -np.inf), self._lookup.events.whole_days)
+            np.maximum.at(now, owners, latest)  # edges may be later than the store's
             now -= self._lookup.events.delay
         filled = nodes.filled_edges.setdefault(self._step, np.zeros(nodes.count, np.int64))
         np.maximum(filled, np.bincount(owners[~is_given], minlength=nodes.count), out=filled)

@@ -15,7 +15,8 @@ from polyprep.store.markers import COMPLETE
 from polyprep.store.records import HISTORY, EventsRecord
 from polyprep.store.rows import Rows
 from polyprep.store.stages import StoredStages
-from polyprep.views.history.channels import channels, default_half_lives, time_scale
+from polyprep.store.times import DAY
+from polyprep.views.history.channels import channels, time_scale
 from polyprep.views.history.definition import history_by_definition
 from polyprep.views.history.events import Events, StoredEvents, reader_bytes
 from polyprep.views.history.signal import History, histories
@@ -59,10 +60,10 @@ class HistoryOperator(RowOperator):
     def declare(cls, contents: Contents, name: str, spec: ViewSpec) -> Contents:
         history, unit = histories(contents)[name], contents.time_unit
         events = contents.events[history.table]
-        half_lives = spec.parameters or default_half_lives(events, unit)
+        half_lives = spec.parameters or events.half_lives
         names = [name for name, _ in channels(events, half_lives, unit)]
         contents = with_events(contents, history.table, history.keyed_by)
-        state = events.fingerprint, events.delay, contents.as_of
+        state = events.fingerprint, events.delay, events.whole_days, contents.as_of
         return with_row_view(contents, name, spec._replace(parameters=half_lives), names, *state)
 
     @classmethod
@@ -133,7 +134,9 @@ class HistoryLookup(Lookup):
         if not self.events.dated:
             return keys, np.ones(len(keys))  # after the time 0 that all such events have
         times = np.full(len(keys), self.stages.contents.as_of) if rows.times is None else rows.times
-        return keys, times - self.events.delay
+        times = times - self.events.delay
+        # An event that has only a date may have come later that day than the row.
+        return keys, np.floor(times / DAY) * DAY if self.events.whole_days else times
 
     def open(self, keys: Keys) -> Reader:
         return self.sweep(self.stored.merged(keys))

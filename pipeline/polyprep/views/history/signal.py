@@ -20,10 +20,6 @@ class History(NamedTuple):
     steps: tuple[str, ...]
 
 
-def is_of_labels(table: str) -> bool:
-    return f":{LABELS}" in table
-
-
 def edge_labels_table(relation: str) -> str:
     return f"{relation}:{LABELS}"
 

@@ -22,7 +22,7 @@ NEVER = -1.0  # the time since an event that has not happened
 # What is known of a key: its counts, two times, and for each column its means, sums and last value.
 SINCE_LAST, SINCE_FIRST, FIRST_COLUMN = LANES, LANES + 1, LANES + 2
 MEANS, SUMS, LAST, PER_COLUMN = 0, LANES, 2 * LANES, 2 * LANES + 1
-_LARGEST = float(np.finfo(np.float32).max)
+LARGEST = float(np.finfo(np.float32).max)
 
 
 class _State(NamedTuple):
@@ -130,7 +130,7 @@ def _sweep(
                 mean = state[column, 1, lane]
                 figures[first + MEANS + lane] = mean
                 total = mean * state[column, 0, lane] * fade[lane]
-                figures[first + SUMS + lane] = min(max(total, -_LARGEST), _LARGEST)
+                figures[first + SUMS + lane] = min(max(total, -LARGEST), LARGEST)
             figures[first + LAST] = state[column, 2, 0]
         for channel in range(len(picked)):
             out[row, channel] = figures[picked[channel]]

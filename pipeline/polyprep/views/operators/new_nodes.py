@@ -124,6 +124,7 @@ class NewRows(NamedTuple):
     rows: Rows
     ids: list[NDArray[np.object_]]  # for each end
     own_columns: Floats  # the --row-columns, encoded
+    features: Floats | None = None  # of each row's one node, transformed, if the rows bring them
 
 
 # Each gives (nodes or rows, terms, channels), as models read the view.

@@ -76,6 +76,8 @@ class OwnOperator(RowOperator):
 
         def rule(new: "NewRows") -> Floats:
             values, seen = signal.of_ids(new.ids[lookup.end]), new.rows.nodes[:, lookup.end] >= 0
+            if new.features is not None:
+                values = new.features.copy()
             if seen.any():
                 values[seen] = lookup.at(Rows(new.rows.nodes[seen]))
             return values[:, None]

@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from polyprep.inputs.arrays.sparse import sparse_edges, sparse_shape
 from polyprep.inputs.arrays.streams import edge_stream
 from polyprep.inputs.events.clock import Clock
-from polyprep.inputs.events.staged import WeightEvents
 from polyprep.inputs.streams import (
     LONE_RELATION,
     EdgeBatch,
@@ -73,9 +72,7 @@ class RelationReader:
             self.notes += self._table.notes
             self.relations = [self._relation(kind, *streams) for kind, streams in sets.items()]
         else:
-            edges = self._from_array()
-            events = WeightEvents.of(edges) if self._wants_events and edges.weighted else None
-            self.relations = [self._relation("", edges, events)]
+            self.relations = [self._relation("", self._from_array(), None)]
 
     def _relation(
         self,

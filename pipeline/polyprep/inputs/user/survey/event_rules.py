@@ -22,6 +22,7 @@ def event_rules(edges: EdgeSurvey, survey: Survey, known: LabelInfo | None) -> E
         ids=_id_names(edges, survey),
         has_defaults=not (target.is_feature_file(given) or (holds_labels and not survey.has_rows)),
         wants_labels=target.section.settings.label_delay is not None and not holds_labels,
+        has_rows=survey.has_rows,
     )
 
 
