@@ -77,6 +77,14 @@ def test_a_flag_that_the_sample_misses_still_gets_a_bin(graph, tmp_path, monkeyp
     assert result.metrics["accuracy"]["test"] == 1
 
 
+@pytest.mark.parametrize("values", [(1, 2, 2), (0, 1, 2), (-2, -1, 0), (-1, 1, 2)], ids=str)
+def test_trees_tell_a_columns_greatest_value_from_the_next(graph, tmp_path, values):
+    column = np.float32(values)[graph.labels]
+    labels = np.where(np.arange(900) % 50, column == column.max(), 0)
+    store = replace(graph, features=column[:, None], labels=labels).precompute(tmp_path, order=0)
+    assert polyprep.train(store=store, **TREES).test > 0.95
+
+
 @pytest.mark.parametrize("model", ["mlp", "trees", "blend"])
 def test_the_absolute_error_is_least_at_the_median(graph, store, model):
     # A fifth of the targets are far too high, which moves the mean by 20 and the median by little.

@@ -137,8 +137,8 @@ def test_the_mlp_learns_from_ordinary_amounts_beside_huge_ones():
     assert result.test > 0.97
 
 
-@pytest.fixture(scope="module")
-def copies(tables, tmp_path_factory):
+@pytest.fixture(scope="module", params=["float32", "float16"])
+def copies(tables, tmp_path_factory, request):
     """A store whose features hold several targets, under other names and in other forms."""
     rng, store = np.random.default_rng(0), tmp_path_factory.mktemp("copies") / "s.zarr"
     targets = {
@@ -149,7 +149,7 @@ def copies(tables, tmp_path_factory):
     nodes = tables["features"][["id", "x0"]].assign(kept=~targets["lost"], tier=targets["plan"])
     nodes = nodes.assign(scaled=5 - np.log(targets["spend"]))
     given = {"edges": tables["edges"], "features": nodes, "categorical": "tier", "order": 1}
-    return polyprep.precompute(**given, dtype="float16", store=store).store, nodes, targets
+    return polyprep.precompute(**given, dtype=request.param, store=store).store, nodes, targets
 
 
 @pytest.mark.parametrize(

@@ -35,12 +35,13 @@ def _refuse_label_as_feature(examples: Examples, view: View) -> None:
     categories, or rescaled. A feature that only predicts the label well is no such copy."""
     labels = examples.labels
     sample = _sample(examples, min(_SAMPLE_ROWS, _SAMPLE_VALUES // view.channels + 2))
-    values = Input(view, 1).read(examples.rows[sample])[:, 0]
+    values = Input(view, 1).read(examples.rows[sample])[:, 0].astype(np.float32)
+    rounding = 4 * float(np.finfo(view.dtype).eps)  # a store's copies of one number may so differ
     # Dividing by a row's sum changes every value, and leaves only which of them are zero.
-    values = values != 0 if view.transform == "row-normalize" else values
+    values = np.sign(values) if view.transform == "row-normalize" else values
     for name, column in zip(examples.info.columns, labels[sample].T, strict=True):
         known = ~np.isnan(column)
-        if copies := _copies(column[known], values[known]):
+        if copies := _copies(column[known], values[known], rounding):
             names = view.channel_names or [f"number {at}" for at in range(view.channels)]
             shown = ", ".join(names[at] for at in copies[:3]) + ", ..." * (len(copies) > 3)
             raise InputError(
@@ -77,23 +78,23 @@ def _sample(examples: Examples, count: int) -> Rows:
     return np.unique(np.concatenate([group[: count // 4 + 1] for group in groups]))
 
 
-def _copies(labels: NDArray[Any], values: NDArray[Any]) -> list[int]:
+def _copies(labels: NDArray[Any], values: NDArray[Any], rounding: float) -> list[int]:
     """The columns of `values` that are a function of `labels`, if they give the labels back."""
+
+    def differences(these: NDArray[Any], those: NDArray[Any]) -> NDArray[Any]:
+        return np.where(abs(these - those) > rounding * abs(these), these - those, 0)
+
     distinct, firsts, codes, counts = np.unique(labels, True, True, True)
     if -(counts * np.log2(counts / max(len(labels), 1))).sum() < _LEAST_BITS:
         return []
     by_label = values[firsts]
     if 2 * len(distinct) > len(labels):
-        return _rising_with(by_label)
-    found = (values == by_label[codes]).all(0) & (by_label != by_label[0]).any(0)
+        # Few labels repeat. So a copy is told by only rising with them, or only falling.
+        steps = differences(by_label[1:], by_label[:-1])
+        ups, downs = (steps > 0).sum(0), (steps < 0).sum(0)
+        return np.flatnonzero((ups * downs == 0) & (ups + downs >= _LEAST_STEPS)).tolist()
+    from_first = differences(by_label, by_label[0])
+    found = from_first.any(0) & ~differences(values, by_label[codes]).any(0)
     # A column may rightly tell one class of many from the rest, as feathers tell birds.
-    tells_all = found.any() and len(np.unique(by_label[:, found], axis=0)) == len(distinct)
+    tells_all = found.any() and len(np.unique(from_first[:, found], axis=0)) == len(distinct)
     return np.flatnonzero(found).tolist() if tells_all else []
-
-
-def _rising_with(ordered: NDArray[Any]) -> list[int]:
-    """The columns that never fall as the labels rise, or never rise, and take many steps."""
-    ups, downs = (
-        (a > b).sum(0) for a, b in [(ordered[1:], ordered[:-1]), (ordered[:-1], ordered[1:])]
-    )
-    return np.flatnonzero((np.minimum(ups, downs) == 0) & (ups + downs >= _LEAST_STEPS)).tolist()

@@ -14,6 +14,7 @@ from polyprep.models.trees.columns import Singles, ViewColumns, pieces
 from polyprep.models.trees.recipe import bin_rows
 
 _EXTREMES = 32
+_ROUNDING = 1e-6  # of its size: how far apart a store may hold two copies of one number
 
 
 class ColumnTable(lightgbm.Sequence):
@@ -53,13 +54,13 @@ class ColumnTable(lightgbm.Sequence):
         """
         share = bin_rows(sum(self._widths)) / self._rows
         if share >= 1:
-            return self._read(0, self._rows)
+            return _for_bins(self._read(0, self._rows))
         rng, sample, extremes = np.random.default_rng(0), [], self._read(0, 2 * _EXTREMES)
         for batch in self.batches():
             sample.append(batch[rng.random(len(batch)) < share])
             ordered = np.sort(np.vstack([extremes, batch]), axis=0)
             extremes = np.vstack([ordered[:_EXTREMES], ordered[-_EXTREMES:]])
-        return np.vstack([*sample, extremes])
+        return _for_bins(np.vstack([*sample, extremes]))
 
     def close(self) -> None:
         self._file.close()
@@ -72,3 +73,20 @@ class ColumnTable(lightgbm.Sequence):
             parts.append(np.frombuffer(data, np.float32).reshape(-1, width))
             before += width
         return np.hstack(parts)
+
+
+def _for_bins(sample: Singles) -> Singles:
+    """Each column in order, with two changes.
+
+    Roundings of one number become equal, so that no bin ends between them. And a value beyond the
+    greatest makes a last bin that no row is in: LightGBM's random thresholds never fall between
+    the last two bins, so a column of 1s and 2s could not be split otherwise.
+    """
+    out = np.empty((len(sample) + 1, sample.shape[1]), np.float32)
+    for at, column in enumerate(sample.T):
+        values = np.sort(column).astype(float)
+        is_new = np.diff(values, prepend=-np.inf) > _ROUNDING * abs(values)
+        first = values[is_new][is_new.cumsum() - 1]
+        out[:-1, at] = values = np.where(values - first <= _ROUNDING * abs(values), first, values)
+        out[-1, at] = min(2 * values[-1] - values[0], float(np.finfo(np.float32).max))
+    return out
