@@ -24,6 +24,8 @@ SPLITS = {
 }
 MODELS = {"no graph": {"order": 0}} | {name: {"basis": name} for name in BASES}
 CONFIGS = Path(__file__).parents[2] / "configs"
+# PageRank's α is the same filter in every basis, so it would hide their differences.
+LEARNED = {"alpha": "channel", "weight_decay": 5e-5}
 
 
 def interval(result):
@@ -45,7 +47,7 @@ def train(arguments, dataset, name, **options):
 
 def bases_row(arguments, dataset):
     split = SPLITS[dataset]
-    results = (train(arguments, dataset, k, split=split, **v) for k, v in MODELS.items())
+    results = (train(arguments, dataset, k, split=split, **LEARNED, **v) for k, v in MODELS.items())
     return [dataset, *map(interval, results)]
 
 
