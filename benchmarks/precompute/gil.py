@@ -30,8 +30,8 @@ def sampled(command: list[object], folder: Path) -> tuple[Measured, dict]:
         stack, _, count = line.rpartition(" ")
         for stage in next(stages for file, stages in STAGES_BY_FILE.items() if file in stack):
             held[stage] += int(count) / RATE
-    seconds = stage_seconds(result)
+    seconds, threads = stage_seconds(result), result["plan"]["threads"]
     for stage, own in held.most_common():
-        whole = seconds.get(stage, run.seconds)
-        print(f"  {stage} holds the GIL for {own:.2f} s of {whole:.1f} s ({own / whole:.1%})")
+        whole = seconds.get(stage, run.seconds) * threads
+        print(f"  {stage} holds the GIL for {own:.2f} s, {own / whole:.1%} of its threads' time")
     return run, result

@@ -8,6 +8,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import BinaryIO, cast
 
+import numpy as np
 from isal import igzip_lib, isal_zlib
 
 from polyprep.core.errors import InputError
@@ -18,6 +19,7 @@ INFLATE_ERRORS = cast(
     tuple[type[Exception], ...], (igzip_lib.IsalError, gzip.BadGzipFile, EOFError)
 )
 _INPUT_BYTES = 4 * 2**20
+_FED_BYTES = 2**18  # ISA-L copies the input that a call leaves over, and holds the GIL to do so
 _OUTPUT_BYTES = 2**20  # stays in the cache between inflating, checking and copying it
 _BEST_DEFLATE_RATIO = 1032
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
@@ -131,7 +133,7 @@ class _InflatingReader(ExtentReader):
     def __init__(self, extent: Extent, file: BinaryIO) -> None:
         super().__init__(extent, file)
         self._inflater = igzip_lib.IgzipDecompressor(flag=igzip_lib.DECOMP_DEFLATE)
-        self._consumed = 0
+        self._consumed, self._input = 0, memoryview(b"")
 
     def seek(self, position: int) -> None:
         while self._position < position:
@@ -140,7 +142,7 @@ class _InflatingReader(ExtentReader):
     def fill(self, view: memoryview) -> None:
         while view:
             piece = self._inflate(len(view))
-            view[: len(piece)] = piece
+            np.copyto(np.asarray(view[: len(piece)]), np.frombuffer(piece, np.uint8))  # no GIL
             view = view[len(piece) :]
 
     def _inflate(self, most: int) -> bytes:
@@ -154,10 +156,13 @@ class _InflatingReader(ExtentReader):
         self._passed(piece)
         return piece
 
-    def _next_input(self) -> bytearray:
-        data = bytearray(min(_INPUT_BYTES, (self._extent.deflated_size or 0) - self._consumed))
-        self._copy(self._consumed, memoryview(data))
-        self._consumed += len(data)
+    def _next_input(self) -> memoryview:
+        if not self._input:
+            size = min(_INPUT_BYTES, (self._extent.deflated_size or 0) - self._consumed)
+            self._input = np.empty(size, np.uint8).data
+            self._copy(self._consumed, self._input)
+            self._consumed += size
+        data, self._input = self._input[:_FED_BYTES], self._input[_FED_BYTES:]
         return data
 
 
