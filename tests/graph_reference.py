@@ -74,7 +74,13 @@ def precomputed(folder, edges, features, **options):
 def bits(path):
     """A digest of everything that the views' stages store."""
     store = polyprep.open_store(path)
-    parts = store.read_stored(), store.gamma, store.sqrt_beta, store.norms, store.node_index
+    parts = (
+        store.view().read_stored(),
+        store.gamma,
+        store.sqrt_beta,
+        store.view().norms,
+        store.node_index,
+    )
     parts += tuple(store.read(view=name) for name in store.views[1:])
     return hashlib.sha256(b"".join(part.tobytes() for part in parts)).hexdigest()
 

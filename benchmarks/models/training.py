@@ -37,7 +37,7 @@ def our_loop(fit):
 def usual_loop(fit):
     """The same model, kernels and optimiser: only the loading differs."""
     examples, device, rows = fit.data.examples, fit.data.device, fit.split.train
-    vectors = torch.from_numpy(examples.store.read_stored(examples.rows[rows]))
+    vectors = torch.from_numpy(examples.store.view().read_stored(examples.rows[rows]))
     data = TensorDataset(vectors, torch.from_numpy(examples.labels[rows]))
     size, model = fit.network.recipe.batch_size, fit.network
     loader = DataLoader(data, size, shuffle=True, pin_memory=device.type == "cuda")

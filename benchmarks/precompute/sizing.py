@@ -13,8 +13,8 @@ from benchmarks.measuring import machine
 from benchmarks.precompute.tiles import rates
 from polyprep.core.machine import Machine
 from polyprep.core.sizes import format_size, memory_budget
-from polyprep.engine.opening import needs_for
 from polyprep.engine.plan import make_plan
+from polyprep.engine.request.opening import needs_for
 from polyprep.views.kernels.simd import CACHE_LINE_BYTES
 
 GRAPHS = {"papers100M": {}, "MAG240M": {"paths": 0}, "igb-full": {}}

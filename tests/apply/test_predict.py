@@ -30,7 +30,7 @@ def table_store(graph, folder, labels, names="abcdef"):
 @pytest.mark.parametrize("options", [{}, {"basis": "favard"}, {"head": "concat"}], ids=str)
 def test_another_store_gets_the_same_polynomials(graph, store, tmp_path, options):
     run = open_run(polyprep.train(store=store, **MOVED, **options))
-    same = scores_from_vectors(run, polyprep.open_store(store).read_stored())
+    same = scores_from_vectors(run, polyprep.open_store(store).view().read_stored())
     np.testing.assert_allclose(scores_of(polyprep.predict(run.path)), same, atol=1e-5)
 
     # The training graph's Lanczos polynomials, found in float64 and applied to a larger graph.
@@ -41,7 +41,7 @@ def test_another_store_gets_the_same_polynomials(graph, store, tmp_path, options
     later_store = later.precompute(tmp_path)
     found = scores_of(polyprep.predict(run.path, store=later_store))
     np.testing.assert_allclose(found, scores_from_vectors(run, vectors), atol=1e-4)
-    unconverted = scores_from_vectors(run, polyprep.open_store(later_store).read_stored())
+    unconverted = scores_from_vectors(run, polyprep.open_store(later_store).view().read_stored())
     assert np.abs(found - unconverted).max() > 1e-2
 
 
@@ -63,7 +63,9 @@ def test_all_nodes_are_scored_from_a_store_that_kept_the_labelled_ones(graph, st
     few = replace(graph, labels=np.where(np.arange(900) % 4, -1, graph.labels))
     kept = few.precompute(tmp_path, nodes="labeled")
     result = polyprep.train(store=kept, **MOVED)
-    expected = scores_from_vectors(open_run(result), polyprep.open_store(store).read_stored())
+    expected = scores_from_vectors(
+        open_run(result), polyprep.open_store(store).view().read_stored()
+    )
     for nodes, ids in (
         (None, range(0, 900, 4)),
         ("labeled", range(0, 900, 4)),

@@ -12,8 +12,8 @@ from graph_reference import bits, random_input, redone, save_input
 from polyprep.core.files import Location
 from polyprep.core.machine import Machine
 from polyprep.engine.ingest.costs import SortPlan
-from polyprep.engine.opening import needs_for
 from polyprep.engine.plan import make_plan
+from polyprep.engine.request.opening import needs_for
 from polyprep.inputs.arrays import inflating
 from polyprep.store import grids, matrix_shape
 from polyprep.store.matrices import GraphArrays

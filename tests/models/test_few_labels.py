@@ -20,7 +20,7 @@ def test_pagerank_is_the_filter_that_is_applied_and_saved(graph, store):
     expected = x = graph.features.astype(float)
     for _ in range(ORDER):
         expected = 0.9 * (graph.p @ expected) + 0.1 * x
-    stored = polyprep.open_store(store).read_stored()
+    stored = polyprep.open_store(store).view().read_stored()
     seen = load_model(run).head(torch.from_numpy(stored), torch.arange(900)).numpy()
     kept = np.einsum("nkc,kc->nc", stored, run.weights(polyprep.open_store(store))[0])
     for found in seen, kept:

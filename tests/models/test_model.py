@@ -88,7 +88,11 @@ def test_dropout_is_unbiased_and_independent_and_has_its_gradient(rectify):
 @pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-4), ("float16", 2e-3)])
 def test_the_terms_of_every_basis_match_the_whole_graph(graph, tmp_path, dtype, tolerance):
     store = polyprep.open_store(graph.precompute(tmp_path, dtype=dtype))
-    p, x, stored = graph.p, graph.features.astype(float), torch.from_numpy(store.read_stored())
+    p, x, stored = (
+        graph.p,
+        graph.features.astype(float),
+        torch.from_numpy(store.view().read_stored()),
+    )
     for name, basis in BASES.items():
         if name == "optbasis":
             expected = gram_schmidt(p, x, ORDER)[0] * np.linalg.norm(x, axis=0)
@@ -113,7 +117,7 @@ def test_favard_outputs_and_gradients_equal_those_on_the_whole_graph(graph, stor
     p, x = torch.tensor(graph.p.toarray()), torch.tensor(graph.features).double()
     terms = torch.stack(favard_terms(p, x, gamma, sqrt_beta))
     expected = ((own + head.alpha.detach())[:, None] * terms).sum(0)[batch]
-    found = head(torch.from_numpy(store.read_stored()), batch)
+    found = head(torch.from_numpy(store.view().read_stored()), batch)
 
     assert relative_error(found.detach(), expected.detach()) < 1e-5
     ours = torch.autograd.grad((found - target).square().sum(), learned)
@@ -126,7 +130,7 @@ def test_a_saved_response_is_the_filter_that_the_model_applies(graph, store, bas
     run = open_run(polyprep.train(store=store, basis=basis, filter_learning_rate=0.05, **QUICK))
     mu, u = np.linalg.eigh(graph.p.toarray())
     filtered = u @ (run.filter(0).response(1 - mu) * (u.T @ graph.features))
-    stored, head = polyprep.open_store(store).read_stored(), load_model(run).head
+    stored, head = polyprep.open_store(store).view().read_stored(), load_model(run).head
     with torch.no_grad():
         seen = head(torch.from_numpy(stored), torch.arange(len(stored)))
         expected = torch.from_numpy(filtered - filtered.mean(0)) * head.terms.gain[0]
@@ -142,7 +146,7 @@ def test_dense_columns_are_standardised_and_sparse_ones_keep_their_proportions(g
     store = polyprep.open_store(replace(graph, features=features).precompute(tmp_path))
     terms = unscaled_terms(store, "optbasis")
     terms.rescale(measure_scaling(Input(store.view(), ORDER + 1), np.arange(900)))
-    first = terms(torch.from_numpy(store.read_stored()))[:, 0]
+    first = terms(torch.from_numpy(store.view().read_stored()))[:, 0]
     expected = np.hstack([(noise - noise.mean(0)) / noise.std(0), words, features[:, -1:]])
     np.testing.assert_allclose(first, expected, atol=1e-3)
 

@@ -68,7 +68,7 @@ def test_batches_hold_the_stored_vectors_of_their_rows(store, tmp_path, streamed
                 seen = []
                 for batch in source.batches(sampler, plan):
                     for values, order in zip(batch.values, (2, 0), strict=True):
-                        expected = store.read_stored(kept, order)[batch.rows]
+                        expected = store.view().read_stored(kept, order)[batch.rows]
                         np.testing.assert_array_equal(values[batch.places], expected)
                     seen += batch.rows.tolist()
                 assert sorted(seen) == sorted(part)
@@ -167,6 +167,6 @@ def test_rows_that_stream_to_cuda_arrive_whole_and_train(store, tmp_path):
     for source in StreamedRows(request, gpu, tmp_path), ResidentRows(request, gpu, CPU):
         source.prepare(sampler)
         for batch in source.batches(sampler, sampler.epoch(1)):
-            expected = opened.read_stored(batch.rows.cpu().numpy())
+            expected = opened.view().read_stored(batch.rows.cpu().numpy())
             np.testing.assert_array_equal(batch.values[0][batch.places].cpu(), expected)
     assert polyprep.train(store=store, device="cuda", **QUICK | {"hidden": 512}).test > 0.5

@@ -97,7 +97,7 @@ def test_a_favard_store_from_a_run_trains_alpha_on_its_vectors(graph, store, tmp
     run, opened = open_run(result), polyprep.open_store(favard)
     terms = favard_terms(graph.p, graph.features, gamma, sqrt_beta)
     expected = np.einsum("knc,kc->nc", terms, run.filter(0).alpha) * sqrt_beta[0]
-    found = np.einsum("nkc,kc->nc", opened.read_stored(), run.weights(opened)[0])
+    found = np.einsum("nkc,kc->nc", opened.view().read_stored(), run.weights(opened)[0])
     np.testing.assert_allclose(found, expected, atol=1e-4)
     on_both = [scores_of(polyprep.predict(result, store=s)) for s in (favard, store)]
     np.testing.assert_allclose(*on_both, atol=1e-4)

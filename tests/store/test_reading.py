@@ -67,7 +67,7 @@ def test_a_lower_order_and_a_basis_parameter(stores):
 def test_rows_are_chosen_as_numpy_chooses_them(tmp_path):
     store = precomputed(tmp_path, *random_input(nodes=20_000, channels=130), order=1)
     everything = store.read()
-    assert store.chunk_rows < 8000
+    assert store.view().chunk_rows < 8000
     mask = np.arange(20_000) % 977 == 0
     for rows in (
         slice(6000, 14_000),

@@ -11,7 +11,7 @@ from benchmarks.precompute.rounding import chebyshev_errors, hub_graph
 from graph_reference import bits, gram_schmidt, operator, powers, precomputed, worst_vector_error
 from interruptions import resume, stop_after_hop
 from path_reference import along, step_matrix
-from polyprep.engine.opening import needs_for
+from polyprep.engine.request.opening import needs_for
 from polyprep.store import grids, matrix_shape
 from polyprep.views.backends import plan
 from polyprep.views.backends.plan import device_memory_needed

@@ -14,7 +14,7 @@ import polyprep
 from benchmarks.precompute.rounding import chebyshev_errors, hub_graph
 from graph_reference import bits, operator, powers, precomputed, random_input, save_input
 from interruptions import resume, stop_after_hop
-from polyprep.engine.opening import needs_for
+from polyprep.engine.request.opening import needs_for
 from polyprep.inputs.in_memory import load_graph
 from polyprep.settings.inputs import InputSettings
 from polyprep.views.backends.plan import memory_needed
@@ -25,7 +25,7 @@ def test_chebyshev_terms_of_real_graphs(tmp_path, data_dir, name):
     graph = load_graph(InputSettings(dataset=name, data_dir=data_dir), lambda event: None)
     x = np.ascontiguousarray(graph.features[:, :256])
     store = precomputed(tmp_path, graph.edges, x, precision="half")
-    assert store.read_stored().dtype == np.float16
+    assert store.view().read_stored().dtype == np.float16
     errors = chebyshev_errors(store, operator(graph.edges, len(x)), x)
     assert errors.all_channels < 2e-3
     assert np.median(errors.each_channel) < 2e-3

@@ -16,8 +16,8 @@ from graph_reference import (
     save_input,
     worst_vector_error,
 )
-from polyprep.engine.opening import needs_for
 from polyprep.engine.remaking import Remake, remade_views
+from polyprep.engine.request.opening import needs_for
 from polyprep.inputs.in_memory import load_graph
 from polyprep.settings.inputs import InputSettings
 from polyprep.settings.resources import Resources
@@ -127,7 +127,7 @@ def test_standardizing_happens_before_float32_loses_the_spread(tmp_path):
     centred = (x - x.mean(axis=0)) / np.maximum(x.std(axis=0), 1e-9) * [1, 1, 0]
     expected = powers(operator(edges, 300), centred, 3)
     np.testing.assert_allclose(store.read("monomial"), expected, atol=1e-4)
-    np.testing.assert_allclose((x - store.offset) * store.scale, centred, atol=1e-5)
+    np.testing.assert_allclose((x - store.view().offset) * store.view().scale, centred, atol=1e-5)
 
 
 def test_row_normalizing_leaves_zero_rows(tmp_path):

@@ -14,11 +14,12 @@ from polyprep.core.files import Location, fingerprint
 from polyprep.engine.job import Job
 from polyprep.engine.materialize import engine_at
 from polyprep.engine.remaking import require_graph
-from polyprep.engine.view_choice import with_views
+from polyprep.engine.request.view_choice import with_views
 from polyprep.inputs.labels import LabelInfo
 from polyprep.settings.resources import LocalResources
-from polyprep.store.contents import LABELS, Contents
+from polyprep.store.contents import Contents
 from polyprep.store.reader import Store
+from polyprep.store.records import LABELS
 from polyprep.views.signals.labels import (
     TrainingLabels,
     label_channels,

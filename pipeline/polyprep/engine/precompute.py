@@ -8,16 +8,16 @@ from typing import Any
 
 from polyprep.core.errors import DamagedStoreError, InputError
 from polyprep.core.events import Notice, Progress, quiet
-from polyprep.engine.composing import job_on_store
-from polyprep.engine.drift import drift
 from polyprep.engine.execution.cluster import open_cluster
 from polyprep.engine.folders import Folders, claim, is_blank
 from polyprep.engine.job import Job
 from polyprep.engine.materialize import Engine
 from polyprep.engine.measuring import measured
-from polyprep.engine.opening import describe_workers, open_job, plan_in_advance
 from polyprep.engine.plan import Plan, describe_plan
-from polyprep.engine.request import Request
+from polyprep.engine.request.composing import job_on_store
+from polyprep.engine.request.drift import drift
+from polyprep.engine.request.opening import describe_workers, open_job, plan_in_advance
+from polyprep.engine.request.request import Request
 from polyprep.engine.results import PrecomputeResult, result_of
 from polyprep.engine.snapshots import needs_snapshots
 from polyprep.settings.base import Data

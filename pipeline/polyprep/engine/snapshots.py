@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polyprep.core.files import fingerprint
-from polyprep.engine.describing import describe
 from polyprep.engine.ingest.batches import BatchCutter
 from polyprep.engine.ingest.nodes import survey_nodes
 from polyprep.engine.job import Job
-from polyprep.engine.view_choice import with_views
+from polyprep.engine.request.describing import describe
+from polyprep.engine.request.view_choice import with_views
 from polyprep.inputs.streams import EdgeBatch, EdgeStream, EventStream, Relation, Selection, Source
 from polyprep.store.arrays import METADATA
 from polyprep.store.contents import Contents

@@ -16,18 +16,10 @@ from polyprep.engine.job import Job
 from polyprep.engine.plan import Needs
 from polyprep.inputs.streams import FeatureStream, Source
 from polyprep.settings.names import Device, Processor
-from polyprep.store.contents import (
-    EVENTS,
-    FEATURES,
-    NODES,
-    ROW_COLUMNS_STAGE,
-    Contents,
-    SignalRecord,
-    stage_kind,
-)
+from polyprep.store.contents import EVENTS, NODES, ROW_COLUMNS_STAGE, Contents, stage_kind
 from polyprep.store.events import EventShape
 from polyprep.store.matrix_shape import MatrixShape
-from polyprep.store.records import ROW
+from polyprep.store.records import FEATURES, ROW, SignalRecord
 from polyprep.store.tasks import Stage
 from polyprep.views.backends.registry import Ask, ask_here, choose_device
 from polyprep.views.operators.blocks import BlockOperator

@@ -38,7 +38,7 @@ class Setup:
         self.examples = examples = Examples.load(self.store, settings, progress)
         facts = examples.labels, examples.info, examples.roles
         self.scorer, self.seeds, sizes = settle_protocol(
-            self.store.name, settings, *facts, progress, examples.times
+            self.store.contents.name, settings, *facts, progress, examples.times
         )
         refuse_leaks(examples, self.views, (examples.split(settings, seed) for seed in self.seeds))
         if settings.self_training:

@@ -93,7 +93,7 @@ def _record(setup: Setup) -> RunRecord:
     return RunRecord(
         command="train",
         model=setup.settings.model,
-        name=store.name,
+        name=store.contents.name,
         settings=recorded_settings(setup.settings, setup.trainer.recipe | rounds),
         decisions=recorded_decisions(setup.settings),
         inputs=setup.examples.fingerprints(views),

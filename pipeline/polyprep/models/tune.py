@@ -66,7 +66,7 @@ def tune(
 
     settings = TuneSettings.load(config, **options)
     setup = Setup(settings, progress)
-    out = output_path(settings.out or f"{setup.store.name}-tuned.toml")
+    out = output_path(settings.out or f"{setup.store.contents.name}-tuned.toml")
     log, ranges = out.with_suffix(".trials.json"), setup.trainer.search_space()
     space = {name: values for name, values in ranges.items() if getattr(settings, name) is None}
     if out.suffix.lower() != ".toml":
@@ -169,7 +169,11 @@ def _write_config(out: Path, setup: Setup, trials: list[Trial]) -> TuneResult:
         f"# Chosen by `polyprep tune` from {len(trials)} trials.\n"
         f"# Validation {metric} {best['valid']:.4f}, averaged over --runs {len(setup.seeds)}.\n"
     )
-    if store.dataset is not None and find_basis(store.basis).adaptive and len(store.views) == 1:
+    if (
+        store.contents.dataset is not None
+        and find_basis(store.basis).adaptive
+        and len(store.views) == 1
+    ):
         made_with = "dataset", "order", "dtype", "self_loops", "transform"
         text += _toml("precompute", {name: getattr(store, name) for name in made_with})
     Location.of(out).write((text + _toml("train", changed | recipe)).encode())

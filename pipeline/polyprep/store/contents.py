@@ -7,16 +7,9 @@ several of that kind: `graph`, `graph:~pays`, `features:author`, `basis`, `view:
 from dataclasses import dataclass, field, replace
 from typing import Self
 
-from polyprep.store.blueprint import REVERSE as REVERSE
 from polyprep.store.blueprint import Blueprint
-from polyprep.store.blueprint import PathStep as PathStep
 from polyprep.store.grids import Grid
-from polyprep.store.records import FEATURES as FEATURES
-from polyprep.store.records import LABELS as LABELS
-from polyprep.store.records import LATER, ROW
-from polyprep.store.records import SPECTRAL as SPECTRAL
-from polyprep.store.records import SignalRecord as SignalRecord
-from polyprep.store.records import ViewRecord as ViewRecord
+from polyprep.store.records import FEATURES, LATER, ROW, SignalRecord
 
 GRAPH, EVENTS, NODES, BASIS, VIEW = "graph", "events", "nodes", "basis", "view"
 # Each kind's parent folder. It holds one folder for each fingerprint.

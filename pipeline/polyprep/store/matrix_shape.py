@@ -6,7 +6,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from polyprep.core.files import fingerprint
-from polyprep.store.contents import REVERSE, Contents
+from polyprep.store.blueprint import REVERSE
+from polyprep.store.contents import Contents
 from polyprep.store.grids import Grid, graph_grid
 
 

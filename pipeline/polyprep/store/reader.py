@@ -16,15 +16,15 @@ from polyprep.inputs.transforms import column_scaling, transform_rows
 from polyprep.settings.inputs import listed
 from polyprep.store.arrays import StoredArray
 from polyprep.store.blueprint import Blueprint
-from polyprep.store.contents import FEATURES, NODES, SPECTRAL, Contents, SignalRecord
+from polyprep.store.contents import NODES, Contents
 from polyprep.store.manifest import Manifest
 from polyprep.store.markers import COMPLETE
 from polyprep.store.matrices import GraphArrays
 from polyprep.store.polynomials import Floats
-from polyprep.store.records import ROW
+from polyprep.store.records import FEATURES, ROW, SPECTRAL, SignalRecord
 from polyprep.store.stages import StoredStages
 from polyprep.store.times import as_given
-from polyprep.store.views import Rows, SpectralView, View, read_rows
+from polyprep.store.views import RowChoice, SpectralView, View, read_rows
 
 
 def open_store(path: str | os.PathLike[str]) -> "Store":
@@ -77,10 +77,15 @@ def match_views(names: Iterable[str], patterns: object, holder: str) -> list[str
 
 
 class Store:
-    """Views of a graph at its kept nodes. Get one from `open_store`.
+    """Views of a graph, with a value for each row. Get one from `open_store`.
 
-    Rows are in node order. Attributes that describe vectors are those of the default view, which
-    is the spectral view of the features. docs/reference/python.md lists what is public.
+    Rows are in node order, and dated rows then in order of time. Attributes that describe vectors
+    are those of the default view, which is the spectral view of the features.
+    docs/reference/python.md lists what is public.
+
+    Example:
+        >>> store = polyprep.open_store("stores/cora.zarr")
+        >>> x, y = store.read("monomial", order=2), store.labels
     """
 
     def __init__(
@@ -88,8 +93,7 @@ class Store:
     ) -> None:
         self.root, self.contents, self.path = root, contents, root.url
         self.stages = StoredStages(root, contents, elsewhere or {})
-        self.name, self.dataset, self.views = contents.name, contents.dataset, list(contents.views)
-        self.node_types, self.relations = contents.node_types, contents.relations
+        self.views = list(contents.views)
         self.nodes, self.rows = contents.target_nodes, contents.rows
         self.self_loops, self.duplicates = contents.self_loops, contents.duplicates
         self.weighted, self.precision = contents.is_weighted(None), contents.precision
@@ -98,7 +102,6 @@ class Store:
         default = self.view()
         self.channels, self.order, self.dtype = default.channels, default.terms - 1, default.dtype
         self.transform, self.channel_names = default.transform, default.channel_names
-        self.fingerprint = default.fingerprint
 
     def __fspath__(self) -> str:
         return self.path
@@ -135,7 +138,7 @@ class Store:
         self,
         basis: str | None = None,
         order: int | None = None,
-        rows: Rows = slice(None),
+        rows: RowChoice = slice(None),
         *,
         view: str | None = None,
         **parameters: Any,
@@ -156,14 +159,6 @@ class Store:
         needs_terms = basis is not None or order or parameters
         chosen = self.spectral_view(view) if needs_terms else self.view(view)
         return chosen.read(basis, order, rows, **parameters)
-
-    def change_of_basis(
-        self, basis: str | None = None, order: int | None = None, **parameters: Any
-    ) -> Floats:
-        return self.spectral_view().change_of_basis(basis, order, **parameters)
-
-    def read_stored(self, rows: Rows = slice(None), order: int | None = None) -> NDArray[Any]:
-        return self.spectral_view().read_stored(rows, order)
 
     def array(self, stage: str, name: str) -> StoredArray:
         return self.stages.array(stage, name)
@@ -217,28 +212,12 @@ class Store:
         return np.asarray((values - offset) * scale)
 
     @property
-    def chunk_rows(self) -> int:
-        return self.view().chunk_rows
-
-    @property
     def gamma(self) -> Floats:
         return self.spectral_view().gamma
 
     @property
     def sqrt_beta(self) -> Floats:
         return self.spectral_view().sqrt_beta
-
-    @property
-    def norms(self) -> Floats:
-        return self.spectral_view().norms
-
-    @property
-    def offset(self) -> Floats:
-        return self.spectral_view().offset
-
-    @property
-    def scale(self) -> Floats:
-        return self.spectral_view().scale
 
     @cached_property
     def node_index(self) -> NDArray[np.int64]:
@@ -268,7 +247,7 @@ class Store:
         """Each row's time, in seconds since 1970 or the data's own steps. None if undated."""
         return self.times if self.contents.has_dated_rows else None
 
-    def row_keys(self, rows: Rows = slice(None)) -> dict[str, NDArray[Any]]:
+    def row_keys(self, rows: RowChoice = slice(None)) -> dict[str, NDArray[Any]]:
         """The columns that say which these `rows` are, in the user's own ids and times.
 
         That is `id`, or each of the `--row-ids`, and for dated rows also `time`.
@@ -282,26 +261,26 @@ class Store:
             keys["time"] = as_given(self._read("times", rows), contents.time_unit)
         return keys
 
-    def ids_of(self, rows: Rows) -> NDArray[Any]:
+    def ids_of(self, rows: RowChoice) -> NDArray[Any]:
         return self.ids_at(self._read("index", rows))
 
-    def ids_at(self, positions: Rows, node_type: str | None = None) -> NDArray[Any]:
+    def ids_at(self, positions: RowChoice, node_type: str | None = None) -> NDArray[Any]:
         """The ids of any nodes, kept or not."""
         node_type = node_type or self.contents.target
-        if self.node_types[node_type].has_ids:
+        if self.contents.node_types[node_type].has_ids:
             ids = self.array(self.contents.stage_for(NODES, node_type), "ids")
             return read_rows(ids, positions)
         if isinstance(positions, slice):
-            return np.arange(*positions.indices(self.node_types[node_type].nodes))
+            return np.arange(*positions.indices(self.contents.node_types[node_type].nodes))
         return np.asarray(positions, np.int64)
 
-    def labels_of(self, rows: Rows) -> NDArray[Any] | None:
+    def labels_of(self, rows: RowChoice) -> NDArray[Any] | None:
         return None if self.label_info is None else self._read("labels", rows)
 
-    def splits_of(self, rows: Rows) -> NDArray[np.int8] | None:
+    def splits_of(self, rows: RowChoice) -> NDArray[np.int8] | None:
         return self._read("splits", rows) if self.contents.splits else None
 
-    def _read(self, name: str, rows: Rows = slice(None)) -> NDArray[Any]:
+    def _read(self, name: str, rows: RowChoice = slice(None)) -> NDArray[Any]:
         return read_rows(self.array(NODES, name), rows)
 
     def _features(self, node_type: str | None) -> SignalRecord:

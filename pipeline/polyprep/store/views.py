@@ -14,12 +14,12 @@ from polyprep.store.polynomials import COEFFICIENTS, ROUNDINGS, Floats, Polynomi
 from polyprep.store.records import LABELS, ViewRecord
 from polyprep.store.stages import StoredStages
 
-Rows = slice | ArrayLike
+RowChoice = slice | ArrayLike
 _PIECE_BYTES = 8 * 2**20
 
 
 def read_rows(
-    array: StoredArray, rows: Rows = slice(None), width: int | None = None
+    array: StoredArray, rows: RowChoice = slice(None), width: int | None = None
 ) -> NDArray[Any]:
     return np.asarray(array.read(rows if isinstance(rows, slice) else np.asarray(rows), width))
 
@@ -68,7 +68,7 @@ class View:
         self,
         basis: str | None = None,
         order: int | None = None,
-        rows: Rows = slice(None),
+        rows: RowChoice = slice(None),
         **parameters: Any,
     ) -> NDArray[np.float32]:
         """The values, as (rows, terms, channels)."""
@@ -76,7 +76,7 @@ class View:
         values *= self._factors
         return values
 
-    def read_stored(self, rows: Rows = slice(None), order: int | None = None) -> NDArray[Any]:
+    def read_stored(self, rows: RowChoice = slice(None), order: int | None = None) -> NDArray[Any]:
         """The vectors as they are stored, which `change_of_basis` turns into the true values."""
         return read_rows(self.vectors, rows)
 
@@ -114,7 +114,7 @@ class SpectralView(View):
         self,
         basis: str | None = None,
         order: int | None = None,
-        rows: Rows = slice(None),
+        rows: RowChoice = slice(None),
         **parameters: Any,
     ) -> NDArray[np.float32]:
         """The terms of `basis` as (rows, order+1, channels). `basis` defaults to the stored one."""
@@ -137,7 +137,7 @@ class SpectralView(View):
         polynomials = self.polynomials.up_to(self._checked_order(order))
         return polynomials.coordinates(basis or self.basis, **parameters)
 
-    def read_stored(self, rows: Rows = slice(None), order: int | None = None) -> NDArray[Any]:
+    def read_stored(self, rows: RowChoice = slice(None), order: int | None = None) -> NDArray[Any]:
         """The vectors as they are stored, each scaled to length √N over all nodes."""
         return read_rows(self.vectors, rows, self._checked_order(order) + 1)
 

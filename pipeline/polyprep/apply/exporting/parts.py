@@ -22,7 +22,7 @@ from polyprep.runs.reader import RunFolder, open_run
 from polyprep.settings.base import flag_name
 from polyprep.settings.export import ExportSettings
 from polyprep.settings.predict import AppliedRunSettings
-from polyprep.store.contents import REVERSE
+from polyprep.store.blueprint import REVERSE
 from polyprep.store.reader import Store
 from polyprep.store.records import HISTORY, LABELS
 from polyprep.store.views import SpectralView, View

@@ -55,7 +55,7 @@ class IdIndex:
             store,
             node_type,
             kept,
-            store.node_types[node_type],
+            store.contents.node_types[node_type],
         )
         self._repeats = kept and store.contents.row_table is not None
         self.rows = store.rows if kept else kind.nodes

@@ -129,7 +129,7 @@ class Lookup:
         """
         store = self.store
         is_target = node_type == store.contents.target
-        rows = store.rows if is_target else store.node_types[node_type].nodes
+        rows = store.rows if is_target else store.contents.node_types[node_type].nodes
         place = partial(self._place, owners, (about, node_type))
         return self._shared(RowTable(place, rows, like, source))
 

@@ -14,7 +14,8 @@ from polyprep.core.errors import InputError
 from polyprep.inputs.encoding.rows import named_table
 from polyprep.inputs.ids.links import linked_values
 from polyprep.inputs.tables.columns import key
-from polyprep.store.contents import Contents, PathStep
+from polyprep.store.blueprint import PathStep
+from polyprep.store.contents import Contents
 from polyprep.store.polynomials import Floats
 from polyprep.store.reader import Store
 from polyprep.views.operators.new_nodes import (

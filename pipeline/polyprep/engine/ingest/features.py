@@ -22,9 +22,9 @@ from polyprep.engine.ingest.costs import IngestCost, batches_bytes
 from polyprep.inputs.streams import FeatureStream
 from polyprep.inputs.transforms import ROW_WISE, Floats, transform_rows
 from polyprep.store.arrays import Receipt, StoredArray
-from polyprep.store.contents import SignalRecord
 from polyprep.store.grids import Grid, feature_units
 from polyprep.store.markers import Marker, Markers
+from polyprep.store.records import SignalRecord
 from polyprep.store.tasks import Phase, Task, Watch, share_out
 from polyprep.views.kernels import ingest
 from polyprep.views.kernels.simd import bits

@@ -158,7 +158,7 @@ def find_store(settings: TrainSettings) -> Store:
     name = None if settings.dataset is None else _store_name(settings.dataset)
     if settings.store is not None:
         store = open_store(settings.store)
-        if name is not None and (store.dataset is None or store.name != name):
+        if name is not None and (store.contents.dataset is None or store.contents.name != name):
             raise InputError(
                 f"--store {settings.store} does not hold --dataset {settings.dataset}. Give one of "
                 "them, counting any in the config."

@@ -17,8 +17,9 @@ from typing import TYPE_CHECKING
 from polyprep.core.machine import Machine
 from polyprep.core.sizes import MIB
 from polyprep.inputs.transforms import Floats
-from polyprep.store.contents import LABELS, Contents, ViewRecord
+from polyprep.store.contents import Contents
 from polyprep.store.reader import Store
+from polyprep.store.records import LABELS, ViewRecord
 from polyprep.store.tasks import Phase, Stage, StageUnit, Task, Watch
 from polyprep.store.views import View
 from polyprep.views.backends.plan import BlockPlan, Demand

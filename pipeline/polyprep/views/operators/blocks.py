@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 
 from polyprep.core.machine import Machine
 from polyprep.core.sizes import MIB, format_size
-from polyprep.store.contents import Contents, ViewRecord
+from polyprep.store.contents import Contents
 from polyprep.store.grids import entry_chunk, group_channels, view_grid
 from polyprep.store.matrix_shape import MatrixShape
+from polyprep.store.records import ViewRecord
 from polyprep.views.backends.plan import (
     CACHE_LINE_CHANNELS,
     BlockPlan,

@@ -15,7 +15,8 @@ from scipy import sparse
 from polyprep.inputs.encoding.rows import named_table
 from polyprep.inputs.tables.table import Cells
 from polyprep.inputs.tables.times import TimeReader
-from polyprep.store.contents import REVERSE, Contents, PathStep
+from polyprep.store.blueprint import REVERSE, PathStep
+from polyprep.store.contents import Contents
 from polyprep.store.polynomials import Floats
 from polyprep.store.reader import Store
 from polyprep.store.rows import Rows

@@ -10,9 +10,10 @@ from polyprep.core.files import Location
 from polyprep.core.machine import Machine
 from polyprep.inputs.transforms import Floats
 from polyprep.settings.names import Processor
-from polyprep.store.contents import Contents, SignalRecord, ViewRecord
+from polyprep.store.contents import Contents
 from polyprep.store.grids import Grid
 from polyprep.store.reader import Store
+from polyprep.store.records import SignalRecord, ViewRecord
 from polyprep.store.stages import StoredStages
 from polyprep.store.tasks import Stage
 from polyprep.store.views import View

@@ -14,8 +14,9 @@ import numpy as np
 
 from polyprep.core.machine import Machine
 from polyprep.inputs.transforms import Floats
-from polyprep.store.contents import Contents, ViewRecord
+from polyprep.store.contents import Contents
 from polyprep.store.reader import Store
+from polyprep.store.records import ViewRecord
 from polyprep.store.tasks import Phase, Stage, StageUnit, Task, Watch, share_out
 from polyprep.store.views import View
 from polyprep.views.backends.interface import Backend, Block

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator
 from polyprep.core.errors import InputError
 from polyprep.core.files import fingerprint
 from polyprep.core.limits import MAX_PATH_LENGTH
-from polyprep.store.contents import VIEW, Contents, ViewRecord
+from polyprep.store.contents import VIEW, Contents
 from polyprep.store.matrix_shape import with_matrix
+from polyprep.store.records import ViewRecord
 from polyprep.views.operators.blocks import with_view
 from polyprep.views.operators.operator import ViewSpec
 from polyprep.views.signals.labels import has_targets

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from polyprep.inputs.transforms import Floats
 from polyprep.store.arrays import Receipt, StoredArray, read_checked, write_checked
-from polyprep.store.contents import ViewRecord
 from polyprep.store.markers import Marker
+from polyprep.store.records import ViewRecord
 from polyprep.store.tasks import StageUnit
 from polyprep.views.operators.operator import Site
 

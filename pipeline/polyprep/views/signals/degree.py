@@ -8,9 +8,11 @@ from numpy.typing import NDArray
 
 from polyprep.core.files import fingerprint
 from polyprep.inputs.transforms import Floats
-from polyprep.store.contents import Contents, PathStep, SignalRecord
+from polyprep.store.blueprint import PathStep
+from polyprep.store.contents import Contents
 from polyprep.store.matrices import GraphArrays
 from polyprep.store.matrix_shape import with_matrix
+from polyprep.store.records import SignalRecord
 from polyprep.views.signals.signal import Signal, SignalKind
 
 if TYPE_CHECKING:

@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 from polyprep.inputs.named.generator import GeneratedFeatures, GeneratedGraph
 from polyprep.inputs.transforms import Floats, column_scaling
 from polyprep.store.arrays import StoredArray
-from polyprep.store.contents import FEATURES, SPECTRAL, Contents, SignalRecord
+from polyprep.store.contents import Contents
 from polyprep.store.grids import feature_units, features_grid, group_channels
+from polyprep.store.records import FEATURES, SPECTRAL, SignalRecord
 from polyprep.store.stages import StoredStages
 from polyprep.views.kernels import ingest
 from polyprep.views.signals.signal import Signal, SignalKind

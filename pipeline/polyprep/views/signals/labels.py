@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from polyprep.core.files import fingerprint
 from polyprep.inputs.drawn_splits import stratified_split
 from polyprep.inputs.labels import TRAIN, LabelInfo, is_labeled
-from polyprep.store.contents import LABELS, NODES, Contents, SignalRecord
+from polyprep.store.contents import NODES, Contents
+from polyprep.store.records import LABELS, SignalRecord
 from polyprep.store.stages import StoredStages
 from polyprep.views.signals.signal import SignalKind
 

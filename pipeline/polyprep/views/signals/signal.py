@@ -9,8 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polyprep.inputs.transforms import Floats, column_scaling
-from polyprep.store.contents import Contents, PathStep, SignalRecord
+from polyprep.store.blueprint import PathStep
+from polyprep.store.contents import Contents
 from polyprep.store.grids import SPAN_ROWS
+from polyprep.store.records import SignalRecord
 from polyprep.store.stages import StoredStages
 
 if TYPE_CHECKING:

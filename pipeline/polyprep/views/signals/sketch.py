@@ -13,7 +13,8 @@ from polyprep.core.files import fingerprint
 from polyprep.inputs import node_keys
 from polyprep.inputs.transforms import Floats
 from polyprep.store.arrays import TEXT, encode_texts, read_checked
-from polyprep.store.contents import NODES, Contents, SignalRecord
+from polyprep.store.contents import NODES, Contents
+from polyprep.store.records import SignalRecord
 from polyprep.store.stages import StoredStages
 from polyprep.views.signals.signal import Signal, SignalKind
 

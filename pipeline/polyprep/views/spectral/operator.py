@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 from polyprep.core.files import fingerprint
 from polyprep.inputs.transforms import Floats
 from polyprep.nn.bases import find_basis
-from polyprep.store.contents import BASIS, GRAPH, SPECTRAL, Contents, ViewRecord
+from polyprep.store.contents import BASIS, GRAPH, Contents
 from polyprep.store.matrix_shape import with_matrix
 from polyprep.store.reader import Store
+from polyprep.store.records import SPECTRAL, ViewRecord
 from polyprep.store.tasks import Stage
 from polyprep.store.views import SpectralView, View
 from polyprep.views.backends.plan import BlockPlan, Demand

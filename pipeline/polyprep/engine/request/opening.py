@@ -13,12 +13,12 @@ from polyprep.core.events import Notice, Progress, quiet
 from polyprep.core.files import Location
 from polyprep.core.machine import Machine
 from polyprep.core.sizes import format_size, memory_budget
-from polyprep.engine.composing import job_on_input
 from polyprep.engine.execution.workers import Workers, connect, local_machine
 from polyprep.engine.folders import Folders
 from polyprep.engine.job import Job
 from polyprep.engine.plan import Needs, Plan, describe_plan, make_plan
-from polyprep.engine.request import Request
+from polyprep.engine.request.composing import job_on_input
+from polyprep.engine.request.request import Request
 from polyprep.engine.stage_list import job_device, job_needs
 from polyprep.inputs.named.download import require_download_disk
 from polyprep.inputs.streams import Download, Workspace

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from polyprep.core.errors import InputError
+from polyprep.engine.request.view_choice import requested_views, signal_kinds
 from polyprep.engine.snapshots import as_node_store
-from polyprep.engine.view_choice import requested_views, signal_kinds
 from polyprep.settings.precompute import PrecomputeSettings
 from polyprep.store.contents import Contents
 from polyprep.store.events import is_of_labels

@@ -8,10 +8,10 @@ import numpy as np
 
 from polyprep.core.errors import InputError
 from polyprep.core.files import Location, fingerprint
-from polyprep.engine.like import Template, reading_settings
-from polyprep.engine.row_views import row_views
-from polyprep.engine.upgrade import Locate, as_the_store_knows
-from polyprep.engine.view_choice import requested_views, signal_kinds
+from polyprep.engine.request.like import Template, reading_settings
+from polyprep.engine.request.row_views import row_views
+from polyprep.engine.request.upgrade import Locate, as_the_store_knows
+from polyprep.engine.request.view_choice import requested_views, signal_kinds
 from polyprep.inputs.locate import locate
 from polyprep.inputs.transforms import Floats
 from polyprep.nn.bases import find_basis
@@ -21,9 +21,9 @@ from polyprep.settings.base import flag_name
 from polyprep.settings.inputs import NODE_WORDS, listed
 from polyprep.settings.names import Precision
 from polyprep.settings.precompute import PrecomputeSettings, Transform
-from polyprep.store.contents import FEATURES, SPECTRAL, Contents
+from polyprep.store.contents import Contents
 from polyprep.store.manifest import Manifest
-from polyprep.store.records import HISTORY
+from polyprep.store.records import FEATURES, HISTORY, SPECTRAL
 from polyprep.views.history.signal import histories
 
 _PLAIN_SETTINGS = "order", "basis", "self_loops", "duplicates", "reorthogonalize"

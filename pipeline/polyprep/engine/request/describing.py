@@ -12,13 +12,10 @@ from polyprep.engine.ingest.nodes import KeptNodes, source_has_times
 from polyprep.inputs.named.generator import GeneratedFeatures
 from polyprep.inputs.streams import FeatureStream, RowTable, Source
 from polyprep.inputs.transforms import ROW_WISE
-from polyprep.store.contents import (
-    FEATURES,
-    NODES,
-    Contents,
-)
+from polyprep.store.contents import NODES, Contents
 from polyprep.store.grids import nodes_grid
 from polyprep.store.records import (
+    FEATURES,
     ROW,
     ManifestRecord,
     NodeTypeRecord,

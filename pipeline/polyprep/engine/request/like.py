@@ -14,8 +14,8 @@ from typing import Any, Self
 from polyprep.core.errors import InputError
 from polyprep.core.files import fingerprint
 from polyprep.core.sizes import counted
-from polyprep.engine.carried_split import RunSplit
-from polyprep.engine.event_tables import (
+from polyprep.engine.request.carried_split import RunSplit
+from polyprep.engine.request.event_tables import (
     EventTables,
     as_of,
     no_events,

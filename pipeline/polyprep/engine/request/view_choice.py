@@ -9,9 +9,9 @@ from polyprep.core.limits import MAX_VIEWS
 from polyprep.inputs.transforms import Floats
 from polyprep.settings.inputs import listed
 from polyprep.settings.precompute import PrecomputeSettings
-from polyprep.store.contents import FEATURES, STAGE_FOLDERS, Contents, ViewRecord, stage_kind
+from polyprep.store.contents import STAGE_FOLDERS, Contents, stage_kind
 from polyprep.store.reader import match_views
-from polyprep.store.records import LABELS
+from polyprep.store.records import FEATURES, LABELS, ViewRecord
 from polyprep.views.operators.catalog import OPERATORS
 from polyprep.views.operators.operator import ViewSpec
 from polyprep.views.signals.catalog import SIGNALS

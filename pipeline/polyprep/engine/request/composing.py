@@ -5,14 +5,20 @@ from contextlib import suppress
 from dataclasses import replace
 
 from polyprep.core.errors import InputError
-from polyprep.engine.describing import carry_over, check_source, describe
-from polyprep.engine.event_tables import EventTables, as_of, event_records, event_tables, time_unit
 from polyprep.engine.ingest.nodes import KeptNodes, survey_nodes
 from polyprep.engine.job import Job
-from polyprep.engine.request import Request
+from polyprep.engine.request.describing import carry_over, check_source, describe
+from polyprep.engine.request.event_tables import (
+    EventTables,
+    as_of,
+    event_records,
+    event_tables,
+    time_unit,
+)
+from polyprep.engine.request.request import Request
+from polyprep.engine.request.undated_pairs import refuse_rows_that_see_themselves
+from polyprep.engine.request.view_choice import parse_view, with_views
 from polyprep.engine.snapshots import with_snapshot_views
-from polyprep.engine.undated_pairs import refuse_rows_that_see_themselves
-from polyprep.engine.view_choice import parse_view, with_views
 from polyprep.inputs.streams import Source, Workspace
 from polyprep.store.contents import Contents
 from polyprep.store.events import is_of_labels
