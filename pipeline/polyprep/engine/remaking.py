@@ -20,12 +20,12 @@ from polyprep.core.files import Location, fingerprint
 from polyprep.engine.folders import keep_only
 from polyprep.engine.job import Job
 from polyprep.engine.materialize import engine_at
+from polyprep.inputs.transforms import Floats
 from polyprep.settings.resources import Resources
 from polyprep.store.arrays import StoredArray
 from polyprep.store.contents import Contents
 from polyprep.store.grids import SPAN_ROWS, view_grid
 from polyprep.store.manifest import Manifest
-from polyprep.store.polynomials import Floats
 from polyprep.store.reader import Store
 from polyprep.store.records import ViewRecord
 from polyprep.store.stages import StoredStages

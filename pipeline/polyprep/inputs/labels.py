@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from polyprep.settings.names import Metric, Task
+from polyprep.settings.names import Metric, TaskName
 
 # A node's role in one split, stored as int8.
 UNUSED, TRAIN, VALID, TEST = range(4)
@@ -26,7 +26,7 @@ class LabelInfo:
     own values in sorted order. Multilabel columns hold 0 or 1, and regression columns the targets.
     """
 
-    task: Task
+    task: TaskName
     columns: tuple[str, ...] = ("label",)
     classes: tuple[str | int | float | bool, ...] = ()
     metric: Metric | None = None  # set when the data set defines one

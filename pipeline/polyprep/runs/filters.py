@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from polyprep.inputs.transforms import Floats
 from polyprep.nn.bases import find_basis
-from polyprep.store.polynomials import Floats, Polynomials
+from polyprep.store.polynomials import Polynomials
 
 if TYPE_CHECKING:
     from polyprep.store.reader import Store

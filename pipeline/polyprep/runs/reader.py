@@ -13,6 +13,7 @@ import numpy as np
 
 from polyprep.core.errors import InputError
 from polyprep.inputs.labels import LabelInfo
+from polyprep.inputs.transforms import Floats
 from polyprep.runs.checksums import (
     FILES,
     Arrays,
@@ -36,7 +37,7 @@ from polyprep.runs.records import (
 from polyprep.runs.upgrade import positive_of_format_1, upgraded
 from polyprep.settings.names import ERROR_METRICS
 from polyprep.store.events import is_of_labels
-from polyprep.store.polynomials import COEFFICIENTS, Floats, Polynomials
+from polyprep.store.polynomials import COEFFICIENTS, Polynomials
 
 if TYPE_CHECKING:
     from polyprep.store.reader import Store

@@ -6,7 +6,7 @@ from typing import Literal
 from polyprep.core.limits import MAX_ORDER
 from polyprep.settings.base import Settings, option
 from polyprep.settings.decisions import DecisionSettings
-from polyprep.settings.names import Device, Metric, Task
+from polyprep.settings.names import Device, Metric, TaskName
 
 SplitKind = Literal["default", "balanced", "random", "time", "public"]
 ClassWeight = Literal["none", "balanced"]
@@ -25,7 +25,7 @@ class ProtocolSettings(Settings):
     )
     runs: int = option(1, "Models to train, each with its own seed.", minimum=1, maximum=1000)
     seed: int = option(0, "The first run's seed.", minimum=0, maximum=2**32)
-    task: Task | None = option(None, "How to read the labels. Default: by their values.")
+    task: TaskName | None = option(None, "How to read the labels. Default: by their values.")
     metric: Metric | None = option(
         None,
         "The score; mae also changes the loss. Default: the data set's, or by task.",

@@ -5,7 +5,7 @@ from typing import Literal
 Precision = Literal["single", "half"]
 Processor = Literal["cpu", "cuda"]
 Device = Literal["auto", "cpu", "cuda"]  # what --device asks for; auto becomes a `Processor`
-Task = Literal["binary", "multiclass", "multilabel", "regression"]
+TaskName = Literal["binary", "multiclass", "multilabel", "regression"]
 Metric = Literal["accuracy", "roc-auc", "average-precision", "f1", "rmse", "mae"]
 ERROR_METRICS = "rmse", "mae"  # lower is better
 

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polyprep.core.errors import InputError
+from polyprep.inputs.transforms import Floats
 from polyprep.nn.bases import coordinates, find_basis
 from polyprep.nn.bases.favard import FAVARD
 
-Floats = NDArray[np.float64]
 # A spectral view's tables. In half precision it also has what rounding added to γ and √β.
 COEFFICIENTS, ROUNDINGS = ("gamma", "sqrt_beta", "norms"), ("gamma_rounding", "sqrt_beta_rounding")
 

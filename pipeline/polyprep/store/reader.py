@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from polyprep.core.errors import DamagedStoreError, InputError
 from polyprep.core.files import Location
-from polyprep.inputs.transforms import column_scaling, transform_rows
+from polyprep.inputs.transforms import Floats, column_scaling, transform_rows
 from polyprep.settings.inputs import listed
 from polyprep.store.arrays import StoredArray
 from polyprep.store.blueprint import Blueprint
@@ -20,7 +20,6 @@ from polyprep.store.contents import NODES, Contents
 from polyprep.store.manifest import Manifest
 from polyprep.store.markers import COMPLETE
 from polyprep.store.matrices import GraphArrays
-from polyprep.store.polynomials import Floats
 from polyprep.store.records import FEATURES, ROW, SPECTRAL, SignalRecord
 from polyprep.store.stages import StoredStages
 from polyprep.store.times import as_given

@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from polyprep.core.errors import InputError
+from polyprep.inputs.transforms import Floats
 from polyprep.nn.bases import find_basis
 from polyprep.store.arrays import StoredArray
-from polyprep.store.polynomials import COEFFICIENTS, ROUNDINGS, Floats, Polynomials
+from polyprep.store.polynomials import COEFFICIENTS, ROUNDINGS, Polynomials
 from polyprep.store.records import LABELS, ViewRecord
 from polyprep.store.stages import StoredStages
 

@@ -18,8 +18,8 @@ from polyprep.apply.explaining.hops import HopBases
 from polyprep.apply.prediction.applied import AppliedRun
 from polyprep.apply.prediction.predictor import Member
 from polyprep.core.sizes import MIB
+from polyprep.inputs.transforms import Floats
 from polyprep.models.learning.inputs import Values
-from polyprep.store.polynomials import Floats
 
 _QUADRATURE = np.polynomial.legendre.leggauss(48)
 _SAMPLE_BYTES, _SAMPLE_ROWS, _SAMPLE_PLACES = 32 * MIB, 2**14, 8

@@ -10,9 +10,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from polyprep.inputs.encoding.rows import channel_columns
+from polyprep.inputs.transforms import Floats
 from polyprep.models.learning.inputs import Input, Values
 from polyprep.nn.bases import find_basis
-from polyprep.store.polynomials import Floats
 from polyprep.store.reader import Store
 from polyprep.store.records import HISTORY
 from polyprep.store.views import View

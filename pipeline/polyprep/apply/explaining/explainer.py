@@ -7,10 +7,10 @@ from numpy.typing import NDArray
 from polyprep.apply.explaining.attribution import Attributor
 from polyprep.apply.explaining.causes import Causes
 from polyprep.apply.prediction.applied import AppliedRun
-from polyprep.apply.prediction.predictions import Keys, key_columns
+from polyprep.apply.prediction.predictions import RowKeys, key_columns
 from polyprep.core.errors import InputError
+from polyprep.inputs.transforms import Floats
 from polyprep.models.learning.inputs import Values
-from polyprep.store.polynomials import Floats
 
 _VALUE_BYTES = 160  # for each value that is explained: its copies on the way, or its row of output
 
@@ -28,7 +28,7 @@ class Explainer:
 
     def table(
         self,
-        keys: Keys,
+        keys: RowKeys,
         values: Values,
         top: int = 10,
         label: object = None,

@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from polyprep.inputs.transforms import Floats
 from polyprep.nn.bases import find_basis
-from polyprep.store.polynomials import Floats, Polynomials
+from polyprep.store.polynomials import Polynomials
 
 _HIGHEST_POWER = 4
 

@@ -12,7 +12,7 @@ from polyprep.apply.exporting.parts import ExportPart
 from polyprep.core.errors import InputError
 from polyprep.inputs.labels import ROLES, UNUSED
 from polyprep.models.learning.examples import stored_labels
-from polyprep.models.learning.splits import Rows, choose_split
+from polyprep.models.learning.splits import Positions, choose_split
 from polyprep.settings.fitting import ProtocolSettings
 from polyprep.store.reader import Store
 
@@ -47,7 +47,7 @@ def value_columns(
     return [(names.new(_REFUSED.sub("_", name)), None) for name in cells]
 
 
-def label_columns(store: Store, rows: Rows) -> dict[str, pa.Array]:
+def label_columns(store: Store, rows: Positions) -> dict[str, pa.Array]:
     """The labels as the user wrote them, null where there is none."""
     info, labels, columns = store.label_info, store.labels_of(rows), {}
     assert info is not None
@@ -80,7 +80,7 @@ class Splits:
         needs_one = has_label_views or (with_labels and store.contents.has_dated_rows)
         self._drawn = _default_split(store) if needs_one and not stored else None
 
-    def at(self, rows: Rows) -> dict[str, NDArray[np.int8]]:
+    def at(self, rows: Positions) -> dict[str, NDArray[np.int8]]:
         if self._of_run is not None:
             return {"split": self._of_run(rows)}
         if self._drawn is not None:

@@ -26,7 +26,7 @@ from polyprep.core.events import Advance, Notice, Progress, quiet
 from polyprep.core.outputs import output_path, require_disk
 from polyprep.core.sizes import MIB, format_size, memory_budget
 from polyprep.inputs.labels import ROLES
-from polyprep.models.learning.splits import Rows
+from polyprep.models.learning.splits import Positions
 from polyprep.settings.export import ExportSettings
 from polyprep.store.reader import Store, open_store
 
@@ -88,17 +88,17 @@ def export(
     step = _batch_rows(parts, settings.memory, path, flat)
     require_disk(path, 4 * math.prod(shape), "The export", "Choose another --out.")
 
-    def batches() -> Iterator[Rows]:
+    def batches() -> Iterator[Positions]:
         return (np.asarray(rows[start : start + step]) for start in range(0, len(rows), step))
 
-    def first_columns(batch: Rows) -> dict[str, pa.Array]:
+    def first_columns(batch: Positions) -> dict[str, pa.Array]:
         columns = key_columns(opened.row_keys(batch))
         labels = label_columns(opened, batch) if settings.with_labels else {}
         roles = {name: split_column(each) for name, each in splits.at(batch).items()}
         names = ColumnNames(columns)
         return columns | {names.new(name): each for name, each in (*labels.items(), *roles.items())}
 
-    def beside(batch: Rows) -> dict[str, NDArray[Any]]:
+    def beside(batch: Positions) -> dict[str, NDArray[Any]]:
         keys, roles = list(opened.row_keys(batch).values()), list(splits.at(batch).values())
         names = ["ids", *(f"ids_{n + 1}" for n in range(1, len(opened.contents.ends))), "times"]
         arrays = dict(zip(names, keys, strict=False))
@@ -124,7 +124,7 @@ def export(
     return ExportResult(list(map(str, files)), contents, shape, parts[0].fitting_error, names)
 
 
-def _rows(store: Store, settings: ExportSettings, progress: Progress) -> Rows | range:
+def _rows(store: Store, settings: ExportSettings, progress: Progress) -> Positions | range:
     rows, are_kept = select_nodes(store, settings.nodes, settings, progress)
     if not are_kept:
         raise InputError(
@@ -181,7 +181,7 @@ def _batch_rows(parts: list[ExportPart], memory: str | int | None, path: Path, f
 
 
 def _values(
-    parts: list[ExportPart], batches: Iterator[Rows], total: int, progress: Progress
+    parts: list[ExportPart], batches: Iterator[Positions], total: int, progress: Progress
 ) -> Iterator[NDArray[np.float32]]:
     progress(Advance("export", done := 0, total, "rows"))
     for rows in batches:

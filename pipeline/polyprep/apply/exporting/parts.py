@@ -15,7 +15,7 @@ from polyprep.apply.exporting import fixed
 from polyprep.apply.prediction.seeds import chosen_seeds
 from polyprep.core.errors import InputError
 from polyprep.core.events import Notice, Progress
-from polyprep.models.learning.splits import Rows
+from polyprep.models.learning.splits import Positions
 from polyprep.nn.bases import find_basis
 from polyprep.runs.filters import Filter, personalised_pagerank
 from polyprep.runs.reader import RunFolder, open_run
@@ -42,13 +42,15 @@ class ExportPart:
     lists: list[str]  # for each term, its column in a table that is not flat
     endings: list[str]  # for each term, what follows a channel's name in a flat one
     has_term_axis: bool = True
-    read: Callable[[Rows], NDArray[np.float32]]
+    read: Callable[[Positions], NDArray[np.float32]]
     read_bytes: int  # for each row, as float32
     chunk_rows: int
     resident_bytes: int = 0  # what a model and its library take
     fitting_error: float | None = None
     uses_labels: bool = False  # whether it holds the training labels of the store's first split
-    split: Callable[[Rows], NDArray[np.int8]] | None = None  # that of the run that it came from
+    split: Callable[[Positions], NDArray[np.int8]] | None = (
+        None  # that of the run that it came from
+    )
 
 
 def choose_parts(store: Store, settings: ExportSettings, progress: Progress) -> list[ExportPart]:
@@ -149,7 +151,7 @@ def _hidden_layer(
     applied = AppliedRun(run.path, chosen, progress)
     predictor, step = applied.predictor, applied.step_rows()
 
-    def read(rows: Rows) -> NDArray[np.float32]:
+    def read(rows: Positions) -> NDArray[np.float32]:
         values, starts = predictor.read(rows), range(0, len(rows), step)
         parts = ({key: each[at : at + step] for key, each in values.items()} for at in starts)
         return np.concatenate([predictor.hidden(part, seed) for part in parts])
@@ -204,7 +206,7 @@ def _fixed(store: Store, view: SpectralView, name: str, found: Filter) -> Export
 def _weighted(
     store: Store, view: SpectralView, name: str, weights: NDArray[np.float64]
 ) -> ExportPart:
-    def read(rows: Rows) -> NDArray[np.float32]:
+    def read(rows: Positions) -> NDArray[np.float32]:
         stored = view.read_stored(rows, len(weights) - 1)
         return np.asarray(np.einsum("nkc,kc->nc", stored, weights), np.float32)
 

@@ -16,7 +16,7 @@ from polyprep.apply.prediction.predictions import write_tables
 from polyprep.core.errors import InputError
 from polyprep.core.events import Progress
 from polyprep.core.outputs import replacing
-from polyprep.models.learning.splits import Rows
+from polyprep.models.learning.splits import Positions
 from polyprep.store.reader import Store
 
 _KEY = "polyprep_export"  # where `about` goes, in the formats that have metadata
@@ -30,11 +30,11 @@ class Output:
 
     store: Store
     shape: tuple[int, ...]  # as an array holds it
-    rows: Callable[[], Iterator[Rows]]
+    rows: Callable[[], Iterator[Positions]]
     values: Iterator[NDArray[np.float32]]  # as (rows, values)
     columns: list[tuple[str, int | None]]  # of a table: a name, and for a list its length
-    first_columns: Callable[[Rows], dict[str, pa.Array]]  # of a table: ids, labels and splits
-    beside: Callable[[Rows], dict[str, NDArray[Any]]]  # an array: ids, times and the split
+    first_columns: Callable[[Positions], dict[str, pa.Array]]  # of a table: ids, labels and splits
+    beside: Callable[[Positions], dict[str, NDArray[Any]]]  # an array: ids, times and the split
     about: dict[str, object]
     progress: Progress
 

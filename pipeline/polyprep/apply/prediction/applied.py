@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from polyprep.apply.prediction.predictions import Keys
+from polyprep.apply.prediction.predictions import RowKeys
 from polyprep.apply.prediction.predictor import Predictor
 from polyprep.apply.prediction.seeds import SeedSplits
 from polyprep.apply.prediction.selection import ChosenNodes, in_steps
@@ -17,20 +17,20 @@ from polyprep.core.errors import InputError
 from polyprep.core.events import Advance, Notice, Progress
 from polyprep.core.files import Location
 from polyprep.core.sizes import MIB
+from polyprep.inputs.transforms import Floats
 from polyprep.models.learning.devices import choose_device
 from polyprep.models.learning.inputs import SPAN_BYTES, Input, Values, span_bytes
 from polyprep.models.learning.memory import spare_bytes
 from polyprep.runs.reader import RunFolder, open_run
 from polyprep.settings.predict import AppliedRunSettings
 from polyprep.settings.resources import Resources
-from polyprep.store.polynomials import Floats
 from polyprep.store.reader import Store, open_store
 
 STEP_BYTES = 64 * MIB
 
 
 class NodeInputs(NamedTuple):
-    keys: Keys
+    keys: RowKeys
     values: Values
 
 

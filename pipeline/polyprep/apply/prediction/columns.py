@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from polyprep.apply.prediction.applied import AppliedRun
-from polyprep.apply.prediction.predictions import Keys, key_columns, split_column
+from polyprep.apply.prediction.predictions import RowKeys, key_columns, split_column
 from polyprep.apply.prediction.seeds import exposure
 from polyprep.core.errors import InputError
 from polyprep.core.events import Notice, Progress
@@ -38,16 +38,16 @@ class ScoreColumns:
             )
             progress(Notice(text, warning=True))
 
-    def table(self, keys: Keys, score: SeedScores, new: bool = False) -> pa.Table:
+    def table(self, keys: RowKeys, score: SeedScores, new: bool = False) -> pa.Table:
         """The columns for the rows with these keys. `new` rows are in no split."""
         return self.table_of(keys, self.mean_scores(keys, score, new), new)
 
-    def mean_scores(self, keys: Keys, score: SeedScores, new: bool = False) -> Matrix:
+    def mean_scores(self, keys: RowKeys, score: SeedScores, new: bool = False) -> Matrix:
         each = np.stack([score(seed) for seed in self._splits.seeds])
         mean = (each * self._splits.weights(keys, new)[:, :, None]).sum(0)
         return np.asarray(mean, each.dtype)
 
-    def table_of(self, keys: Keys, scores: Matrix, new: bool = False) -> pa.Table:
+    def table_of(self, keys: RowKeys, scores: Matrix, new: bool = False) -> pa.Table:
         settings, splits, columns = self._settings, self._splits, self._answers(scores)
         if settings.held_out:
             seen_by_all = exposure(splits.roles(keys, new)).all(0)

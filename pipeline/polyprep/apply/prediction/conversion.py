@@ -6,7 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from polyprep.store.polynomials import Floats, Polynomials
+from polyprep.inputs.transforms import Floats
+from polyprep.store.polynomials import Polynomials
 
 
 def limits(trained: Polynomials) -> Floats:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from polyprep.apply.prediction.applied import AppliedRun
 from polyprep.apply.prediction.columns import ScoreColumns
-from polyprep.apply.prediction.predictions import Keys
+from polyprep.apply.prediction.predictions import RowKeys
 from polyprep.apply.prediction.seeds import exposure
 from polyprep.apply.prediction.selection import ChosenNodes
 from polyprep.core.errors import InputError
@@ -85,7 +85,7 @@ class Evaluator:
         self._scores: list[Matrix] = []
         self._seen: list[NDArray[np.bool_]] = []
 
-    def add(self, keys: Keys, scores: Matrix) -> None:
+    def add(self, keys: RowKeys, scores: Matrix) -> None:
         known = self._is_known[self._done : self._done + len(scores)]
         self._done += len(scores)
         self._scores.append(scores[known])

@@ -31,7 +31,7 @@ CSV_BYTES = 64 * MIB  # for turning cells into text
 _CSV_CELL_BYTES = 32
 _FORMULA = r"^(\s*[=+\-@]|[\t\r\n])"
 _NUMBER = r"^[+-]?\d+(\.\d+)?$"
-Keys = dict[str, NDArray[Any]]  # the ids and times of some rows, as `Store.row_keys` gives them
+RowKeys = dict[str, NDArray[Any]]  # the ids and times of some rows, as `Store.row_keys` gives them
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Predictions:
         return self.table.to_pandas()
 
 
-def key_columns(keys: Keys, taken: Collection[str] = ()) -> dict[str, pa.Array]:
+def key_columns(keys: RowKeys, taken: Collection[str] = ()) -> dict[str, pa.Array]:
     """The keys as Arrow columns. A name that is `taken` gets an underscore."""
     return {
         name + "_" * (name in taken): pa.array(each, pa.string() if each.dtype == object else None)

@@ -12,17 +12,17 @@ from polyprep.apply.prediction.conversion import Conversion
 from polyprep.apply.prediction.seeds import chosen_seeds
 from polyprep.core.errors import InputError
 from polyprep.core.events import Progress
+from polyprep.inputs.transforms import Floats
 from polyprep.models.kinds import trainer_of
 from polyprep.models.learning.examples import with_label_views
 from polyprep.models.learning.inputs import Input, Values
 from polyprep.models.learning.kinds import Model, ModelSource
 from polyprep.models.learning.metrics import Matrix
-from polyprep.models.learning.splits import Rows
+from polyprep.models.learning.splits import Positions
 from polyprep.runs.compatibility import is_training_store
 from polyprep.runs.models import TAUGHT
 from polyprep.runs.reader import LABEL_VIEWS, RunFolder
 from polyprep.settings.predict import AppliedRunSettings
-from polyprep.store.polynomials import Floats
 from polyprep.store.reader import Store
 from polyprep.views.signals.labels import TrainingLabels
 
@@ -112,7 +112,7 @@ class Predictor:
         converted = 12 * sum(each.matrix[0].size for each in self.conversions.values())
         return int(max(model.working_row_bytes for model in models) + converted)
 
-    def read(self, rows: Rows) -> Values:
+    def read(self, rows: Positions) -> Values:
         """The inputs of ascending store rows."""
         return {key: source.read(rows) for key, source in self.inputs.items()}
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from polyprep.apply.prediction.predictions import Keys
+from polyprep.apply.prediction.predictions import RowKeys
 from polyprep.core.errors import InputError
 from polyprep.inputs.labels import TRAIN, UNUSED, VALID
 from polyprep.runs.figures import SavedEvaluation
@@ -31,7 +31,7 @@ class SeedSplits:
                 f"trained before runs kept them. Train into another --out, or give {instead}."
             )
 
-    def roles(self, keys: Keys, new: bool = False) -> Roles:
+    def roles(self, keys: RowKeys, new: bool = False) -> Roles:
         """Each row's role in each seed's split. `new` rows have none, whatever their ids."""
         if new or not self.saved:
             return np.full((len(self.seeds), len(next(iter(keys.values())))), UNUSED, np.int8)
@@ -39,7 +39,7 @@ class SeedSplits:
         roles = [saved.roles_of(*keys.values()) for saved in asked]
         return np.broadcast_to(roles, (len(self.seeds), len(roles[0])))
 
-    def weights(self, keys: Keys, new: bool = False) -> NDArray[np.float64]:
+    def weights(self, keys: RowKeys, new: bool = False) -> NDArray[np.float64]:
         """Each seed's share in each row's score, as (seeds, rows).
 
         Where splits differ, a plain mean would score one seed's test rows with models that trained

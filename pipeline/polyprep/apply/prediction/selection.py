@@ -11,7 +11,7 @@ from polyprep.core.events import Progress
 from polyprep.inputs.user.replacements import read_rows, read_selection
 from polyprep.models.learning.examples import stored_labels
 from polyprep.models.learning.inputs import spans
-from polyprep.models.learning.splits import Rows
+from polyprep.models.learning.splits import Positions
 from polyprep.settings.inputs import NODE_WORDS, LabelSettings, TableSettings
 from polyprep.store.reader import Store
 
@@ -19,7 +19,7 @@ from polyprep.store.reader import Store
 class ChosenNodes(NamedTuple):
     """Ascending rows of the store, or if it did not keep them all, positions among its nodes."""
 
-    places: Rows | range
+    places: Positions | range
     are_rows: bool
 
 
@@ -57,8 +57,8 @@ def select_nodes(
 
 
 def in_steps(
-    wanted: Rows | range, chunk_rows: int, span_rows: int, step: int
-) -> Iterator[tuple[Rows, list[slice]]]:
+    wanted: Positions | range, chunk_rows: int, span_rows: int, step: int
+) -> Iterator[tuple[Positions, list[slice]]]:
     """Spans of `wanted` to read at once, each with the steps in which it is then worked through.
 
     A span is a whole number of steps, so that not even a last digit depends on --memory.

@@ -18,7 +18,7 @@ from polyprep.core.events import Advance, Event, Notice, Progress
 from polyprep.inputs.labels import TEST
 from polyprep.models.learning.devices import borrow_torch
 from polyprep.models.learning.examples import own_features
-from polyprep.models.learning.splits import Rows
+from polyprep.models.learning.splits import Positions
 from polyprep.models.train import train
 from polyprep.runs.compatibility import is_training_store
 from polyprep.runs.reader import RunFolder, open_run
@@ -135,7 +135,7 @@ def _same_examples(run: RunFolder, other: RunFolder) -> bool:
     return not (ours and theirs) or np.array_equal(ours["valid_rows"], theirs["valid_rows"])
 
 
-def _period(store: Store, tested: Rows, is_sample: bool) -> str:
+def _period(store: Store, tested: Positions, is_sample: bool) -> str:
     if store.row_times is None or not len(tested):
         return ""
     times, unit = store.row_times[tested], store.contents.time_unit
@@ -143,7 +143,7 @@ def _period(store: Store, tested: Rows, is_sample: bool) -> str:
     return f"The test rows are from {'about ' * is_sample}{first}{f' to {last}' * (last != first)}."
 
 
-def _influences(applied: AppliedRun, rows: Rows) -> tuple[tuple[Influence, ...], int]:
+def _influences(applied: AppliedRun, rows: Positions) -> tuple[tuple[Influence, ...], int]:
     """Each column's share of the absolute contributions to some of `rows`, and how many those are.
 
     A column's hops and paths are added up first, since they often cancel.
@@ -195,5 +195,5 @@ def _events(view: View) -> str:
     return f"{when} {what} {_LINKS[history.keyed_by] if history.steps else 'of'} {nodes}"
 
 
-def _spaced(rows: Rows, most: int) -> Rows:
+def _spaced(rows: Positions, most: int) -> Positions:
     return rows[np.linspace(0, len(rows) - 1, min(most, len(rows))).round().astype(np.int64)]

@@ -7,9 +7,10 @@ from polyprep.apply.reporting.charts import COLOURS, colour, figure, new_chart, 
 from polyprep.apply.reporting.evidence import Evidence
 from polyprep.apply.reporting.markup import Html, joined, note
 from polyprep.apply.reporting.spectrum import quadrature, smoothed_density
+from polyprep.inputs.transforms import Floats
 from polyprep.nn.bases import find_basis
 from polyprep.runs.reader import RunFolder
-from polyprep.store.polynomials import Floats, Polynomials
+from polyprep.store.polynomials import Polynomials
 
 _EIGENVALUES = np.linspace(0, 2, 161)
 _FAINT_LINES = 40

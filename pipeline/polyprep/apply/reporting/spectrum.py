@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from polyprep.store.polynomials import Floats
+from polyprep.inputs.transforms import Floats
 
 
 def quadrature(gamma: Floats, sqrt_beta: Floats) -> tuple[Floats, Floats]:

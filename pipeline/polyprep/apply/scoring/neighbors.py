@@ -14,9 +14,9 @@ from polyprep.core.errors import InputError
 from polyprep.inputs.encoding.rows import named_table
 from polyprep.inputs.ids.links import linked_values
 from polyprep.inputs.tables.columns import key
+from polyprep.inputs.transforms import Floats
 from polyprep.store.blueprint import PathStep
 from polyprep.store.contents import Contents
-from polyprep.store.polynomials import Floats
 from polyprep.store.reader import Store
 from polyprep.views.operators.new_nodes import (
     UNSEEN,
@@ -39,8 +39,8 @@ def linked(features: Any, given: Neighbors | None, contents: Contents) -> Neighb
     steps = [s for s in steps_to_target(contents) if contents.relations[s.relation].is_link]
     if steps and (given is None or isinstance(given, Mapping)):
         table, named = named_table(features), dict(given or {})
-        for step in steps if table is not None else ():
-            if step.name not in named:
+        for step in steps:
+            if table is not None and step.name not in named:
                 named[step.name] = linked_values(table, step.relation, contents.inferred)
         given = named or None
     if given is None:

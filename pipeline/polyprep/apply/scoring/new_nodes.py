@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polyprep.apply.prediction.applied import AppliedRun
-from polyprep.apply.prediction.predictions import Keys
+from polyprep.apply.prediction.predictions import RowKeys
 from polyprep.apply.scoring.index import as_texts
 from polyprep.apply.scoring.lookup import Lookup
 from polyprep.apply.scoring.neighbors import Neighbors, linked, read_neighbors
@@ -16,8 +16,8 @@ from polyprep.core.errors import InputError
 from polyprep.core.events import Notice, Progress
 from polyprep.inputs.encoding.rows import encode_rows, named_table
 from polyprep.inputs.tables import columns
+from polyprep.inputs.transforms import Floats
 from polyprep.models.learning.inputs import Values
-from polyprep.store.polynomials import Floats
 from polyprep.store.records import FEATURES
 from polyprep.views.operators.catalog import OPERATORS
 from polyprep.views.operators.new_nodes import UNSEEN, NewNodes, WantedView, steps_to_target
@@ -26,7 +26,7 @@ _VALUE_COPIES = 16  # of a row in float64, which the recurrence holds at once
 
 
 class NewBatch(NamedTuple):
-    keys: Keys
+    keys: RowKeys
     values: Values  # the models' inputs
     counts: dict[str, NDArray[np.int64]]  # the result's last columns: what had to be made up
 

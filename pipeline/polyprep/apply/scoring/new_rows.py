@@ -16,7 +16,7 @@ from polyprep.core.events import Notice, Progress
 from polyprep.inputs.encoding.rows import channel_columns, encode_rows, named_table
 from polyprep.inputs.tables import columns
 from polyprep.inputs.tables.table import Cells, Table
-from polyprep.store.polynomials import Floats
+from polyprep.inputs.transforms import Floats
 from polyprep.store.records import FEATURES, ROW
 from polyprep.store.rows import Rows
 from polyprep.store.times import as_given

@@ -32,7 +32,7 @@ from polyprep.views.kernels.simd import bits
 _HALF_EXPONENT = 15  # a packed column's largest value is scaled to just under 2 to this power
 _SAMPLED_UNITS, _SAMPLED_ROWS = 16, 4096
 _SMALL = "lower_quartiles"
-Rows = tuple[int, NDArray[Any]]  # the first one's number, and their values
+RowBatch = tuple[int, NDArray[Any]]  # the first one's number, and their values
 
 
 class _CopiedChunk(NamedTuple):
@@ -133,7 +133,9 @@ class FeatureStage:
                     files.append(queue.write(self.packing, (unit, 0, 0), packing))
                 yield queue.marker(unit, files, **own[0].facts)
 
-    def _read(self, units: list[int], scratch: Path, watch: Watch) -> Generator[Rows, None, None]:
+    def _read(
+        self, units: list[int], scratch: Path, watch: Watch
+    ) -> Generator[RowBatch, None, None]:
         """The units' chunks of rows. Each thread that works on one has a buffer to itself."""
         start, stop = self._rows(units[0]).start, self._rows(units[-1]).stop
         size, stream = self.grid["chunk_rows"], self.features
@@ -148,7 +150,7 @@ class FeatureStage:
                 watch.advance(len(values))
                 yield first, values
 
-    def _write(self, queue: ChunkQueue, rows: Rows) -> _CopiedChunk:
+    def _write(self, queue: ChunkQueue, rows: RowBatch) -> _CopiedChunk:
         (first, values), array, packing = rows, self.values, None
         moments = self._checked_moments(values, first)
         if self.signal.transform in ROW_WISE:

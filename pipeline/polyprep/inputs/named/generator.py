@@ -31,7 +31,7 @@ from polyprep.inputs.streams import (
     Split,
     SplitSource,
 )
-from polyprep.settings.names import Task
+from polyprep.settings.names import TaskName
 
 _EDGES_PER_NODE = 14.5  # as in ogbn-papers100M
 _SIGNAL = 0.7  # the length of a class's mean, beside unit noise in every channel
@@ -103,7 +103,7 @@ class GeneratedGraph:
         return GeneratedFeatures(channels=self.channels, dtype="float32", **about)
 
     def source(self) -> Source:
-        task: Task = "binary" if self.classes == 2 else "multiclass"
+        task: TaskName = "binary" if self.classes == 2 else "multiclass"
         info = LabelInfo(task, classes=tuple(range(self.classes)), metric="accuracy")
         return Source.plain(
             nodes=self.nodes,

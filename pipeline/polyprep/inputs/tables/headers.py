@@ -10,7 +10,7 @@ from polyprep.inputs.tables.numbers import MISSING
 _SERIAL = re.compile(r"[a-f]*\d[\da-f]*", re.IGNORECASE)
 _LONGEST_CHANCE_COUNT = 8  # No longer row of data reads 0, 1, 2, ... by chance.
 _LONGEST_TITLE = 20  # lines
-Rows = list[list[str]]
+TextRows = list[list[str]]
 
 
 def named_header(
@@ -73,7 +73,7 @@ def rival_header(lines: list[Line], top: Line, width: int) -> Line | None:
     return rest[0] if is_new and looks_like_header(cells, below, lambda _: False) else None
 
 
-def is_evident_header(top: list[str], below: Rows, is_node: IsNode) -> bool:
+def is_evident_header(top: list[str], below: TextRows, is_node: IsNode) -> bool:
     """Whether a row of unknown names is unlike the rows below it, or names an edge's two ends."""
     if not _are_words(top) or any(map(is_node, top)):
         return False
@@ -97,7 +97,7 @@ def first_row(lines: list[Line], width: int, is_node: IsNode) -> Line:
     return lines[0]
 
 
-def looks_like_header(top: list[str], below: Rows, is_node: IsNode) -> bool:
+def looks_like_header(top: list[str], below: TextRows, is_node: IsNode) -> bool:
     """For a first row that holds no known name."""
     words = _words(top, below)
     if any(is_node(cell) or cell in under for cell, under in words):
@@ -110,7 +110,7 @@ def looks_like_header(top: list[str], below: Rows, is_node: IsNode) -> bool:
     return len(words) == sum(map(bool, top))
 
 
-def tops_numbers(top: list[str], below: Rows) -> bool:
+def tops_numbers(top: list[str], below: TextRows) -> bool:
     """Whether a word stands above a column of numbers, which only a header does."""
     return any(under and all(map(is_number, under)) for _, under in _words(top, below))
 
@@ -126,7 +126,7 @@ def counts_vectors(top: list[str], width: int) -> bool:
     return width > 2 and len(top) == 2 and top[0].isdecimal() and top[1] == str(width - 1)
 
 
-def may_count_columns(top: list[str], below: Rows) -> bool:
+def may_count_columns(top: list[str], below: TextRows) -> bool:
     """Whether a row that was taken as data may be pandas' header. `0,1` is a common first edge."""
     cells = [cell for row in below for cell in row]
     if top == ["0"]:
@@ -136,14 +136,14 @@ def may_count_columns(top: list[str], below: Rows) -> bool:
     return counts_columns(top) and (len(top) > 2 or stands_apart)
 
 
-def has_levels(top: list[str], below: Rows) -> bool:
+def has_levels(top: list[str], below: TextRows) -> bool:
     """pandas heads grouped columns with a row for each level, and one for the index's name."""
     if top[0] or len(below) < 2 or below[0][0]:
         return False
     return all(below[0][1:]) and bool(below[1][0]) and not any(below[1][1:])
 
 
-def column_names(header: Line | None, data: Rows, width: int) -> tuple[str, ...]:
+def column_names(header: Line | None, data: TextRows, width: int) -> tuple[str, ...]:
     """Without the last columns, if they are only the padding of trailing separators."""
     names = header.cells if header else []
     if header and len(names) == width - 1 and any(row[-1] for row in data):
@@ -157,7 +157,7 @@ def column_names(header: Line | None, data: Rows, width: int) -> tuple[str, ...]
     return tuple(names)
 
 
-def _cannot_be_data(top: list[str], below: Rows, is_node: IsNode) -> bool:
+def _cannot_be_data(top: list[str], below: TextRows, is_node: IsNode) -> bool:
     """Whether the rows below are unlike a row that reads `0,1,2`."""
     if not top[0] or len(top) > _LONGEST_CHANCE_COUNT:
         return True
@@ -186,7 +186,7 @@ def _uncommented(cells: list[str]) -> list[str]:
     return [first, *cells[1:]] if first else cells[1:]
 
 
-def _words(top: list[str], below: Rows) -> list[tuple[str, set[str]]]:
+def _words(top: list[str], below: TextRows) -> list[tuple[str, set[str]]]:
     """The cells of `top` that could be names, each with the values under it."""
     return [
         (cell, {value for row in below for value in row[at : at + 1] if not _is_missing(value)})

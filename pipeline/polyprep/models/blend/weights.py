@@ -1,14 +1,13 @@
 """Weighing candidates by their scores on the validation rows."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from polyprep.inputs.labels import LabelInfo
+from polyprep.inputs.transforms import Floats
 from polyprep.models.learning.metrics import Matrix
 
 _LEAST_WEIGHT = 0.02  # a candidate with less is not worth running for every prediction
 _REWEIGHTINGS = 20
-Floats = NDArray[np.float64]
 
 
 def errors(truth: Matrix, scores: Matrix, info: LabelInfo) -> Floats:

@@ -19,7 +19,7 @@ from polyprep.inputs.user.replacements import read_labels, read_splits
 from polyprep.inputs.user.unused_settings import refuse_unused
 from polyprep.models.learning.inputs import Input
 from polyprep.models.learning.metrics import Matrix
-from polyprep.models.learning.splits import Rows, choose_split
+from polyprep.models.learning.splits import Positions, choose_split
 from polyprep.models.learning.tasks import as_task
 from polyprep.runs.checksums import Arrays
 from polyprep.runs.records import TrainedView
@@ -51,7 +51,7 @@ class Examples:
     """Everything else in training numbers its rows by their place in `rows`."""
 
     store: Store
-    rows: Rows
+    rows: Positions
     labels: Matrix
     info: LabelInfo
     roles: NDArray[np.int8] | None
@@ -191,7 +191,7 @@ def _store_name(dataset: str) -> str:
     return "generated" if dataset.partition(":")[0] == "generated" else canonical_name(dataset)
 
 
-def stored_labels(store: Store) -> tuple[Rows, Matrix, LabelInfo]:
+def stored_labels(store: Store) -> tuple[Positions, Matrix, LabelInfo]:
     if store.label_info is None:
         raise InputError(f"{store.path} has no labels. Give them with --labels FILE.")
     rows, labels, step = [], [], max(1, _LABEL_VALUES // len(store.label_info.columns))

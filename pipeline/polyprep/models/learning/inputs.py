@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polyprep.core.sizes import MIB
-from polyprep.models.learning.splits import Rows
+from polyprep.models.learning.splits import Positions
 from polyprep.store.views import View
 
 Values = dict[str, NDArray[Any]]  # some rows of each input, as (rows, terms, channels)
@@ -42,7 +42,7 @@ class Input:
     def row_bytes(self) -> int:
         return self.terms * self.view.channels * np.dtype(self.dtype).itemsize
 
-    def read(self, rows: Rows) -> NDArray[Any]:
+    def read(self, rows: Positions) -> NDArray[Any]:
         """Ascending `rows`, which may repeat. Adjacent ones are read as a slice, in one copy."""
         adjacent = rows[-1] - rows[0] == len(rows) - 1 and np.diff(rows).all()
         wanted = slice(rows[0], rows[-1] + 1) if adjacent else rows
@@ -51,7 +51,7 @@ class Input:
         return self.view.read_stored(wanted, self.terms - 1)
 
     def read_spans(
-        self, rows: Rows, most_bytes: int, threads: int = 1
+        self, rows: Positions, most_bytes: int, threads: int = 1
     ) -> Iterator[tuple[slice, NDArray[Any]]]:
         """Ascending `rows` in pieces: each one's place in `rows`, and its values.
 
@@ -68,7 +68,7 @@ class Input:
                 yield waiting[0][0], waiting.popleft()[1].result()
 
 
-def spans(rows: Rows | range, chunk_rows: int, most: int) -> Iterator[slice]:
+def spans(rows: Positions | range, chunk_rows: int, most: int) -> Iterator[slice]:
     """Ascending `rows` in pieces of up to `most`, cut where chunks end.
 
     Each piece reads its whole chunk, so `most` should be as large as memory allows.

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from polyprep.core.events import Advance, Progress
 from polyprep.inputs.labels import LabelInfo
+from polyprep.inputs.transforms import Floats
 from polyprep.models.learning.examples import Examples, SeedData
 from polyprep.models.learning.inputs import Values
 from polyprep.models.learning.memory import Headroom
@@ -20,7 +21,7 @@ from polyprep.models.learning.stopping import EarlyStopping
 from polyprep.runs.models import ModelFolder, SavedModel
 from polyprep.runs.records import TrainedView
 from polyprep.settings.train import TrainSettings
-from polyprep.store.polynomials import Floats, Polynomials
+from polyprep.store.polynomials import Polynomials
 
 FEW_LABELS = 1000  # training rows, below which a model soon learns them by heart
 

@@ -11,7 +11,7 @@ from polyprep.inputs.drawn_splits import id_keys
 from polyprep.inputs.streams import Split
 from polyprep.models.learning.examples import Examples, own_features
 from polyprep.models.learning.inputs import Input
-from polyprep.models.learning.splits import Rows
+from polyprep.models.learning.splits import Positions
 from polyprep.runs.figures import HIDDEN_LAYER_NAME, hidden_layer_name
 from polyprep.store.views import View
 
@@ -67,7 +67,7 @@ def _refuse_another_split(examples: Examples, splits: Iterable[Split]) -> None:
         )
 
 
-def _sample(examples: Examples, count: int) -> Rows:
+def _sample(examples: Examples, count: int) -> Positions:
     """Rows from a few places, and some of the rarest class, which those might miss."""
     every = np.arange(len(examples.rows))
     groups = np.array_split(every, 4)

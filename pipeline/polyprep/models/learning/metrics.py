@@ -16,12 +16,12 @@ from polyprep.core.errors import InputError
 from polyprep.inputs.labels import LabelInfo, positive_class
 from polyprep.inputs.streams import Split
 from polyprep.models.learning.ogb_offline import import_ogb
-from polyprep.settings.names import ERROR_METRICS, Metric, Task
+from polyprep.settings.names import ERROR_METRICS, Metric, TaskName
 
 Matrix = NDArray[np.floating]
 
 # The first is the default. A ranking metric gives a constant answer no credit on rare positives.
-_METRICS: dict[Task, tuple[Metric, ...]] = {
+_METRICS: dict[TaskName, tuple[Metric, ...]] = {
     "binary": ("roc-auc", "average-precision", "accuracy", "f1"),
     "multiclass": ("accuracy", "f1", "roc-auc", "average-precision"),
     "multilabel": ("roc-auc", "average-precision", "accuracy", "f1"),

@@ -9,13 +9,13 @@ from torch.nn import functional
 from polyprep.core.errors import InputError
 from polyprep.inputs.labels import LabelInfo
 from polyprep.settings.fitting import ClassWeight
-from polyprep.settings.names import Metric, Task
+from polyprep.settings.names import Metric, TaskName
 
 _FACTORS = 1, 0.5, 0.6, 0.7, 0.85, 1.2, 1.4, 1.7, 2, 2.5, 3, 4
 _LEAST_CALIBRATION_ROWS, _CALIBRATION_VALUES = 100, 2**20
 
 
-def check_class_weight(task: Task, class_weight: ClassWeight) -> None:
+def check_class_weight(task: TaskName, class_weight: ClassWeight) -> None:
     if task == "regression" and class_weight != "none":
         raise InputError("--class-weight needs classes, and the task is regression.")
 

@@ -24,7 +24,7 @@ from polyprep.models.learning.parts import (
     load_part,
     scores_of,
 )
-from polyprep.models.learning.splits import Rows
+from polyprep.models.learning.splits import Positions
 from polyprep.runs.models import CHOSEN, ModelFolder, SavedModel
 
 _LEAST_POOL = 8_000  # rows that the teacher answers, if there are so many and fewer training rows
@@ -82,7 +82,7 @@ def fit_student(
     return student
 
 
-def _sure_answers(like: Trainer, seed: SeedData, teacher: Weighted) -> tuple[Rows, Matrix]:
+def _sure_answers(like: Trainer, seed: SeedData, teacher: Weighted) -> tuple[Positions, Matrix]:
     """Store rows with no training label, and the labels of which the teacher is surest."""
     examples = like.data.examples
     known, count = examples.rows[seed.split.train], examples.store.rows
@@ -100,7 +100,7 @@ def _sure_answers(like: Trainer, seed: SeedData, teacher: Weighted) -> tuple[Row
     return pool[sure], labels[sure].astype(examples.labels.dtype)
 
 
-def _surer_half(answers: Rows, sureness: Matrix) -> Matrix:
+def _surer_half(answers: Positions, sureness: Matrix) -> Matrix:
     """`answers`, with NaN for the less sure half of each, so rare classes keep their share."""
     order = np.lexsort([-sureness, answers])
     _, starts, counts = np.unique(answers[order], return_index=True, return_counts=True)
@@ -110,7 +110,7 @@ def _surer_half(answers: Rows, sureness: Matrix) -> Matrix:
     return labels
 
 
-def _scores(like: Trainer, seed: SeedData, teacher: Weighted, rows: Rows) -> Matrix:
+def _scores(like: Trainer, seed: SeedData, teacher: Weighted, rows: Positions) -> Matrix:
     models = [(weight, _load(like, part)) for weight, part in teacher]
     views = sorted((view for _, model in models for view in model.views), key=lambda v: v.terms)
     inputs = seed.inputs(views)  # of each view, the most terms that any model reads
@@ -136,7 +136,9 @@ def _load(like: Trainer, part: ModelFolder) -> Model:
     return model
 
 
-def _student(like: Trainer, seed: SeedData, rows: Rows, labels: Matrix) -> tuple[Trainer, SeedData]:
+def _student(
+    like: Trainer, seed: SeedData, rows: Positions, labels: Matrix
+) -> tuple[Trainer, SeedData]:
     """A trainer whose training rows are the true ones and these, and its split."""
     examples, (train, valid, test) = like.data.examples, seed.split
     repeats = max(1, round(len(rows) * _TRUE_SHARE / (1 - _TRUE_SHARE) / len(train)))

@@ -10,7 +10,7 @@ from polyprep.inputs.named.planetoid import public_split
 from polyprep.inputs.streams import Split
 from polyprep.settings.fitting import ProtocolSettings
 
-Rows = NDArray[np.int64]
+Positions = NDArray[np.int64]
 
 
 def choose_split(
@@ -48,12 +48,16 @@ def choose_split(
 
 def _differ(times: NDArray[np.float64] | None, labeled: NDArray[np.bool_]) -> bool:
     """Rows that all share one time can tell one another nothing of the future."""
-    return times is not None and labeled.any() and np.ptp(times[labeled]) != 0
+    return bool(times is not None and labeled.any() and np.ptp(times[labeled]) != 0)
 
 
 def _draw(
-    settings: ProtocolSettings, seed: int, rows: Rows, labels: NDArray[np.floating], info: LabelInfo
-) -> list[Rows]:
+    settings: ProtocolSettings,
+    seed: int,
+    rows: Positions,
+    labels: NDArray[np.floating],
+    info: LabelInfo,
+) -> list[Positions]:
     if settings.split == "default":  # it stands in for a published split, so all runs share it
         return stratified_split(labels, info, settings.seed)
     rng = np.random.default_rng(seed)
@@ -67,7 +71,7 @@ def _draw(
     return _balanced(rows, by_class(rows, labels), rng)
 
 
-def _by_time(labeled: NDArray[np.bool_], times: NDArray[np.float64] | None) -> list[Rows]:
+def _by_time(labeled: NDArray[np.bool_], times: NDArray[np.float64] | None) -> list[Positions]:
     """The earliest rows train and the latest test. Rows of one moment stay together, so each cut
     is at the change of time that is nearest to its share. Rows with no time are left out."""
     if times is None:
@@ -85,14 +89,16 @@ def _by_time(labeled: NDArray[np.bool_], times: NDArray[np.float64] | None) -> l
             "--split random."
         )
 
-    def nearest(cuts: Rows, share: float) -> int:
+    def nearest(cuts: Positions, share: float) -> int:
         return int(cuts[np.abs(cuts - share * len(rows)).argmin()])
 
     train = nearest(changes[:-1], TRAIN_SHARE)
     return np.split(rows, [train, nearest(changes[changes > train], TRAIN_SHARE + VALID_SHARE)])
 
 
-def _balanced(rows: Rows, classes: list[Rows], rng: np.random.Generator) -> list[Rows]:
+def _balanced(
+    rows: Positions, classes: list[Positions], rng: np.random.Generator
+) -> list[Positions]:
     """The same number of training rows from each class, or all of a smaller class."""
     each = round(TRAIN_SHARE * len(rows) / len(classes))
     train = np.concatenate([members[:each] for members in classes])

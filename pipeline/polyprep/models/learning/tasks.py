@@ -8,13 +8,13 @@ from numpy.typing import NDArray
 from polyprep.core.errors import InputError
 from polyprep.core.limits import MAX_CLASSES
 from polyprep.inputs.labels import LabelInfo
-from polyprep.settings.names import Task
+from polyprep.settings.names import TaskName
 
 Labels = NDArray[np.floating]
 _EXACT_IN_FLOAT32 = 2**24  # whole numbers up to here
 
 
-def as_task(labels: Labels, info: LabelInfo, task: Task | None) -> tuple[Labels, LabelInfo]:
+def as_task(labels: Labels, info: LabelInfo, task: TaskName | None) -> tuple[Labels, LabelInfo]:
     """`labels` and `info`, coded for `task`. None keeps them as they are."""
     if task is None or task == info.task:
         return labels, info

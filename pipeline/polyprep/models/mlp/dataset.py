@@ -21,7 +21,7 @@ from polyprep.models.learning.examples import Examples, with_label_views
 from polyprep.models.learning.inputs import Input
 from polyprep.models.learning.leaks import refuse_leaks
 from polyprep.models.learning.memory import Headroom, scratch_folder
-from polyprep.models.learning.splits import Rows
+from polyprep.models.learning.splits import Positions
 from polyprep.models.mlp.placement import place_rows
 from polyprep.models.mlp.rows import RowRequest
 from polyprep.models.mlp.sampler import Sampler
@@ -130,7 +130,7 @@ class StoreDataset(IterableDataset[tuple[Tensor, Tensor]]):
 
 def _choose_rows(
     store: Store, name: str | None, part: str, settings: TrainSettings, cache: Path
-) -> tuple[Rows, Tensor, View]:
+) -> tuple[Positions, Tensor, View]:
     """The rows, their `y`, and the view to read. One that the store lacks is made in `cache`."""
     view = store.view(name)
     if part == "all" and not view.uses_labels:

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from polyprep.core.events import Advance, Progress
 from polyprep.models.learning.inputs import SPAN_BYTES, Input
-from polyprep.models.learning.splits import Rows
+from polyprep.models.learning.splits import Positions
 from polyprep.models.mlp.sampler import Sampler, Spans
 
 _MOST_READERS = 8  # each holds a chunk of rows, and more would only wait for memory
@@ -37,7 +37,7 @@ class RowRequest:
     """The ascending `rows` of some inputs."""
 
     inputs: list[Input]
-    rows: Rows
+    rows: Positions
     progress: Progress
     span_bytes: int = SPAN_BYTES
 

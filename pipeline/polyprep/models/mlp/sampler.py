@@ -11,7 +11,7 @@ from itertools import pairwise
 import numpy as np
 
 from polyprep.inputs.streams import Split
-from polyprep.models.learning.splits import Rows
+from polyprep.models.learning.splits import Positions
 
 Spans = list[slice]  # one batch, as ranges of `Sampler.order`
 _BLOCKS_PER_BATCH = 8
@@ -19,7 +19,7 @@ _BLOCKS_PER_BATCH = 8
 
 @dataclass(frozen=True)
 class Sampler:
-    order: Rows  # the training blocks, then the validation rows, then the test rows
+    order: Positions  # the training blocks, then the validation rows, then the test rows
     blocks: list[slice]
     steps: int
     valid: list[Spans]
@@ -45,7 +45,7 @@ class Sampler:
         dealt = np.random.default_rng([self.seed, number]).permutation(len(self.blocks))
         return [[self.blocks[b] for b in dealt[step :: self.steps]] for step in range(self.steps)]
 
-    def rows(self, batch: Spans) -> Rows:
+    def rows(self, batch: Spans) -> Positions:
         return np.concatenate([self.order[span] for span in batch])
 
 

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polyprep.core.sizes import MIB
+from polyprep.inputs.transforms import Floats
 from polyprep.models.learning.inputs import Input
-from polyprep.models.learning.splits import Rows
-from polyprep.store.polynomials import Floats
+from polyprep.models.learning.splits import Positions
 
 _SAMPLE_BYTES = 64 * MIB
 _SAMPLE_PLACES = 4
@@ -39,7 +39,7 @@ class Scaling(NamedTuple):
         )
 
 
-def measure_scaling(source: Input, rows: Rows) -> Scaling:
+def measure_scaling(source: Input, rows: Positions) -> Scaling:
     """From a sample of `rows` that depends on nothing but their number, and from a spectral view's
     exact norms."""
     count = max(1, _SAMPLE_BYTES // (_SAMPLE_PLACES * 4 * source.terms * source.view.channels))

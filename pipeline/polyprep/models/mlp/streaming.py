@@ -18,7 +18,7 @@ from torch import Tensor
 from polyprep.core.errors import PolyprepError
 from polyprep.core.files import PARTIAL, remove_partials
 from polyprep.core.outputs import require_disk
-from polyprep.models.learning.splits import Rows
+from polyprep.models.learning.splits import Positions
 from polyprep.models.mlp.rows import Batch, RowRequest, RowSource
 from polyprep.models.mlp.sampler import Sampler, Spans
 
@@ -85,7 +85,7 @@ class StreamedRows(RowSource):
         require_disk(scratch, request.bytes, "A copy of the rows, to stream from,", way_out)
         scratch.mkdir(parents=True, exist_ok=True)
         self.file = kind(scratch)
-        self._layout: list[Rows] = []
+        self._layout: list[Positions] = []
 
     def prepare(self, sampler: Sampler) -> None:
         spans = chain(sampler.blocks, *sampler.valid, *sampler.test)
@@ -105,7 +105,7 @@ class StreamedRows(RowSource):
         self._buffers = []
         self.file.close()
 
-    def _write(self, number: int, values: NDArray[Any], places: Rows, cuts: Rows) -> None:
+    def _write(self, number: int, values: NDArray[Any], places: Positions, cuts: Positions) -> None:
         """Spans are sorted within, so the rows of one span go out in one write."""
         chosen = np.argsort(places)[np.count_nonzero(places < 0) :]
         places = places[chosen]

@@ -13,7 +13,7 @@ from polyprep.models.learning.examples import SeedData
 from polyprep.models.learning.inputs import SPAN_BYTES, Values
 from polyprep.models.learning.kinds import Fitted, Model, ModelSource, Trainer, TrainingData
 from polyprep.models.learning.metrics import Matrix
-from polyprep.models.learning.splits import Rows
+from polyprep.models.learning.splits import Positions
 from polyprep.runs.checksums import pack_arrays
 from polyprep.runs.models import MODEL, ModelFolder, SavedModel
 from polyprep.runs.records import TrainedView
@@ -90,7 +90,7 @@ class SpreadingTrainer(Trainer):
     def search_space(self) -> dict[str, Any]:
         raise InputError("Label spreading has no settings to tune. Tune --model mlp or trees.")
 
-    def _read(self, seed: SeedData, part: Rows) -> Values:
+    def _read(self, seed: SeedData, part: Positions) -> Values:
         ((name, source),) = seed.inputs(self.views).items()
         pieces = source.read_spans(self.data.examples.rows[part], SPAN_BYTES)
         return {name: np.concatenate([values for _, values in pieces])}

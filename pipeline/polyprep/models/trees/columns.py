@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polyprep.models.learning.inputs import NARROW_CHANNELS, Input, Values
-from polyprep.models.learning.splits import Rows
+from polyprep.models.learning.splits import Positions
 from polyprep.nn.bases import find_basis
 from polyprep.runs.records import TrainedView
 from polyprep.store.polynomials import Polynomials
@@ -31,7 +31,7 @@ class ViewColumns:
 
     view: TrainedView
     polynomials: Polynomials | None
-    chosen: Rows
+    chosen: Positions
 
     @classmethod
     def every(cls, view: TrainedView, polynomials: Polynomials | None) -> "ViewColumns":
@@ -80,7 +80,7 @@ def side_by_side(columns: list[ViewColumns], values: Values) -> Singles:
 def choose_columns(
     every: list[ViewColumns],
     inputs: Mapping[str, Input],
-    rows: Rows,
+    rows: Positions,
     targets: "Targets",
     most: int,
     span_bytes: int,
@@ -130,7 +130,7 @@ class Targets:
 
 
 def _merits(
-    columns: ViewColumns, source: Input, rows: Rows, targets: Targets, span_bytes: int
+    columns: ViewColumns, source: Input, rows: Positions, targets: Targets, span_bytes: int
 ) -> NDArray[np.float64]:
     """Each column's squared correlations with the targets, summed."""
     count = len(columns.chosen)
@@ -148,7 +148,7 @@ def _merits(
 
 
 def pieces(
-    columns: ViewColumns, source: Input, rows: Rows, span_bytes: int
+    columns: ViewColumns, source: Input, rows: Positions, span_bytes: int
 ) -> Iterator[tuple[slice, Singles]]:
     """The columns of ascending `rows`, in pieces that do not depend on `span_bytes`."""
     step = max(1, _PIECE_VALUES // (columns.view.terms * columns.view.channels))

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from polyprep.inputs.labels import LabelInfo
+from polyprep.inputs.transforms import Floats
 from polyprep.models.learning.inputs import Values
 from polyprep.models.learning.kinds import Model, ModelSource
 from polyprep.models.learning.metrics import Matrix
@@ -17,7 +18,6 @@ from polyprep.models.learning.objective import Objective
 from polyprep.models.trees.columns import ViewColumns, side_by_side
 from polyprep.runs.checksums import pack_arrays
 from polyprep.runs.models import MODEL
-from polyprep.store.polynomials import Floats
 
 TREES = "trees.txt"
 

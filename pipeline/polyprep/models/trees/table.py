@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polyprep.models.learning.inputs import Input
-from polyprep.models.learning.splits import Rows
+from polyprep.models.learning.splits import Positions
 from polyprep.models.trees.columns import Singles, ViewColumns, pieces
 from polyprep.models.trees.recipe import bin_rows
 
@@ -24,7 +24,7 @@ class ColumnTable(lightgbm.Sequence):
         self,
         columns: list[ViewColumns],
         inputs: Mapping[str, Input],
-        rows: Rows,
+        rows: Positions,
         span_bytes: int,
         scratch: Path,
     ) -> None:

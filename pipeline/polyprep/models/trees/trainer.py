@@ -14,7 +14,7 @@ from polyprep.models.learning.kinds import Fitted, Model, ModelSource, Trainer, 
 from polyprep.models.learning.memory import scratch_folder
 from polyprep.models.learning.metrics import Matrix
 from polyprep.models.learning.objective import Objective
-from polyprep.models.learning.splits import Rows
+from polyprep.models.learning.splits import Positions
 from polyprep.models.trees.columns import Targets, ViewColumns, choose_columns
 from polyprep.models.trees.recipe import TreesRecipe, choose_recipe, search_space
 from polyprep.runs.models import ModelFolder, SavedModel
@@ -105,7 +105,7 @@ class TreesTrainer(Trainer):
         most = self._recipe.max_columns
         return choose_columns(every, inputs, rows, targets, most, self._span_bytes)
 
-    def _table(self, seed: SeedData, columns: list[ViewColumns], part: Rows) -> "ColumnTable":
+    def _table(self, seed: SeedData, columns: list[ViewColumns], part: Positions) -> "ColumnTable":
         from polyprep.models.trees.table import ColumnTable
 
         rows = self.data.examples.rows[part]

@@ -13,11 +13,11 @@ import numpy as np
 
 from polyprep.settings.names import Precision
 from polyprep.views.backends.interface import Backend, Block, spans
-from polyprep.views.backends.matrix import Chunk, Matrix, Rows
+from polyprep.views.backends.matrix import Chunk, Matrix, Positions
 from polyprep.views.backends.plan import BlockPlan
 from polyprep.views.backends.tiling import FasterWay, multiply_in_rows
 from polyprep.views.kernels import lanczos
-from polyprep.views.kernels.lanczos import Floats, Numbers, Sums
+from polyprep.views.kernels.lanczos import Numbers, Singles, Sums
 from polyprep.views.kernels.simd import bits, lanes_of, new_block
 
 
@@ -25,7 +25,7 @@ class _Swept(NamedTuple):
     """What a pass over a matrix leaves to be finished."""
 
     results: list[Any]  # of each chunk's finished rows
-    rows: Rows  # the chunks' last rows
+    rows: Positions  # the chunks' last rows
     totals: Sums  # and their neighbours' sums or maxima
 
 
@@ -65,17 +65,19 @@ class CpuBackend(Backend):
     def take(
         self,
         block: Block,
-        rows: slice | Rows,
+        rows: slice | Positions,
         columns: slice,
         scale: Numbers | None = None,
         degrees: Numbers | None = None,
-    ) -> Floats:
+    ) -> Singles:
         return take_rows(block, rows, columns, scale, degrees)
 
     def rescale(self, block: Block, factors: Sums) -> None:
         lanczos.rescale(bits(block), factors, lanes_of(block))
 
-    def mean(self, matrix: Matrix, source: Block, out: Block, rows: Rows | None = None) -> None:
+    def mean(
+        self, matrix: Matrix, source: Block, out: Block, rows: Positions | None = None
+    ) -> None:
         u, lanes = bits(source), lanes_of(source)
 
         def finish(c: Chunk) -> None:
@@ -86,7 +88,9 @@ class CpuBackend(Backend):
         degrees = matrix.degrees[last if rows is None else rows[last]].astype(np.float32)
         out[last] = totals.astype(np.float32) / np.where(degrees > 0, degrees, 1)[:, None]
 
-    def maximum(self, matrix: Matrix, source: Block, out: Block, rows: Rows | None = None) -> None:
+    def maximum(
+        self, matrix: Matrix, source: Block, out: Block, rows: Positions | None = None
+    ) -> None:
         u, lanes = bits(source), lanes_of(source)
 
         def finish(c: Chunk) -> None:
@@ -96,7 +100,7 @@ class CpuBackend(Backend):
         _, last, largest = self._sweep(matrix, rows, u, finish, np.maximum)
         out[last] = np.where(largest > -np.inf, largest, 0)
 
-    def multiply(self, graph: Matrix, blocks: tuple[Block, Block, Block], factors: Floats) -> Sums:
+    def multiply(self, graph: Matrix, blocks: tuple[Block, Block, Block], factors: Singles) -> Sums:
         u, before, w = map(bits, blocks)
         rest, way = ((u, before, w), factors, lanes_of(u)), multiply_in_rows
         if self._plan.tries_tiles:
@@ -124,7 +128,7 @@ class CpuBackend(Backend):
     def _sweep(
         self,
         matrix: Matrix,
-        rows: Rows | None,
+        rows: Positions | None,
         u: Numbers,
         finish: Callable[[Chunk], Any],
         join: np.ufunc,
@@ -180,11 +184,11 @@ def signal_bits(x: Numbers) -> Numbers:
 
 def take_rows(
     block: Numbers,
-    rows: slice | Rows,
+    rows: slice | Positions,
     columns: slice,
     scale: Numbers | None,
     degrees: Numbers | None,
-) -> Floats:
+) -> Singles:
     """`Backend.take`, for an array on the host."""
     places = np.arange(*rows.indices(len(block))) if isinstance(rows, slice) else rows
     first, stop, _ = columns.indices(block.shape[1])

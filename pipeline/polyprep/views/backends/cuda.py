@@ -17,13 +17,13 @@ from polyprep.settings.names import Precision
 from polyprep.views.backends import plan
 from polyprep.views.backends.cpu import take_rows
 from polyprep.views.backends.interface import Backend, Block
-from polyprep.views.backends.matrix import Matrix, Rows
+from polyprep.views.backends.matrix import Matrix, Positions
 from polyprep.views.backends.plan import MOST_SHARES, BlockPlan
 from polyprep.views.backends.slabs import Slab, SlabReader
 from polyprep.views.backends.spot_check import SpotCheck, confirm_put
 from polyprep.views.backends.transfers import card_is_full, pinned
 from polyprep.views.kernels import cuda
-from polyprep.views.kernels.lanczos import Floats, Numbers, Sums
+from polyprep.views.kernels.lanczos import Numbers, Singles, Sums
 
 INTERPRETED = bool(triton.knobs.runtime.interpret)
 # A thread block's share of a pass, which affects no bits. The interpreter pays for each block.
@@ -124,24 +124,28 @@ class CudaBackend(Backend):
     def take(
         self,
         block: Block,
-        rows: slice | Rows,
+        rows: slice | Positions,
         columns: slice,
         scale: Numbers | None = None,
         degrees: Numbers | None = None,
-    ) -> Floats:
+    ) -> Singles:
         part = block[rows if isinstance(rows, slice) else self._upload(rows), columns]
         return take_rows(part.contiguous().cpu().numpy(), slice(None), slice(None), scale, degrees)
 
     def rescale(self, block: Block, factors: Sums) -> None:
         block.mul_(self._upload(factors))
 
-    def mean(self, matrix: Matrix, source: Block, out: Block, rows: Rows | None = None) -> None:
+    def mean(
+        self, matrix: Matrix, source: Block, out: Block, rows: Positions | None = None
+    ) -> None:
         self._sweep(cuda.MEAN.value, matrix, rows, (source, None, out))
 
-    def maximum(self, matrix: Matrix, source: Block, out: Block, rows: Rows | None = None) -> None:
+    def maximum(
+        self, matrix: Matrix, source: Block, out: Block, rows: Positions | None = None
+    ) -> None:
         self._sweep(cuda.MAXIMUM.value, matrix, rows, (source, None, out))
 
-    def multiply(self, graph: Matrix, blocks: tuple[Block, Block, Block], factors: Floats) -> Sums:
+    def multiply(self, graph: Matrix, blocks: tuple[Block, Block, Block], factors: Singles) -> Sums:
         shares = min(triton.next_power_of_2(graph.rows), _ROUNDING_SHARES)
         shape = shares, 2, blocks[0].shape[1]
         errors = torch.zeros(shape, dtype=torch.float64, device=self._device)
@@ -170,9 +174,9 @@ class CudaBackend(Backend):
         self,
         operation: int,
         matrix: Matrix,
-        rows: Rows | None,
+        rows: Positions | None,
         blocks: tuple[Block, Block | None, Block],
-        factors: Floats | None = None,
+        factors: Singles | None = None,
         errors: torch.Tensor | None = None,
     ) -> None:
         """One pass over a matrix. The first of each kind is checked against the CPU.
@@ -197,7 +201,7 @@ class CudaBackend(Backend):
         if check is not None:
             check.confirm(out)
 
-    def _degrees_of(self, matrix: Matrix, rows: Rows | None) -> torch.Tensor:
+    def _degrees_of(self, matrix: Matrix, rows: Positions | None) -> torch.Tensor:
         """1 stands in for an isolated node's: its sum is empty, so its result is still zero."""
         if rows is None and matrix in self._degrees:
             return self._degrees[matrix]

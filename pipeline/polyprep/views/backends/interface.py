@@ -15,9 +15,9 @@ from polyprep.core.files import Location
 from polyprep.settings.names import Precision
 from polyprep.store.grids import SPAN_ROWS
 from polyprep.store.matrices import GraphArrays
-from polyprep.views.backends.matrix import Matrix, Rows
+from polyprep.views.backends.matrix import Matrix, Positions
 from polyprep.views.backends.plan import BLOCK_DTYPES, READERS, BlockPlan
-from polyprep.views.kernels.lanczos import Floats, Numbers, Sums
+from polyprep.views.kernels.lanczos import Numbers, Singles, Sums
 
 __all__ = ["Backend", "Block", "Matrix", "spans"]
 
@@ -113,11 +113,11 @@ class Backend(ABC):
     def take(
         self,
         block: Block,
-        rows: slice | Rows,
+        rows: slice | Positions,
         columns: slice,
         scale: Numbers | None = None,
         degrees: Numbers | None = None,
-    ) -> Floats:
+    ) -> Singles:
         """Part of a block, times `scale` and the roots of those rows' `degrees` if given."""
 
     @abstractmethod
@@ -125,18 +125,22 @@ class Backend(ABC):
         """Multiply each column by its factor."""
 
     @abstractmethod
-    def mean(self, matrix: Matrix, source: Block, out: Block, rows: Rows | None = None) -> None:
+    def mean(
+        self, matrix: Matrix, source: Block, out: Block, rows: Positions | None = None
+    ) -> None:
         """Give each row the weighted mean of its neighbours, or zeros if it has no weight.
 
         With `rows`, which ascend, only those are visited, and they fill the start of `out`.
         """
 
     @abstractmethod
-    def maximum(self, matrix: Matrix, source: Block, out: Block, rows: Rows | None = None) -> None:
+    def maximum(
+        self, matrix: Matrix, source: Block, out: Block, rows: Positions | None = None
+    ) -> None:
         """As `mean`, for the maximum. Weights are ignored."""
 
     @abstractmethod
-    def multiply(self, graph: Matrix, blocks: tuple[Block, Block, Block], factors: Floats) -> Sums:
+    def multiply(self, graph: Matrix, blocks: tuple[Block, Block, Block], factors: Singles) -> Sums:
         """For blocks (u, before, w): w = factors[0]·D⁻¹Au - factors[1]·before.
 
         Returns ⟨w, u⟩, ⟨e, u⟩ and ⟨e, w⟩, where e is what rounding to float16 added to w.

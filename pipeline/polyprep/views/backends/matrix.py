@@ -14,17 +14,17 @@ from polyprep.core.errors import DamagedStoreError
 from polyprep.core.files import Location
 from polyprep.store.arrays import CHECKSUM_BYTES, StoredArray, damaged
 from polyprep.store.matrices import GraphArrays
-from polyprep.views.kernels.lanczos import Floats, Numbers
+from polyprep.views.kernels.lanczos import Numbers, Singles
 
-Rows = NDArray[np.int64]
-Entries = tuple[NDArray[np.uint32], Floats | None]
+Positions = NDArray[np.int64]
+Entries = tuple[NDArray[np.uint32], Singles | None]
 
 
 class Chunk(NamedTuple):
     """Some consecutive entries. The last row that starts among them may run on into later ones."""
 
     neighbors: NDArray[np.uint32]
-    weights: Floats | None
+    weights: Singles | None
     head: int  # how many of the first entries belong to a row that started earlier
     first_row: int  # where, in the result, the rows that start here begin
     counts: NDArray[np.uint32]  # those rows' entries, including any in later chunks
@@ -43,7 +43,7 @@ class Matrix:
         self.rows, self.columns = arrays.offsets.shape[0] - 1, arrays.columns
         self.entries, self.chunk_entries = arrays.neighbors.shape[0], arrays.neighbors.chunks[0]
         self.chunks, self.weighted = max(arrays.neighbors.count(), 1), arrays.weights is not None
-        self._subset: Rows | None = None
+        self._subset: Positions | None = None
         self._subset_chunks: dict[int, Chunk] = {}
         self._subset_room, self._subset_lock = 0, threading.Lock()
         self._read_offsets()
@@ -53,7 +53,7 @@ class Matrix:
         """How many entries a chunk has."""
         return min(self.chunk_entries, self.entries - number * self.chunk_entries)
 
-    def chunk(self, number: int, rows: Rows | None = None) -> Chunk:
+    def chunk(self, number: int, rows: Positions | None = None) -> Chunk:
         """A chunk, valid until this thread asks for another.
 
         With `rows`, it is that of the matrix which has only those rows.
@@ -72,7 +72,7 @@ class Matrix:
                     self._subset_room -= size
         return chunk
 
-    def hold_subset(self, rows: Rows, room_bytes: int) -> None:
+    def hold_subset(self, rows: Positions, room_bytes: int) -> None:
         """Keep the chunks of these very `rows`, as far as the room goes, for later passes."""
         self._subset, self._subset_room = rows, room_bytes
 
@@ -82,7 +82,7 @@ class Matrix:
         head = min(self._first_entries[number] - number * self.chunk_entries, self.size(number))
         return first, head, self.counts[first:stop], self.degrees[first:stop]
 
-    def _of_subset(self, number: int, rows: Rows) -> Chunk:
+    def _of_subset(self, number: int, rows: Positions) -> Chunk:
         first, head, counts, degrees = self._rows_of(number)
         low, high = np.searchsorted(rows, [first, first + len(counts)]).tolist()
         kept, continues = rows[low:high] - first, low > 0 and rows[low - 1] == first - 1
@@ -155,7 +155,7 @@ def _buffer(name: str, size: int) -> NDArray[np.uint8]:
     return buffers[name][:size]
 
 
-def ranges(starts: Rows, lengths: Rows) -> Rows:
+def ranges(starts: Positions, lengths: Positions) -> Positions:
     """The positions in some ranges, one range after another."""
     shifts = np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
     return np.asarray(shifts + np.arange(lengths.sum()))

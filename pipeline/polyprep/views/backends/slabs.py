@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from polyprep.views.backends import plan
 from polyprep.views.backends.interface import Backend
-from polyprep.views.backends.matrix import Chunk, Matrix, Rows, ranges
+from polyprep.views.backends.matrix import Chunk, Matrix, Positions, ranges
 from polyprep.views.kernels.lanczos import RUN
 
 Table = NDArray[np.uint32]  # a row for each segment: its start, its length and its row
@@ -43,8 +43,8 @@ class _Segments(NamedTuple):
 
     runs: Table
     short_rows: Table
-    long_rows: Rows
-    first_runs: Rows  # of each long row
+    long_rows: Positions
+    first_runs: Positions  # of each long row
     first_row: int
 
 
@@ -84,7 +84,7 @@ class SlabReader:
         self._layouts.clear()
         self.held.clear()
 
-    def slabs(self, matrix: Matrix, rows: Rows | None) -> Iterator[Slab]:
+    def slabs(self, matrix: Matrix, rows: Positions | None) -> Iterator[Slab]:
         """With `rows`, those of the matrix that has only these rows."""
         if rows is None and matrix in self.held:
             yield from self.held[matrix]
@@ -104,7 +104,7 @@ class SlabReader:
         if kept:
             self.held[matrix] = kept
 
-    def _read(self, matrix: Matrix, numbers: range, rows: Rows | None) -> Slab:
+    def _read(self, matrix: Matrix, numbers: range, rows: Positions | None) -> Slab:
         entries = sum(map(matrix.size, numbers))
         neighbors = self._pinned(entries, torch.int32)
         weights = self._pinned(entries, torch.float32) if matrix.weighted else None

@@ -7,9 +7,9 @@ import numpy as np
 from polyprep.core.errors import PolyprepError
 from polyprep.views.backends.cpu import put_rows
 from polyprep.views.backends.interface import Backend, Block
-from polyprep.views.backends.matrix import Matrix, Rows
+from polyprep.views.backends.matrix import Matrix, Positions
 from polyprep.views.kernels import lanczos
-from polyprep.views.kernels.lanczos import Floats, Numbers, Sums
+from polyprep.views.kernels.lanczos import Numbers, Singles, Sums
 from polyprep.views.kernels.simd import lanes_of
 
 _PLACES, _ROWS_AT_EACH = 8, 32
@@ -21,7 +21,7 @@ class SpotCheck:
     """Make it before the pass, which may overwrite `before`, and `confirm` after."""
 
     def __init__(
-        self, backend: Backend, matrix: Matrix, source: Block, rows: Rows | None, maximum: bool
+        self, backend: Backend, matrix: Matrix, source: Block, rows: Positions | None, maximum: bool
     ) -> None:
         self._backend = backend
         self._places = _sample(matrix.counts if rows is None else matrix.counts[rows])
@@ -39,7 +39,7 @@ class SpotCheck:
             lanczos.mean_rows(out, entries, weights, 0, counts, degrees, u, lanes)
         self._size = abs(u).max(axis=0, initial=0)
 
-    def then_combine(self, before: Block, factors: Floats) -> None:
+    def then_combine(self, before: Block, factors: Singles) -> None:
         """Expect `Backend.multiply`'s result in place of the mean."""
         earlier = self._backend.take(before, self._places, _ALL) * factors[1]
         self._expected = self._expected * factors[0] - earlier
@@ -68,7 +68,9 @@ def card_at_fault(finding: str) -> PolyprepError:
     )
 
 
-def _compare(found: Floats, expected: Floats, dtype: np.dtype[Any], slack: Floats | float) -> None:
+def _compare(
+    found: Singles, expected: Singles, dtype: np.dtype[Any], slack: Singles | float
+) -> None:
     allowed = slack + np.finfo(dtype).eps * abs(expected) + np.finfo(dtype).tiny
     with np.errstate(invalid="ignore"):
         wrong = np.isfinite(expected) & ~(abs(found - expected) <= allowed)
@@ -79,7 +81,7 @@ def _compare(found: Floats, expected: Floats, dtype: np.dtype[Any], slack: Float
         )
 
 
-def _sample(counts: np.ndarray) -> Rows:
+def _sample(counts: np.ndarray) -> Positions:
     """Groups of rows from the first to the last, which lie in few chunks, and a long row."""
     starts = np.linspace(0, max(len(counts) - _ROWS_AT_EACH, 0), _PLACES).astype(np.int64)
     rows = (starts[:, None] + np.arange(min(_ROWS_AT_EACH, len(counts)))).ravel()

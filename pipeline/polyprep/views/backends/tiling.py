@@ -12,7 +12,7 @@ from polyprep.store.arrays import even_chunk
 from polyprep.views.backends.matrix import Chunk, Matrix
 from polyprep.views.backends.plan import TILE_SUM_BYTES
 from polyprep.views.kernels import lanczos, radix, tiles
-from polyprep.views.kernels.lanczos import Floats, Numbers, Sums
+from polyprep.views.kernels.lanczos import Numbers, Singles, Sums
 from polyprep.views.kernels.simd import lanes_of, new_block
 
 _TRIALS = 15  # chunks that are timed each way
@@ -45,7 +45,7 @@ class Tile:
             entry += int(counts.sum(dtype=np.int64))
         return sums
 
-    def _sum_short_rows(self, chunk: Chunk, entry: int, counts: Numbers, u: Numbers) -> Floats:
+    def _sum_short_rows(self, chunk: Chunk, entry: int, counts: Numbers, u: Numbers) -> Singles:
         (keys, spare), (weights, spare_weights) = self._keys, self._weights
         own = chunk.neighbors[entry:], None if chunk.weights is None else chunk.weights[entry:]
         keys = keys[: tiles.list_entries(keys, weights, *own, counts, lanczos.RUN)]

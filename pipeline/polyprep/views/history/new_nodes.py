@@ -89,7 +89,9 @@ def _means(view: View, lookup: "HistoryLookup") -> tuple[NDArray[np.float32], fl
     """Roughly the stored events' mean columns and age, from a view, which `clean` does not drop."""
     firsts = np.linspace(0, view.rows, _SAMPLED_SPANS, endpoint=False).astype(np.int64)
     rows = np.unique((firsts[:, None] + np.arange(_SPAN_ROWS)).clip(max=view.rows - 1))
-    figures = dict(zip(lookup.picked, view.read(rows=rows)[:, 0].T.astype(float), strict=True))
+    figures = dict[Any, Floats](
+        zip(lookup.picked, view.read(rows=rows)[:, 0].T.astype(float), strict=True)
+    )
     counts = figures[ever := sweep.LANES - 1]
     shares = counts / max(counts.sum(), 1)
     places = sweep.FIRST_COLUMN + sweep.PER_COLUMN * np.arange(len(lookup.events.columns))

@@ -37,7 +37,7 @@ UNCACHED_BYTES = 2**29  # the rows of a block this large are seldom met again
 _EARLY_ENTRIES = 8
 RUN = 256  # longer rows are summed in runs: float32 alone is 1% off at degree 1M
 
-Floats = NDArray[np.float32]
+Singles = NDArray[np.float32]
 Sums = NDArray[np.float64]
 Numbers = NDArray[Any]
 
@@ -133,14 +133,14 @@ def _finish_row(
 def multiply_rows(
     sums: Sums,
     neighbors: NDArray[np.uint32],
-    weights: Floats | None,
+    weights: Singles | None,
     entry: int,
     rows: tuple[int, int],
-    summed: Floats | None,
+    summed: Singles | None,
     counts: NDArray[np.uint32],
     degrees: Numbers,
     blocks: tuple[Numbers, Numbers, Numbers],
-    factors: Floats,
+    factors: Singles,
     lanes: Lanes,
 ) -> None:
     """w = factors[0]·D⁻¹Au - factors[1]·before on a range of rows, whose entries start at `entry`.
@@ -175,7 +175,7 @@ def finish_rows(
     totals: Sums,
     degrees: Numbers,
     blocks: tuple[Numbers, Numbers, Numbers],
-    factors: Floats,
+    factors: Singles,
     lanes: Lanes,
 ) -> Sums:
     """As `multiply_rows`, for rows whose neighbours are already summed in `totals`."""
@@ -192,7 +192,7 @@ def finish_rows(
 def mean_rows(
     out: Numbers,
     neighbors: NDArray[np.uint32],
-    weights: Floats | None,
+    weights: Singles | None,
     entry: int,
     counts: NDArray[np.uint32],
     degrees: Numbers,
@@ -234,7 +234,7 @@ def maximum_rows(
 
 @kernel
 def subtract(
-    w: Numbers, u: Numbers, amount: Floats, degrees: Numbers, start: int, stop: int, lanes: Lanes
+    w: Numbers, u: Numbers, amount: Singles, degrees: Numbers, start: int, stop: int, lanes: Lanes
 ) -> Sums:
     """w -= amount·u on a range of rows. Returns their shares of ⟨w, w⟩ and ⟨e, w⟩."""
     out = np.empty((2, len(lanes)))
@@ -293,8 +293,8 @@ def put_signal(
 
 @kernel
 def take_signal(
-    u: Numbers, rows: NDArray[np.int64], first: int, scale: Floats, degrees: Numbers
-) -> Floats:
+    u: Numbers, rows: NDArray[np.int64], first: int, scale: Singles, degrees: Numbers
+) -> Singles:
     """scale·D^1/2·u at `rows`, from column `first`. `degrees` are those of `rows`."""
     out = np.empty((len(rows), len(scale)), np.float32)
     for i in range(len(rows)):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from polyprep.store.polynomials import Floats
+from polyprep.inputs.transforms import Floats
 from polyprep.views.labels.code import LabelCode
 from polyprep.views.labels.folds import NO_FOLD, Folds
 from polyprep.views.labels.spreading import FarShape

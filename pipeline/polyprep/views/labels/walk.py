@@ -26,7 +26,7 @@ from polyprep.views.signals.labels import has_targets
 
 CELL_BYTES = 8
 _NO_WEIGHTS = np.empty(0, np.float32)
-Rows = NDArray[np.int64]
+Positions = NDArray[np.int64]
 
 
 class _OutOfRoomError(Exception):
@@ -78,7 +78,7 @@ class LabelWalk:
         yield from self.run(slice(channels.start, channels.start + half))
         yield from self.run(slice(channels.start + half, channels.stop))
 
-    def _start(self, places: Rows, channels: Rows | int, values: Floats) -> Cells:
+    def _start(self, places: Positions, channels: Positions | int, values: Floats) -> Cells:
         """Give these channels of the training nodes at `places` these values."""
         starts = np.zeros(self._stages.contents.target_nodes + 1, np.int64)
         np.add.at(starts, self._folds.nodes[places] + 1, 1)
@@ -154,7 +154,11 @@ class LabelWalk:
             known = _spread(first, known, _live(known), 1, len(senders) * FOLDS)
 
         def at_the_step(
-            values: Floats, matrix: _WholeRows, rows: Rows, hidden: NDArray[np.int8], held: Cells
+            values: Floats,
+            matrix: _WholeRows,
+            rows: Positions,
+            hidden: NDArray[np.int8],
+            held: Cells,
         ) -> Floats:
             counts = np.zeros((len(rows), 1))
             matrix.collect(values, rows, hidden, held, _live(held))
@@ -163,7 +167,11 @@ class LabelWalk:
             return np.asarray(counts / (counts + (self._smoothing or 0)))[:, 0]
 
         def one_further(
-            values: Floats, matrix: _WholeRows, rows: Rows, hidden: NDArray[np.int8], held: Cells
+            values: Floats,
+            matrix: _WholeRows,
+            rows: Positions,
+            hidden: NDArray[np.int8],
+            held: Cells,
         ) -> Floats:
             reached, rest = np.zeros(len(rows)), (matrix.offsets, held, known, padding)
             for entries, at in matrix.around(rows):
@@ -220,7 +228,7 @@ class _WholeRows:
     def collect(
         self,
         out: Floats,
-        rows: Rows,
+        rows: Positions,
         hidden: NDArray[np.int8],
         held: Cells,
         live: NDArray[np.bool_],

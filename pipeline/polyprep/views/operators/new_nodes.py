@@ -15,9 +15,9 @@ from scipy import sparse
 from polyprep.inputs.encoding.rows import named_table
 from polyprep.inputs.tables.table import Cells
 from polyprep.inputs.tables.times import TimeReader
+from polyprep.inputs.transforms import Floats
 from polyprep.store.blueprint import REVERSE, PathStep
 from polyprep.store.contents import Contents
-from polyprep.store.polynomials import Floats
 from polyprep.store.reader import Store
 from polyprep.store.rows import Rows
 from polyprep.store.views import View

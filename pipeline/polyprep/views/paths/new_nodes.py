@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from polyprep.store.polynomials import Floats
+from polyprep.inputs.transforms import Floats
 from polyprep.views.operators.new_nodes import (
     UNSEEN,
     KnownNodes,

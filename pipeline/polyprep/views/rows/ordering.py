@@ -11,7 +11,7 @@ _DIGIT_BITS, _SHORT = 11, 48
 
 
 def pair_keys(first: NDArray[np.integer], second: NDArray[np.integer]) -> Keys:
-    return first.astype(np.uint64) << np.uint64(32) | second.astype(np.uint64)
+    return np.asarray(first.astype(np.uint64) << np.uint64(32) | second.astype(np.uint64))
 
 
 def in_order(keys: Keys, times: Floats | None) -> NDArray[np.uint32]:

@@ -93,7 +93,7 @@ class SpectralAudit:
 
     def _first_vector(self, nodes: Positions) -> Floats:
         """Stored vector 0, made again from the features, which are zero on other node types."""
-        view, kind = self._view, self._store.node_types[self._view.node_type]
+        view, kind = self._view, self._store.contents.node_types[self._view.node_type]
         x, own = np.zeros((len(nodes), view.channels)), nodes - kind.first
         if (inside := (own >= 0) & (own < kind.nodes)).any():
             raw = open_signal(self._store.stages, view.signal).raw_rows(own[inside])

@@ -14,8 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from polyprep.inputs.transforms import Floats
 from polyprep.store.contents import GRAPH
-from polyprep.store.polynomials import Floats, Polynomials
+from polyprep.store.polynomials import Polynomials
 from polyprep.views.operators.new_nodes import (
     UNSEEN,
     KnownNodes,

@@ -22,9 +22,9 @@ from polyprep.settings.names import Precision
 from polyprep.store.polynomials import COEFFICIENTS, ROUNDINGS
 from polyprep.views.backends.cpu import signal_bits
 from polyprep.views.backends.interface import Backend, Block, spans
-from polyprep.views.backends.matrix import Matrix, Rows
+from polyprep.views.backends.matrix import Matrix, Positions
 from polyprep.views.kernels import lanczos
-from polyprep.views.kernels.lanczos import Floats, Numbers, Sums
+from polyprep.views.kernels.lanczos import Numbers, Singles, Sums
 
 BREAKDOWNS = {"single": BREAKDOWN, "half": 1e-3}  # each is above its precision's rounding noise
 _HALF_CEILING = 2.0**15
@@ -129,7 +129,7 @@ class BlockRecurrence:
             self._scales[k + 1] = _inverse(length * gain)
             self._follow(k + 1, self._norms[k] * length)
 
-    def stored(self, k: int, rows: slice | Rows, columns: slice) -> Floats:
+    def stored(self, k: int, rows: slice | Positions, columns: slice) -> Singles:
         """Vector k with length √N: a unit vector's values would underflow float16.
 
         One that repeats an earlier view is up to four times shorter.
