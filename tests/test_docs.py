@@ -6,8 +6,10 @@ import shlex
 import shutil
 from pathlib import Path
 
+import pandas as pd
+
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *ROOT.glob("docs/*/*.md")]
+PAGES = [ROOT / "README.md", *ROOT.glob("C*.md"), *ROOT.glob("docs/*/*.md")]
 
 
 def readme_examples():
@@ -25,10 +27,12 @@ def test_the_example_with_a_named_set(data_dir, cli_here):
 def test_the_example_with_own_tables(cli_here, tmp_path):
     shutil.copytree(ROOT / "data/example", tmp_path / "data/example")
     _, commands = readme_examples()
-    _, trained, _ = (cli_here(*words, "--json") for words in commands)
-    assert json.loads(trained.stdout)["test"] > 0.6
-    predicted, accounts = (tmp_path / name for name in ("kinds.csv", "data/example/accounts.csv"))
-    assert len(predicted.read_bytes().splitlines()) == len(accounts.read_bytes().splitlines())
+    _, trained, _, _ = (cli_here(*words, "--json") for words in commands)
+    assert json.loads(trained.stdout)["test"] > 0.7
+    scores = pd.read_csv(tmp_path / "december.csv", dtype=str)
+    payments = pd.read_csv(tmp_path / "data/example/payments.csv", dtype=str)
+    assert set(scores["id"]) >= set(payments.query("paid_on < '2024-12'")["payer"])
+    assert scores["id"].is_unique
 
 
 def anchors(page):

@@ -39,7 +39,7 @@ def every_kernel(capability, block, operation, **gathering):
 
 if __name__ == "__main__":
     found = {
-        "sm_80": every_kernel(80, "*fp32", cuda.MAXIMUM, weights=None),
-        "sm_90": every_kernel(90, "*fp16", cuda.MULTIPLY),
+        "sm_80": every_kernel(80, "*fp32", cuda.MAXIMUM),
+        "sm_90": every_kernel(90, "*fp16", cuda.MULTIPLY, weights=None),
     }
     print(json.dumps({k: [(a["ptx"], len(a["cubin"])) for a in each] for k, each in found.items()}))

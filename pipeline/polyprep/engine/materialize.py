@@ -169,6 +169,7 @@ class Engine:
                 self.progress(
                     Notice(f"{error.file} is damaged, and is being redone.", warning=True)
                 )
+                self.cluster.run([], 1)  # a marker that waits for its flush cannot be disowned
                 for each in markers:
                     each.disown(str(error.file))
             except OSError as error:
