@@ -162,8 +162,8 @@ def test_a_damaged_or_later_run_is_refused():
     weights.write_bytes(weights.read_bytes()[:-9])
     with pytest.raises(InputError, match=r"model\.safetensors is damaged"):
         polyprep.predict("run", store=store)
-    record.write_text(json.dumps(json.loads(record.read_text()) | {"format": 2}))
-    with pytest.raises(InputError, match="format 2"):
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"format": 99}))
+    with pytest.raises(InputError, match="format 99"):
         polyprep.predict("run", store=store)
     with pytest.raises(InputError, match="is not a run"):
         polyprep.predict(store)

@@ -148,7 +148,7 @@ def test_papers_and_their_authors(data_dir, tmp_path, name, target, others, leng
     options = {"signals": "features,degree", "paths": length, "order": 1}
     store, matrices = made(graph=graph, store=tmp_path / "s", **options), {}
     for relation, (file, _, kind) in relations.items():
-        sizes = store.node_types["p"].nodes, store.node_types[kind].nodes
+        sizes = store.contents.node_types["p"].nodes, store.contents.node_types[kind].nodes
         matrices |= both_ways(relation, np.loadtxt(file, int), sizes)
     signals = {f"{kind}.degree": degrees(matrices, [f"p{kind}"]) for kind in others}
     signals["p.degree"] = degrees(matrices, [f"~p{kind}" for kind in others])
@@ -175,7 +175,7 @@ def test_trust_by_sign_and_until_a_date(data_dir, tmp_path):
     reading = {"edge_type_column": "kind", "time_column": "time", "until": "2013-01-01"}
     options = {"edges": tmp_path / "e.csv", "store": tmp_path / "s", "directed": True}
     store, matrices = made(**options, **reading, signals="degree"), {}
-    for kind in store.relations:
+    for kind in store.contents.relations:
         pairs = table[(kinds == kind) & (table[:, 3] < 1356998400), :2]
         sizes = (store.nodes, store.nodes)
         matrices |= both_ways(kind, store.node_ids.searchsorted(pairs), sizes, square=True)

@@ -27,7 +27,6 @@ ENDS = tuple(
         ("src", "dest"),
         ("src", "tgt"),
         ("from", "to"),
-        ("payer", "payee"),
         ("start", "end"),
         ("head", "tail"),
         ("node1", "node2"),
