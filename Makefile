@@ -20,7 +20,7 @@ demo: setup
 
 # xdist would run the files with the fewest tests last, and those are among the slowest.
 # Many tests wait on servers or the disk, so three processes keep two cores busy.
-PYTEST := -m pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
+PYTEST := -m pytest --numprocesses 3 --dist loadgroup --no-loadscope-reorder
 
 test: setup
 	OMP_NUM_THREADS=1 $(BIN)/python $(PYTEST)

@@ -10,6 +10,14 @@ settings.register_profile("quick", derandomize=True, deadline=None, max_examples
 settings.load_profile("quick")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A file's tests share a process, and so do all that use the costliest session fixtures."""
+    for item in items:
+        shares = {"views_store", "fraud_run"} & set(item.fixturenames)
+        item.add_marker(pytest.mark.xdist_group("accounts" if shares else item.path.stem))
+
+
 @pytest.fixture(scope="session")
 def data_dir():
     """The real data sets, which are not part of the repository."""
