@@ -246,7 +246,9 @@ def test_a_full_disk_loses_nothing(job, options, small_disk, task):
         if getattr(event, "task", "") == task:
             fill_up()
 
-    with pytest.raises(polyprep.PolyprepError, match="disk is full"):
+    # The sort frees its runs as it goes. If that lets it finish, the views' plan notices instead.
+    noticed = "disk is full" if task == "basis" else r"disk is full|store needs .* free"
+    with pytest.raises(polyprep.PolyprepError, match=noticed):
         polyprep.precompute(**options, progress=fill)
     filler.unlink()
     assert redone(polyprep.precompute(**options))["features"] == 0
