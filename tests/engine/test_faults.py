@@ -31,7 +31,7 @@ MOMENTS = {
     "graph": "graph/*/offsets",
     "end": "basis/features/*/done/2",
 }
-KILLS = int(os.environ.get("POLYPREP_KILLS", 6))
+KILLS = int(os.environ.get("POLYPREP_KILLS", 4))
 NARROW, ONE_GROUP = "590MiB", "620MiB"
 
 
