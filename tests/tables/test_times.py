@@ -11,8 +11,8 @@ from polyprep.core.events import quiet
 from polyprep.core.files import Location
 from polyprep.inputs.description import TextFormat
 from polyprep.inputs.tables.opening import open_table
+from polyprep.inputs.tables.readers.in_memory import ArrowTable
 from polyprep.inputs.tables.times import TimeReader, look_like_times, parse_time
-from polyprep.inputs.tables.typed import ArrowTable
 
 MOMENT = datetime(2024, 1, 31, 21, 30, tzinfo=UTC)
 NINE_THIRTY, MIDNIGHT = MOMENT.timestamp(), MOMENT.replace(hour=0, minute=0).timestamp()

@@ -17,10 +17,10 @@ from polyprep.inputs.description import Description
 from polyprep.inputs.encoding.encoder import CellEncoder, Encoder
 from polyprep.inputs.encoding.parsing import CORRECT_IT, FILL_IT, NO_VALUES
 from polyprep.inputs.streams import LONE_TYPE
-from polyprep.inputs.tables.lists import as_lists
 from polyprep.inputs.tables.numbers import are_numbers, read_numbers
 from polyprep.inputs.tables.table import Cells
 from polyprep.inputs.tables.times import look_like_times
+from polyprep.inputs.tables.vectors import as_lists
 from polyprep.settings.base import flag_name
 from polyprep.settings.inputs import listed
 

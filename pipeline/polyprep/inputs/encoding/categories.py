@@ -14,8 +14,7 @@ from polyprep.core.sizes import counted
 from polyprep.inputs.encoding.encoder import CellEncoder, Matrix, stable_hash
 from polyprep.inputs.labels import TRUTHS
 from polyprep.inputs.tables.classes import folded, respellings
-from polyprep.inputs.tables.lines import BLANKS
-from polyprep.inputs.tables.table import Cells, natural_order, shorten
+from polyprep.inputs.tables.table import BLANKS, Cells, natural_order, shorten
 
 _COUNTED_VALUES = 2**17  # Past twice this many distinct values, the rarest are forgotten.
 _WHOLE_FLOAT = re.compile(r"(-?\d+)\.0")

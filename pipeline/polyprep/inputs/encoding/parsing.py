@@ -11,9 +11,9 @@ from polyprep.core.sizes import counted
 from polyprep.inputs.encoding.encoder import CellEncoder, Matrix, NumberEncoder
 from polyprep.inputs.encoding.encoding import Encoding
 from polyprep.inputs.streams import BATCH_BYTES
-from polyprep.inputs.tables.lists import dense_length
 from polyprep.inputs.tables.numbers import NumberColumns, blanked
 from polyprep.inputs.tables.table import Cells
+from polyprep.inputs.tables.vectors import dense_length
 from polyprep.settings.columns import Missing
 
 CORRECT_IT = "Correct it, or leave the column out with --exclude-columns."

@@ -15,8 +15,8 @@ from polyprep.inputs.encoding.selection import recorded_encoders
 from polyprep.inputs.tables.columns import IDS, remaining, usual
 from polyprep.inputs.tables.numbers import read_numbers
 from polyprep.inputs.tables.opening import object_table
+from polyprep.inputs.tables.readers.in_memory import columns_of_rows, python_column
 from polyprep.inputs.tables.table import Cells, Table
-from polyprep.inputs.tables.typed import columns_of_rows, python_column
 from polyprep.inputs.user import objects
 
 _NAME = "the features argument"

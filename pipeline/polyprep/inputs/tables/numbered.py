@@ -11,8 +11,7 @@ from polyprep.core.sizes import counted
 from polyprep.inputs.description import Description
 from polyprep.inputs.tables import columns
 from polyprep.inputs.tables.numbers import read_numbers
-from polyprep.inputs.tables.table import Batches, Table, is_filled
-from polyprep.inputs.tables.wrapped import WrappedTable
+from polyprep.inputs.tables.table import Batches, Table, WrappedTable, is_filled
 from polyprep.settings.inputs import listed
 
 _SAMPLE_ROWS = 1000

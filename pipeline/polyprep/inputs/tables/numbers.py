@@ -12,9 +12,8 @@ from numpy.typing import NDArray
 
 from polyprep.core.errors import InputError
 from polyprep.inputs.labels import TRUTHS
-from polyprep.inputs.tables.lines import BLANKS
-from polyprep.inputs.tables.lists import as_lists
-from polyprep.inputs.tables.table import Cells, cast_or_none, is_filled
+from polyprep.inputs.tables.table import BLANKS, Cells, cast_or_none, is_filled
+from polyprep.inputs.tables.vectors import as_lists
 
 # How R, pandas, databases and spreadsheets write a missing number, in lower case.
 MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "none", *map(str.lower, BLANKS[1:]))

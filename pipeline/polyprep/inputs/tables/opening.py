@@ -13,15 +13,14 @@ from polyprep.core.files import Location
 from polyprep.inputs.description import TextFormat
 from polyprep.inputs.formats import catalog, wildcards
 from polyprep.inputs.formats.opening import open_members
-from polyprep.inputs.tables.columnar import FeatherTable, OrcTable, ParquetTable
-from polyprep.inputs.tables.edge_arrays import EdgeArrayTable
-from polyprep.inputs.tables.folder import FolderTable
-from polyprep.inputs.tables.json_lines import JsonTable
-from polyprep.inputs.tables.lines import IsNode
-from polyprep.inputs.tables.sheets import SheetTable, SqliteTable
-from polyprep.inputs.tables.table import Table
-from polyprep.inputs.tables.text import TextTable
-from polyprep.inputs.tables.typed import ArrowTable
+from polyprep.inputs.tables.readers.columnar import FeatherTable, OrcTable, ParquetTable
+from polyprep.inputs.tables.readers.edge_arrays import EdgeArrayTable
+from polyprep.inputs.tables.readers.folder import FolderTable
+from polyprep.inputs.tables.readers.in_memory import ArrowTable
+from polyprep.inputs.tables.readers.json_lines import JsonTable
+from polyprep.inputs.tables.readers.sheets import SheetTable, SqliteTable
+from polyprep.inputs.tables.table import IsNode, Table
+from polyprep.inputs.tables.text.reader import TextTable
 
 _TABLES: dict[catalog.Format, Callable[[Location, str], Table]] = {
     catalog.PARQUET: ParquetTable,

@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,6 +14,8 @@ from polyprep.core.errors import InputError
 from polyprep.core.events import Advance, Progress
 
 DATABASE_NULL = "\\N"  # as MySQL, Postgres and Hive export a blank
+BLANKS = "", DATABASE_NULL, "NULL", "[NULL]", "(null)", "<null>"  # as databases' tools export one
+IsNode = Callable[[str], bool]  # whether a cell's text is the id of a known node
 Batches = Iterator[tuple[NDArray[np.int64], list[pa.Array]]]  # rows' numbers, and their columns
 
 
@@ -106,6 +108,23 @@ class Table(ABC):
         listed = range(len(self.columns)) if columns is None else columns
         more = f" and {len(listed) - 12:,} more" if len(listed) > 12 else ""
         return ", ".join(map(self.title, listed[:12])) + more
+
+
+class WrappedTable(Table):
+    """A table that is read through `inner`, from which it takes its name, columns and layout."""
+
+    def __init__(self, inner: Table) -> None:
+        self.inner, self.name, self.columns = inner, inner.name, inner.columns
+        self.has_header, self.is_text, self.decimal = inner.has_header, inner.is_text, inner.decimal
+        self.index_column, self.is_bipartite = inner.index_column, inner.is_bipartite
+        self.notes, self.warnings = inner.notes, inner.warnings
+        self.date_format = inner.date_format
+
+    def scan(self, column: int) -> Generator[pa.Array, None, None]:
+        return self.inner.scan(column)
+
+    def place(self, row: int) -> str:
+        return self.inner.place(row)
 
 
 def is_filled(values: pa.Array) -> NDArray[np.bool_]:

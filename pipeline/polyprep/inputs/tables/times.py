@@ -9,12 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from polyprep.core.errors import InputError
-from polyprep.inputs.tables.calendar_text import DateOrder as DateOrder
-from polyprep.inputs.tables.calendar_text import Seconds as Seconds
-from polyprep.inputs.tables.calendar_text import from_format, from_text, from_timestamps
+from polyprep.inputs.tables.date_text import DateOrder as DateOrder
+from polyprep.inputs.tables.date_text import Seconds as Seconds
+from polyprep.inputs.tables.date_text import from_format, from_text, from_timestamps
 from polyprep.inputs.tables.numbers import MISSING, are_numbers, read_numbers
+from polyprep.inputs.tables.readers.in_memory import ArrowTable
 from polyprep.inputs.tables.table import Cells, cast_or_none, is_filled
-from polyprep.inputs.tables.typed import ArrowTable
 
 DAY = 86_400
 ZERO_DATE = r"^0000-00-00"

@@ -7,20 +7,18 @@ from dataclasses import dataclass, replace
 from polyprep.core.errors import InputError
 from polyprep.core.sizes import counted
 from polyprep.inputs.description import TextFormat
-from polyprep.inputs.tables import headers
 from polyprep.inputs.tables.columns import known_names
-from polyprep.inputs.tables.decimals import find_decimal_mark
-from polyprep.inputs.tables.lines import (
-    BLANKS,
+from polyprep.inputs.tables.table import BLANKS, EmptyFileError, IsNode, shorten
+from polyprep.inputs.tables.text import headers
+from polyprep.inputs.tables.text.decimals import find_decimal_mark
+from polyprep.inputs.tables.text.lines import (
     WHITESPACE,
-    IsNode,
     Line,
     is_comment,
     is_number,
     split_lines,
     usual_width,
 )
-from polyprep.inputs.tables.table import EmptyFileError, shorten
 
 # A comma comes late, since it may be a decimal mark.
 _SEPARATORS = ("\t", ";", "|", ",")

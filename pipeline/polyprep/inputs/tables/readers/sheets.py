@@ -20,10 +20,9 @@ from polyprep.core.files import Location
 from polyprep.inputs.description import TextFormat
 from polyprep.inputs.formats.catalog import NamedTable
 from polyprep.inputs.formats.compression import local_path, open_seekable
-from polyprep.inputs.tables.lines import BLANKS, IsNode
-from polyprep.inputs.tables.table import Batches, Table, with_blanks
-from polyprep.inputs.tables.text import TextTable
-from polyprep.inputs.tables.typed import batch_rows
+from polyprep.inputs.tables.readers.in_memory import batch_rows
+from polyprep.inputs.tables.table import BLANKS, Batches, IsNode, Table, with_blanks
+from polyprep.inputs.tables.text.reader import TextTable
 
 _CELL_BYTES = 128  # as Python objects
 _TABLES = "SELECT name, type FROM sqlite_master WHERE name NOT LIKE 'sqlite~_%' ESCAPE '~'"

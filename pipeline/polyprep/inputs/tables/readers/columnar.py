@@ -12,8 +12,8 @@ from polyprep.core.errors import InputError
 from polyprep.core.files import Location
 from polyprep.inputs.formats.compression import open_seekable
 from polyprep.inputs.tables.columns import is_id_name
+from polyprep.inputs.tables.readers.in_memory import batch_rows, plain_values
 from polyprep.inputs.tables.table import Batches, Table
-from polyprep.inputs.tables.typed import batch_rows, plain_values
 
 
 class _ColumnarTable(Table):

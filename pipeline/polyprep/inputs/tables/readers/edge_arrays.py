@@ -1,4 +1,4 @@
-"""A file's array of edges and the arrays beside it, such as their times, as one table."""
+"""Arrays of edges as tables, so that they can be joined on ids, cut by time or split by type."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -11,12 +11,33 @@ from polyprep.core.errors import InputError
 from polyprep.inputs.arrays.npy import BinaryArray, RowReader
 from polyprep.inputs.formats.member_names import per_edge
 from polyprep.inputs.formats.members import Member, Members, WholeMember
+from polyprep.inputs.streams import EdgeStream
+from polyprep.inputs.tables.readers.in_memory import batch_rows, plain_values
 from polyprep.inputs.tables.table import Batches, Table
-from polyprep.inputs.tables.typed import batch_rows, plain_values
+
+
+class EdgeStreamTable(Table):
+    """Edges from an array, whose numbers are ids that have yet to be joined."""
+
+    def __init__(self, edges: EdgeStream) -> None:
+        self.name, self._edges = edges.name, edges
+        self.columns = ("source", "target", "weight")[: 2 + edges.weighted]
+
+    def row_count(self) -> int:
+        return self._edges.count
+
+    def read(self, columns: Sequence[int]) -> Batches:
+        first = 1
+        for batch in self._edges.batches(0, self._edges.count):
+            rows = np.arange(first, first := first + len(batch.sources))
+            yield rows, [pa.array(batch[column]) for column in columns]
 
 
 class EdgeArrayTable(Table):
-    """An array with several values for each edge gives the columns `edge_attr_0` and so on."""
+    """A file's array of edges, and the arrays beside it, such as their times.
+
+    An array with several values for each edge gives the columns `edge_attr_0` and so on.
+    """
 
     def __init__(self, members: Members, key: str, name: str) -> None:
         self.name, self._members, self._key = name, members, key

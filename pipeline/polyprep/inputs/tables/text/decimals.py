@@ -6,7 +6,7 @@ from typing import NamedTuple
 from polyprep.core.errors import InputError
 from polyprep.inputs.description import TextFormat
 from polyprep.inputs.tables.columns import key
-from polyprep.inputs.tables.lines import is_number
+from polyprep.inputs.tables.text.lines import is_number
 
 _VECTOR_NAMES = ("feat", "feats", "feature", "features", "emb", "embedding", "vector", "vec")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")

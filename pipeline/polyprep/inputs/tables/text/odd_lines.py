@@ -11,8 +11,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from polyprep.inputs.description import TextFormat
-from polyprep.inputs.tables.layout import TextLayout
-from polyprep.inputs.tables.lines import FOOTER, WHITESPACE, is_comment, is_number
+from polyprep.inputs.tables.text.layout import TextLayout
+from polyprep.inputs.tables.text.lines import FOOTER, WHITESPACE, is_comment, is_number
 
 
 class OddLines:

@@ -15,8 +15,8 @@ from polyprep.inputs.arrays.streams import SPLIT_KEY
 from polyprep.inputs.description import TextFormat
 from polyprep.inputs.formats.compression import split_name
 from polyprep.inputs.tables.columns import key
-from polyprep.inputs.tables.json_lines import JsonTable
-from polyprep.inputs.tables.part_files import part_files
+from polyprep.inputs.tables.readers.json_lines import JsonTable
+from polyprep.inputs.tables.readers.part_files import part_files
 from polyprep.inputs.tables.table import Batches, EmptyFileError, Table
 
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"

@@ -21,11 +21,19 @@ from polyprep.core.files import Location
 from polyprep.core.sizes import counted
 from polyprep.inputs.description import TextFormat
 from polyprep.inputs.formats.compression import open_plain
-from polyprep.inputs.tables.escapes import Escapes
-from polyprep.inputs.tables.layout import find_layout
-from polyprep.inputs.tables.lines import BLANKS, FOOTER, WHITESPACE, IsNode, is_number
-from polyprep.inputs.tables.odd_lines import OddLines, about_quotes, about_ragged, hides_rows
-from polyprep.inputs.tables.table import Batches, Table, holds_any, shorten, with_blanks
+from polyprep.inputs.tables.table import (
+    BLANKS,
+    Batches,
+    IsNode,
+    Table,
+    holds_any,
+    shorten,
+    with_blanks,
+)
+from polyprep.inputs.tables.text.escapes import Escapes
+from polyprep.inputs.tables.text.layout import find_layout
+from polyprep.inputs.tables.text.lines import FOOTER, WHITESPACE, is_number
+from polyprep.inputs.tables.text.odd_lines import OddLines, about_quotes, about_ragged, hides_rows
 
 _SAMPLE_LINES = 200
 _SAMPLE_CHARACTERS = 4 * 2**20  # also the longest row

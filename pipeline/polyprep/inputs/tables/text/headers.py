@@ -4,8 +4,9 @@ import re
 from itertools import pairwise
 
 from polyprep.inputs.tables.columns import SOURCE_WORDS, TARGET_WORDS, key
-from polyprep.inputs.tables.lines import IsNode, Line, is_comment, is_number
 from polyprep.inputs.tables.numbers import MISSING
+from polyprep.inputs.tables.table import IsNode
+from polyprep.inputs.tables.text.lines import Line, is_comment, is_number
 
 _SERIAL = re.compile(r"[a-f]*\d[\da-f]*", re.IGNORECASE)
 _LONGEST_CHANCE_COUNT = 8  # No longer row of data reads 0, 1, 2, ... by chance.

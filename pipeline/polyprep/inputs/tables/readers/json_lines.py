@@ -14,9 +14,9 @@ import pyarrow.json
 from polyprep.core.errors import InputError
 from polyprep.core.files import Location
 from polyprep.inputs.formats.compression import open_plain
-from polyprep.inputs.tables.lists import is_spark_vector
+from polyprep.inputs.tables.readers.in_memory import columns_of_rows
 from polyprep.inputs.tables.table import Batches, EmptyFileError, Table, shorten
-from polyprep.inputs.tables.typed import columns_of_rows
+from polyprep.inputs.tables.vectors import is_spark_vector
 
 _BLOCK_BYTES = 4 * 2**20
 _ONE_EACH = (
