@@ -6,7 +6,7 @@ import pytest
 
 from own_inputs import read
 from polyprep import InputError
-from polyprep.inputs import memory_budget
+from polyprep.inputs import workspace
 
 NUMBERS = np.random.default_rng(0).choice(10**6, 3000, replace=False)
 IDS = {
@@ -19,7 +19,7 @@ IDS = {
 @pytest.fixture
 def read_spilled(monkeypatch):
     """With 32 KiB for ids, so that a few thousand need several partitions and sorted runs."""
-    monkeypatch.setattr(memory_budget, "_ALWAYS_SPARE_BYTES", 2**16)
+    monkeypatch.setattr(workspace, "_ALWAYS_SPARE_BYTES", 2**16)
     return lambda **options: read(memory=0, **options)
 
 

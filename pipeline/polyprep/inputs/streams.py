@@ -5,9 +5,12 @@ never data. Its `fingerprint` changes whenever what it yields could change, and 
 is only moved.
 """
 
+import re
+import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,22 +18,29 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polyprep.core.errors import InputError
-from polyprep.core.events import Progress
-from polyprep.core.files import Location
-from polyprep.inputs.labels import LabelInfo
+from polyprep.inputs.labels import ROLES, UNUSED, LabelInfo, is_labeled
+from polyprep.inputs.workspace import Encodings as Encodings
+from polyprep.inputs.workspace import Workspace as Workspace
 from polyprep.settings.precompute import Transform
 
 # No batch is larger than this, and a stream holds no more than a few batches at once.
 BATCH_BYTES = 16 * 2**20
 LONE_TYPE, LONE_RELATION = "node", "edges"  # the names in a graph that has only one of each
-# Earlier encodings to follow in place of fitting new ones: a node type's under its name, a
-# relation's under `events_key`, and a row table's under ROWS_KEY.
-Encodings = dict[str, dict[str, Any]]
-ROWS_KEY = ":rows"
+_LONGEST_NAME = 64
+ROWS_KEY = ":rows"  # in `Encodings`
 
 
 def events_key(relation: str) -> str:
     return f":events:{relation}"
+
+
+def tidy_name(text: str) -> str:
+    """`text` as the name of a node type or a relation, which becomes part of the views' names.
+
+    Each run of characters other than letters, digits, `_` and `-` becomes one `_`.
+    """
+    name = re.sub(r"[^\w-]+", "_", unicodedata.normalize("NFC", text))
+    return name[:_LONGEST_NAME] or "_"
 
 
 class NoLabelsError(InputError):
@@ -101,6 +111,22 @@ class EventStream(Stream, ABC):
     def batches(self, start: int, stop: int) -> Iterator[EventBatch]:
         """Events `start` to `stop`, in order."""
 
+    def time_batches(self) -> Iterator[NDArray[np.float64]]:
+        """The times alone, which some streams can give without decoding the columns."""
+        return (batch.times for batch in self.batches(0, self.count) if batch.times is not None)
+
+    @cached_property
+    def time_range(self) -> tuple[float, float, bool]:
+        """The first time, the last, and whether all are midnights. They take one pass to find.
+
+        With no times, the first is infinity and the last is minus infinity.
+        """
+        first, last, whole_days = np.inf, -np.inf, True
+        for times in self.time_batches():
+            first, last = float(times.min(initial=first)), float(times.max(initial=last))
+            whole_days = whole_days and not (times % 86_400).any()
+        return first, last, whole_days
+
 
 @dataclass(frozen=True, kw_only=True)
 class FeatureStream(Stream, ABC):
@@ -123,6 +149,14 @@ class LabelStream(Stream, ABC):
     @abstractmethod
     def batches(self, start: int, stop: int) -> Iterator[NDArray[Any]]:
         """The labels of nodes `start` to `stop` as (rows, columns), coded as `info` says."""
+
+    def read(self, count: int) -> NDArray[Any]:
+        """The labels of all `count` nodes."""
+        return np.concatenate(list(self.batches(0, count)))
+
+    def are_known(self, count: int) -> NDArray[np.bool_]:
+        """Which of all `count` nodes have a label."""
+        return np.concatenate([is_labeled(batch) for batch in self.batches(0, count)])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -148,6 +182,28 @@ class SplitSource(Stream, ABC):
     @abstractmethod
     def read(self, index: int) -> Split:
         """Split number `index`. Number 0 is the data set's main one."""
+
+    def roles(self, index: int, nodes: int) -> NDArray[np.int8]:
+        """That split as a role for each node. A node out of range, or in two roles, is refused."""
+        roles, names = np.zeros(nodes, np.int8), {role: name for name, role in ROLES.items()}
+        for name, members in self.read(index)._asdict().items():
+            if len(outside := members[(members < 0) | (members >= nodes)]):
+                raise InputError(
+                    f"{self.name} has the node id {outside[0]} in {name}. There are {nodes:,} "
+                    f"nodes, so ids must run from 0 to {nodes - 1}."
+                )
+            if len(shared := members[roles[members] != UNUSED]):
+                raise InputError(
+                    f"{self.name} puts node {shared[0]} in both {names[roles[shared[0]]]} and "
+                    f"{name} ({len(shared):,} such nodes). A node can have only one role in a "
+                    "split."
+                )
+            roles[members] = ROLES[name]
+        return roles
+
+    def all_roles(self, nodes: int) -> NDArray[np.int8]:
+        """As (nodes, splits)."""
+        return np.stack([self.roles(index, nodes) for index in range(self.count)], axis=1)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -266,23 +322,6 @@ class Source:
 
     def with_features(self, features: FeatureStream) -> "Source":
         return replace(self, types=(replace(self.target, features=features), *self.types[1:]))
-
-
-@dataclass(frozen=True)
-class Workspace:
-    """Where an input that cannot be streamed as it is may be converted. The caller deletes both."""
-
-    shared: Location  # workers can read it; it may be a URL, so write each file front to back
-    scratch: Path  # local and private
-    memory_bytes: int  # for the whole process
-    progress: Progress
-    dry_run: bool = False  # only the shapes are wanted, so no large download may start
-    # What an earlier store fitted or worked out, to be followed for --like.
-    encodings: Encodings = field(default_factory=dict)
-    inferred: dict[str, str] = field(default_factory=dict)
-    labels: LabelInfo | None = None
-    # Whether a view needs the relations' events. Dated rows and --edge-columns imply it.
-    histories: bool = False
 
 
 @dataclass(frozen=True)

@@ -31,6 +31,9 @@ class StagedEvents(EventStream):
             for first in range(0, len(records), step):
                 yield self._batch(records[first : first + step])
 
+    def time_batches(self) -> Iterator[NDArray[np.float64]]:
+        return map(self._times, self.records.rows(0, self.count) if self.dated else ())
+
     def _batch(self, records: NDArray[np.uint32]) -> EventBatch:
         values = np.empty((len(records), len(self.columns)), np.float32)
         for column, word, code in zip(values.T, self.words, self.codes, strict=True):
@@ -39,6 +42,8 @@ class StagedEvents(EventStream):
             else:
                 column[:] = np.logical_or.reduce([records[:, word] == each for each in code])
                 column[records[:, word] == BLANK] = np.nan
-        halves = records[:, self.time_word : self.time_word + 2]
-        times = halves.copy().view(np.float64)[:, 0] if self.dated else None
+        times = self._times(records) if self.dated else None
         return EventBatch(records[:, 0], records[:, 1], times, values)
+
+    def _times(self, records: NDArray[np.uint32]) -> NDArray[np.float64]:
+        return records[:, self.time_word : self.time_word + 2].copy().view(np.float64)[:, 0]

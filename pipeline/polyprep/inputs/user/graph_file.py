@@ -10,7 +10,7 @@ from typing import Any
 
 from polyprep.core.errors import InputError
 from polyprep.core.files import Location, fingerprint
-from polyprep.inputs.names import require_name
+from polyprep.inputs.streams import tidy_name
 from polyprep.inputs.user.argument import Argument, whole_graph
 from polyprep.inputs.user.layout import (
     NODE_PARTS,
@@ -101,7 +101,11 @@ class GraphFile:
             each = "node type" if kind == "nodes" else "relation"
             raise InputError(f"{self._name} needs a section [{kind}.NAME] for each {each}.")
         for name, keys in sections.items():
-            require_name(name, self._name)
+            if tidy_name(name) != name:
+                raise InputError(
+                    f"{name!r} in {self._name} becomes part of the views' names, so it takes at "
+                    f"most 64 letters, digits, _ and -. Rename it, such as to {tidy_name(name)}."
+                )
             sections[name] = {key.replace("-", "_"): value for key, value in keys.items()}
             _refuse_unknown(sections[name], known, self._place(kind, name))
             for key in [key for key, value in keys.items() if value == ""][:1]:
