@@ -13,8 +13,7 @@ from polyprep.inputs.ids.collector import IdCollector
 from polyprep.inputs.ids.spilled import build_index
 from polyprep.inputs.memory_budget import index_bytes
 from polyprep.inputs.streams import Workspace
-from polyprep.inputs.tables.table import Cells, Table
-from polyprep.inputs.tables.wrapped import WrappedTable
+from polyprep.inputs.tables.table import Cells, Table, WrappedTable
 
 
 @dataclass(frozen=True)

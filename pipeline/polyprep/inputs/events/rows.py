@@ -20,8 +20,7 @@ from polyprep.inputs.labels import TRAIN
 from polyprep.inputs.memory_budget import require_memory
 from polyprep.inputs.streams import FeatureStream, RowTable, Workspace
 from polyprep.inputs.tables.join import Join
-from polyprep.inputs.tables.table import Table
-from polyprep.inputs.tables.wrapped import WrappedTable
+from polyprep.inputs.tables.table import Table, WrappedTable
 
 _POSITION = "(row)"
 _MATCHED_ROWS = 2**20

@@ -11,8 +11,7 @@ from polyprep.core.sizes import counted
 from polyprep.inputs.description import Description
 from polyprep.inputs.events.clock import LARGEST_STEP, Clock, TimeColumn, as_time
 from polyprep.inputs.tables.columns import time_column
-from polyprep.inputs.tables.table import Cells, Table, is_filled
-from polyprep.inputs.tables.wrapped import WrappedTable
+from polyprep.inputs.tables.table import Cells, Table, WrappedTable, is_filled
 
 _EARLIEST_CUT = 6 * 10**8  # 1989. A later --until is taken for a date.
 

@@ -11,8 +11,7 @@ from polyprep.core.errors import InputError
 from polyprep.core.sizes import counted
 from polyprep.inputs.ids.keys import are_blank
 from polyprep.inputs.ids.lists import split_lists
-from polyprep.inputs.tables.table import Batches, Table
-from polyprep.inputs.tables.wrapped import WrappedTable
+from polyprep.inputs.tables.table import Batches, Table, WrappedTable
 
 NULL_WORDS: tuple[str, ...] = ("\\N", "NULL", "null", "NaN", "nan", "<NA>", "#N/A", "N/A", "n/a")
 NULLS_AMONG_NUMBERS = ("NA", "None", "none")  # Among words these may be Namibia, or a name.

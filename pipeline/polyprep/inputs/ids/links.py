@@ -14,8 +14,7 @@ from polyprep.inputs.ids.edge_ends import NULL_WORDS
 from polyprep.inputs.ids.keys import as_text
 from polyprep.inputs.ids.lists import list_mark, split_lists
 from polyprep.inputs.tables import columns
-from polyprep.inputs.tables.table import Batches, Table
-from polyprep.inputs.tables.wrapped import WrappedTable
+from polyprep.inputs.tables.table import Batches, Table, WrappedTable
 
 Marks = dict[int, str]  # a link's columns, each with what separates the values in one cell
 

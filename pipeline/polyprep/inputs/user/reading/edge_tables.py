@@ -29,8 +29,8 @@ from polyprep.inputs.tables.edge_columns import (
 )
 from polyprep.inputs.tables.edges import EdgeReader, EdgeSet
 from polyprep.inputs.tables.join import Join
+from polyprep.inputs.tables.readers.edge_arrays import EdgeStreamTable
 from polyprep.inputs.tables.table import Cells, Table
-from polyprep.inputs.tables.typed import EdgeStreamTable
 from polyprep.inputs.user.reading.nodes import KnownNodes
 from polyprep.inputs.user.survey.event_rules import event_description, event_rules
 from polyprep.inputs.user.survey.findings import EdgeSurvey, Survey

@@ -9,7 +9,7 @@ from polyprep.inputs.tables import columns
 from polyprep.inputs.tables.edge_columns import edge_columns
 from polyprep.inputs.tables.edges import read_weights
 from polyprep.inputs.tables.features import open_features
-from polyprep.inputs.tables.lines import IsNode
+from polyprep.inputs.tables.table import IsNode
 from polyprep.inputs.user.survey.findings import EdgeSurvey, NodeSurvey, Survey
 from polyprep.inputs.user.survey.tables import open_given
 

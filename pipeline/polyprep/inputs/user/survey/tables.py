@@ -10,11 +10,10 @@ from polyprep.inputs.ids.links import link_columns
 from polyprep.inputs.tables import columns
 from polyprep.inputs.tables.edge_columns import unused_time
 from polyprep.inputs.tables.labels import label_columns
-from polyprep.inputs.tables.lines import IsNode
 from polyprep.inputs.tables.numbered import NumberedTable, with_ids
 from polyprep.inputs.tables.opening import open_table
 from polyprep.inputs.tables.splits import split_columns, usual_split_columns
-from polyprep.inputs.tables.table import Table
+from polyprep.inputs.tables.table import IsNode, Table
 from polyprep.inputs.user.argument import Argument
 from polyprep.inputs.user.survey.findings import EdgeSurvey, NodeSurvey
 from polyprep.inputs.user.survey.id_columns import settle_ids
