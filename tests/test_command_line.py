@@ -13,8 +13,9 @@ from polyprep.core.events import Advance
 from polyprep.settings.base import SECTIONS, flag_name
 from polyprep.settings.precompute import PrecomputeSettings
 from polyprep.settings.signatures import keyword_type
+from polyprep_cli.flags import typed_values
 from polyprep_cli.progress import _figures, _Task
-from polyprep_cli.registry import _typed, command_with
+from polyprep_cli.registry import command_with
 from polyprep_cli.terminal import plain
 
 
@@ -54,7 +55,7 @@ def test_work_from_a_checkpoint_does_not_shorten_the_time_left():
 def test_help_has_an_example_and_then_every_flag_once(cli_here, section):
     words = section.replace("reproduce-", "reproduce ")
     text = cli_here(*words.split(), "--help").stdout
-    flags = [flag_name(s.name) for s in fields(SECTIONS[section]) if s.metadata["flag"]]
+    flags = [flag_name(s.name) for s in SECTIONS[section].flags()]
     listed = [
         flag.replace("--no-", "--")
         for flag in re.findall(r"^  (--[\w-]+)(?!\S)", text.partition("Common options:")[2], re.M)
@@ -62,6 +63,10 @@ def test_help_has_an_example_and_then_every_flag_once(cli_here, section):
     assert sorted(listed) == sorted([*flags, "--config", "--json", "--help"])
     assert f"Example:\n  polyprep {words}" in text
     assert "object" not in " ".join(map(keyword_type, fields(SECTIONS[section])))
+
+
+def test_train_full_offers_no_flag_for_events_or_links(cli_here):
+    assert "No such option" in cli_here("train-full", "--links", "actor", status=2).stderr
 
 
 @pytest.mark.parametrize("flag", ["--edges", "--labels", "--dataset", "--config"])
@@ -72,8 +77,8 @@ def test_an_input_given_twice_is_refused(cli_here, flag):
 
 def test_a_list_of_columns_given_twice_is_joined():
     given = {"exclude_columns": ["a,b", "c"], "edges": ["e.csv", "e.csv"], "order": None}
-    assert _typed(given, PrecomputeSettings) == {"exclude_columns": "a,b,c", "edges": "e.csv"}
-    assert _typed({"nodes": ["labeled", "all"]}, PrecomputeSettings) == {"nodes": "all"}
+    assert typed_values(given, PrecomputeSettings) == {"exclude_columns": "a,b,c", "edges": "e.csv"}
+    assert typed_values({"nodes": ["labeled", "all"]}, PrecomputeSettings) == {"nodes": "all"}
 
 
 def test_a_flag_can_be_repeated_for_each_file(cli_here, tmp_path):

@@ -10,7 +10,7 @@ from polyprep.models.learning.evaluation import evaluate
 from polyprep.models.learning.metrics import Scorer
 from polyprep.runs.decisions import Goal, Ranking, check_decisions
 from polyprep.runs.figures import SavedEvaluation, run_figures
-from polyprep.settings.decisions import DecisionSettings
+from polyprep.settings.fitting import DecisionSettings
 
 RNG = np.random.default_rng(0)
 ACTUAL = RNG.random(300) < 0.15

@@ -1,27 +1,22 @@
 """predict, explain, report and export."""
 
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated, Any
-
-import typer
+from typing import TYPE_CHECKING, Any
 
 import polyprep
 from polyprep.core.errors import InputError
+from polyprep.settings.apply import ExplainSettings, PredictSettings, ReportSettings
 from polyprep.settings.export import ExportSettings
-from polyprep.settings.predict import ExplainSettings, PredictSettings
-from polyprep.settings.report import ReportSettings
-from polyprep_cli.registry import command
+from polyprep_cli.registry import RunPath, StorePath, command
 from polyprep_cli.terminal import Terminal, score_text
 
 if TYPE_CHECKING:
     from polyprep.apply.prediction.evaluation import Evaluation
 
 _NAME_THE_FILE = "Name the file to write, as --out FILE.csv or --out FILE.parquet."
-RunPath = Annotated[str, typer.Argument(metavar="RUN", help="The folder that `train` wrote.")]
 
 
 @command(
-    "predict",
     PredictSettings,
     common="out store nodes threshold labels",
     example="""
@@ -30,12 +25,7 @@ RunPath = Annotated[str, typer.Argument(metavar="RUN", help="The folder that `tr
     polyprep predict runs/shop --store next-week.zarr --labels outcomes.csv
     """,
 )
-def predict(
-    terminal: Terminal,
-    /,
-    run: RunPath,
-    **options: Any,
-) -> None:
+def predict(terminal: Terminal, /, run: RunPath, **options: Any) -> None:
     """Write a run's predictions, with your own ids and labels.
 
     --store scores another graph with the same columns. --nodes all also scores the nodes that the
@@ -71,17 +61,11 @@ def _show_evaluation(terminal: Terminal, found: "Evaluation") -> None:
 
 
 @command(
-    "explain",
     ExplainSettings,
     common="nodes out top label",
     example="polyprep explain runs/shop --nodes ids.csv --top 5 --out why.csv",
 )
-def explain(
-    terminal: Terminal,
-    /,
-    run: RunPath,
-    **options: Any,
-) -> None:
+def explain(terminal: Terminal, /, run: RunPath, **options: Any) -> None:
     """Write what moved each node's score most.
 
     A node's contributions add up to its score less a baseline.
@@ -94,13 +78,8 @@ def explain(
     terminal.result({"out": result.out, "rows": result.rows, "columns": result.columns})
 
 
-@command("report", ReportSettings, common="out store baseline", example="polyprep report runs/shop")
-def report(
-    terminal: Terminal,
-    /,
-    run: RunPath,
-    **options: Any,
-) -> None:
+@command(ReportSettings, common="out store baseline", example="polyprep report runs/shop")
+def report(terminal: Terminal, /, run: RunPath, **options: Any) -> None:
     """Write a run's results as one HTML page."""
     result = polyprep.report(run, progress=terminal.progress, **options)
     terminal.line(f"Wrote {result.out}")
@@ -108,7 +87,6 @@ def report(
 
 
 @command(
-    "export",
     ExportSettings,
     common="out flat with_labels nodes views",
     example="""
@@ -116,12 +94,7 @@ def report(
     polyprep export stores/cora.zarr --basis monomial --order 3 --out sign.npy
     """,
 )
-def export(
-    terminal: Terminal,
-    /,
-    store: Annotated[str, typer.Argument(metavar="STORE", help="The store to read.")],
-    **options: Any,
-) -> None:
+def export(terminal: Terminal, /, store: StorePath, **options: Any) -> None:
     """Write a store's values to Parquet, CSV, npy or Zarr.
 
     --flat --with-labels gives a plain table for models of your own.

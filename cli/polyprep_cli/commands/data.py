@@ -4,14 +4,12 @@ from dataclasses import asdict
 from typing import Any
 
 import polyprep
-from polyprep.settings.datasets import DatasetsSettings
+from polyprep.settings.inputs import DatasetsSettings
 from polyprep_cli.registry import command
 from polyprep_cli.terminal import Terminal
 
 
-@command(
-    "datasets", DatasetsSettings, common="data_dir", example="polyprep datasets --data-dir data"
-)
+@command(DatasetsSettings, common="data_dir", example="polyprep datasets --data-dir data")
 def datasets(terminal: Terminal, /, **options: Any) -> None:
     """List the named data sets and their sizes."""
     listings = polyprep.datasets(**options)
@@ -31,7 +29,7 @@ def _state(listing: Any) -> str:
     return "no" if listing.downloads else "no: fetch by hand"
 
 
-@command("demo", example="polyprep demo")
+@command(example="polyprep demo")
 def demo(terminal: Terminal, /) -> None:
     """Precompute and train on a small graph, offline."""
     result = polyprep.demo(progress=terminal.progress)

@@ -17,7 +17,6 @@ app.add_typer(reproduce, name="reproduce", help="Repeat a published experiment."
 
 
 @command(
-    "classification",
     ClassificationSettings,
     reproduce,
     common="datasets models runs out",
@@ -45,7 +44,6 @@ def classification(terminal: Terminal, /, **options: Any) -> None:
 
 
 @command(
-    "regression",
     RegressionSettings,
     reproduce,
     common="out",

@@ -16,7 +16,6 @@ _LONG_SECONDS = 20  # after a shorter job, nobody asks where the time went
 
 
 @command(
-    "precompute",
     PrecomputeSettings,
     common="dataset edges features labels splits time_column signals order like store memory",
     example="""

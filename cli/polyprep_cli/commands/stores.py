@@ -1,15 +1,12 @@
 """status, verify and clean."""
 
-from typing import Annotated
-
 import typer
 
 import polyprep
 from polyprep.core.sizes import format_size
-from polyprep_cli.registry import command
+from polyprep_cli.registry import StorePath, command
 from polyprep_cli.terminal import Terminal
 
-StorePath = Annotated[str, typer.Argument(metavar="STORE", help="A store's folder or URL.")]
 _PROBLEMS_SHOWN = 20
 _STATES = {
     "complete": "is complete.",
@@ -20,7 +17,7 @@ _STATES = {
 }
 
 
-@command("status", example="polyprep status stores/cora.zarr")
+@command(example="polyprep status stores/cora.zarr")
 def status(terminal: Terminal, /, store: StorePath) -> None:
     """Show what a store holds, and what is left to do."""
     found = polyprep.status(store)
@@ -43,7 +40,7 @@ def status(terminal: Terminal, /, store: StorePath) -> None:
     terminal.result(found)
 
 
-@command("verify", example="polyprep verify stores/cora.zarr")
+@command(example="polyprep verify stores/cora.zarr")
 def verify(terminal: Terminal, /, store: StorePath) -> None:
     """Check a store's files and mathematics.
 
@@ -68,7 +65,7 @@ def verify(terminal: Terminal, /, store: StorePath) -> None:
         raise typer.Exit(1)
 
 
-@command("clean", example="polyprep clean stores/cora.zarr")
+@command(example="polyprep clean stores/cora.zarr")
 def clean(terminal: Terminal, /, store: StorePath) -> None:
     """Delete a finished store's graph and features. It still trains."""
     result = polyprep.clean(store)

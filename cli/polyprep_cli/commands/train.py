@@ -3,9 +3,8 @@
 from typing import TYPE_CHECKING, Any
 
 import polyprep
-from polyprep.settings.train import TrainSettings
+from polyprep.settings.train import TrainSettings, TuneSettings
 from polyprep.settings.train_full import TrainFullSettings
-from polyprep.settings.tune import TuneSettings
 from polyprep_cli.registry import command
 from polyprep_cli.terminal import Terminal, score_text
 
@@ -14,7 +13,6 @@ if TYPE_CHECKING:
 
 
 @command(
-    "train",
     TrainSettings,
     common="store model metric split runs views order out",
     example="""
@@ -42,7 +40,6 @@ def train(terminal: Terminal, /, **options: Any) -> None:
 
 
 @command(
-    "tune",
     TuneSettings,
     common="store model trials metric split out",
     example="""
@@ -67,7 +64,6 @@ def tune(terminal: Terminal, /, **options: Any) -> None:
 
 
 @command(
-    "train-full",
     TrainFullSettings,
     common="dataset edges features labels model split runs out",
     example="polyprep train-full --dataset chameleon --model favard --runs 5",

@@ -29,7 +29,8 @@ class ArrowStream(Protocol):
 # A path, or the data itself: an array, a frame, a sequence of ids, a graph object.
 Data = Annotated[str | os.PathLike[str] | Iterable[Any] | ArrowStream, "Data"]
 Names = Annotated[str | Iterable[str], "Names"]  # "a,b" or ["a", "b"]
-Values = Annotated[str | float | Iterable[str | float], "Values"]  # "-1,NA", -1 or [-1, "NA"]
+ValueList = Annotated[str | float | Iterable[str | float], "ValueList"]  # "-1,NA" or [-1, "NA"]
+Values = ValueList
 Numbers = Annotated[float | Iterable[Any], "Numbers"]  # one number, or an array of them
 Time = Annotated[str | float | date, "Time"]  # a date, or one of the data's own time steps
 Duration = Annotated[str | float | timedelta, "Duration"]
@@ -81,6 +82,7 @@ class Settings:
 
     section: ClassVar[str] = ""
     heading: ClassVar[str] = ""
+    without_flag: ClassVar[tuple[str, ...]] = ()  # inherited settings that the command cannot use
 
     def __init_subclass__(cls) -> None:
         if "section" in vars(cls):
@@ -101,6 +103,16 @@ class Settings:
         _refuse_unknown(given, _names(cls), "the call")
         values = _read_config(Path(config), cls) if config is not None else {}
         return values | {name: value for name, value in given.items() if value is not None}
+
+    @classmethod
+    def taken_from(cls, other: "Settings") -> Self:
+        """The defaults, and the values of the settings that `other` has too."""
+        return cls(**{name: getattr(other, name) for name in _names(cls) & _names(type(other))})
+
+    @classmethod
+    def flags(cls) -> list[Field[Any]]:
+        """The settings that the command line offers."""
+        return [s for s in fields(cls) if s.metadata["flag"] and s.name not in cls.without_flag]
 
 
 def _checked(setting: Field[Any], value: Any) -> Any:

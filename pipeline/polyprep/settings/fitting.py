@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from polyprep.core.limits import MAX_ORDER
-from polyprep.settings.base import Settings, option
-from polyprep.settings.decisions import DecisionSettings
+from polyprep.settings.base import Settings, ValueList, option
 from polyprep.settings.names import Device, Metric, TaskName
 
 SplitKind = Literal["default", "balanced", "random", "time", "public"]
@@ -32,6 +31,25 @@ class ProtocolSettings(Settings):
     )
     class_weight: ClassWeight = option("none", "With balanced, rare classes weigh as much as any.")
     device: Device = option("auto", "Where to train.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class DecisionSettings(Settings):
+    """How scores become yes-or-no decisions. These settings do not change a model."""
+
+    heading = "Decisions"
+
+    threshold: str | float | None = option(
+        None,
+        "A binary task's threshold, picked on validation: for the best F1 (the default), or for a "
+        "wanted precision or recall, such as precision=0.9.",
+        metavar="f1|precision=P|recall=R",
+    )
+    top_k: ValueList | None = option(
+        None,
+        "Report a binary task's precision and recall among the K highest scores. Default: 100.",
+        metavar="K[,K]",
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

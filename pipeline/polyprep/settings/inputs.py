@@ -6,10 +6,8 @@ from dataclasses import dataclass, fields
 from typing import Any, Literal
 
 from polyprep.core.errors import InputError
-from polyprep.settings.base import Data, Names, Settings, Time, Values, option
-from polyprep.settings.columns import ColumnSettings
-from polyprep.settings.datasets import DatasetsSettings
-from polyprep.settings.events import EventSettings
+from polyprep.settings.base import Data, Names, Settings, Time, ValueList, option
+from polyprep.settings.columns import ColumnSettings, EventSettings
 
 NODE_WORDS = {"labeled": "labeled", "labelled": "labeled", "all": "all"}
 # The settings that say how to read each part of the input.
@@ -23,31 +21,15 @@ PART_SETTINGS = {
     "splits": ("split_column",),
 }
 FILE_PARTS = (*PART_SETTINGS, "nodes")
-PER_FILE = (
-    "separator",
-    "header",
-    "decimal",
-    "encoding",
-    "date_format",
-    "escape",
-    "id_column",
-    "time_column",
-)
+_TEXT_FORMAT = "separator", "header", "decimal", "encoding", "date_format", "escape"
+# The settings that can have a value for each file, as in edges=tab,labels=space.
+PER_FILE = (*_TEXT_FORMAT, "id_column", "time_column")
 # The settings whose values are names of columns.
 COLUMN_SETTINGS = {"id_column", "time_column", "links"}.union(*PART_SETTINGS.values())
 COLUMN_SETTINGS -= {"unlabeled", "time_from"}
 NONE = "none"  # as --time-column or --edge-columns
 # The settings that a section of a graph file can have.
-_ANY_SECTION = (
-    "separator",
-    "header",
-    "decimal",
-    "encoding",
-    "date_format",
-    "escape",
-    "unknown_ids",
-    "time_column",
-)
+_ANY_SECTION = (*_TEXT_FORMAT, "unknown_ids", "time_column")
 EDGE_KEYS = (
     *PART_SETTINGS["edges"],
     "categorical",
@@ -144,8 +126,20 @@ class LabelSettings(TableSettings):
     split_column: Names | None = option(
         None, "The split column; several for several splits.", metavar="C[,C]"
     )
-    unlabeled: Values | None = option(
+    unlabeled: ValueList | None = option(
         None, "Label values that mean no label, as a blank does.", metavar="V[,V]"
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class DatasetsSettings(Settings):
+    """Those of `datasets`, which every command that reads a named set shares."""
+
+    section = "datasets"
+    heading = "The graph"
+
+    data_dir: str | None = option(
+        None, "Where named sets are kept. Default: $POLYPREP_DATA_DIR, or data.", metavar="DIR"
     )
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from polyprep.core.limits import MAX_THREADS
 from polyprep.settings.base import Names, option
-from polyprep.settings.datasets import DatasetsSettings
+from polyprep.settings.inputs import DatasetsSettings
 from polyprep.settings.names import Device
 
 PUBLISHED_RUNS = 20

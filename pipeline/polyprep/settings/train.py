@@ -1,4 +1,4 @@
-"""The settings of `train`. The kind of model fills in those left as None."""
+"""The settings of `train` and `tune`. The kind of model fills in those left as None."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -71,3 +71,17 @@ class TrainSettings(LocalResources, TreesSettings, MlpSettings, FitSettings, Lab
         maximum=100,
         metavar="ROUNDS",
     )
+
+
+@dataclass(frozen=True, kw_only=True)
+class TuneSettings(TrainSettings):
+    """A model setting that is given is held fixed, and the others are searched."""
+
+    section = "tune"
+    heading = "The search"
+
+    trials: int = option(40, "Settings to try, those of earlier searches included.", minimum=1)
+    out: str | None = option(
+        None, "The config to write. Default: <name>-tuned.toml.", metavar="FILE"
+    )
+    overwrite: bool = option(False, "Replace --out, and a search with other settings.")

@@ -14,6 +14,7 @@ from polyprep.settings.precompute import Transform
 class TrainFullSettings(FitSettings, InputSettings):
     section = "train-full"
     heading = "The graph in memory"
+    without_flag = "edge_columns", "row_ids", "row_columns", "label_delay", "links"
 
     model: ModelName = option("optbasis", "The model.")
     transform: Transform | None = option(

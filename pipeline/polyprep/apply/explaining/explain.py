@@ -14,7 +14,7 @@ from polyprep.apply.prediction.selection import select_nodes
 from polyprep.core.errors import InputError
 from polyprep.core.events import Progress, quiet
 from polyprep.models.learning.devices import borrow_torch
-from polyprep.settings.predict import ExplainSettings
+from polyprep.settings.apply import ExplainSettings
 
 
 def explain(

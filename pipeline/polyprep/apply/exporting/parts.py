@@ -19,9 +19,9 @@ from polyprep.models.learning.splits import Positions
 from polyprep.nn.bases import find_basis
 from polyprep.runs.filters import Filter, personalised_pagerank
 from polyprep.runs.reader import RunFolder, open_run
+from polyprep.settings.apply import PredictorSettings
 from polyprep.settings.base import flag_name
 from polyprep.settings.export import ExportSettings
-from polyprep.settings.predict import AppliedRunSettings
 from polyprep.store.blueprint import REVERSE
 from polyprep.store.reader import Store
 from polyprep.store.records import HISTORY, LABELS
@@ -147,7 +147,7 @@ def _hidden_layer(
 ) -> ExportPart:
     from polyprep.apply.prediction.applied import STEP_BYTES, AppliedRun
 
-    chosen = AppliedRunSettings(store=store.path, seed=seed, memory=settings.memory)
+    chosen = PredictorSettings(store=store.path, seed=seed, memory=settings.memory)
     applied = AppliedRun(run.path, chosen, progress)
     predictor, step = applied.predictor, applied.step_rows()
 

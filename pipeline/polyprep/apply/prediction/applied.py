@@ -22,7 +22,7 @@ from polyprep.models.learning.devices import choose_device
 from polyprep.models.learning.inputs import SPAN_BYTES, Input, Values, span_bytes
 from polyprep.models.learning.memory import spare_bytes
 from polyprep.runs.reader import RunFolder, open_run
-from polyprep.settings.predict import AppliedRunSettings
+from polyprep.settings.apply import PredictorSettings
 from polyprep.settings.resources import Resources
 from polyprep.store.reader import Store, open_store
 
@@ -36,7 +36,7 @@ class NodeInputs(NamedTuple):
 
 class AppliedRun:
     def __init__(
-        self, path: str | os.PathLike[str], settings: AppliedRunSettings, progress: Progress
+        self, path: str | os.PathLike[str], settings: PredictorSettings, progress: Progress
     ) -> None:
         self.run = open_run(path)
         self.store = _find_store(self.run, settings.store)

@@ -15,7 +15,7 @@ from polyprep.core.events import Notice, Progress
 from polyprep.models.learning.metrics import Matrix
 from polyprep.runs.decisions import Goal
 from polyprep.runs.figures import pick_threshold
-from polyprep.settings.predict import ScoreSettings
+from polyprep.settings.apply import ScoreSettings
 
 SeedScores = Callable[[int], Matrix]  # one seed's scores for some rows
 

@@ -22,8 +22,8 @@ from polyprep.inputs.user.coded_labels import recode
 from polyprep.inputs.user.replacements import read_labels
 from polyprep.models.learning.metrics import Matrix, Scorer, varies
 from polyprep.runs.decisions import Ranking
+from polyprep.settings.apply import PredictSettings
 from polyprep.settings.inputs import LabelSettings
-from polyprep.settings.predict import PredictSettings
 from polyprep.store.times import as_given
 
 _MOST_PERIODS = 60

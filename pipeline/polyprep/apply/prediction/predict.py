@@ -19,7 +19,7 @@ from polyprep.core.events import Notice, Progress, quiet
 from polyprep.models.learning.devices import borrow_torch
 from polyprep.models.learning.inputs import Values
 from polyprep.models.learning.metrics import Matrix
-from polyprep.settings.predict import PredictSettings
+from polyprep.settings.apply import PredictSettings
 
 
 def predict(

@@ -22,7 +22,7 @@ from polyprep.models.learning.splits import Positions
 from polyprep.runs.compatibility import is_training_store
 from polyprep.runs.models import TAUGHT
 from polyprep.runs.reader import LABEL_VIEWS, RunFolder
-from polyprep.settings.predict import AppliedRunSettings
+from polyprep.settings.apply import PredictorSettings
 from polyprep.store.reader import Store
 from polyprep.views.signals.labels import TrainingLabels
 
@@ -68,7 +68,7 @@ class Predictor:
         run: RunFolder,
         store: Store,
         device: torch.device,
-        settings: AppliedRunSettings,
+        settings: PredictorSettings,
         progress: Progress,
     ) -> None:
         run.check_store(store)

@@ -22,8 +22,7 @@ from polyprep.models.learning.splits import Positions
 from polyprep.models.train import train
 from polyprep.runs.compatibility import is_training_store
 from polyprep.runs.reader import RunFolder, open_run
-from polyprep.settings.predict import AppliedRunSettings
-from polyprep.settings.report import ReportSettings
+from polyprep.settings.apply import PredictorSettings, ReportSettings
 from polyprep.store.events import is_of_labels
 from polyprep.store.reader import Store, open_store
 from polyprep.store.records import HISTORY
@@ -66,7 +65,7 @@ def gather(run: RunFolder, settings: ReportSettings, progress: Progress) -> Evid
         lack = "The columns that mattered and the score without the graph need the run's store"
         progress(Notice(f"{lack}, which has moved or changed. Name it with --store."))
         return replace(evidence, lack=f"{lack}, which was not at hand.")
-    chosen = AppliedRunSettings(store=store.path, memory=settings.memory, threads=settings.threads)
+    chosen = PredictorSettings(store=store.path, memory=settings.memory, threads=settings.threads)
     applied = AppliedRun(run.path, chosen, progress)
     rows = _spaced(np.arange(store.rows), _CANDIDATE_ROWS)
     tested = rows[applied.splits.roles(store.row_keys(rows))[0] == TEST]

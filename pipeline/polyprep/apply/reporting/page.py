@@ -13,7 +13,7 @@ from polyprep.core.errors import InputError
 from polyprep.core.events import Progress, quiet
 from polyprep.core.outputs import output_path, replacing
 from polyprep.runs.reader import REPORT, open_run
-from polyprep.settings.report import ReportSettings
+from polyprep.settings.apply import ReportSettings
 
 # Each gives None for a run that it does not apply to.
 Sections = dict[str, Callable[[Evidence], Html | None]]

@@ -17,8 +17,8 @@ from polyprep.apply.scoring.new_nodes import NewNodeViews
 from polyprep.apply.scoring.new_rows import NewRowViews
 from polyprep.apply.scoring.stored import StoredViews
 from polyprep.core.events import Progress, quiet
+from polyprep.settings.apply import LoadRunSettings
 from polyprep.settings.base import Data
-from polyprep.settings.predict import LoadRunSettings
 
 Label = str | int | float | bool
 

@@ -1,15 +1,15 @@
-"""The settings of `predict`, `load_run` and `explain`, which all apply a trained run to a store."""
+"""The settings of `predict`, `load_run`, `explain` and `report`, which put a trained run to use."""
 
 from dataclasses import dataclass
 
-from polyprep.settings.base import Data, Names, Values, option
+from polyprep.settings.base import Data, Names, ValueList, option
 from polyprep.settings.inputs import TableSettings
 from polyprep.settings.names import Device
 from polyprep.settings.resources import LocalResources, Resources
 
 
 @dataclass(frozen=True, kw_only=True)
-class AppliedRunSettings(LocalResources):
+class PredictorSettings(LocalResources):
     heading = "The store and the model"
 
     store: str | None = option(
@@ -22,7 +22,7 @@ class AppliedRunSettings(LocalResources):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ScoreSettings(AppliedRunSettings):
+class ScoreSettings(PredictorSettings):
     heading = "Decisions and splits"
 
     threshold: str | float | None = option(
@@ -53,7 +53,7 @@ class PredictSettings(Resources, ScoreSettings, TableSettings):
     label_column: Names | None = option(
         None, "The label column of --labels. Default: the run's own.", metavar="C[,C]"
     )
-    unlabeled: Values | None = option(
+    unlabeled: ValueList | None = option(
         None, "Values in --labels that mean no label, as a blank does.", metavar="V[,V]"
     )
 
@@ -70,7 +70,7 @@ class LoadRunSettings(ScoreSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ExplainSettings(AppliedRunSettings, TableSettings):
+class ExplainSettings(PredictorSettings, TableSettings):
     section = "explain"
 
     out: str | None = option(None, "The file to write: .csv or .parquet.", metavar="FILE")
@@ -85,4 +85,15 @@ class ExplainSettings(AppliedRunSettings, TableSettings):
         "The class or label column whose score is explained. Default: a binary task's positive "
         "class, the first target, or else each node's highest score.",
         metavar="NAME",
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReportSettings(LocalResources):
+    section = "report"
+
+    out: str | None = option(None, "The page to write. Default: RUN/report.html.", metavar="FILE")
+    store: str | None = option(None, "The run's store, if it has moved.", metavar="PATH")
+    baseline: bool = option(
+        True, "Whether to train a model without the graph, to compare the run with."
     )
