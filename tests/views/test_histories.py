@@ -12,9 +12,9 @@ from scipy import sparse
 
 import polyprep
 from dated_inputs import DAY, START, account_rows, assert_history, dated_store, frame, payments
+from polyprep.core.times import parse_duration
 from polyprep.store import grids
 from polyprep.store.arrays import write_checked
-from polyprep.store.times import parse_duration
 from polyprep.views.rows.ordering import in_order
 from polyprep.views.rows.stage import RowStage
 

@@ -80,7 +80,7 @@ def test_other_training_rows_and_classes_get_far_labels_of_their_own(tmp_path):
             replace(store.label_info, classes=(*range(count),)),
         )
         labels, how = classes[rows, None].astype(np.float32), (tmp_path, LocalResources(), quiet)
-        got = with_training_labels(store, rows, labels, info, *how).read(view="labels:far")
+        got = with_training_labels(store, rows, labels, info, *how).view("labels:far").read()
         expected = expected_means(np.eye(count)[classes], training=40)
         np.testing.assert_allclose(got[:, 0], expected, atol=1e-5)
 

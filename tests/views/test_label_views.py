@@ -34,7 +34,7 @@ def label_store(folder, labels, **options):
 
 
 def views_of(store):
-    return np.stack([store.read(view=name)[:, 0] for name in store.views])
+    return np.stack([store.view(name).read()[:, 0] for name in store.views])
 
 
 def known(values):
@@ -91,7 +91,7 @@ def test_another_split_gets_its_own_views(store, tmp_path):
     signal = np.eye(4)[CLASSES] - known(np.eye(4)[CLASSES])
     for name in store.views:
         expected = along(name, {"labels": signal}, MATRICES)[:TRAINING]
-        np.testing.assert_allclose(other.read(view=name)[:TRAINING, 0], expected, atol=1e-6)
+        np.testing.assert_allclose(other.view(name).read()[:TRAINING, 0], expected, atol=1e-6)
 
 
 def test_a_target_travels_as_its_mean_and_the_share_known(tmp_path):

@@ -67,12 +67,12 @@ class Square(Operator):
 
     @classmethod
     def new_node_rule(cls, wanted, known):
-        signal = open_signal(known.store.stages, wanted.view.signal)
+        signal = open_signal(known.store, wanted.view.signal)
         return lambda nodes: signal.at_new_nodes(nodes)[:, None] ** 2
 
     def audit(self, store, has_graph):
         view = store.view(self.names[0])
-        wrong = view.read()[:, 0] != (store.node_ids[:, None] % 10) ** 2
+        wrong = view.read()[:, 0] != (store.node_index[:, None] % 10) ** 2
         yield Finding("square", "every row", wrong_units(view, wrong.any(axis=0)))
 
 

@@ -8,32 +8,22 @@ import re
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, BinaryIO, cast
 
 from polyprep.core.errors import InputError
-from polyprep.core.remote import HASHED_BYTES, RemoteFile, is_web, without_query
+from polyprep.core.remote import HASHED_BYTES, RemoteFile, without_query
+from polyprep.core.upgrade import format_1_identities as format_1_identities
+from polyprep.core.upgrade import format_1_stamp
 
 PARTIAL = ".partial"
-_FORMAT_1_IDENTITIES = ContextVar("format_1_identities", default=False)
 
 
 def fingerprint(*parts: Any) -> str:
     """A short digest of JSON values."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
-
-
-@contextlib.contextmanager
-def format_1_identities() -> Iterator[None]:
-    """Know a file in an object store by its upload, as the stores of format 1 recorded it."""
-    token = _FORMAT_1_IDENTITIES.set(True)
-    try:
-        yield
-    finally:
-        _FORMAT_1_IDENTITIES.reset(token)
 
 
 @dataclass(frozen=True)
@@ -126,9 +116,7 @@ class Location:
             return hashlib.file_digest(file, "sha256").hexdigest()[:16]
 
     def _remote_identity(self) -> str:
-        # Format 1 knew a web file by its address and size, which proves nothing of its contents.
-        as_before = _FORMAT_1_IDENTITIES.get() and not is_web(self.url)
-        stamp = self._remote.format_1_stamp() if as_before else self._remote.stamp()
+        stamp = format_1_stamp(self._remote) or self._remote.stamp()
         return fingerprint(*stamp) if stamp else self._remote.sha256()[:16]
 
     def open(self, mode: str = "rb") -> BinaryIO:

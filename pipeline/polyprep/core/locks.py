@@ -12,10 +12,6 @@ from polyprep.core.errors import InputError
 _NO_LOCKS = errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, errno.ENOTSUP
 
 
-class LockedError(InputError):
-    """Another command holds the lock."""
-
-
 @contextmanager
 def locked(path: str | os.PathLike[str], busy: str | None = None) -> Iterator[bool]:
     """Hold the lock at `path`. If it is taken, raise the message `busy`, or without one, wait.
@@ -27,7 +23,7 @@ def locked(path: str | os.PathLike[str], busy: str | None = None) -> Iterator[bo
     try:
         lock.acquire()
     except Timeout:
-        raise LockedError(busy) from None
+        raise InputError(busy) from None
     except OSError as error:
         if error.errno not in _NO_LOCKS:
             raise

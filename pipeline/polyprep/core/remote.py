@@ -44,7 +44,7 @@ class RemoteFile:
     def __init__(self, url: str) -> None:
         import fsspec
 
-        self._url = url
+        self.url = url
         self._has_query = url != without_query(url)
         # Quoting a signed URL again would spoil its signature.
         options = {"encoded": True} if self._has_query else {}
@@ -54,21 +54,22 @@ class RemoteFile:
         except (ImportError, ValueError) as error:
             raise InputError(f"Cannot open {without_query(url)}: {error}") from error
 
-    def _call(self, method: str, *arguments: Any, **options: Any) -> Any:
-        with _as_os_errors(self._url):
-            return getattr(self._fs, method)(self._url, *arguments, **options)
+    def call(self, method: str, *arguments: Any, **options: Any) -> Any:
+        """Call one of fsspec's methods on this URL."""
+        with _as_os_errors(self.url):
+            return getattr(self._fs, method)(self.url, *arguments, **options)
 
     def exists(self) -> bool:
         # Without `strict`, an expired signature or a server that is down passes for a missing file.
-        return bool(self._call("exists", **{"strict": True} if is_web(self._url) else {}))
+        return bool(self.call("exists", **{"strict": True} if is_web(self.url) else {}))
 
     def is_folder(self) -> bool:
-        return not self._has_query and bool(self._call("isdir"))
+        return not self._has_query and bool(self.call("isdir"))
 
     def sizes(self) -> dict[str, int]:
         """The folder's entries, less the empty objects that consoles and Spark mark one with."""
-        own = self._fs._strip_protocol(self._url).rstrip("/")
-        paths = {e["name"].rstrip("/"): e["size"] for e in self._call("ls", detail=True)}
+        own = self._fs._strip_protocol(self.url).rstrip("/")
+        paths = {e["name"].rstrip("/"): e["size"] for e in self.call("ls", detail=True)}
         return {
             path.rpartition("/")[2]: size
             for path, size in paths.items()
@@ -78,48 +79,44 @@ class RemoteFile:
     def size(self) -> int:
         if not self.exists():
             return 0
-        size = self._call("size" if is_web(self._url) else "du")
+        size = self.call("size" if is_web(self.url) else "du")
         return len(self.read()) if size is None else int(size)
 
     def stamp(self) -> tuple[int, str] | None:
         """The size, and something that changes with the contents; None if they must be hashed."""
-        info = self._call("info")
+        info = self.call("info")
         # A web server's stamps follow the time of the last write, in whole seconds.
-        keys: tuple[str, ...] = () if is_web(self._url) else _CHECKSUM_KEYS
+        keys: tuple[str, ...] = () if is_web(self.url) else _CHECKSUM_KEYS
         if (info["size"] or 0) > HASHED_BYTES:
             keys += _STAMP_KEYS
         return next(((info["size"], str(info[key])) for key in keys if info.get(key)), None)
 
-    def format_1_stamp(self) -> tuple[int, str]:
-        """What stores of format 1 knew the file by."""
-        return self._call("info")["size"], str(self._call("ukey"))
-
     def sha256(self) -> str:
-        in_one_request = {"block_size": 0} if is_web(self._url) else {}
+        in_one_request = {"block_size": 0} if is_web(self.url) else {}
         with self.open("rb", **in_one_request) as file:
             return hashlib.file_digest(cast(Any, file), "sha256").hexdigest()
 
     def open(self, mode: str, **options: Any) -> BinaryIO:
-        stream = _OpenFile(self._call("open", mode, **options), self._url)
+        stream = _OpenFile(self.call("open", mode, **options), self.url)
         return io.BufferedWriter(stream) if "w" in mode else io.BufferedReader(stream)
 
     def read(self, start: int = 0, stop: int | None = None) -> bytes:
-        data = bytes(self._call("cat_file", start=start or None, end=stop))
-        doubtful = is_web(self._url) and (start or stop) and len(data) != (stop or 0) - start
-        if doubtful and self._call("size") in (len(data), None):
+        data = bytes(self.call("cat_file", start=start or None, end=stop))
+        doubtful = is_web(self.url) and (start or stop) and len(data) != (stop or 0) - start
+        if doubtful and self.call("size") in (len(data), None):
             return data[start:stop]  # this server sends whole files only
         return data
 
     def write(self, data: bytes) -> None:
-        self._call("pipe_file", data)
+        self.call("pipe_file", data)
 
     def remove(self) -> None:
         """Of the calls made here, only `rm` takes `[`, `*` and `?` in a name for wildcards."""
-        if not glob.has_magic(self._url):
-            self._call("rm", recursive=True)
+        if not glob.has_magic(self.url):
+            self.call("rm", recursive=True)
             return
-        entries = self._call("find", withdirs=True, detail=True)
-        with _as_os_errors(self._url):
+        entries = self.call("find", withdirs=True, detail=True)
+        with _as_os_errors(self.url):
             for path in sorted(entries, reverse=True):
                 if entries[path]["type"] != "directory":
                     self._fs.rm_file(path)

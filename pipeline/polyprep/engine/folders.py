@@ -14,9 +14,9 @@ from polyprep.engine.plan import Disks
 from polyprep.inputs.streams import Download
 from polyprep.store.arrays import METADATA, write_group
 from polyprep.store.contents import GRAPH, STAGE_FOLDERS, Contents, stage_kind
+from polyprep.store.folder import StoreFolder
 from polyprep.store.lease import LEASE, LOCK, WORK, Lease, hold
 from polyprep.store.manifest import Manifest
-from polyprep.store.stages import StoredStages
 
 GROUPS = (WORK, "basis", *STAGE_FOLDERS.values())  # the folders between the root and the stages
 
@@ -52,7 +52,7 @@ class Folders:
         paths, done = contents.paths if contents else {}, False
         if contents is not None:
             graphs = (stage for stage in paths if stage_kind(stage) == GRAPH)
-            done = all(map(StoredStages(self.root, contents).is_finished, graphs))
+            done = all(map(StoreFolder(self.root, contents).is_finished, graphs))
         work_free = _free_bytes(work, download) + work.size() if work.is_local else None
         if not self.root.is_local:
             return Disks(None, work_free, separate=True, sorted=done)

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, field
 
+from polyprep.core.arrays import Floats
 from polyprep.inputs.streams import EventStream, Source
-from polyprep.inputs.transforms import Floats
 from polyprep.store.contents import Contents
-from polyprep.store.stages import StoredStages
+from polyprep.store.folder import StoreFolder
 from polyprep.views.signals.labels import TrainingLabels
 
 
@@ -13,7 +13,7 @@ from polyprep.views.signals.labels import TrainingLabels
 class Job:
     """What `Engine.materialize` makes: the unfinished ones of `stages`."""
 
-    stages: StoredStages
+    stages: StoreFolder
     source: Source | None = None  # None if the store has copied all that it needs of the input
     events: dict[str, EventStream] = field(default_factory=dict)  # the source's, by table
     only_labeled: bool = False

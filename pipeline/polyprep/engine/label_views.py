@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from polyprep.engine.request.view_choice import with_views
 from polyprep.inputs.labels import LabelInfo
 from polyprep.settings.resources import LocalResources
 from polyprep.store.contents import Contents
-from polyprep.store.reader import Store
+from polyprep.store.folder import StoreFolder
 from polyprep.store.records import LABELS
 from polyprep.views.signals.labels import (
     TrainingLabels,
@@ -29,14 +29,14 @@ from polyprep.views.signals.labels import (
 
 
 def with_training_labels(
-    store: Store,
+    store: StoreFolder,
     rows: NDArray[np.int64],
     labels: NDArray[Any],
     info: LabelInfo,
     folder: str | os.PathLike[str],
     resources: LocalResources,
     progress: Progress,
-) -> Store:
+) -> StoreFolder:
     """`store`, with label views that are made from `labels` at its `rows`, and from no others.
 
     That is `store` itself if they are its own training labels. Otherwise the views are made and
@@ -47,24 +47,26 @@ def with_training_labels(
         return store
     contents, root = _with_other_labels(store.contents, names, training), Location.of(folder)
     views = [contents.views[name] for name in names]
-    other = Store(store.root, contents, {view.stage: root / view.fingerprint for view in views})
-    if not all(other.stages.is_finished(view.stage) for view in views):
+    other = StoreFolder(
+        store.root, contents, {view.stage: root / view.fingerprint for view in views}
+    )
+    if not all(other.is_finished(view.stage) for view in views):
         _require_graph(store)
         with engine_at(root, resources, progress) as engine:
-            engine.materialize(Job(other.stages, training=training))
+            engine.materialize(Job(other, training=training))
             engine.drop_temporary_files()
     return other
 
 
 def require_label_views(
-    store: Store, rows: NDArray[np.int64], labels: NDArray[Any], info: LabelInfo
+    store: StoreFolder, rows: NDArray[np.int64], labels: NDArray[Any], info: LabelInfo
 ) -> None:
     """Refuse now if `with_training_labels` would need a graph that the store no longer has."""
     if not _is_own(store, _training(rows, labels, info)):
         _require_graph(store)
 
 
-def _label_views(store: Store) -> list[str]:
+def _label_views(store: StoreFolder) -> list[str]:
     return [name for name in store.views if store.view(name).uses_labels]
 
 
@@ -73,11 +75,11 @@ def _training(rows: NDArray[np.int64], labels: NDArray[Any], info: LabelInfo) ->
     return TrainingLabels(np.asarray(rows, np.int64)[order], labels[order], info)
 
 
-def _is_own(store: Store, training: TrainingLabels) -> bool:
-    return _digest(training) == _digest(own_training_labels(store.stages))
+def _is_own(store: StoreFolder, training: TrainingLabels) -> bool:
+    return _digest(training) == _digest(own_training_labels(store))
 
 
-def _require_graph(store: Store) -> None:
+def _require_graph(store: StoreFolder) -> None:
     try:
         require_graph(store)
     except InputError as error:
@@ -98,10 +100,10 @@ def _with_other_labels(contents: Contents, names: list[str], training: TrainingL
     signal = label_record(contents, training.info, _digest(training))
     other = replace(
         contents,
-        labels=asdict(training.info),
+        label_info=training.info,
         signals=contents.signals | {contents.signal_name(LABELS, contents.target): signal},
         views={name: view for name, view in contents.views.items() if name not in names},
         paths={stage: path for stage, path in contents.paths.items() if stage not in stages},
     )
     other = with_views(other, names, {}, like=contents.views)
-    return replace(other, labels=contents.labels, views=contents.views | other.views)
+    return replace(other, label_info=contents.label_info, views=contents.views | other.views)

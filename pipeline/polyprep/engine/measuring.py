@@ -6,10 +6,10 @@ from polyprep.core.events import Progress
 from polyprep.engine.ingest.column_checks import checked_statistics
 from polyprep.engine.stage_list import copied_features, matrices
 from polyprep.store.contents import Contents
-from polyprep.store.stages import StoredStages
+from polyprep.store.folder import StoreFolder
 
 
-def measured(stages: StoredStages, progress: Progress) -> Contents:
+def measured(stages: StoreFolder, progress: Progress) -> Contents:
     """The contents with their graphs' sizes and their features' checked statistics."""
     contents, signals = stages.contents, dict(stages.contents.signals)
     for stage, signal in copied_features(contents).items():

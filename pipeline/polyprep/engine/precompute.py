@@ -23,9 +23,9 @@ from polyprep.engine.snapshots import needs_snapshots
 from polyprep.settings.base import Data
 from polyprep.settings.precompute import PrecomputeSettings
 from polyprep.store.contents import Contents
+from polyprep.store.folder import StoreFolder
 from polyprep.store.manifest import Manifest
 from polyprep.store.markers import COMPLETE
-from polyprep.store.stages import StoredStages
 from polyprep.views.backends.registry import require_device
 
 
@@ -188,7 +188,7 @@ def _is_done(request: Request, manifest: Manifest, current: Contents) -> bool:
     if pending is not None and (overwrite or pending.request == request.described):
         return False
     needed = current.paths if overwrite else manifest.kept_stages(current)
-    return all(map(StoredStages(request.root, current).is_finished, needed))
+    return all(map(StoreFolder(request.root, current).is_finished, needed))
 
 
 def _dry_run(request: Request, folders: Folders, progress: Progress) -> PrecomputeResult:

@@ -14,21 +14,20 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from polyprep.core.arrays import Floats
 from polyprep.core.errors import InputError
 from polyprep.core.events import Progress
 from polyprep.core.files import Location, fingerprint
 from polyprep.engine.folders import keep_only
 from polyprep.engine.job import Job
 from polyprep.engine.materialize import engine_at
-from polyprep.inputs.transforms import Floats
 from polyprep.settings.resources import Resources
 from polyprep.store.arrays import StoredArray
 from polyprep.store.contents import Contents
+from polyprep.store.folder import StoreFolder
 from polyprep.store.grids import SPAN_ROWS, view_grid
 from polyprep.store.manifest import Manifest
-from polyprep.store.reader import Store
 from polyprep.store.records import ViewRecord
-from polyprep.store.stages import StoredStages
 from polyprep.store.views import View
 from polyprep.views.operators.catalog import OPERATORS
 from polyprep.views.operators.operator import Operator
@@ -69,7 +68,7 @@ class Remake:
 
 @contextmanager
 def remade_views(
-    store: Store,
+    store: StoreFolder,
     wanted: list[Remake],
     positions: Positions,
     home: Location,
@@ -107,7 +106,7 @@ def _job(
         positions = None
     if start := first.operator.first_node(view.contents, first.node_type):
         positions = np.arange(start, start + kind.nodes)
-    stages = StoredStages(
+    stages = StoreFolder(
         view.root,
         _holding(view.contents, wanted, kind.nodes if positions is None else len(positions)),
         elsewhere={each.record.stage: places[each] for each in wanted},
@@ -149,7 +148,7 @@ def _holding(contents: Contents, wanted: list[Remake], rows: int) -> Contents:
     )
 
 
-def _require_inputs(store: Store, home: Location) -> None:
+def _require_inputs(store: StoreFolder, home: Location) -> None:
     if home == store.root and Manifest.read(home).pending is not None:
         raise InputError(
             f"{home} has an unfinished precompute, whose temporary files this would replace. "
@@ -158,7 +157,7 @@ def _require_inputs(store: Store, home: Location) -> None:
     require_graph(store)
 
 
-def require_graph(store: Store) -> None:
+def require_graph(store: StoreFolder) -> None:
     if Manifest.read(store.root).cleaned:
         raise InputError(
             f"This needs the graph, and {store.path} has been cleaned. Run the precompute "

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from polyprep.core.files import Location
+from polyprep.core.times import format_time
 from polyprep.engine.plan import Plan
 from polyprep.engine.stage_list import matrices
 from polyprep.store.blueprint import REVERSE
 from polyprep.store.contents import GRAPH, Contents
 from polyprep.store.records import LABELS
-from polyprep.store.times import format_time
 from polyprep.views.operators.catalog import operators_for
 
 

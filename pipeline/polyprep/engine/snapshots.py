@@ -15,9 +15,9 @@ from polyprep.engine.request.view_choice import with_views
 from polyprep.inputs.streams import EdgeBatch, EdgeStream, EventStream, Relation, Selection, Source
 from polyprep.store.arrays import METADATA
 from polyprep.store.contents import Contents
+from polyprep.store.folder import StoreFolder
 from polyprep.store.records import FEATURES
 from polyprep.store.rows import stored_rows
-from polyprep.store.stages import StoredStages
 from polyprep.views.rows.snapshots import (
     AT,
     Snapshot,
@@ -33,7 +33,7 @@ _INHERITED = "self_loops", "duplicates", "precision", "order", "dtype", "reortho
 def as_node_store(contents: Contents, node_type: str) -> Contents:
     """The same graph with a row for each node of this type, as yet without views."""
     features = {name: s for name, s in contents.signals.items() if s.kind == FEATURES}
-    plain = replace(contents, row_table=None, events={}, labels=None, splits=0, views={})
+    plain = replace(contents, row_table=None, events={}, label_info=None, splits=0, views={})
     return replace(plain, target=node_type, signals=features, basis="optbasis")
 
 
@@ -93,7 +93,7 @@ def _snapshot_job(job: Job, snapshot: Snapshot, node_type: str, nodes: NDArray[n
     }
     names = [name.partition(AT)[0] for name in snapshot_views(parent, node_type)]
     contents = with_views(replace(contents, signals=signals), names, {})
-    return Job(StoredStages(snapshot.root, contents), source)
+    return Job(StoreFolder(snapshot.root, contents), source)
 
 
 def _before(relation: Relation, time: float) -> Relation:

@@ -4,15 +4,16 @@ A store's contents are a blueprint and the stages that realise it. A run keeps t
 views that it reads, and `precompute --like` follows it with new inputs.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from polyprep.core.arrays import Floats
+from polyprep.core.times import TimeUnit
 from polyprep.inputs.labels import LabelInfo
 from polyprep.inputs.streams import ROWS_KEY, events_key
-from polyprep.inputs.transforms import Floats
 from polyprep.settings.names import Precision
 from polyprep.store.records import (
     FEATURES,
@@ -30,8 +31,8 @@ from polyprep.store.records import (
 )
 
 REVERSE = "~"
+_LABEL_KEYS = {key.name for key in fields(LabelInfo)}
 Setting = str | int | float | bool | list[str]
-TimeUnit = Literal["date", "step"]  # seconds since 1970, or the user's own numbers
 
 
 class PathStep(NamedTuple):
@@ -51,7 +52,7 @@ class Blueprint(ManifestRecord):
     signals: dict[str, SignalRecord]
     views: dict[str, ViewRecord]
     entries: dict[str, int]  # of each graph stage, once it has been sorted
-    labels: Json | None  # a `LabelInfo`
+    label_info: LabelInfo | None  # under the key `labels`
     splits: int
     reading: dict[str, Setting]  # the settings that said how to read the input, by name
     # What reading worked out, such as the order of a date.
@@ -68,13 +69,21 @@ class Blueprint(ManifestRecord):
     dtype: str
     reorthogonalize: bool
 
-    @cached_property
-    def label_info(self) -> LabelInfo | None:
-        if self.labels is None:
-            return None
-        known = {k: v for k, v in self.labels.items() if k in LabelInfo.__dataclass_fields__}
-        known |= {key: tuple(known[key]) for key in ("columns", "classes")}
-        return LabelInfo(**known)
+    @classmethod
+    def from_json(cls, record: Json) -> Self:
+        """The keys of `labels` that a later release wrote stay among the unknown ones."""
+        labels, info = dict(record["labels"] or {}), None
+        if labels:
+            known = {key: labels.pop(key) for key in labels.keys() & _LABEL_KEYS}
+            known |= {key: tuple(known[key]) for key in ("columns", "classes")}
+            info = LabelInfo(**known)
+        return super().from_json(record | {"label_info": info, "labels": labels})
+
+    def to_json(self) -> Json:
+        record = super().to_json()
+        later = record.pop("labels", {})
+        record["label_info"] = self.label_info and asdict(self.label_info) | later
+        return {"labels" if key == "label_info" else key: each for key, each in record.items()}
 
     @property
     def nodes(self) -> int:

@@ -19,7 +19,7 @@ from typing import Any
 
 from polyprep.core.errors import InputError
 from polyprep.core.files import Location, is_running
-from polyprep.core.locks import LockedError, locked
+from polyprep.core.locks import locked
 
 WORK = "work"
 LOCK, LEASE = "lock", "lease.json"
@@ -104,7 +104,7 @@ def _lock(root: Location, stack: ExitStack) -> bool:
     os.makedirs((root / WORK).url, exist_ok=True)
     try:
         return stack.enter_context(locked((root / WORK / LOCK).url, busy="The store is in use."))
-    except LockedError:
+    except InputError:
         raise _busy(root) from None
 
 

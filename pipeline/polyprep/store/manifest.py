@@ -28,6 +28,18 @@ class Manifest(ManifestRecord):
     def latest(self) -> Contents | None:
         return self.pending or self.current
 
+    @property
+    def held(self) -> list[Contents]:
+        return [contents for contents in (self.current, self.pending) if contents is not None]
+
+    def require_current(self, root: Location) -> Contents:
+        if self.current is None:
+            raise InputError(
+                f"{root} is not finished. Run the `polyprep precompute` command that started it "
+                "again; `polyprep status` shows what is left."
+            )
+        return self.current
+
     def kept_stages(self, contents: Contents) -> list[str]:
         """The stages of `current` that should be on disk."""
         return contents.read_stages if self.cleaned else list(contents.paths)
@@ -47,8 +59,7 @@ class Manifest(ManifestRecord):
             raise _unreadable(root, f"lacks the key {error}") from None
 
     def write(self, root: Location) -> None:
-        held = [contents for contents in (self.current, self.pending) if contents is not None]
-        requires = [name for name in CAPABILITIES if any(_uses(c)[name] for c in held)]
+        requires = [name for name in CAPABILITIES if any(_uses(c)[name] for c in self.held)]
         record = {"format": FORMAT, "requires": requires, **self.to_json()}
         record["checksum"] = fingerprint(record)
         group = {"zarr_format": 3, "node_type": "group", "attributes": {"polyprep": record}}

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from polyprep.core.arrays import Floats
 from polyprep.core.errors import InputError
-from polyprep.inputs.transforms import Floats
 from polyprep.nn.bases import coordinates, find_basis
 from polyprep.nn.bases.favard import FAVARD
 

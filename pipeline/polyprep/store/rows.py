@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from polyprep.inputs.transforms import Floats
+from polyprep.core.arrays import Floats
 from polyprep.store.contents import NODES
-from polyprep.store.stages import StoredStages
+from polyprep.store.folder import StoreFolder
 
 
 class Rows(NamedTuple):
@@ -16,7 +16,7 @@ class Rows(NamedTuple):
     places: NDArray[np.int64] | None = None  # each one's row in the user's label table
 
 
-def stored_rows(stages: StoredStages, wanted: slice | NDArray[np.int64] = slice(None)) -> Rows:
+def stored_rows(stages: StoreFolder, wanted: slice | NDArray[np.int64] = slice(None)) -> Rows:
     """Some of the rows at which `stages` holds its views."""
     contents = stages.contents
     if contents.row_table is None:

@@ -2,18 +2,20 @@
 
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from polyprep.core.arrays import Floats
 from polyprep.core.errors import InputError
-from polyprep.inputs.transforms import Floats
 from polyprep.nn.bases import find_basis
 from polyprep.store.arrays import StoredArray
 from polyprep.store.polynomials import COEFFICIENTS, ROUNDINGS, Polynomials
 from polyprep.store.records import LABELS, ViewRecord
-from polyprep.store.stages import StoredStages
+
+if TYPE_CHECKING:
+    from polyprep.store.folder import StoreFolder
 
 RowChoice = slice | ArrayLike
 _PIECE_BYTES = 8 * 2**20
@@ -26,7 +28,7 @@ def read_rows(
 
 
 class View:
-    """`terms` vectors for each channel. Get one from `Store.view`.
+    """`terms` vectors for each channel. Get one from `StoreFolder.view`.
 
     Most views have one term. They read as a spectral view of order 0 does, in whatever basis, so a
     caller need not ask which kind it has.
@@ -34,16 +36,16 @@ class View:
 
     basis: str | None = None
 
-    def __init__(self, stages: StoredStages, name: str) -> None:
-        record = stages.contents.views[name]
-        signal = stages.contents.signals[record.signal]
-        self._stages, self.stage = stages, record.stage
-        self.root, self.contents = stages.root, stages.contents
-        self.name, self.path, self.fingerprint = name, stages.root.url, record.fingerprint
+    def __init__(self, store: "StoreFolder", name: str) -> None:
+        self.record = record = store.contents.views[name]
+        signal = store.contents.signals[record.signal]
+        self.store, self.stage = store, record.stage
+        self.root, self.contents = store.root, store.contents
+        self.name, self.path, self.fingerprint = name, store.root.url, record.fingerprint
         self.signal, self.signal_kind, self.node_type = record.signal, signal.kind, signal.node_type
         self.operator, self.steps = record.operator, tuple(record.steps)
         self.uses_labels = signal.kind == LABELS
-        self.rows, self.terms, self.channels = stages.contents.rows, record.terms, record.channels
+        self.rows, self.terms, self.channels = store.contents.rows, record.terms, record.channels
         self.order = record.terms - 1
         self.dtype, self.transform = record.dtype, signal.transform
         names = record.channel_names or signal.channel_names
@@ -54,7 +56,7 @@ class View:
 
     @property
     def vectors(self) -> StoredArray:
-        return self._stages.array(self.stage, "vectors")
+        return self.store.array(self.stage, "vectors")
 
     @property
     def chunk_rows(self) -> int:
@@ -89,7 +91,7 @@ class View:
 
     def record_to_follow(self) -> ViewRecord:
         """What a later store needs in order to make this view in the same way."""
-        return self.contents.views[self.name]
+        return self.record
 
     @cached_property
     def _factors(self) -> NDArray[np.float32]:
@@ -97,7 +99,7 @@ class View:
         return self._table("factors").astype(np.float32)
 
     def _table(self, name: str) -> Floats:
-        return read_rows(self._stages.array(self.stage, name))
+        return read_rows(self.store.array(self.stage, name))
 
 
 class SpectralView(View):
@@ -105,11 +107,11 @@ class SpectralView(View):
 
     basis: str
 
-    def __init__(self, stages: StoredStages, name: str) -> None:
-        super().__init__(stages, name)
-        self.basis = stages.contents.basis
-        self.nodes = stages.contents.nodes  # of all types
-        self.frozen = stages.contents.views[name].frozen
+    def __init__(self, store: "StoreFolder", name: str) -> None:
+        super().__init__(store, name)
+        self.basis = store.contents.basis
+        self.nodes = store.contents.nodes  # of all types
+        self.frozen = self.record.frozen
 
     def read(
         self,
@@ -171,7 +173,7 @@ class SpectralView(View):
         return np.stack(rows)
 
     def record_to_follow(self) -> ViewRecord:
-        return replace(super().record_to_follow(), recurrence=self.recurrence.tolist())
+        return replace(self.record, recurrence=self.recurrence.tolist())
 
     @cached_property
     def offset(self) -> Floats:

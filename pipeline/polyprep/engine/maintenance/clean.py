@@ -9,9 +9,9 @@ from polyprep.core.files import Location
 from polyprep.engine.folders import Folders, keep_only
 from polyprep.store.arrays import METADATA
 from polyprep.store.contents import INPUT_KINDS, STAGE_FOLDERS
+from polyprep.store.folder import StoreFolder
 from polyprep.store.lease import hold
 from polyprep.store.manifest import Manifest
-from polyprep.store.reader import open_store
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ def clean(store: str | os.PathLike[str]) -> CleanResult:
     Example:
         >>> polyprep.clean("stores/cora.zarr").freed_bytes
     """
-    root = open_store(store).root
+    root = StoreFolder.open(store).root
     with hold(root, runs_tasks=False):
         manifest, before = Manifest.read(root), root.size()
         if manifest.pending is not None:

@@ -7,10 +7,10 @@ from typing import Literal
 from polyprep.core.files import Location
 from polyprep.engine.folders import is_blank
 from polyprep.store.contents import GRAPH, Contents, stage_kind
+from polyprep.store.folder import StoreFolder
 from polyprep.store.lease import active_holder
 from polyprep.store.manifest import Manifest
 from polyprep.store.markers import COMPLETE, Markers
-from polyprep.store.stages import StoredStages
 
 State = Literal["complete", "running", "interrupted", "damaged", "empty"]
 
@@ -61,7 +61,7 @@ def status(store: str | os.PathLike[str]) -> Status:
     holder, contents = active_holder(root), manifest.latest
     cleaned = manifest.cleaned and manifest.pending is None
     readable = manifest.current is not None and all(
-        map(StoredStages(root, manifest.current).is_finished, manifest.current.read_stages)
+        map(StoreFolder(root, manifest.current).is_finished, manifest.current.read_stages)
     )
     state: State = "running" if holder else "empty"
     if contents is None:

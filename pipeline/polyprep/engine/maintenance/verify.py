@@ -12,10 +12,10 @@ from polyprep.core.files import Location
 from polyprep.engine.folders import GROUPS
 from polyprep.store.arrays import METADATA, Receipt, checksum, is_group, read_checked
 from polyprep.store.contents import Contents, stage_kind
+from polyprep.store.folder import StoreFolder
 from polyprep.store.lease import hold
 from polyprep.store.manifest import Manifest
 from polyprep.store.markers import COMPLETE, Markers
-from polyprep.store.reader import Store, unfinished
 from polyprep.views.operators.catalog import operators_for
 
 _READERS = 4
@@ -65,15 +65,14 @@ def verify(store: str | os.PathLike[str], *, progress: Progress = quiet) -> Veri
     """
     root = Location.of(store)
     manifest = Manifest.read(root)
-    if (contents := manifest.current) is None:
-        raise unfinished(root)
+    contents = manifest.require_current(root)
     stages = manifest.kept_stages(contents)
     faults = [fault for stage in stages for fault in _file_faults(root, contents, stage, progress)]
     kinds = dict.fromkeys(map(stage_kind, stages))
     checks = [Check("checksums", True, f"every file of the {', '.join(kinds)} stages")]
     if faults:
         checks.append(Check("recurrence", False, "it needs whole files"))
-    opened, has_graph = Store(root, contents), not manifest.cleaned
+    opened, has_graph = StoreFolder(root, contents), not manifest.cleaned
     operators = [] if faults else operators_for(contents, contents.views)
     for found in (each for operator in operators for each in operator.audit(opened, has_graph)):
         checks.append(Check(found.check, found.wrong is not None, found.detail))

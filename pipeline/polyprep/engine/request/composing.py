@@ -19,11 +19,12 @@ from polyprep.engine.request.request import Request
 from polyprep.engine.request.undated_pairs import refuse_rows_that_see_themselves
 from polyprep.engine.request.view_choice import parse_view, with_views
 from polyprep.engine.snapshots import with_snapshot_views
-from polyprep.inputs.streams import Source, Workspace
+from polyprep.inputs.streams import Source
+from polyprep.inputs.workspace import Workspace
 from polyprep.store.contents import Contents
 from polyprep.store.events import is_of_labels
+from polyprep.store.folder import StoreFolder
 from polyprep.store.manifest import Manifest
-from polyprep.store.stages import StoredStages
 from polyprep.views.operators.catalog import is_known
 from polyprep.views.rows.snapshots import AT
 
@@ -31,7 +32,7 @@ from polyprep.views.rows.snapshots import AT
 def job_on_store(request: Request, stored: Contents) -> Job:
     """The job that adds the request's views to contents that came from the same inputs."""
     contents = _with_views(request, stored, request.views(stored), [])
-    return Job(StoredStages(request.root, contents), recurrences=request.recurrences(stored))
+    return Job(StoreFolder(request.root, contents), recurrences=request.recurrences(stored))
 
 
 def job_on_input(request: Request, workspace: Workspace, manifest: Manifest) -> Job:
@@ -51,7 +52,7 @@ def job_on_input(request: Request, workspace: Workspace, manifest: Manifest) -> 
     contents = _with_views(request, contents, names + request.views(contents), held)
     for each in held:
         contents = carry_over(contents, each)
-    stages, recurrences = StoredStages(request.root, contents), request.recurrences(contents)
+    stages, recurrences = StoreFolder(request.root, contents), request.recurrences(contents)
     return Job(stages, source, events, request.only_labeled, kept.largest_split, recurrences)
 
 

@@ -80,7 +80,7 @@ def describe(
         entries={},
         rows=kept.rows,
         kept=kept.fingerprint,
-        labels=asdict(source.labels.info) if source.labels else None,
+        label_info=source.labels.info if source.labels else None,
         splits=source.splits.count if source.splits else 0,
         has_times=source_has_times(source),
         row_table=None if rows is None else _row_table(rows),
@@ -110,7 +110,6 @@ def carry_over(new: Contents, old: Contents) -> Contents:
         relations=_with_unknown_keys(new.relations, old.relations),
         signals=_with_unknown_keys(new.signals, old.signals),
         views=_with_unknown_keys(new.views, old.views),
-        labels=new.labels and (old.labels or {}) | new.labels,
         grids=new.grids | {stage: old.grids[stage] for stage in shared},
         units=new.units | {stage: old.units[stage] for stage in shared},
     )
@@ -165,7 +164,9 @@ def _with_node_stages(contents: Contents, source: Source) -> Contents:
     parts = [part and part.fingerprint for part in (source.labels, source.splits, source.ids)]
     parts += [source.times.fingerprint] if source.times else []
     parts += [source.rows.fingerprint] if source.rows else []
-    state = fingerprint(source.nodes, contents.kept, parts, contents.labels)
+    state = fingerprint(
+        source.nodes, contents.kept, parts, source.labels and asdict(source.labels.info)
+    )
     columns = len(source.labels.info.columns) if source.labels else 1
     contents = contents.with_stage(
         NODES, state, nodes_grid(source.nodes, contents.rows, columns), 1

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polyprep.core.files import fingerprint
+from polyprep.core.times import TimeUnit, just_after, parse_duration
 from polyprep.inputs.drawn_splits import TRAIN_SHARE
 from polyprep.inputs.labels import LabelInfo, is_labeled
 from polyprep.inputs.streams import (
@@ -18,11 +19,8 @@ from polyprep.inputs.streams import (
     RowTable,
     Source,
 )
-from polyprep.inputs.transforms import Floats
-from polyprep.store.blueprint import TimeUnit
 from polyprep.store.events import is_of_labels
 from polyprep.store.records import EventsRecord, RowTableRecord
-from polyprep.store.times import DAY, just_after, parse_duration
 from polyprep.views.history.channels import choose_half_lives
 from polyprep.views.history.signal import edge_labels_table, row_label_tables
 
@@ -86,37 +84,25 @@ def as_of(source: Source) -> float | None:
     """When "now" is: --until, or else just after the last event."""
     if source.until is not None:
         return source.until
-    return max(
-        (
-            float(just_after(times.max(), whole_days))
-            for table in _dated(source)
-            for whole_days in [source.times_are_dates and _has_whole_days(table)]
-            for times in _times(table)
-        ),
-        default=None,
-    )
+    ranges = (table.time_range for table in _dated(source) if table.count)
+    ends = (just_after(last, source.times_are_dates and days) for _, last, days in ranges)
+    return max(map(float, ends), default=None)
 
 
 def _dated(source: Source) -> list[EventStream]:
     return [each.events for each in source.relations if each.events and each.events.dated]
 
 
-def _times(table: EventStream) -> Iterator[Floats]:
-    batches = (batch.times for batch in table.batches(0, table.count))
-    return (times for times in batches if times is not None and len(times))
-
-
 def _has_whole_days(table: EventStream) -> bool:
     """The label table's own times are on the rows' clock, whatever that is."""
-    is_relation = table.dated and not isinstance(table, _LabelEvents)
-    return is_relation and not any((times % DAY).any() for times in _times(table))
+    return table.dated and not isinstance(table, _LabelEvents) and table.time_range[2]
 
 
 def _training_span(source: Source) -> float:
     """From the first event to the end of the rows that a split by time trains on."""
     rows = None if source.rows is None else source.rows.times()
     end = as_of(source) if rows is None else float(np.quantile(rows, TRAIN_SHARE, method="lower"))
-    firsts = [float(times.min()) for table in _dated(source) for times in _times(table)]
+    firsts = [table.time_range[0] for table in _dated(source) if table.count]
     firsts += [] if rows is None else [float(rows.min())]
     return 0.0 if end is None or not firsts else end - min(firsts)
 

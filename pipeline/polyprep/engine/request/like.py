@@ -14,6 +14,7 @@ from typing import Any, Self
 from polyprep.core.errors import InputError
 from polyprep.core.files import fingerprint
 from polyprep.core.sizes import counted
+from polyprep.core.times import TimeUnit
 from polyprep.engine.request.carried_split import RunSplit
 from polyprep.engine.request.event_tables import (
     EventTables,
@@ -23,14 +24,15 @@ from polyprep.engine.request.event_tables import (
     with_row_for_each_node,
 )
 from polyprep.inputs.labels import LabelInfo
-from polyprep.inputs.streams import ROWS_KEY, EdgeBatch, EdgeStream, Relation, Source, Workspace
+from polyprep.inputs.streams import ROWS_KEY, EdgeBatch, EdgeStream, Relation, Source
+from polyprep.inputs.workspace import Workspace
 from polyprep.runs.figures import SavedEvaluation
 from polyprep.runs.reader import open_run, read_blueprint
 from polyprep.settings.base import flag_name
 from polyprep.settings.columns import ColumnSettings
 from polyprep.settings.inputs import PART_SETTINGS, InputSettings, listed
 from polyprep.settings.precompute import PrecomputeSettings
-from polyprep.store.blueprint import Blueprint, Setting, TimeUnit
+from polyprep.store.blueprint import Blueprint, Setting
 from polyprep.store.contents import Contents
 from polyprep.store.events import is_of_labels
 from polyprep.store.records import FEATURES, LABELS, ROW, SignalRecord

@@ -21,7 +21,8 @@ from polyprep.engine.request.composing import job_on_input
 from polyprep.engine.request.request import Request
 from polyprep.engine.stage_list import job_device, job_needs
 from polyprep.inputs.named.download import require_download_disk
-from polyprep.inputs.streams import Download, Workspace
+from polyprep.inputs.streams import Download
+from polyprep.inputs.workspace import Workspace
 from polyprep.settings.precompute import PrecomputeSettings
 from polyprep.settings.resources import Resources
 from polyprep.store.manifest import Manifest

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from polyprep.core.arrays import Floats
 from polyprep.core.errors import InputError
 from polyprep.core.files import Location, fingerprint
 from polyprep.engine.request.like import Template, reading_settings
@@ -13,7 +14,6 @@ from polyprep.engine.request.row_views import row_views
 from polyprep.engine.request.upgrade import Locate, as_the_store_knows
 from polyprep.engine.request.view_choice import requested_views, signal_kinds
 from polyprep.inputs.locate import locate
-from polyprep.inputs.transforms import Floats
 from polyprep.nn.bases import find_basis
 from polyprep.nn.bases.favard import checked_parameters
 from polyprep.runs import reader

@@ -8,7 +8,7 @@ from polyprep.engine.snapshots import as_node_store
 from polyprep.settings.precompute import PrecomputeSettings
 from polyprep.store.contents import Contents
 from polyprep.store.events import is_of_labels
-from polyprep.store.reader import match_views
+from polyprep.store.folder import match_views
 from polyprep.store.records import FEATURES, HISTORY, LABELS, ROW
 from polyprep.views.history.signal import histories
 from polyprep.views.rows.own import own_views

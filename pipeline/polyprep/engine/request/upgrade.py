@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from polyprep.core.files import format_1_identities
+from polyprep.core.upgrade import format_1_identities
 from polyprep.inputs.streams import Inputs
 from polyprep.store.contents import Contents
 

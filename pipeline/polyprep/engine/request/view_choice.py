@@ -4,13 +4,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import islice
 
+from polyprep.core.arrays import Floats
 from polyprep.core.errors import InputError
 from polyprep.core.limits import MAX_VIEWS
-from polyprep.inputs.transforms import Floats
 from polyprep.settings.inputs import listed
 from polyprep.settings.precompute import PrecomputeSettings
 from polyprep.store.contents import STAGE_FOLDERS, Contents, stage_kind
-from polyprep.store.reader import match_views
+from polyprep.store.folder import match_views
 from polyprep.store.records import FEATURES, LABELS, ViewRecord
 from polyprep.views.operators.catalog import OPERATORS
 from polyprep.views.operators.operator import ViewSpec

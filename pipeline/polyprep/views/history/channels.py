@@ -3,9 +3,8 @@
 import math
 from collections.abc import Iterator
 
-from polyprep.store.blueprint import TimeUnit
+from polyprep.core.times import DAY, TimeUnit
 from polyprep.store.records import EventsRecord
-from polyprep.store.times import DAY
 from polyprep.views.history import sweep
 
 _SECONDS = {"1h": DAY / 24, "1d": DAY, "7d": 7 * DAY, "30d": 30 * DAY, "120d": 120 * DAY}

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from polyprep.inputs.transforms import Floats
+from polyprep.core.arrays import Floats
 from polyprep.views.history import sweep
 from polyprep.views.history.events import Events, StoredEvents
 from polyprep.views.rows.ordering import Keys

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from polyprep.inputs.transforms import Floats
+from polyprep.core.arrays import Floats
 from polyprep.store.events import EventShape
-from polyprep.store.stages import StoredStages
+from polyprep.store.folder import StoreFolder
 from polyprep.views.rows.ordering import Keys, in_order
 
 _LEAST_WINDOW_CHUNKS = 8
@@ -50,7 +50,7 @@ def reader_bytes(shape: EventShape) -> int:
 
 
 class StoredEvents:
-    def __init__(self, stages: StoredStages, stage: str) -> None:
+    def __init__(self, stages: StoreFolder, stage: str) -> None:
         self.shape = EventShape.of(stages.contents, stage)
         self._arrays = self.shape.arrays(stages.markers(stage).folder)
         self._first_keys, self._last_keys, self._first_times = (

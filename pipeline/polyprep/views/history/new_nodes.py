@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from polyprep.core.arrays import Floats
+from polyprep.core.times import just_after
 from polyprep.inputs.encoding.encoder import NumberEncoder
 from polyprep.inputs.encoding.encoding import Encoding
 from polyprep.inputs.encoding.rows import encode_rows
 from polyprep.inputs.tables.columns import key
-from polyprep.inputs.transforms import Floats
-from polyprep.store.times import just_after
 from polyprep.store.views import View
 from polyprep.views.history import sweep
 from polyprep.views.history.events import Events

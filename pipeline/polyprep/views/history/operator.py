@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from polyprep.core.arrays import Floats
 from polyprep.core.errors import InputError
-from polyprep.inputs.transforms import Floats
+from polyprep.core.times import DAY
 from polyprep.store.contents import Contents
 from polyprep.store.events import EventShape, events_stage, with_events
+from polyprep.store.folder import StoreFolder
 from polyprep.store.markers import COMPLETE
 from polyprep.store.records import HISTORY, EventsRecord
 from polyprep.store.rows import Rows
-from polyprep.store.stages import StoredStages
-from polyprep.store.times import DAY
 from polyprep.views.history.channels import channels, time_scale
 from polyprep.views.history.definition import history_by_definition
 from polyprep.views.history.events import Events, StoredEvents, reader_bytes
@@ -67,7 +67,7 @@ class HistoryOperator(RowOperator):
         return with_row_view(contents, name, spec._replace(parameters=half_lives), names, *state)
 
     @classmethod
-    def lookup(cls, stages: StoredStages, name: str) -> "HistoryLookup":
+    def lookup(cls, stages: StoreFolder, name: str) -> "HistoryLookup":
         return HistoryLookup(stages, name, histories(stages.contents)[name])
 
     def reader_bytes(self) -> int:
@@ -75,7 +75,7 @@ class HistoryOperator(RowOperator):
         stages = (events_stage(every[name].table, every[name].keyed_by) for name in self.names)
         return max(reader_bytes(EventShape.of(self.contents, stage)) for stage in stages)
 
-    def expected(self, stages: StoredStages, name: str, rows: Rows) -> Values:
+    def expected(self, stages: StoreFolder, name: str, rows: Rows) -> Values:
         lookup = self.lookup(stages, name)
         figures = history_by_definition(lookup.stored, *lookup.keys(rows), *lookup.clock)
         return figures[:, lookup.picked].astype(np.float32)
@@ -84,17 +84,17 @@ class HistoryOperator(RowOperator):
     def new_node_rule(cls, wanted: "WantedView", known: "KnownNodes") -> "NewNodeRule":
         from polyprep.views.history.new_nodes import NewHistories
 
-        return NewHistories(wanted.view, cls.lookup(known.store.stages, wanted.view.name))
+        return NewHistories(wanted.view, cls.lookup(known.store, wanted.view.name))
 
     @classmethod
     def new_row_rule(cls, wanted: "WantedView", known: "KnownNodes") -> "NewRowRule":
-        lookup = cls.lookup(known.store.stages, wanted.view.name)
+        lookup = cls.lookup(known.store, wanted.view.name)
         return lambda new: lookup.at(new.rows)[:, None].astype(float)
 
 
 @dataclass(frozen=True)
 class HistoryLookup(Lookup):
-    stages: StoredStages
+    stages: StoreFolder
     name: str
     history: History
 

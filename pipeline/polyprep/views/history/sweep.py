@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from polyprep.core.arrays import Floats
 from polyprep.core.compiled import inlined, kernel
-from polyprep.inputs.transforms import Floats
 from polyprep.views.history.events import Events
 from polyprep.views.rows.lookup import Values
 from polyprep.views.rows.ordering import Keys

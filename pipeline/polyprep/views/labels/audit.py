@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from polyprep.inputs.transforms import Floats
+from polyprep.core.arrays import Floats
 from polyprep.store.contents import NODES
-from polyprep.store.reader import Store
+from polyprep.store.folder import StoreFolder
 from polyprep.store.views import View
 from polyprep.views.labels.folds import NO_FOLD, Folds
 from polyprep.views.operators.findings import Finding, Positions, tolerance_of, wrong_units
@@ -17,7 +17,7 @@ _FAINTEST_HALF = 1e-7  # of the heaviest label's weight: below it, float16 has t
 
 
 def wrong_label_means(
-    folds: Folds, store: Store, view: View, samples: list[Sample]
+    folds: Folds, store: StoreFolder, view: View, samples: list[Sample]
 ) -> NDArray[np.bool_]:
     """The channels that are not the mean of the training labels that their rows may see."""
     smoothing = store.contents.views[view.name].parameters.get("smoothing")
@@ -49,7 +49,7 @@ def _sum(folds: Folds, nodes: Positions, weights: Floats, hidden: int) -> tuple[
 
 
 def _smoothed(
-    folds: Folds, store: Store, view: View, node: int, hidden: int, smoothing: float
+    folds: Folds, store: StoreFolder, view: View, node: int, hidden: int, smoothing: float
 ) -> Floats:
     overall, matrix = folds.overall[hidden], store.matrix(view.steps[0])
     expected, between = overall.copy(), senders_of(store, view.steps[1:], node, 0)
@@ -63,7 +63,7 @@ def _smoothed(
     return np.asarray(expected)
 
 
-def audit_far(store: Store, view: View, has_graph: bool) -> Finding:
+def audit_far(store: StoreFolder, view: View, has_graph: bool) -> Finding:
     """Walk back from a few rows to the labels, which takes the whole graph in memory."""
     from scipy import sparse
 
@@ -77,7 +77,7 @@ def audit_far(store: Store, view: View, has_graph: bool) -> Finding:
     weights = np.ones(len(neighbors)) if graph.weights is None else graph.weights.read()
     matrix = sparse.csr_array((weights.astype(float), neighbors, offsets), (graph.columns,) * 2)
     degrees = np.maximum(matrix.sum(axis=1), 1e-300)
-    folds = Folds(store.stages, None, list(view.channel_names or ()), count)
+    folds = Folds(store, None, list(view.channel_names or ()), count)
     wrong, tolerance = np.zeros(view.channels, bool), hops * tolerance_of(store, view)
     rows = np.random.default_rng(0).choice(view.rows, min(view.rows, _FAR_ROWS), False)
     for node, got in zip(store.array(NODES, "index").read(rows), view.read(rows=rows), strict=True):
@@ -86,7 +86,10 @@ def audit_far(store: Store, view: View, has_graph: bool) -> Finding:
             reach += (walk := matrix @ (walk / degrees))
         (fold,) = folds.hidden_from(np.array([node]))
         total, known = _sum(folds, folds.nodes, (reach / degrees)[folds.nodes], fold)
-        if store.precision == "half" and 0 < known < _FAINTEST_HALF / degrees[folds.nodes].min():
+        if (
+            store.contents.precision == "half"
+            and 0 < known < _FAINTEST_HALF / degrees[folds.nodes].min()
+        ):
             continue
         counts = (
             np.repeat(total[1::2], 2) if has_targets(folds.names) else np.full(len(total), known)

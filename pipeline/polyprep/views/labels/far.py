@@ -9,12 +9,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+from polyprep.core.arrays import Floats
 from polyprep.core.files import fingerprint
 from polyprep.core.machine import Machine
-from polyprep.inputs.transforms import Floats
 from polyprep.store.contents import GRAPH, VIEW, Contents
+from polyprep.store.folder import StoreFolder
 from polyprep.store.matrix_shape import with_matrix
-from polyprep.store.reader import Store
 from polyprep.store.records import LABELS, ViewRecord
 from polyprep.store.tasks import Stage
 from polyprep.store.views import View
@@ -111,7 +111,7 @@ class FarOperator(BlockOperator):
 
         return FarLabels(wanted, known)
 
-    def audit(self, store: Store, has_graph: bool) -> Iterator[Finding]:
+    def audit(self, store: StoreFolder, has_graph: bool) -> Iterator[Finding]:
         yield audit_far(store, store.view(self.names[0]), has_graph)
 
     @property

@@ -5,10 +5,10 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from polyprep.core.arrays import Floats
 from polyprep.inputs import node_keys
-from polyprep.inputs.transforms import Floats
 from polyprep.store.contents import NODES
-from polyprep.store.stages import StoredStages
+from polyprep.store.folder import StoreFolder
 from polyprep.views.signals.labels import TrainingLabels, own_training_labels
 from polyprep.views.signals.sketch import read_keys
 
@@ -23,7 +23,7 @@ class Folds:
     """
 
     def __init__(
-        self, stages: StoredStages, training: TrainingLabels | None, names: list[str], count: int
+        self, stages: StoreFolder, training: TrainingLabels | None, names: list[str], count: int
     ) -> None:
         self.training, self.names = training or own_training_labels(stages), names
         self.count = count

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from polyprep.inputs.transforms import Floats
+from polyprep.core.arrays import Floats
 from polyprep.views.labels.code import LabelCode
 from polyprep.views.labels.folds import NO_FOLD, Folds
 from polyprep.views.labels.spreading import FarShape
@@ -26,7 +26,7 @@ class LabelPaths(NewPaths):
     """The label operator's rule for new nodes."""
 
     def __init__(self, wanted: WantedView, known: KnownNodes) -> None:
-        self._training = wanted.training or own_training_labels(known.store.stages)
+        self._training = wanted.training or own_training_labels(known.store)
         self._names = list(wanted.view.channel_names or ())
         self._has_targets = has_targets(self._names)
         self._smoothing = wanted.view.contents.views[wanted.view.name].parameters.get("smoothing")
@@ -84,7 +84,7 @@ class FarLabels:
     def __init__(self, wanted: WantedView, known: KnownNodes) -> None:
         view, names = wanted.view, list(wanted.view.channel_names or ())
         shape = FarShape.of(view.contents, view.contents.views[view.name])
-        self._code = LabelCode(Folds(known.store.stages, wanted.training, names, 1), shape.code)
+        self._code = LabelCode(Folds(known.store, wanted.training, names, 1), shape.code)
         self._loop, kinds = view.contents.self_loops, steps_to_target(view.contents)
         self._sums = {s.sender: known.view(wanted, s.sender, shape.hops - 1) for s in kinds}
 

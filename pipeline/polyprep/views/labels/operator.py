@@ -14,11 +14,11 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
 
+from polyprep.core.arrays import Floats
 from polyprep.core.machine import Machine
 from polyprep.core.sizes import MIB
-from polyprep.inputs.transforms import Floats
 from polyprep.store.contents import Contents
-from polyprep.store.reader import Store
+from polyprep.store.folder import StoreFolder
 from polyprep.store.records import LABELS, ViewRecord
 from polyprep.store.tasks import Phase, Stage, StageUnit, Task, Watch
 from polyprep.store.views import View
@@ -91,8 +91,8 @@ class LabelOperator(BlockOperator):
 
         return LabelPaths(wanted, known)
 
-    def audit(self, store: Store, has_graph: bool) -> Iterator[Finding]:
-        folds = Folds(store.stages, None, self.signal.channel_names or [], FOLDS)
+    def audit(self, store: StoreFolder, has_graph: bool) -> Iterator[Finding]:
+        folds = Folds(store, None, self.signal.channel_names or [], FOLDS)
         yield audit_paths(store, self.names, has_graph, partial(wrong_label_means, folds))
 
     @property

@@ -11,11 +11,11 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from polyprep.core.arrays import Floats
 from polyprep.core.errors import InputError
-from polyprep.inputs.transforms import Floats
 from polyprep.store.arrays import damaged
+from polyprep.store.folder import StoreFolder
 from polyprep.store.matrices import GraphArrays
-from polyprep.store.stages import StoredStages
 from polyprep.store.tasks import StageUnit
 from polyprep.views.kernels import sparse_paths
 from polyprep.views.kernels.sparse_paths import FOLDS, Cells, Entries
@@ -38,7 +38,7 @@ class LabelWalk:
 
     def __init__(
         self,
-        stages: StoredStages,
+        stages: StoreFolder,
         writers: dict[Steps, ViewWriter],
         folds: Folds,
         capacity: int,

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from polyprep.store.reader import Store
+from polyprep.store.folder import StoreFolder
 from polyprep.store.views import View
 
 Positions = NDArray[np.int64]
@@ -17,8 +17,8 @@ class Finding(NamedTuple):
     wrong: list[tuple[str, int]] | None  # each wrong unit's stage and group; None if it did not run
 
 
-def tolerance_of(store: Store, view: View) -> float:
-    if store.precision == "half":
+def tolerance_of(store: StoreFolder, view: View) -> float:
+    if store.contents.precision == "half":
         return 4e-3
     return 2e-3 if view.dtype == "float16" else 1e-4
 

@@ -12,13 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from polyprep.core.arrays import Floats
 from polyprep.inputs.encoding.rows import named_table
 from polyprep.inputs.tables.table import Cells
 from polyprep.inputs.tables.times import TimeReader
-from polyprep.inputs.transforms import Floats
 from polyprep.store.blueprint import REVERSE, PathStep
 from polyprep.store.contents import Contents
-from polyprep.store.reader import Store
+from polyprep.store.folder import StoreFolder
 from polyprep.store.rows import Rows
 from polyprep.store.views import View
 from polyprep.views.signals.labels import TrainingLabels
@@ -50,7 +50,7 @@ class WantedView(NamedTuple):
 class KnownNodes(Protocol):
     """Hands out tables, which are built after every rule has asked for its own."""
 
-    store: Store
+    store: StoreFolder
 
     def view(
         self,

@@ -5,16 +5,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
+from polyprep.core.arrays import Floats
 from polyprep.core.errors import InputError
 from polyprep.core.files import Location
 from polyprep.core.machine import Machine
-from polyprep.inputs.transforms import Floats
 from polyprep.settings.names import Processor
 from polyprep.store.contents import Contents
+from polyprep.store.folder import StoreFolder
 from polyprep.store.grids import Grid
-from polyprep.store.reader import Store
 from polyprep.store.records import SignalRecord, ViewRecord
-from polyprep.store.stages import StoredStages
 from polyprep.store.tasks import Stage
 from polyprep.store.views import View
 from polyprep.views.backends.plan import BlockPlan
@@ -40,7 +39,7 @@ class ViewSpec(NamedTuple):
 class Site:
     """Where views are made, and what the caller gives in place of the store's own."""
 
-    stages: StoredStages
+    stages: StoreFolder
     scratch: Location  # local to each worker
     one_task: bool = True  # for all of a stage's blocks, which then share memory and open matrices
     checkpoint_seconds: float | None = None
@@ -161,7 +160,7 @@ class Operator(ABC):
         raise _no_rule(wanted.view, "row")
 
     @abstractmethod
-    def audit(self, store: Store, has_graph: bool) -> Iterator[Finding]:
+    def audit(self, store: StoreFolder, has_graph: bool) -> Iterator[Finding]:
         """Check the stored views against their definition, without the code that made them."""
 
     @property

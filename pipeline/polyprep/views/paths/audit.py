@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from polyprep.inputs.transforms import Floats
+from polyprep.core.arrays import Floats
 from polyprep.store.contents import NODES
-from polyprep.store.reader import Store
+from polyprep.store.folder import StoreFolder
 from polyprep.store.views import View
 from polyprep.views.operators.findings import Finding, Positions, tolerance_of, wrong_units
 from polyprep.views.paths.steps import MAX
@@ -28,10 +28,10 @@ class Sample(NamedTuple):
 
 
 def audit_paths(
-    store: Store,
+    store: StoreFolder,
     names: Iterable[str],
     has_graph: bool,
-    wrong_channels: Callable[[Store, View, list[Sample]], NDArray[np.bool_]],
+    wrong_channels: Callable[[StoreFolder, View, list[Sample]], NDArray[np.bool_]],
 ) -> Finding:
     """Check a few rows of each of one signal's path views."""
     if not has_graph:
@@ -47,9 +47,9 @@ def audit_paths(
     return Finding("paths", f"{detail}, on up to {_SAMPLED_ROWS} rows", wrong)
 
 
-def wrong_means(store: Store, view: View, samples: list[Sample]) -> NDArray[np.bool_]:
+def wrong_means(store: StoreFolder, view: View, samples: list[Sample]) -> NDArray[np.bool_]:
     """The channels that are not the mean, or the maximum, of the senders' signal."""
-    signal, channels = open_signal(store.stages, view.signal), slice(0, view.channels)
+    signal, channels = open_signal(store, view.signal), slice(0, view.channels)
     (offset, scale), sizes = signal.transform(channels), signal.sizes(channels)
     tolerance = tolerance_of(store, view) * (1 + len(view.steps))
     wrong = np.zeros(view.channels, bool)
@@ -62,7 +62,7 @@ def wrong_means(store: Store, view: View, samples: list[Sample]) -> NDArray[np.b
     return wrong
 
 
-def _samples(store: Store, view: View) -> list[Sample]:
+def _samples(store: StoreFolder, view: View) -> list[Sample]:
     """None for a view that is no sum of its senders, and no row that draws on too many nodes."""
     if view.operator == MAX and len(view.steps) > 1:
         return []
@@ -76,7 +76,7 @@ def _samples(store: Store, view: View) -> list[Sample]:
 
 
 def senders_of(
-    store: Store, steps: tuple[str, ...], node: int, channels: int
+    store: StoreFolder, steps: tuple[str, ...], node: int, channels: int
 ) -> tuple[Positions, Floats] | None:
     """The nodes whose signal reaches `node` along `steps`, and the share of each."""
     nodes = np.array([node])

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from polyprep.inputs.transforms import Floats
+from polyprep.core.arrays import Floats
 from polyprep.views.operators.new_nodes import (
     UNSEEN,
     KnownNodes,
@@ -98,7 +98,7 @@ class SignalPaths(NewPaths):
     """The path operator's rule for new nodes."""
 
     def __init__(self, wanted: WantedView, known: KnownNodes) -> None:
-        self._signal = open_signal(known.store.stages, wanted.view.signal)
+        self._signal = open_signal(known.store, wanted.view.signal)
         super().__init__(wanted, known)
 
     def _table(self, wanted: WantedView, known: KnownNodes, done: int) -> Table:

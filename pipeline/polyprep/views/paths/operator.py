@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from polyprep.core.arrays import Floats
 from polyprep.core.machine import Machine
-from polyprep.inputs.transforms import Floats
 from polyprep.store.contents import Contents
-from polyprep.store.reader import Store
+from polyprep.store.folder import StoreFolder
 from polyprep.store.records import ViewRecord
 from polyprep.store.tasks import Phase, Stage, StageUnit, Task, Watch, share_out
 from polyprep.store.views import View
@@ -91,7 +91,7 @@ class PathOperator(BlockOperator):
 
         return SignalPaths(wanted, known)
 
-    def audit(self, store: Store, has_graph: bool) -> Iterator[Finding]:
+    def audit(self, store: StoreFolder, has_graph: bool) -> Iterator[Finding]:
         yield audit_paths(store, self.names, has_graph, wrong_means)
 
     @property

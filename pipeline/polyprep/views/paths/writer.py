@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from polyprep.inputs.transforms import Floats
+from polyprep.core.arrays import Floats
 from polyprep.store.arrays import Receipt, StoredArray, read_checked, write_checked
 from polyprep.store.markers import Marker
 from polyprep.store.records import ViewRecord

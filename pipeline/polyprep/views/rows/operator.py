@@ -10,11 +10,10 @@ from numpy.typing import NDArray
 from polyprep.core.files import fingerprint
 from polyprep.core.machine import Machine
 from polyprep.store.contents import VIEW, Contents
+from polyprep.store.folder import StoreFolder
 from polyprep.store.grids import row_view_grid
-from polyprep.store.reader import Store
 from polyprep.store.records import ViewRecord
 from polyprep.store.rows import Rows, stored_rows
-from polyprep.store.stages import StoredStages
 from polyprep.store.tasks import Phase, Stage
 from polyprep.views.backends.plan import BlockPlan
 from polyprep.views.operators.findings import Finding
@@ -30,14 +29,14 @@ _AUDITED_ROWS = 24
 class RowOperator(Operator):
     @classmethod
     @abstractmethod
-    def lookup(cls, stages: StoredStages, name: str) -> Lookup:
+    def lookup(cls, stages: StoreFolder, name: str) -> Lookup:
         """What gives the view `name` at any rows."""
 
     def reader_bytes(self) -> int:
         """What one of its lookups' readers holds."""
         return 0
 
-    def expected(self, stages: StoredStages, name: str, rows: Rows) -> Values:
+    def expected(self, stages: StoreFolder, name: str, rows: Rows) -> Values:
         """The view at a few rows, for `verify`."""
         return self.lookup(stages, name).at(rows)
 
@@ -78,15 +77,15 @@ class RowOperator(Operator):
         ]
         return _OneAfterAnother(stages)
 
-    def audit(self, store: Store, has_graph: bool) -> Iterator[Finding]:
+    def audit(self, store: StoreFolder, has_graph: bool) -> Iterator[Finding]:
         check = self.first.operator
         if not has_graph:
             yield Finding(check, "it needs the input's copy, which has been cleaned", None)
             return
         places = np.unique(np.linspace(0, store.rows - 1, _AUDITED_ROWS).astype(np.int64))
-        rows, wrong = stored_rows(store.stages, places), set[tuple[str, int]]()
+        rows, wrong = stored_rows(store, places), set[tuple[str, int]]()
         for name, view in self.views.items():
-            expected = self.expected(store.stages, name, rows)
+            expected = self.expected(store, name, rows)
             differs = _differ(store.view(name).read(rows=places)[:, 0], expected)
             wrong |= {(view.stage, int(u)) for u in places[differs] // self.grid["unit_rows"]}
         yield Finding(check, f"{len(places)} rows of {', '.join(self.names)}", sorted(wrong))

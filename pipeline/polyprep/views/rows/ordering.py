@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from polyprep.core.arrays import Floats
 from polyprep.core.compiled import kernel
-from polyprep.inputs.transforms import Floats
 
 Keys = NDArray[np.uint64]
 _DIGIT_BITS, _SHORT = 11, 48

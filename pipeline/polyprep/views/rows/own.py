@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from polyprep.inputs.transforms import Floats
+from polyprep.core.arrays import Floats
 from polyprep.store.contents import ROW_COLUMNS_STAGE, Contents
+from polyprep.store.folder import StoreFolder
 from polyprep.store.records import FEATURES, ROW
 from polyprep.store.rows import Rows
-from polyprep.store.stages import StoredStages
 from polyprep.views.operators.operator import ViewSpec
 from polyprep.views.rows.lookup import Lookup, Reader, Values
 from polyprep.views.rows.operator import RowOperator, with_row_view
@@ -61,7 +61,7 @@ class OwnOperator(RowOperator):
         return with_row_view(contents, name, spec, names, *state)
 
     @classmethod
-    def lookup(cls, stages: StoredStages, name: str) -> Lookup:
+    def lookup(cls, stages: StoreFolder, name: str) -> Lookup:
         signal, ends = stages.contents.views[name].signal, list(stages.contents.ends)
         if stages.contents.signals[signal].kind == ROW:
             return _RowColumns(stages)
@@ -69,7 +69,7 @@ class OwnOperator(RowOperator):
 
     @classmethod
     def new_row_rule(cls, wanted: "WantedView", known: "KnownNodes") -> "NewRowRule":
-        stages, lookup = known.store.stages, cls.lookup(known.store.stages, wanted.view.name)
+        stages, lookup = known.store, cls.lookup(known.store, wanted.view.name)
         if not isinstance(lookup, _NodeFeatures):
             return lambda new: new.own_columns[:, None]
         signal = open_signal(stages, lookup.signal)
@@ -90,7 +90,7 @@ class OwnOperator(RowOperator):
 
 @dataclass(frozen=True)
 class _NodeFeatures(Lookup):
-    stages: StoredStages
+    stages: StoreFolder
     signal: str
     end: int
 
@@ -114,7 +114,7 @@ class _NodeFeatures(Lookup):
 
 @dataclass(frozen=True)
 class _RowColumns(Lookup):
-    stages: StoredStages
+    stages: StoreFolder
 
     def keys(self, rows: Rows) -> tuple[Keys, Floats]:
         assert rows.places is not None

@@ -11,13 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from polyprep.core.arrays import Floats
 from polyprep.core.files import Location, fingerprint
-from polyprep.inputs.transforms import Floats
 from polyprep.store.contents import NODES, Contents
+from polyprep.store.folder import StoreFolder
 from polyprep.store.lease import WORK
-from polyprep.store.reader import Store, open_store
 from polyprep.store.rows import Rows
-from polyprep.store.stages import StoredStages
 from polyprep.views.operators.findings import Finding
 from polyprep.views.operators.operator import ViewSpec
 from polyprep.views.rows.lookup import Lookup, Reader, Values
@@ -40,7 +39,7 @@ def snapshot_views(contents: Contents, node_type: str) -> list[str]:
     return [name for name in views if contents.ends[name.partition(AT)[2]] == node_type]
 
 
-def snapshots(stages: StoredStages, node_type: str) -> list[Snapshot]:
+def snapshots(stages: StoreFolder, node_type: str) -> list[Snapshot]:
     """They share the rows evenly. Rows that have no times share one, of the whole graph."""
     contents, times = stages.contents, [np.inf]
     views = [contents.views[name] for name in snapshot_views(contents, node_type)]
@@ -91,14 +90,14 @@ class SnapshotOperator(RowOperator):
         return contents
 
     @classmethod
-    def lookup(cls, stages: StoredStages, name: str) -> Lookup:
+    def lookup(cls, stages: StoreFolder, name: str) -> Lookup:
         (view, _, end), ends = name.partition(AT), stages.contents.ends
         return _SnapshotLookup(view, list(ends).index(end), snapshots(stages, ends[end]))
 
     def reader_bytes(self) -> int:
         return 16 * min(self.grid["unit_rows"], self.contents.rows) * self.first.channels
 
-    def audit(self, store: Store, has_graph: bool) -> Iterator[Finding]:
+    def audit(self, store: StoreFolder, has_graph: bool) -> Iterator[Finding]:
         yield Finding(SNAPSHOT, "a store does not keep the graphs of its snapshots", None)
 
 
@@ -113,7 +112,7 @@ class _SnapshotLookup(Lookup):
         return keys, np.zeros(len(keys))
 
     def open(self, keys: Keys) -> Reader:
-        opened = cache(lambda number: open_store(self.snapshots[number].root.url))
+        opened = cache(lambda number: StoreFolder.open(self.snapshots[number].root.url))
 
         def read(keys: Keys, times: Floats) -> Values:
             numbers, nodes = np.divmod(keys.astype(np.int64), 2**32)
@@ -122,7 +121,7 @@ class _SnapshotLookup(Lookup):
 
         return read
 
-    def _read(self, store: Store, nodes: Keys) -> Values:
+    def _read(self, store: StoreFolder, nodes: Keys) -> Values:
         view = store.view(self.view)
         values = view.read(_BASIS, rows=np.searchsorted(store.node_index, nodes))
         return values[:, min(view.order, 1) :].reshape(len(nodes), -1)

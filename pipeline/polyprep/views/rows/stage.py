@@ -13,10 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polyprep.store.arrays import Receipt, StoredArray, read_checked, write_checked
+from polyprep.store.folder import StoreFolder
 from polyprep.store.markers import Marker, Markers
 from polyprep.store.records import ViewRecord
 from polyprep.store.rows import stored_rows
-from polyprep.store.stages import StoredStages
 from polyprep.store.tasks import Phase, StageUnit, Task, Watch
 from polyprep.views.rows.lookup import Lookup, Values
 from polyprep.views.rows.ordering import in_order
@@ -29,7 +29,7 @@ Made = Iterator[Marker | StageUnit]
 
 @dataclass(frozen=True)
 class RowStage:
-    stages: StoredStages
+    stages: StoreFolder
     view: ViewRecord
     lookup: Lookup
     title: str

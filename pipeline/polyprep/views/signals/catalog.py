@@ -1,6 +1,6 @@
 """The kinds of signal, by name. A new one is a module in this folder, and an entry here."""
 
-from polyprep.store.stages import StoredStages
+from polyprep.store.folder import StoreFolder
 from polyprep.views.history import signal as history
 from polyprep.views.rows import signal as row
 from polyprep.views.signals import degree, features, labels, sketch
@@ -12,7 +12,7 @@ SIGNALS = {
 }
 
 
-def open_signal(stages: StoredStages, name: str) -> Signal:
+def open_signal(stages: StoreFolder, name: str) -> Signal:
     record = stages.contents.signals[name]
     opener = SIGNALS[record.kind].open
     assert opener is not None

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from polyprep.core.arrays import Floats
 from polyprep.core.files import fingerprint
-from polyprep.inputs.transforms import Floats
 from polyprep.store.blueprint import PathStep
 from polyprep.store.contents import Contents
 from polyprep.store.matrices import GraphArrays

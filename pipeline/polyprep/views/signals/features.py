@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from polyprep.core.arrays import Floats
 from polyprep.inputs.named.generator import GeneratedFeatures, GeneratedGraph
-from polyprep.inputs.transforms import Floats, column_scaling
+from polyprep.inputs.transforms import column_scaling
 from polyprep.store.arrays import StoredArray
 from polyprep.store.contents import Contents
+from polyprep.store.folder import StoreFolder
 from polyprep.store.grids import feature_units, features_grid, group_channels
 from polyprep.store.records import FEATURES, SPECTRAL, SignalRecord
-from polyprep.store.stages import StoredStages
 from polyprep.views.kernels import ingest
 from polyprep.views.signals.signal import Signal, SignalKind
 
@@ -102,7 +103,7 @@ def _declare(contents: Contents, node_type: str) -> Contents:
     )
 
 
-def _open(stages: StoredStages, record: SignalRecord) -> Signal:
+def _open(stages: StoreFolder, record: SignalRecord) -> Signal:
     return (_Generated if record.generated else _Copied)(stages, record)
 
 

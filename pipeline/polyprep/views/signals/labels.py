@@ -12,8 +12,8 @@ from polyprep.core.files import fingerprint
 from polyprep.inputs.drawn_splits import stratified_split
 from polyprep.inputs.labels import TRAIN, LabelInfo, is_labeled
 from polyprep.store.contents import NODES, Contents
+from polyprep.store.folder import StoreFolder
 from polyprep.store.records import LABELS, SignalRecord
-from polyprep.store.stages import StoredStages
 from polyprep.views.signals.signal import SignalKind
 
 
@@ -68,7 +68,7 @@ def label_channels(info: LabelInfo) -> list[str]:
     return list(info.columns)
 
 
-def own_training_labels(stages: StoredStages) -> TrainingLabels:
+def own_training_labels(stages: StoreFolder) -> TrainingLabels:
     """Those of the store's first split, or of the one that training draws when it has none."""
     info, labels = stages.contents.label_info, stages.array(NODES, "labels").read()
     assert info is not None
@@ -102,5 +102,5 @@ KIND = SignalKind(
     name=LABELS,
     declare=_declare,
     open=None,
-    exists=lambda contents, node_type: node_type == contents.target and bool(contents.labels),
+    exists=lambda contents, node_type: node_type == contents.target and bool(contents.label_info),
 )

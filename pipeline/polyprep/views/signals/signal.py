@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from polyprep.inputs.transforms import Floats, column_scaling
+from polyprep.core.arrays import Floats
+from polyprep.inputs.transforms import column_scaling
 from polyprep.store.blueprint import PathStep
 from polyprep.store.contents import Contents
+from polyprep.store.folder import StoreFolder
 from polyprep.store.grids import SPAN_ROWS
 from polyprep.store.records import SignalRecord
-from polyprep.store.stages import StoredStages
 
 if TYPE_CHECKING:
     from polyprep.views.operators.new_nodes import NewNodes, Table
@@ -34,7 +35,7 @@ class SignalRows(Protocol):
 class Signal(ABC):
     """x = (raw - offset)·scale, for each node of one type. It travels to the workers."""
 
-    stages: StoredStages
+    stages: StoreFolder
     record: SignalRecord
 
     @property
@@ -103,7 +104,7 @@ class SignalKind:
     # Adds a node type's signal, and the stages that it reads, unless they are there already.
     declare: Callable[[Contents, str], Contents]
     # Every path view takes a signal that can be opened. With None, only its own operators read it.
-    open: Callable[[StoredStages, SignalRecord], Signal] | None
+    open: Callable[[StoreFolder, SignalRecord], Signal] | None
     exists: Callable[[Contents, str], bool] = lambda contents, node_type: True
     alone: str | None = None  # the operator of its view with no steps, if it has one
     has_maximum: bool = False  # whether the neighbours' maximum is worth having

@@ -9,20 +9,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from polyprep.core.arrays import Floats
 from polyprep.core.files import fingerprint
 from polyprep.inputs import node_keys
-from polyprep.inputs.transforms import Floats
 from polyprep.store.arrays import TEXT, encode_texts, read_checked
 from polyprep.store.contents import NODES, Contents
+from polyprep.store.folder import StoreFolder
 from polyprep.store.records import SignalRecord
-from polyprep.store.stages import StoredStages
 from polyprep.views.signals.signal import Signal, SignalKind
 
 _NAME = "sketch"
 _CHANNELS, _LARGE_GRAPH_CHANNELS, _LARGE_GRAPH_NODES = 256, 64, 2**20
 
 
-def read_keys(stages: StoredStages, node_type: str) -> node_keys.Keys:
+def read_keys(stages: StoreFolder, node_type: str) -> node_keys.Keys:
     """A number for each node of a type, which depends on its id alone."""
     kind = stages.contents.node_types[node_type]
     if not kind.has_ids:

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from polyprep.inputs.transforms import Floats
+from polyprep.core.arrays import Floats
 from polyprep.nn.bases import find_basis
+from polyprep.store.folder import StoreFolder
 from polyprep.store.matrices import GraphArrays
-from polyprep.store.reader import Store
 from polyprep.store.views import SpectralView
 from polyprep.views.operators.findings import Finding, Positions, tolerance_of, wrong_units
 from polyprep.views.signals.catalog import open_signal
@@ -30,7 +30,7 @@ class Row(NamedTuple):
 
 
 class SpectralAudit:
-    def __init__(self, store: Store, view: SpectralView, has_graph: bool) -> None:
+    def __init__(self, store: StoreFolder, view: SpectralView, has_graph: bool) -> None:
         self._store, self._view, self._has_graph = store, view, has_graph
         self._all_nodes = view.rows == view.nodes
         self._tolerance = tolerance_of(store, view)
@@ -78,7 +78,7 @@ class SpectralAudit:
         theirs = view.read_stored(around, hops - 1) if hops > 1 else signal[len(rows) :, None]
         gamma, sqrt_beta, norms = (t[: hops + 1] for t in (view.gamma, view.sqrt_beta, view.norms))
         # A frozen view ends where the training graph's did, however much is left on this one.
-        breakdown = 1e30 if view.frozen else BREAKDOWNS[self._store.precision]
+        breakdown = 1e30 if view.frozen else BREAKDOWNS[self._store.contents.precision]
         slack = tolerance + (sqrt_beta[1:] == 0) * breakdown * np.sqrt(view.nodes)
         parts = np.split(theirs, np.cumsum([len(row.neighbors) for row in rows])[:-1])
         for i, (row, part) in enumerate(zip(rows, parts, strict=True)):
@@ -96,7 +96,7 @@ class SpectralAudit:
         view, kind = self._view, self._store.contents.node_types[self._view.node_type]
         x, own = np.zeros((len(nodes), view.channels)), nodes - kind.first
         if (inside := (own >= 0) & (own < kind.nodes)).any():
-            raw = open_signal(self._store.stages, view.signal).raw_rows(own[inside])
+            raw = open_signal(self._store, view.signal).raw_rows(own[inside])
             x[inside] = (raw - view.offset) * view.scale
         length = view.norms[0] * view.sqrt_beta[0]
         return np.asarray(x * np.sqrt(view.nodes) / np.where(length > 0, length, np.inf))

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from polyprep.inputs.transforms import Floats
+from polyprep.core.arrays import Floats
 from polyprep.store.contents import GRAPH
 from polyprep.store.polynomials import Polynomials
 from polyprep.views.operators.new_nodes import (
@@ -53,7 +53,7 @@ class NewVectors:
             contents.entries[GRAPH] / contents.nodes,
         )
         self._type, self._target = view.node_type, contents.target  # it is zero on other types
-        self._signal = open_signal(known.store.stages, view.signal)
+        self._signal = open_signal(known.store, view.signal)
         kinds = {step.sender for step in steps_to_target(contents)}
         self._vectors = {kind: known.view(wanted, kind) for kind in kinds}
         self._degrees = {kind: known.degrees(None, kind) for kind in kinds}

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
 
+from polyprep.core.arrays import Floats
 from polyprep.core.files import fingerprint
-from polyprep.inputs.transforms import Floats
 from polyprep.nn.bases import find_basis
 from polyprep.store.contents import BASIS, GRAPH, Contents
+from polyprep.store.folder import StoreFolder
 from polyprep.store.matrix_shape import with_matrix
-from polyprep.store.reader import Store
 from polyprep.store.records import SPECTRAL, ViewRecord
 from polyprep.store.tasks import Stage
 from polyprep.store.views import SpectralView, View
@@ -106,7 +106,7 @@ class SpectralOperator(BlockOperator):
 
         return NewVectors(wanted, known)
 
-    def audit(self, store: Store, has_graph: bool) -> Iterator[Finding]:
+    def audit(self, store: StoreFolder, has_graph: bool) -> Iterator[Finding]:
         return SpectralAudit(store, store.spectral_view(self.names[0]), has_graph).run()
 
     def passes(self, name: str) -> int:
