@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 
 from polyprep.core.errors import InputError
 from polyprep.core.events import quiet
-from polyprep.inputs.description import Description, TextFormat
+from polyprep.inputs.description import Description
 from polyprep.inputs.tables.table import Cells, Table
 from polyprep.settings.inputs import listed
 
@@ -35,6 +35,7 @@ ENDS = tuple(
     )
     for suffix in ("", "id", "node", "nodeid")
 )
+USUAL_NAMES = {*IDS, *LABELS, *SPLITS, *WEIGHTS, *(name for pair in ENDS for name in pair)}
 SOURCE_WORDS = {"from", "source", "src", "origin", "sender", "payer", "follower"}
 TARGET_WORDS = {
     *("to", "target", "dst", "dest", "destination"),
@@ -48,13 +49,6 @@ _ID_NAME = re.compile(r"(?i:[\s_.-]id)$|[a-z]I[dD]$")
 def key(name: str) -> str:
     """`Node ID`, `node_id` and `nodeId` are one name."""
     return re.sub(r"[\s_\-#%:]+", "", unicodedata.normalize("NFKC", name).casefold())
-
-
-def known_names(text_format: TextFormat) -> frozenset[str]:
-    """Names that mark a row as a header. Single letters and numbers are too likely to be ids."""
-    usual = (*IDS, *LABELS, *SPLITS, *WEIGHTS, *(name for pair in ENDS for name in pair))
-    names = {name for name in usual if len(name) > 1} | set(map(key, text_format.named_columns))
-    return frozenset(name for name in names if name and not name.isdecimal())
 
 
 def usual(table: Table, names: Collection[str]) -> list[int]:

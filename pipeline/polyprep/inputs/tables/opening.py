@@ -1,6 +1,5 @@
 """Opens a file, a folder or a Python object as a table."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -13,7 +12,7 @@ from polyprep.core.files import Location
 from polyprep.inputs.description import TextFormat
 from polyprep.inputs.formats import catalog, wildcards
 from polyprep.inputs.formats.opening import open_members
-from polyprep.inputs.tables.readers.columnar import FeatherTable, OrcTable, ParquetTable
+from polyprep.inputs.tables.readers import columnar
 from polyprep.inputs.tables.readers.edge_arrays import EdgeArrayTable
 from polyprep.inputs.tables.readers.folder import FolderTable
 from polyprep.inputs.tables.readers.in_memory import ArrowTable
@@ -22,19 +21,11 @@ from polyprep.inputs.tables.readers.sheets import SheetTable, SqliteTable
 from polyprep.inputs.tables.table import IsNode, Table
 from polyprep.inputs.tables.text.reader import TextTable
 
-_TABLES: dict[catalog.Format, Callable[[Location, str], Table]] = {
-    catalog.PARQUET: ParquetTable,
-    catalog.ARROW: FeatherTable,
-    catalog.ORC: OrcTable,
-    catalog.SQLITE: SqliteTable,
-    catalog.JSON_LINES: JsonTable,
-}
-
 
 def open_table(
     data: object, name: str, text_format: TextFormat, is_node: IsNode = lambda _: False
 ) -> Table:
-    """`is_node` helps to tell a header from a first row of ids."""
+    """The table in a file, a folder or an object. `is_node` helps to tell a header from ids."""
     table: Table
     if not isinstance(data, Location):
         table = object_table(data, name)
@@ -50,16 +41,20 @@ def open_table(
 
 def _open_file(file: Location, name: str, text_format: TextFormat, is_node: IsNode) -> Table:
     found = catalog.find_format(file, name)
-    if found in _TABLES:
-        return _TABLES[found](file, name)
+    if found is catalog.TEXT:
+        return TextTable(file, name, text_format, is_node)
     if found is catalog.WORKBOOK:
         return SheetTable(file, name, text_format, is_node)
-    if found is not catalog.TEXT:
-        raise InputError(
-            f"{name} is {found.name}. Only tables can be parts of a folder or a wildcard: name "
-            "one file, or join them."
-        )
-    return TextTable(file, name, text_format, is_node)
+    if found is catalog.SQLITE:
+        return SqliteTable(file, name)
+    if found is catalog.JSON_LINES:
+        return JsonTable(file, name)
+    if found in columnar.FORMATS:
+        return columnar.ColumnarTable(file, name, found)
+    raise InputError(
+        f"{name} is {found.name}. Only tables can be parts of a folder or a wildcard: name one "
+        "file, or join them."
+    )
 
 
 def object_table(data: Any, name: str) -> ArrowTable:
@@ -70,10 +65,7 @@ def object_table(data: Any, name: str) -> ArrowTable:
             columns = [pa.array(column) for column in np.atleast_2d(data.T)]
             return ArrowTable(pa.table(columns, names=[""] * len(columns)), name)
         if hasattr(data, "iloc"):
-            return _frame_table(
-                data.to_frame("" if data.name is None else data.name) if data.ndim == 1 else data,
-                name,
-            )
+            return _frame_table(data, name)
         return ArrowTable(pa.table(data), name)
     except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
         raise InputError(f"Cannot read {name} as a table: {error}") from error
@@ -81,6 +73,8 @@ def object_table(data: Any, name: str) -> ArrowTable:
 
 def _frame_table(frame: Any, name: str) -> ArrowTable:
     """The index becomes the last column."""
+    if frame.ndim == 1:
+        frame = frame.to_frame("" if frame.name is None else frame.name)
     columns = [frame.iloc[:, column] for column in range(frame.shape[1])]
     columns += [frame.index.get_level_values(level) for level in range(frame.index.nlevels)]
     names = ["" if column.name is None else str(column.name) for column in columns]

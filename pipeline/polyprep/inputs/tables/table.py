@@ -16,7 +16,8 @@ from polyprep.core.events import Advance, Progress
 DATABASE_NULL = "\\N"  # as MySQL, Postgres and Hive export a blank
 BLANKS = "", DATABASE_NULL, "NULL", "[NULL]", "(null)", "<null>"  # as databases' tools export one
 IsNode = Callable[[str], bool]  # whether a cell's text is the id of a known node
-Batches = Iterator[tuple[NDArray[np.int64], list[pa.Array]]]  # rows' numbers, and their columns
+Batch = tuple[NDArray[np.int64], list[pa.Array]]  # some rows' numbers, and their columns
+Batches = Iterator[Batch]
 
 
 class EmptyFileError(InputError):
@@ -45,8 +46,14 @@ class Cells:
     def shown(self, index: int) -> str:
         return shorten(self.values[int(index)].as_py())
 
-    def error(self, index: int, problem: str) -> InputError:
-        return InputError(f"{self.place(index)}: {problem}")
+    def error(self, index: int | np.intp, problem: str) -> InputError:
+        return InputError(f"{self.place(int(index))}: {problem}")
+
+    def refuse(self, are_wrong: NDArray[np.bool_], problem: str) -> None:
+        """Raise if any cell is wrong. The message gives the first one's value, then `problem`."""
+        if are_wrong.any():
+            at = int(are_wrong.argmax())
+            raise self.error(at, f"{self.shown(at)} {problem}")
 
 
 class Table(ABC):
@@ -94,20 +101,24 @@ class Table(ABC):
         progress(Advance(task, done, done, "rows"))
 
     def place(self, row: int) -> str:
-        return f"{self.name}, {'line' if self.is_text else 'row'} {row:,}"
+        """Where a row is, for a message."""
+        return f"{self.name}, row {row:,}"
 
     def label(self, column: int) -> str:
         """What a flag calls a column: its name, or else its number from 1."""
         return self.columns[column] or str(column + 1)
 
     def title(self, column: int) -> str:
+        """What a message calls a column: `'age'`."""
         return shorten(self.columns[column] or column + 1)
 
+    def full_title(self, column: int) -> str:
+        """With the table's name: `'age' of nodes.csv`."""
+        return f"{self.title(column)} of {self.name}"
+
     def titles(self, columns: Sequence[int] | None = None) -> str:
-        """`columns`, or all of them, for a message."""
-        listed = range(len(self.columns)) if columns is None else columns
-        more = f" and {len(listed) - 12:,} more" if len(listed) > 12 else ""
-        return ", ".join(map(self.title, listed[:12])) + more
+        """The titles of `columns`, or of all of them."""
+        return abridged(map(self.title, range(len(self.columns)) if columns is None else columns))
 
 
 class WrappedTable(Table):
@@ -132,16 +143,19 @@ def is_filled(values: pa.Array) -> NDArray[np.bool_]:
 
 
 def cast_or_none(text: pa.Array, kind: pa.DataType) -> pa.Array | None:
-    """A failing cast is slow, since it builds an error for each cell, so a few are tried first."""
+    """`text` as `kind`, or None if some cell does not convert."""
     try:
-        text[:64].cast(kind)
+        text[:64].cast(kind)  # A failing cast builds an error for each cell, so try a few first.
         return text.cast(kind)
     except pa.ArrowInvalid:
         return None
 
 
 def holds_any(text: pa.Array, pieces: Iterable[str]) -> bool:
-    """Whether the cells' bytes, laid end to end, hold one of `pieces`. This rules out quickly."""
+    """Whether the cells' bytes, laid end to end, hold one of `pieces`.
+
+    It is far quicker than a search of each cell, and so is used to skip one.
+    """
     _, offsets, data = text.buffers()
     if data is None or not len(text):
         return False
@@ -165,6 +179,14 @@ def natural_order(name: str) -> list[str | int]:
     return [int(piece) if at % 2 else piece for at, piece in enumerate(pieces)]
 
 
+def abridged(items: Iterable[str], most: int = 12, separator: str = ", ") -> str:
+    """The first few of `items`, and how many more there are, for a message."""
+    every = list(items)
+    shown = separator.join(every[:most])
+    return shown if len(every) <= most else f"{shown} and {len(every) - most:,} more"
+
+
 def shorten(value: object) -> str:
+    """A value as a message quotes it."""
     text = repr(value)
     return text if len(text) <= 80 else f"{text[:77]}..."

@@ -1,28 +1,31 @@
 """Files that store a table column by column: Parquet, Arrow (Feather) and ORC."""
 
-from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, ClassVar
+from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
 
 from polyprep.core.errors import InputError
 from polyprep.core.files import Location
+from polyprep.inputs.formats.catalog import ARROW, ORC, PARQUET, Format
 from polyprep.inputs.formats.compression import open_seekable
 from polyprep.inputs.tables.columns import is_id_name
 from polyprep.inputs.tables.readers.in_memory import batch_rows, plain_values
 from polyprep.inputs.tables.table import Batches, Table
 
+# A file's columns, its number of rows if it records that, and batches that are read on demand.
+Contents = tuple[pa.Schema, int | None, Iterator[pa.RecordBatch]]
 
-class _ColumnarTable(Table):
-    _format: ClassVar[str]
 
-    def __init__(self, file: Location, name: str) -> None:
-        self.name, self._file = name, file
-        with self._open() as stream:
-            schema, self._rows = self._describe(stream)
+class ColumnarTable(Table):
+    """A file in one of `FORMATS`. The index of a frame that pandas saved is a column too."""
+
+    def __init__(self, file: Location, name: str, file_format: Format) -> None:
+        self.name, self._file, self._format = name, file, file_format
+        with self._open([]) as (schema, rows, batches):
+            self._rows = sum(batch.num_rows for batch in batches) if rows is None else rows
         self._names = schema.names
         self.columns = tuple(column.strip() for column in schema.names)
         index = (schema.pandas_metadata or {}).get("index_columns", [])
@@ -33,21 +36,13 @@ class _ColumnarTable(Table):
         elif len(index) == 1 and index[0] in schema.names:
             self.index_column = schema.names.index(index[0])
 
-    @abstractmethod
-    def _describe(self, stream: Any) -> tuple[pa.Schema, int]:
-        """The columns, and the number of rows."""
-
-    @abstractmethod
-    def _batches(self, stream: Any, names: list[str]) -> Iterator[pa.RecordBatch]:
-        """Batches that hold at least the columns `names`."""
-
     def row_count(self) -> int:
         return self._rows
 
     def read(self, columns: Sequence[int]) -> Batches:
         names, first = {at: self._names[at] for at in columns if at < len(self._names)}, 1
-        with self._open() as stream:
-            for batch in self._batches(stream, [*names.values()]):
+        with self._open([*names.values()]) as (_, _, batches):
+            for batch in batches:
                 numbers = np.arange(first, first := first + batch.num_rows)
                 arrays = {at: plain_values(batch.column(name)) for at, name in names.items()}
                 if (ids := self._range) is not None:
@@ -55,77 +50,55 @@ class _ColumnarTable(Table):
                 yield numbers, [arrays[column] for column in columns]
 
     @contextmanager
-    def _open(self) -> Iterator[Any]:
+    def _open(self, names: list[str]) -> Iterator[Contents]:
+        """The batches hold at least the columns `names`."""
+        kind, contents = FORMATS[self._format]
         try:
             with open_seekable(self._file) as stream:
-                yield stream
+                yield contents(stream, names)
         except (OSError, KeyError, pa.ArrowException) as error:
-            raise InputError(f"Cannot read {self.name} as {self._format}: {error}") from error
+            raise InputError(f"Cannot read {self.name} as {kind}: {error}") from error
 
 
-class ParquetTable(_ColumnarTable):
-    _format = "Parquet"
+def _parquet(stream: BinaryIO, names: list[str]) -> Contents:
+    import pyarrow.parquet
 
-    def _describe(self, stream: Any) -> tuple[pa.Schema, int]:
-        parquet = self._reader(stream)
-        return parquet.schema_arrow, int(parquet.metadata.num_rows)
-
-    def _batches(self, stream: Any, names: list[str]) -> Iterator[pa.RecordBatch]:
-        parquet = self._reader(stream)
-        rows = batch_rows(_row_bytes(parquet.metadata))
-        yield from parquet.iter_batches(rows, columns=names, use_threads=False)
-
-    def _reader(self, stream: Any) -> Any:
-        import pyarrow.parquet
-
-        return pyarrow.parquet.ParquetFile(
-            stream,
-            buffer_size=2**16,  # It then takes a column by pages, however large its row group.
-            pre_buffer=False,
-            coerce_int96_timestamp_unit="us",  # In nanoseconds, Spark's 9999-12-31 wraps round.
-        )
+    file = pyarrow.parquet.ParquetFile(
+        stream,
+        buffer_size=2**16,  # It then takes a column by pages, however large its row group.
+        pre_buffer=False,
+        coerce_int96_timestamp_unit="us",  # In nanoseconds, Spark's 9999-12-31 wraps round.
+    )
+    rows = batch_rows(_row_bytes(file.metadata))
+    batches = file.iter_batches(rows, columns=names, use_threads=False)
+    return file.schema_arrow, file.metadata.num_rows, batches
 
 
-class FeatherTable(_ColumnarTable):
-    """Also Arrow's stream format, in which Hugging Face saves data sets."""
+def _arrow(stream: BinaryIO, _names: list[str]) -> Contents:
+    """Feather of either version, or the stream format, in which Hugging Face saves data sets."""
+    import pyarrow.feather
 
-    _format = "Arrow"
-
-    def _describe(self, stream: Any) -> tuple[pa.Schema, int]:
-        reader = self._reader(stream)
-        return reader.schema, sum(batch.num_rows for batch in reader)
-
-    def _batches(self, stream: Any, names: list[str]) -> Iterator[pa.RecordBatch]:
-        return _in_pieces(self._reader(stream))
-
-    def _reader(self, stream: Any) -> pa.RecordBatchReader:
-        import pyarrow.feather
-
-        magic = stream.read(4)
-        stream.seek(0)
-        if magic == b"FEA1":
-            return pyarrow.feather.read_table(stream).to_reader()
-        if magic != b"ARRO":
-            return pa.ipc.open_stream(stream)
+    magic = stream.read(4)
+    stream.seek(0)
+    if magic == b"ARRO":
         file = pa.ipc.open_file(stream)
-        batches = map(file.get_batch, range(file.num_record_batches))
-        return pa.RecordBatchReader.from_batches(file.schema, batches)
+        return file.schema, None, _in_pieces(map(file.get_batch, range(file.num_record_batches)))
+    if magic == b"FEA1":
+        reader = pyarrow.feather.read_table(stream).to_reader()
+    else:
+        reader = pa.ipc.open_stream(stream)
+    return reader.schema, None, _in_pieces(reader)
 
 
-class OrcTable(_ColumnarTable):
-    _format = "ORC"
+def _orc(stream: BinaryIO, names: list[str]) -> Contents:
+    import pyarrow.orc
 
-    def _describe(self, stream: Any) -> tuple[pa.Schema, int]:
-        import pyarrow.orc
+    file = pyarrow.orc.ORCFile(stream)
+    stripes = (file.read_stripe(at, names) for at in range(file.nstripes))
+    return file.schema, file.nrows, _in_pieces(stripes)
 
-        file = pyarrow.orc.ORCFile(stream)
-        return file.schema, int(file.nrows)
 
-    def _batches(self, stream: Any, names: list[str]) -> Iterator[pa.RecordBatch]:
-        import pyarrow.orc
-
-        file = pyarrow.orc.ORCFile(stream)
-        return _in_pieces(file.read_stripe(at, names) for at in range(file.nstripes))
+FORMATS = {PARQUET: ("Parquet", _parquet), ARROW: ("Arrow", _arrow), ORC: ("ORC", _orc)}
 
 
 def _in_pieces(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -144,7 +117,7 @@ def _range_index(index: list[Any], rows: int, columns: Sequence[str]) -> range |
 
 
 def _row_bytes(metadata: Any) -> float:
-    """Once decoded: a list of repeated values is far smaller in the file."""
+    """The size of a row once it is decoded: a list of repeated values is far smaller in the file."""
     if not metadata.num_row_groups:
         return 1
     group = metadata.row_group(0)

@@ -1,10 +1,9 @@
 """A folder of parts, as Spark, Hive and Dask write a table."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -19,6 +18,7 @@ from polyprep.inputs.tables.readers.json_lines import JsonTable
 from polyprep.inputs.tables.readers.part_files import part_files
 from polyprep.inputs.tables.table import Batches, EmptyFileError, Table
 
+_PART_ROWS = 2**40  # Each part has a range of row numbers, so that `place` can tell it from them.
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _PARTITION_TYPES = {
     r"0|-?[1-9][0-9]{0,17}": pa.int64(),
@@ -40,27 +40,19 @@ class FolderTable(Table):
         """`source` is a folder or a wildcard."""
         self.name = name
         folder, paths = part_files(source, name)
-        open_parts = partial(_open_parts, folder, paths, name if folder == source else str(folder))
-        parts = open_parts(text_format, open_part)
-        headed = [part for part in parts.values() if part.has_header]
-        are_guesses = bool(headed) and all(part.is_header_guessed for part in headed)
-        headers = {tuple(map(key, part.columns)) for part in parts.values()}
-        doubts = []
-        if are_guesses and len({tuple(sorted(names)) for names in headers}) > 1:
-            # Spark writes no header by default, so first rows that differ may well be data.
-            doubts.append(
-                f"The files of {name} start with different rows, which are read as data, such as "
-                f"{headed[-1].titles()} in {headed[-1].name}. If they are headers, give them the "
-                "same names, and move out any file that is no part. If they are data, pass "
-                "--header no."
-            )
-            parts = open_parts(replace(text_format, header="no"), open_part)
-        elif are_guesses and len(headers) > 1:
-            doubts.append(
-                f"The files of {name} start with {headed[0].titles()} in different orders, and "
-                "their columns are matched by those names. If they are names, pass --header yes. "
-                "If they are data, pass --header no."
-            )
+        prefix = name if folder == source else str(folder)
+
+        def open_parts(text_format: TextFormat) -> dict[str, Table]:
+            parts = {}
+            for path in paths:
+                with suppress(EmptyFileError):
+                    parts[path] = open_part(folder / path, f"{prefix}/{path}", text_format)
+            return parts
+
+        parts = open_parts(text_format)
+        doubts, are_data = _header_doubts(name, parts.values())
+        if are_data:
+            parts = open_parts(replace(text_format, header="no"))
         if not parts:
             raise InputError(f"The folder {name} holds no Parquet or text files with rows.")
         self._parts, self._constants = list(parts.values()), _constants(parts)
@@ -80,13 +72,13 @@ class FolderTable(Table):
             for part, constants in zip(self._parts, self._constants, strict=True)
         ]
         counts = [part.row_count() for part in self._parts]
-        self._rows = None if None in counts else sum(count or 0 for count in counts)
+        self._rows = None if None in counts else sum(filter(None, counts))
 
     def row_count(self) -> int | None:
         return self._rows
 
     def place(self, row: int) -> str:
-        return self._parts[row >> 40].place(row % 2**40)
+        return self._parts[row // _PART_ROWS].place(row % _PART_ROWS)
 
     def read(self, columns: Sequence[int]) -> Batches:
         for number, part in enumerate(self._parts):
@@ -96,8 +88,7 @@ class FolderTable(Table):
             for rows, arrays in part.read(in_part):
                 values = dict(zip(in_part, arrays, strict=True))
                 values |= {at: pa.repeat(value, len(rows)) for at, value in constants.items()}
-                # The high bits of a row's number say which part it is in, for `place`.
-                yield rows + (number << 40), [values[column] for column in places]
+                yield rows + number * _PART_ROWS, [values[column] for column in places]
 
     def _matched(self, part: Table, columns: tuple[str, ...]) -> Sequence[int]:
         """Where each of the table's columns stands among a part's `columns`."""
@@ -108,23 +99,33 @@ class FolderTable(Table):
                 return range(len(own))
             if sorted(places) == sorted(wanted) and len(places) == len(own):
                 return [places[name] for name in wanted]
+        are_text = part.is_text and self.is_text
+        hint = " If their first rows are data, pass --header no." if are_text else ""
         raise InputError(
             f"The folder {self.name} is not one table: {part.name} has the columns "
             f"{part.titles()}, and {self._parts[0].name} has {self._parts[0].titles()}. Give them "
-            "the same names, or name one file, or move the others out."
-            + " If their first rows are data, pass --header no."
-            * (part.is_text and self.is_text)
+            f"the same names, or name one file, or move the others out.{hint}"
         )
 
 
-def _open_parts(
-    folder: Location, paths: list[str], name: str, text_format: TextFormat, open_part: OpenPart
-) -> dict[str, Table]:
-    parts = {}
-    for path in paths:
-        with suppress(EmptyFileError):
-            parts[path] = open_part(folder / path, f"{name}/{path}", text_format)
-    return parts
+def _header_doubts(name: str, parts: Collection[Table]) -> tuple[list[str], bool]:
+    """A warning if the parts' headers are guesses that differ, and whether they are data."""
+    headed = [part for part in parts if part.has_header]
+    headers = {tuple(map(key, part.columns)) for part in parts}
+    if len(headers) < 2 or not headed or not all(part.is_header_guessed for part in headed):
+        return [], False
+    if len({tuple(sorted(names)) for names in headers}) == 1:
+        return [
+            f"The files of {name} start with {headed[0].titles()} in different orders, and their "
+            "columns are matched by those names. If they are names, pass --header yes. If they "
+            "are data, pass --header no."
+        ], False
+    # Spark writes no header by default, so first rows that differ may well be data.
+    return [
+        f"The files of {name} start with different rows, which are read as data, such as "
+        f"{headed[-1].titles()} in {headed[-1].name}. If they are headers, give them the same "
+        "names, and move out any file that is no part. If they are data, pass --header no."
+    ], True
 
 
 def _constants(parts: dict[str, Table]) -> list[dict[str, pa.Scalar]]:

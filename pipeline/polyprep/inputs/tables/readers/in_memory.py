@@ -1,4 +1,4 @@
-"""Tables in memory, whose columns have types of their own."""
+"""Tables in memory, and the plain Arrow columns that every reader of typed values gives."""
 
 import hashlib
 from collections.abc import Mapping, Sequence
@@ -17,6 +17,8 @@ _MAX_BATCH_ROWS = 2**17
 
 
 class ArrowTable(Table):
+    """A data frame, or any other object, once it is an Arrow table."""
+
     def __init__(self, table: pa.Table, name: str, index_column: int | None = None) -> None:
         self.name, self._table, self.index_column = name, table, index_column
         self.columns = tuple(column.strip() for column in table.column_names)
@@ -32,6 +34,7 @@ class ArrowTable(Table):
             first += batch.num_rows
 
     def digest(self) -> str:
+        """Changes when the table's values, names or types do."""
         contents = hashlib.sha256()
         for _, arrays in self.read(range(len(self.columns))):
             contents.update(pa.record_batch(arrays, names=self.columns).serialize())
@@ -58,6 +61,7 @@ def python_column(values: Sequence[Any]) -> pa.Array:
 
 
 def batch_rows(row_bytes: float) -> int:
+    """How many rows of this size to read at a time."""
     return int(np.clip(BATCH_BYTES // max(row_bytes, 1), 1, _MAX_BATCH_ROWS))
 
 

@@ -19,11 +19,7 @@ _EXPORT = "Write its rows to a new folder as plain Parquet, and name that."
 def part_files(source: Location, name: str) -> tuple[Location, list[str]]:
     """A folder, and the paths in it that hold rows, in the order of their names."""
     folder, paths = wildcards.matches(source) if wildcards.is_pattern(source) else (source, [""])
-    found = [
-        part
-        for path in paths
-        for part in (_files(folder / path, f"{path}/") if path else _files(folder, ""))
-    ]
+    found = [part for path in paths for part in _files(folder, path)]
     for root in _possible_roots(folder, found):
         # Iceberg keeps its rows in data/, beside metadata/.
         notes = [*found, *((root.parent / "metadata").children() if root.name == "data" else ())]
@@ -32,15 +28,13 @@ def part_files(source: Location, name: str) -> tuple[Location, list[str]]:
                 f"{name} is a Hudi or Iceberg table, which keeps old rows too. {_EXPORT}"
             )
         if (root / _DELTA_LOG).is_folder():
-            live = {str(root / path) for path in _live_files(root / _DELTA_LOG, name)}
-            own = {
-                path.removeprefix(f"{folder}/") for path in live if path.startswith(f"{folder}/")
-            }
-            for absent in sorted(own - set(found))[:1] if folder == source else ():
+            urls = (str(root / path) for path in _live_files(root / _DELTA_LOG, name))
+            live = {url.removeprefix(f"{folder}/") for url in urls if url.startswith(f"{folder}/")}
+            if folder == source and (absent := live - set(found)):
                 raise InputError(
-                    f"{name} lacks {absent}, which its {_DELTA_LOG} lists. Copy it again."
+                    f"{name} lacks {min(absent)}, which its {_DELTA_LOG} lists. Copy it again."
                 )
-            found = [p for p in found if p in own or not f"{folder}/{p}".startswith(f"{root}/")]
+            found = [p for p in found if p in live or not f"{folder}/{p}".startswith(f"{root}/")]
     kept = []
     for path in sorted(set(found), key=lambda path: list(map(natural_order, path.split("/")))):
         if _DOCUMENT.fullmatch(path.rpartition("/")[2]):
@@ -61,14 +55,15 @@ def _possible_roots(folder: Location, paths: list[str]) -> list[Location]:
     return [*map(Location, dict.fromkeys(re.sub(r"(/[^/]*=[^/]*)+$", "", url) for url in folders))]
 
 
-def _files(path: Location, prefix: str) -> Iterator[str]:
-    """Writers leave `_SUCCESS` and `.crc` files beside the parts."""
-    if not path.is_folder():
-        yield prefix.rstrip("/")
+def _files(folder: Location, path: str) -> Iterator[str]:
+    """The files at or below `path`, but for those like `_SUCCESS` that writers leave there."""
+    entry = folder / path if path else folder
+    if not entry.is_folder():
+        yield path
         return
-    for name in path.children():
+    for name in entry.children():
         if not name.startswith(("_", ".")):
-            yield from _files(path / name, f"{prefix}{name}/")
+            yield from _files(folder, f"{path}/{name}" if path else name)
 
 
 def _live_files(log: Location, name: str) -> set[str]:
@@ -78,18 +73,18 @@ def _live_files(log: Location, name: str) -> set[str]:
     """
     live = set()
     for action in _delta_actions(log, name):
-        added, settings = (
-            action.get("add") or {},
-            (action.get("metaData") or {}).get("configuration"),
-        )
-        is_renamed = dict(settings or {}).get("delta.columnMapping.mode", "none") != "none"
+        added, metadata = action.get("add") or {}, action.get("metaData") or {}
+        settings = dict(metadata.get("configuration") or {})
+        is_renamed = settings.get("delta.columnMapping.mode", "none") != "none"
         if added.get("deletionVector") or action.get("sidecar") or is_renamed:
             raise InputError(
                 f"{name} is a Delta table whose {_DELTA_LOG} has deletion vectors, renamed columns "
                 f"or sidecars, which polyprep does not read. {_EXPORT}"
             )
-        live |= {unquote(added["path"])} if added else set()
-        live -= {unquote(action["remove"]["path"])} if action.get("remove") else set()
+        if added:
+            live.add(unquote(added["path"]))
+        if removed := action.get("remove"):
+            live.discard(unquote(removed["path"]))
     return live
 
 
@@ -97,24 +92,18 @@ def _delta_actions(log: Location, name: str) -> Iterator[dict[str, Any]]:
     """Those of the last checkpoint, and then of each later commit."""
     import pyarrow.parquet
 
-    names = log.children()
-    checkpoints = [
-        entry for entry in names if re.fullmatch(r"\d{20}\.checkpoint.*\.parquet", entry)
-    ]
+    names = [entry for entry in log.children() if re.match(r"\d{20}\.", entry)]
+    checkpoints = [entry for entry in names if re.fullmatch(r"\d+\.checkpoint.*\.parquet", entry)]
     start = max((int(entry[:20]) for entry in checkpoints), default=-1)
-    commits = [
-        entry for entry in names if re.fullmatch(r"\d{20}\.json", entry) and int(entry[:20]) > start
-    ]
+    commits = [entry for entry in names if entry[20:] == ".json" and int(entry[:20]) > start]
     try:
-        if [int(entry[:20]) for entry in commits] != list(
-            range(start + 1, start + 1 + len(commits))
-        ):
-            raise ValueError("some commits are missing")
         for entry in checkpoints:
             if int(entry[:20]) == start:
                 with (log / entry).open() as file:
                     yield from pyarrow.parquet.read_table(file).to_pylist()
-        for entry in commits:
+        for version, entry in enumerate(commits, start + 1):
+            if int(entry[:20]) != version:
+                raise ValueError("some commits are missing")
             yield from map(json.loads, filter(bytes.strip, (log / entry).read().splitlines()))
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read the {_DELTA_LOG} of {name}: {error}. {_EXPORT}") from error

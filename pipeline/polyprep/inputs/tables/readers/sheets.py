@@ -25,7 +25,10 @@ from polyprep.inputs.tables.table import BLANKS, Batches, IsNode, Table, with_bl
 from polyprep.inputs.tables.text.reader import TextTable
 
 _CELL_BYTES = 128  # as Python objects
-_TABLES = "SELECT name, type FROM sqlite_master WHERE name NOT LIKE 'sqlite~_%' ESCAPE '~'"
+_TABLES = (
+    "SELECT name, type FROM sqlite_master "
+    "WHERE type IN ('table', 'view') AND name NOT LIKE 'sqlite~_%' ESCAPE '~'"
+)
 
 
 class SheetTable(TextTable):
@@ -59,12 +62,14 @@ class SheetTable(TextTable):
 
 
 class SqliteTable(Table):
+    """A table or a view of a database, which is opened only for reading."""
+
     is_text = True
 
     def __init__(self, file: Location, name: str) -> None:
         self.name, self._file = name, file
         with self._open() as database:
-            kinds = dict(database.execute(f"{_TABLES} AND type IN ('table', 'view')"))
+            kinds = dict(database.execute(_TABLES))
             tables = [key for key, kind in kinds.items() if kind == "table"]
             self._table = _quoted(_chosen(file, name, [*kinds], tables, "table"))
             described = database.execute(f"SELECT * FROM {self._table} LIMIT 0").description
@@ -72,9 +77,6 @@ class SqliteTable(Table):
         self.columns = tuple(column.strip() for column in self._names)
         if len(self.columns) > 1 and self.columns[0] == "index":  # as pandas' to_sql adds it
             self.columns, self.index_column = ("", *self.columns[1:]), 0
-
-    def place(self, row: int) -> str:
-        return f"{self.name}, row {row:,}"
 
     def read(self, columns: Sequence[int]) -> Batches:
         names, first = ", ".join(_quoted(self._names[at]) for at in columns), 1

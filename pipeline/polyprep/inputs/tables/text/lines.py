@@ -13,9 +13,12 @@ _COMMENT = re.compile(r"\s*[#%]")
 # psql draws a rule under the header, and counts the rows below the table.
 _RULE = re.compile(r"-{3,}(\+-+)*")
 FOOTER = r"^\(\d+ rows?\)$"
+TextRows = list[list[str]]
 
 
 class Line(NamedTuple):
+    """One line that is not blank, split into cells."""
+
     number: int  # from 1
     last_number: int  # A quoted cell may span several lines.
     cells: list[str]
@@ -76,3 +79,8 @@ def usual_width(lines: list[Line]) -> tuple[int, float]:
     widths = Counter(len(line.cells) for line in data)
     width = max(widths, key=lambda width: (widths[width], width), default=0)
     return width, widths[width] / max(len(data), 1)
+
+
+def rows_below(lines: list[Line], top: Line, width: int) -> TextRows:
+    """The cells of the lines after `top` that are as wide as the table."""
+    return [line.cells for line in lines if line.number > top.number and len(line.cells) == width]

@@ -4,13 +4,14 @@ import csv
 import re
 from collections import deque
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.csv
 from numpy.typing import NDArray
 
 from polyprep.inputs.description import TextFormat
+from polyprep.inputs.tables.table import Batch
 from polyprep.inputs.tables.text.layout import TextLayout
 from polyprep.inputs.tables.text.lines import FOOTER, WHITESPACE, is_comment, is_number
 
@@ -24,10 +25,10 @@ class OddLines:
     def __init__(self, layout: TextLayout) -> None:
         self._layout = layout
         self._skipped: list[int] = []
-        self._short: deque[tuple[int, list[str]]] = deque()
-        self.refused: Any = None
+        self.short_rows: deque[tuple[int, list[str]]] = deque()  # line numbers, and all the cells
+        self.refused: pyarrow.csv.InvalidRow | None = None
 
-    def __call__(self, row: Any) -> str:
+    def __call__(self, row: pyarrow.csv.InvalidRow) -> str:
         layout = self._layout
         text = row.text.strip(f'{layout.separator} \t"')
         if text and not is_comment(row.text) and not re.match(FOOTER, text):
@@ -36,7 +37,7 @@ class OddLines:
                 self.refused = self.refused or row
                 return "error"
             (cells,) = csv.reader([row.text], delimiter=layout.separator)
-            self._short.append((row.number, cells + [""] * (layout.width - len(cells))))
+            self.short_rows.append((row.number, cells + [""] * (layout.width - len(cells))))
         self._skipped.append(row.number)
         return "skip"
 
@@ -51,17 +52,21 @@ class OddLines:
 
     def with_short_rows(
         self, rows: NDArray[np.int64], arrays: list[pa.Array], columns: Sequence[int]
-    ) -> tuple[NDArray[np.int64], list[pa.Array]]:
-        """A batch, with the short rows before its end in their places. An empty one takes all."""
-        short = []
-        while self._short and (not len(rows) or self._short[0][0] < rows[-1]):
-            short.append(self._short.popleft())
-        if not short:
+    ) -> Batch:
+        """A batch, with the short rows before its end in their places."""
+        if not self.short_rows or self.short_rows[0][0] > rows[-1]:
             return rows, arrays
-        rows = np.append(rows, [number for number, _ in short])
-        order, added = rows.argsort(), (pa.array([c[at] for _, c in short]) for at in columns)
-        pairs = zip(arrays, added, strict=True)
+        numbers, added = self.take_short_rows(columns, before=rows[-1])
+        rows = np.append(rows, numbers)
+        order, pairs = rows.argsort(), zip(arrays, added, strict=True)
         return rows[order], [pa.concat_arrays(pair).take(order) for pair in pairs]
+
+    def take_short_rows(self, columns: Sequence[int], before: float = np.inf) -> Batch:
+        taken = []
+        while self.short_rows and self.short_rows[0][0] < before:
+            taken.append(self.short_rows.popleft())
+        numbers, rows = zip(*taken, strict=True)
+        return np.array(numbers), [pa.array([row[at] for row in rows]) for at in columns]
 
 
 def hides_rows(cell: str, column: int, layout: TextLayout, is_csv: Callable[[], bool]) -> bool:
@@ -74,18 +79,15 @@ def hides_rows(cell: str, column: int, layout: TextLayout, is_csv: Callable[[], 
     first, *rest = re.split(r"[\r\n]+", cell.rstrip("\r\n"))
     if not rest or rest[-1].count(separator) != column:
         return False
-    if first.count(separator) != layout.width - 1 - column:
-        return (
-            layout.least_width <= column + 1 + first.count(separator) < layout.width
-            and not is_csv()
-        )
+    if (first_width := column + 1 + first.count(separator)) != layout.width:
+        return layout.least_width <= first_width < layout.width and not is_csv()
     joined = enumerate((rest[-1] + first).split(separator))
-    numbers = [is_number(part.strip()) for at, part in joined if at not in layout.prose]
+    numbers = [is_number(part.strip()) for at, part in joined if at not in layout.word_columns]
     return separator in "\t|" or (bool(numbers) and all(numbers)) or not is_csv()
 
 
 def about_quotes(text: str, text_format: TextFormat) -> str:
-    """The way on from `text`, in which a quote is not closed."""
+    """Advice on `text`, in which a quote is not closed."""
     if '\\"' in text and not text_format.escape:
         way, advice = "backslash", "If a backslash escapes quotes, as Spark writes them"
     elif re.search(r"\\[\t\n]", text) and not text_format.escape:
@@ -96,7 +98,7 @@ def about_quotes(text: str, text_format: TextFormat) -> str:
 
 
 def about_ragged(text: str, layout: TextLayout, text_format: TextFormat) -> str:
-    """The likely cause of a line with the wrong number of cells, and the way on."""
+    """The likely cause of a line with the wrong number of cells, and what to do."""
     separator = layout.separator.replace(WHITESPACE, " ")
     if '\\"' in text or ('"' in text and ("\n" in text.strip() or text.count('"') % 2)):
         return f"A quote in it seems not to be closed. {about_quotes(text, text_format)}"

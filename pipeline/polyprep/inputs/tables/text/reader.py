@@ -23,6 +23,7 @@ from polyprep.inputs.description import TextFormat
 from polyprep.inputs.formats.compression import open_plain
 from polyprep.inputs.tables.table import (
     BLANKS,
+    Batch,
     Batches,
     IsNode,
     Table,
@@ -30,15 +31,19 @@ from polyprep.inputs.tables.table import (
     shorten,
     with_blanks,
 )
-from polyprep.inputs.tables.text.escapes import Escapes
+from polyprep.inputs.tables.text.escapes import PlainCsv, find_stand_ins, restored
 from polyprep.inputs.tables.text.layout import find_layout
 from polyprep.inputs.tables.text.lines import FOOTER, WHITESPACE, is_number
 from polyprep.inputs.tables.text.odd_lines import OddLines, about_quotes, about_ragged, hides_rows
 
 _SAMPLE_LINES = 200
 _SAMPLE_CHARACTERS = 4 * 2**20  # also the longest row
-_MARKS = {codecs.BOM_UTF32_LE: "utf-32", codecs.BOM_UTF8: "utf-8"}
-_MARKS |= dict.fromkeys((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), "utf-16")
+_BYTE_ORDER_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+    codecs.BOM_UTF8: "utf-8",
+}
 
 
 class TextTable(Table):
@@ -48,15 +53,14 @@ class TextTable(Table):
 
     def __init__(self, file: Location, name: str, text_format: TextFormat, is_node: IsNode) -> None:
         self.name, self._file, self._encoding = name, file, _checked_encoding(text_format.encoding)
-        self._format, escape = text_format, text_format.escape
-        self._escapes = Escapes(escape, text_format.separator) if escape and escape != '"' else None
+        self._format, self._stand_ins = text_format, find_stand_ins(text_format)
         with self._naming_faults(), self._open_bytes() as stream:
             head = stream.read(4)
-        marked = (encoding for mark, encoding in _MARKS.items() if head.startswith(mark))
+        marked = (encoding for mark, encoding in _BYTE_ORDER_MARKS.items() if head.startswith(mark))
         self._encoding = next(marked, self._encoding)
         lines = self._sample()
         self._layout = layout = find_layout(name, lines, text_format, is_node)
-        self.columns = tuple(self._restored(pa.array(layout.columns)).to_pylist())
+        self.columns = tuple(restored(pa.array(layout.columns), self._stand_ins).to_pylist())
         self.has_header = layout.has_header
         self.is_header_guessed = layout.is_header_guessed
         self.decimal, self.notes, self.warnings = layout.decimal, layout.notes, layout.warnings
@@ -69,7 +73,7 @@ class TextTable(Table):
             for rows, (lines,) in self._parse([0], width=1):
                 yield self._split_words(rows, self._checked(lines), columns)
         else:
-            parsed = list(dict.fromkeys([*columns, *self._layout.prose]))
+            parsed = list(dict.fromkeys([*columns, *self._layout.word_columns]))
             for rows, arrays in self._parse(parsed, self._layout.width):
                 # One call for all columns: in a wide table, each has few rows in a batch.
                 cells = pa.concat_arrays(arrays)
@@ -79,6 +83,9 @@ class TextTable(Table):
                 self._refuse_second_header(rows, columns, arrays)
                 yield rows, arrays
 
+    def place(self, row: int) -> str:
+        return f"{self.name}, line {row:,}"
+
     def _open_bytes(self) -> AbstractContextManager[Any]:
         return open_plain(self._file)
 
@@ -86,8 +93,8 @@ class TextTable(Table):
     def _open(self) -> Iterator[tuple[Any, str]]:
         """The bytes for the CSV reader, and their encoding."""
         with self._naming_faults(), self._open_bytes() as stream:
-            if self._escapes:
-                yield self._escapes.hidden(stream, self._encoding), "utf-8"
+            if self._stand_ins:
+                yield io.BufferedReader(PlainCsv(stream, self._encoding, self._format)), "utf-8"
             else:
                 yield stream, self._encoding
 
@@ -95,9 +102,9 @@ class TextTable(Table):
     def _naming_faults(self) -> Iterator[None]:
         try:
             yield
-        except (UnicodeError, OSError, pa.ArrowInvalid) as error:
-            if isinstance(error, UnicodeError):
-                raise self._encoding_error() from error
+        except UnicodeError as error:
+            raise self._encoding_error() from error
+        except (OSError, pa.ArrowInvalid) as error:
             if "straddl" in str(error):
                 raise InputError(
                     f"{self.name} has a quote that is never closed, or a row far longer than its "
@@ -118,9 +125,11 @@ class TextTable(Table):
         lines = io.StringIO(text.removeprefix("\ufeff")).readlines()
         if lines and "\0" in lines[0]:
             raise self._encoding_error()
-        if len(text) == _SAMPLE_CHARACTERS and len(lines) < 3:
-            raise InputError(f"{self.name} has rows too long for text. Save it as Parquet.")
-        return lines[: -1 if len(text) == _SAMPLE_CHARACTERS else None][:_SAMPLE_LINES]
+        if len(text) == _SAMPLE_CHARACTERS:
+            if len(lines) < 3:
+                raise InputError(f"{self.name} has rows too long for text. Save it as Parquet.")
+            lines.pop()  # It may be cut short.
+        return lines[:_SAMPLE_LINES]
 
     def _parse(self, columns: Sequence[int], width: int) -> Batches:
         odd = OddLines(self._layout)
@@ -137,12 +146,11 @@ class TextTable(Table):
             except pa.ArrowInvalid as error:
                 if odd.refused is not None:
                     row = odd.refused
-                    raise self._ragged(row.number, row.actual_columns, row.text) from None
+                    raise self._ragged_error(row.number, row.actual_columns, row.text) from None
                 if not any(sign in str(error) for sign in ("Empty CSV", "Could not skip")):
                     raise
-        nothing = [pa.nulls(0, pa.string())] * len(columns)
-        if len((last := odd.with_short_rows(np.empty(0, np.int64), nothing, columns))[0]):
-            yield last
+        if odd.short_rows:
+            yield odd.take_short_rows(columns)
 
     def _options(
         self, columns: Sequence[int], width: int, encoding: str, odd: OddLines
@@ -202,10 +210,9 @@ class TextTable(Table):
         self, rows: NDArray[np.int64], columns: Sequence[int], arrays: list[pa.Array]
     ) -> None:
         """As `cat *.csv` leaves. In a graph of words, though, `from,to` may be an edge."""
-        pairs = zip(columns, arrays, strict=True)
-        names = [(self.columns[at], cells) for at, cells in pairs]
+        names = [(self.columns[at], cells) for at, cells in zip(columns, arrays, strict=True)]
         named = [(name, cells) for name, cells in names if name and not is_number(name)]
-        if len(named) < 2 + (self._format.part == "edges"):
+        if len(named) < (3 if self._format.part == "edges" else 2):
             return
         name, cells = named[-1]
         for at in pc.indices_nonzero(pc.equal(cells, name)).to_pylist():
@@ -228,14 +235,12 @@ class TextTable(Table):
         trimmed = pc.utf8_trim_whitespace(cells)
         if self._layout.width == 1:  # In a wider table, the footer is an odd line.
             trimmed = pc.replace_substring_regex(trimmed, FOOTER, "")
-        return with_blanks(self._restored(trimmed), BLANKS)
-
-    def _restored(self, cells: pa.Array) -> pa.Array:
-        return self._escapes.restored(cells) if self._escapes else cells
+        return with_blanks(restored(trimmed, self._stand_ins), BLANKS)
 
     def _split_words(
         self, rows: NDArray[np.int64], lines: pa.Array, columns: Sequence[int]
-    ) -> tuple[NDArray[np.int64], list[pa.Array]]:
+    ) -> Batch:
+        """Split whole lines at any run of spaces and tabs, and leave out the comments."""
         lines = pc.ascii_trim_whitespace(lines.fill_null(""))
         words = pc.ascii_split_whitespace(lines)
         counts = pc.list_value_length(words).to_numpy()
@@ -248,13 +253,14 @@ class TextTable(Table):
             remark &= ~np.asarray(pc.is_in(pc.list_element(words, 0), marks))
         ragged = counts != self._layout.width
         kept = ~(blank | remark | (comment & ragged))
-        for index in np.flatnonzero(kept & ragged)[:1]:
-            raise self._ragged(int(rows[index]), int(counts[index]), lines[int(index)].as_py())
+        if (wrong := kept & ragged).any():
+            at = int(wrong.argmax())
+            raise self._ragged_error(int(rows[at]), int(counts[at]), lines[at].as_py())
         words = words.filter(kept)
-        arrays = (self._restored(pc.list_element(words, column)) for column in columns)
+        arrays = (restored(pc.list_element(words, column), self._stand_ins) for column in columns)
         return rows[kept], [with_blanks(array, BLANKS) for array in arrays]
 
-    def _ragged(self, line: int, cells: int, text: str) -> InputError:
+    def _ragged_error(self, line: int, cells: int, text: str) -> InputError:
         counts = f"{counted(cells, 'cell')} where the table has {self._layout.width}"
         advice = about_ragged(text, self._layout, self._format)
         return InputError(f"{self.place(line)} has {counts}: {shorten(text)}. {advice}")
