@@ -75,7 +75,7 @@ def _parquet(stream: BinaryIO, names: list[str]) -> Contents:
 
 
 def _arrow(stream: BinaryIO, _names: list[str]) -> Contents:
-    """Feather of either version, or the stream format, in which Hugging Face saves data sets."""
+    """Feather of either version, or the stream format that Hugging Face saves."""
     import pyarrow.feather
 
     magic = stream.read(4)
@@ -117,7 +117,7 @@ def _range_index(index: list[Any], rows: int, columns: Sequence[str]) -> range |
 
 
 def _row_bytes(metadata: Any) -> float:
-    """The size of a row once it is decoded: a list of repeated values is far smaller in the file."""
+    """The size of a decoded row. A list of repeated values is far smaller in the file."""
     if not metadata.num_row_groups:
         return 1
     group = metadata.row_group(0)
