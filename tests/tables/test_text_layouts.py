@@ -265,6 +265,11 @@ def test_numbered_header_of_pandas_is_no_node(write, rows):
     assert read(edges=[[0], [1]], features=write("x.csv", text)).features == rows
 
 
+def test_numbered_first_row_that_is_too_short_is_refused_with_its_line(write):
+    with pytest.raises(InputError, match="line 1 has 2 cells where the table has 3"):
+        read(edges=write("e.csv", "0,1\n" + "1,2,5\n" * 4), source_column="1", target_column="2")
+
+
 def test_first_row_that_may_be_a_numbered_header_gets_a_warning(write):
     graph = read(edges=[[0], [1]], features=write("x.csv", "0,1,2\n1,5,0.5\n"))
     assert graph.features == [[1, 2], [5, 0.5]]

@@ -225,7 +225,7 @@ def _cannot_be_data(top: list[str], below: TextRows, is_node: IsNode) -> bool:
         return True
     if len(top) > 2:
         return all(lacks_integers[1:]) or (len(below) > 3 and cells <= {"0", "1"})
-    if len(below) <= 3 or not all(map(str.isdecimal, cells)):
+    if len(columns) != 2 or len(below) <= 3 or not all(map(str.isdecimal, cells)):
         return False
     # An edge list starts with 0,1 if it is sorted, or numbers its nodes as they appear.
     sources, targets = (list(map(int, column)) for column in columns)
