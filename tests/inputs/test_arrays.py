@@ -10,6 +10,7 @@ from numpy.testing import assert_array_equal
 from polyprep.core.errors import InputError
 from polyprep.core.files import Location
 from polyprep.inputs.arrays import npy
+from polyprep.inputs.arrays.extents import Extent
 from polyprep.inputs.arrays.labels import label_stream
 from polyprep.inputs.arrays.npy import open_npy, open_npz
 from polyprep.inputs.arrays.staging import stage
@@ -70,6 +71,18 @@ def test_feature_rows_keep_their_values(tmp_path, small_batches, form, order, dt
         assert all(batch.dtype == read_as and batch.flags.c_contiguous for batch in batches)
         assert_array_equal(np.vstack(batches), values[start:stop])
     assert not list(scratch.glob("*"))
+
+
+def test_deflated_weights_are_inflated_once_and_stay_with_their_edges(
+    tmp_path, small_batches, monkeypatch
+):
+    edges, weights = np.arange(4000).reshape(2, -1), np.arange(2000) / 4
+    np.savez_compressed(tmp_path / "g.npz", edges=edges, weights=weights)
+    stream = edge_stream(*open_npz(Location.of(tmp_path / "g.npz")).values())
+    opened, open_extent = [], Extent.open
+    monkeypatch.setattr(Extent, "open", lambda own: opened.append(own.name) or open_extent(own))
+    assert_array_equal(np.hstack([b.weights for b in stream.batches(70, 1900)]), weights[70:1900])
+    assert sum("weights.npy" in name for name in opened) == 1
 
 
 def test_a_deflated_member_streams_in_the_memory_of_a_few_batches(tmp_path):

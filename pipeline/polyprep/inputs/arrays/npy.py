@@ -136,8 +136,8 @@ class RowReader:
     """Reads an array front to back in pieces of any length, to keep several arrays in step."""
 
     def __init__(self, array: FileArray, start: int = 0) -> None:
-        self._name, self._batches = array.name, array.rows(max(start, 0), array.shape[0])
-        self._rest = np.empty((0, array.width), array.dtype)
+        self.name, self._batches = array.name, array.rows(max(start, 0), array.shape[0])
+        self._rest = np.empty((0, array.width), array.dtype.newbyteorder("="))
         self._row_shape = array.shape[1:]
 
     def take(self, count: int) -> NDArray[Any]:
@@ -145,7 +145,7 @@ class RowReader:
         while count > 0:
             if not len(self._rest):
                 if (batch := next(self._batches, None)) is None:
-                    raise DamagedFileError(self._name, "it has fewer entries than it claims")
+                    raise DamagedFileError(self.name, "it has fewer entries than it claims")
                 self._rest = batch
             pieces.append(self._rest[:count])
             self._rest, count = self._rest[count:], count - len(pieces[-1])

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from polyprep.core.errors import InputError
 from polyprep.core.files import Location, fingerprint
 from polyprep.core.limits import check_limits
-from polyprep.inputs.arrays.npy import BinaryArray, FileArray, open_npz
+from polyprep.inputs.arrays.npy import BinaryArray, FileArray, RowReader, open_npz
 from polyprep.inputs.labels import ROLES
 from polyprep.inputs.streams import EdgeBatch, EdgeStream, FeatureStream, Split, SplitSource
 
@@ -27,16 +27,12 @@ class ArrayEdges(EdgeStream):
     weights: BinaryArray | None
 
     def batches(self, start: int, stop: int) -> Iterator[EdgeBatch]:
+        reader = self.weights and RowReader(self.weights, start)
         for batch in self.pairs.rows(start, stop):
-            pairs = whole_numbers(batch, self.name)
-            yield EdgeBatch(pairs[:, 0], pairs[:, 1], self._weights(start, start + len(pairs)))
-            start += len(pairs)
-
-    def _weights(self, start: int, stop: int) -> NDArray[np.float32] | None:
-        if self.weights is None:
-            return None
-        values = np.concatenate(list(self.weights.rows(start, stop)))[:, 0]
-        return narrow_weights(values, self.weights.name)
+            pairs, weights = whole_numbers(batch, self.name), None
+            if reader:
+                weights = narrow_weights(reader.take(len(pairs)).reshape(-1), reader.name)
+            yield EdgeBatch(pairs[:, 0], pairs[:, 1], weights)
 
 
 def narrow_weights(values: NDArray[Any], name: str) -> NDArray[np.float32]:
