@@ -130,6 +130,8 @@ class ExtentReader:
 
 
 class _InflatingReader(ExtentReader):
+    """Inflates on one thread, with ISA-L."""
+
     def __init__(self, extent: Extent, file: BinaryIO) -> None:
         super().__init__(extent, file)
         self._inflater = igzip_lib.IgzipDecompressor(flag=igzip_lib.DECOMP_DEFLATE)
@@ -167,6 +169,8 @@ class _InflatingReader(ExtentReader):
 
 
 class _ParallelReader(ExtentReader):
+    """Inflates on several threads, with rapidgzip."""
+
     def __init__(self, extent: Extent, file: BinaryIO) -> None:
         super().__init__(extent, file)
         part = range(extent.start, extent.start + (extent.deflated_size or 0))

@@ -1,6 +1,6 @@
 """Labels that are held in an array: which task they pose, and their codes."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,16 +11,21 @@ from polyprep.core.errors import InputError
 from polyprep.core.files import fingerprint
 from polyprep.core.limits import MAX_CLASSES, check_limits
 from polyprep.inputs.arrays.npy import FileArray
+from polyprep.inputs.arrays.staging import stage
 from polyprep.inputs.arrays.streams import require_rows
 from polyprep.inputs.labels import LabelInfo
 from polyprep.inputs.streams import LabelStream
+from polyprep.inputs.workspace import Workspace
 from polyprep.settings.names import Metric
 
 FEW_CLASSES = 20
+Codes = NDArray[np.floating[Any]]  # (nodes, columns), as `LabelInfo` describes them
 
 
 @dataclass(frozen=True, kw_only=True)
 class ArrayLabels(LabelStream):
+    """Labels as the user's array has them, which are coded as they are read."""
+
     array: FileArray
     signed: bool  # The labels are -1 and 1 alone, so -1 is a class: one class poses no task.
     unlabeled: tuple[str, ...]
@@ -37,27 +42,44 @@ class ArrayLabels(LabelStream):
             yield codes
 
 
-class Float32Check:
-    """Whether float32 is enough for some quantities, which it sees batch by batch."""
+@dataclass(frozen=True, kw_only=True)
+class CodedLabels(LabelStream):
+    """Labels whose array holds their codes already."""
 
-    def __init__(self) -> None:
-        self._low: Any = np.inf  # for each column
-        self._high: Any = -np.inf
-        self._error: Any = 0.0
+    codes: FileArray
 
-    def add(self, batch: NDArray[Any]) -> None:
+    def batches(self, start: int, stop: int) -> Iterator[Codes]:
+        return self.codes.rows(start, stop)
+
+
+def stage_labels(
+    codes: Codes, info: LabelInfo, name: str, workspace: Workspace, keys: Sequence[str] = ()
+) -> CodedLabels:
+    """Codes in memory, as a stream. `keys` stand for the columns' names in the fingerprint."""
+    staged = stage(codes, name, workspace)
+    state = fingerprint(staged.fingerprint, info.task, info.classes, list(keys))
+    return CodedLabels(
+        name=name, fingerprint=state, info=info, dtype=codes.dtype.name, codes=staged
+    )
+
+
+def target_dtype(batches: Iterable[NDArray[Any]]) -> str:
+    """float32, unless that changes a whole number, or errs by a millionth of a column's range."""
+    low, high, error = np.float64(np.inf), np.float64(-np.inf), np.float64(0)
+    for batch in batches:
         values = batch.astype(np.float64)
         with np.errstate(over="ignore"):
             errors = np.abs(values - values.astype(np.float32))
-        self._low = np.fmin(self._low, np.fmin.reduce(values))
-        self._high = np.fmax(self._high, np.fmax.reduce(values))
-        self._error = np.fmax(self._error, np.fmax.reduce(errors))
+        low = np.fmin(low, np.fmin.reduce(values, initial=np.inf))
+        high = np.fmax(high, np.fmax.reduce(values, initial=-np.inf))
+        error = np.fmax(error, np.fmax.reduce(errors, initial=0))
+    is_coarse = (error >= 1) | (error > 1e-6 * np.abs(high - low))
+    return "float64" if is_coarse.any() else "float32"
 
-    @property
-    def dtype(self) -> str:
-        """float64 if float32 would change a whole number, or miss by a millionth of the range."""
-        is_coarse = (self._error >= 1) | (self._error > 1e-6 * np.abs(self._high - self._low))
-        return "float64" if np.any(is_coarse) else "float32"
+
+class Float32Check:
+    def add(self, batch: NDArray[Any]) -> None:
+        self.dtype = target_dtype([batch])
 
 
 def label_stream(
@@ -80,19 +102,16 @@ def label_stream(
     names = ["label"] if array.width == 1 else [f"label_{i}" for i in range(array.width)]
     values, labelled, has_minus_one = _distinct(array, unlabeled)
     signed = has_minus_one and values.tolist() == [1]
-    info = _describe(array, np.array([-1, 1]) if signed and array.width == 1 else values, labelled)
+    info = _task(array, np.array([-1, 1]) if signed and array.width == 1 else values, labelled)
     info = replace(info, columns=tuple(columns or names), metric=metric, evaluator=evaluator)
-    rounding = Float32Check()
+    dtype = "float32"
     if info.task == "regression":
-        for rows in array.rows(0, nodes):
-            rounding.add(_decoded(rows, unlabeled))
-    wide = [rounding.dtype] * (rounding.dtype != "float32")
+        dtype = target_dtype(_decoded(rows, unlabeled) for rows in array.rows(0, nodes))
+    details = [*unlabeled] if dtype == "float32" else [*unlabeled, dtype]
     return ArrayLabels(
         name=array.name,
-        fingerprint=fingerprint(
-            array.fingerprint, info.columns, metric, evaluator, *unlabeled, *wide
-        ),
-        dtype=rounding.dtype,
+        fingerprint=fingerprint(array.fingerprint, info.columns, metric, evaluator, *details),
+        dtype=dtype,
         seekable=array.seekable,
         info=info,
         array=array,
@@ -110,7 +129,7 @@ def are_quantities(values: Collection[Any], labelled: int) -> bool:
     return is_scale or len(values) > min(MAX_CLASSES, max(FEW_CLASSES, labelled // 2))
 
 
-def _describe(array: FileArray, values: NDArray[Any], labelled: int) -> LabelInfo:
+def _task(array: FileArray, values: NDArray[Any], labelled: int) -> LabelInfo:
     if values.dtype.kind == "U":
         if array.width > 1 or len(values) > MAX_CLASSES:
             raise InputError(

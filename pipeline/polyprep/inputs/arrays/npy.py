@@ -71,8 +71,8 @@ class BinaryArray(FileArray):
     """Raw values that begin `offset` bytes into `extent`."""
 
     extent: Extent
-    offset: int
-    fortran: bool
+    offset: int = 0
+    fortran: bool = False  # whether they lie column after column
 
     def __post_init__(self) -> None:
         held = self.extent.size - self.offset
@@ -135,8 +135,9 @@ class BinaryArray(FileArray):
 class RowReader:
     """Reads an array front to back in pieces of any length, to keep several arrays in step."""
 
-    def __init__(self, array: FileArray, start: int = 0) -> None:
-        self.name, self._batches = array.name, array.rows(max(start, 0), array.shape[0])
+    def __init__(self, array: FileArray, start: int = 0, stop: int | None = None) -> None:
+        self.name = array.name
+        self._batches = array.rows(max(start, 0), array.shape[0] if stop is None else stop)
         self._rest = np.empty((0, array.width), array.dtype.newbyteorder("="))
         self._row_shape = array.shape[1:]
 

@@ -2,7 +2,8 @@
 
 import hashlib
 import uuid
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,22 @@ from numpy.typing import DTypeLike, NDArray
 
 from polyprep.core.errors import InputError
 from polyprep.core.files import fingerprint
+from polyprep.core.limits import check_limits
 from polyprep.inputs.arrays.extents import Extent
-from polyprep.inputs.arrays.npy import BinaryArray
+from polyprep.inputs.arrays.npy import BinaryArray, FileArray
 from polyprep.inputs.arrays.streams import ArraySplits, split_source
-from polyprep.inputs.streams import BATCH_BYTES, Split, Workspace
+from polyprep.inputs.streams import BATCH_BYTES, EdgeBatch, EdgeStream, Split
+from polyprep.inputs.workspace import Workspace
+
+
+@dataclass(frozen=True, kw_only=True)
+class StagedEdges(EdgeStream):
+    records: FileArray  # uint32: source, target and, if weighted, the bits of a float32
+
+    def batches(self, start: int, stop: int) -> Iterator[EdgeBatch]:
+        for batch in self.records.rows(start, stop):
+            weights = batch[:, 2].view(np.float32) if self.weighted else None
+            yield EdgeBatch(batch[:, 0], batch[:, 1], weights)
 
 
 def stage(array: NDArray[Any], name: str, workspace: Workspace) -> BinaryArray:
@@ -48,8 +61,18 @@ def stage_rows(
         shape=(rows, *row_shape),
         dtype=np.dtype(dtype),
         extent=Extent(location, name, 0, size),
-        offset=0,
-        fortran=False,
+    )
+
+
+def staged_edges(records: FileArray) -> StagedEdges:
+    """The edges in a staged array, whose positions are known to be in range."""
+    check_limits(records.name, edges=records.shape[0])
+    return StagedEdges(
+        name=records.name,
+        fingerprint=records.fingerprint,
+        count=records.shape[0],
+        weighted=records.width > 2,
+        records=records,
     )
 
 

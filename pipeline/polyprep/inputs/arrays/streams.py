@@ -27,7 +27,7 @@ class ArrayEdges(EdgeStream):
     weights: BinaryArray | None
 
     def batches(self, start: int, stop: int) -> Iterator[EdgeBatch]:
-        reader = self.weights and RowReader(self.weights, start)
+        reader = self.weights and RowReader(self.weights, start, stop)
         for batch in self.pairs.rows(start, stop):
             pairs, weights = whole_numbers(batch, self.name), None
             if reader:

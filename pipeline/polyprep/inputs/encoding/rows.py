@@ -12,12 +12,12 @@ from polyprep.inputs.encoding.encoder import Encoder, Matrix, NumberEncoder
 from polyprep.inputs.encoding.encoding import Encoding
 from polyprep.inputs.encoding.parsing import FeatureParser
 from polyprep.inputs.encoding.selection import recorded_encoders
+from polyprep.inputs.formats import objects
 from polyprep.inputs.tables.columns import IDS, remaining, usual
 from polyprep.inputs.tables.numbers import read_numbers
 from polyprep.inputs.tables.opening import object_table
 from polyprep.inputs.tables.readers.in_memory import columns_of_rows, python_column
 from polyprep.inputs.tables.table import Cells, Table
-from polyprep.inputs.user import objects
 
 _NAME = "the features argument"
 

@@ -1,7 +1,7 @@
 """Tells a file's format from its first bytes, or else from its suffix.
 
-To add a format, list it here. One of arrays also needs a function in `opening.py` beside this
-file, and one of tables a class in `tables/opening.py`.
+To add a format, list it here, and give it a branch in `formats/opening.py` if it holds arrays, or
+in `tables/opening.py` if it holds a table.
 """
 
 import re
@@ -29,10 +29,12 @@ class NamedTable(Location):
 
 
 class Format(NamedTuple):
+    """A kind of file. One that has advice is known only so that it can be refused by its name."""
+
     name: str
     magic: bytes | None  # a pattern for the first bytes
     suffixes: tuple[str, ...] = ()
-    way_out: str | None = None  # None for a format that polyprep reads
+    advice: str | None = None
 
 
 NPY = Format("an npy file", rb"\x93NUMPY")
@@ -69,10 +71,10 @@ _FORMATS = (
     Format(
         "a Git LFS pointer, and not the file that it stands for",
         rb"version https://git-lfs",
-        way_out="Fetch that file with `git lfs pull`.",
+        advice="Fetch that file with `git lfs pull`.",
     ),
-    Format("a web page", rb"(?i)\s*<(!doctype html|html)", way_out="Download the raw file."),
-    Format("a MATLAB 7.3 file", rb"MATLAB 7\.3", way_out="Save it again with the option -v7."),
+    Format("a web page", rb"(?i)\s*<(!doctype html|html)", advice="Download the raw file."),
+    Format("a MATLAB 7.3 file", rb"MATLAB 7\.3", advice="Save it again with the option -v7."),
     Format("a tar archive", rb".{257}ustar", ("tar", "tgz"), _UNPACK),
     Format("a 7z or rar archive", rb"7z\xbc\xaf|Rar!\x1a", ("7z", "rar"), _UNPACK),
     Format(
@@ -118,8 +120,8 @@ def find_format(file: Location, name: str, is_raw: bool = False) -> Format:
         )
     if is_raw and found in (BINARY, HEADERLESS):
         found = BINARY
-    elif found.way_out:
-        raise InputError(f"{name} is {found.name}. {found.way_out}")
+    elif found.advice:
+        raise InputError(f"{name} is {found.name}. {found.advice}")
     if found in _READ_IN_PLACE and codec_of(file):
         raise InputError(f"{name} is {found.name}, compressed. Unpack it.")
     return found

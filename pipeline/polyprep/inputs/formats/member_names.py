@@ -6,7 +6,7 @@ from typing import Any
 
 from polyprep.core.errors import InputError
 from polyprep.inputs.arrays.streams import SPLIT_KEY
-from polyprep.inputs.formats.members import Member, Members, SparseMember, WholeMember, is_sparse
+from polyprep.inputs.formats.members import Member, Members, WholeMember, is_sparse
 
 PART_NAMES = {
     "edges": (
@@ -47,7 +47,7 @@ def held_parts(members: Members, file_name: str) -> list[str]:
     splits = keys_for("splits", members)
     # MATLAB counts positions from 1 and scipy from 0, and either may have written a .mat file.
     is_clear = not file_name.lower().endswith(".mat") or all("mask" in key for key in splits)
-    return found + ["splits"] * (len(splits) > 1 and is_clear)
+    return [*found, "splits"] if len(splits) > 1 and is_clear else found
 
 
 def choose(part: str, members: Members, name: str) -> list[str]:
@@ -67,15 +67,14 @@ def choose(part: str, members: Members, name: str) -> list[str]:
 
 def suited_to(part: str, member: Member) -> Member:
     """Labels are dense, and an adjacency matrix is sparse, however a file keeps them."""
-    whole = member.whole if isinstance(member, SparseMember) else member
-    if not isinstance(whole, WholeMember):
+    if not isinstance(member, WholeMember):
         return member
-    if part == "labels" and is_sparse(member):
-        size = 8 * math.prod(whole.shape)
-        return replace(whole, is_sparse=False, nbytes=size, loader=lambda: whole.loader().toarray())
-    is_square = len(whole.shape) == 2 and whole.shape[0] == whole.shape[1] > 2
-    if part == "edges" and is_square and not is_sparse(member):
-        return replace(whole, is_sparse=True, loader=lambda: _sparse(whole.loader()))
+    load, shape = member.loader, member.shape
+    if part == "labels" and member.is_sparse:
+        size = 8 * math.prod(shape)
+        return replace(member, is_sparse=False, nbytes=size, loader=lambda: load().toarray())
+    if part == "edges" and not member.is_sparse and len(shape) == 2 and shape[0] == shape[1] > 2:
+        return replace(member, is_sparse=True, loader=lambda: _sparse(load()))
     return member
 
 

@@ -10,7 +10,7 @@ from polyprep.core.errors import InputError
 from polyprep.core.files import Location, fingerprint
 from polyprep.inputs.arrays.extents import DamagedFileError, Extent
 from polyprep.inputs.arrays.npy import BinaryArray, npz_extents, open_npz, read_header
-from polyprep.inputs.formats.members import Members, SparseMember, WholeMember
+from polyprep.inputs.formats.members import Members, WholeMember
 
 _CSR_KEYS = ("data", "indices", "indptr", "shape")
 
@@ -29,11 +29,12 @@ def npz_members(file: Location, name: str) -> Members:
             members[prefix[:-1]] = _matrix(f"{name}:{prefix[:-1]}", "csr", parts, None)
     for key in extents.keys() - set(plain):  # Pickled arrays are refused only if they are used.
         refuse = partial(open_npz, file, key)
-        members[key] = WholeMember(name=name, shape=(0,), is_sparse=False, nbytes=0, loader=refuse)
+        members[key] = WholeMember(name=name, shape=(0,), nbytes=0, loader=refuse)
     return dict(sorted(members.items())) | arrays
 
 
 def raw_floats(file: Location, name: str, width: int, dtype: str) -> BinaryArray:
+    """A file with no header, as rows of `width` values."""
     extent, row_bytes = Extent.whole(file), width * np.dtype(dtype).itemsize
     if extent.size % row_bytes:
         raise InputError(
@@ -46,15 +47,13 @@ def raw_floats(file: Location, name: str, width: int, dtype: str) -> BinaryArray
         shape=(extent.size // row_bytes, width),
         dtype=np.dtype(dtype).newbyteorder("<"),
         extent=extent,
-        offset=0,
-        fortran=False,
     )
 
 
 def _matrix(
-    name: str, kind: str, arrays: dict[str, BinaryArray], file: Location | None
-) -> SparseMember:
-    """`file` is given if scipy wrote it."""
+    name: str, layout: str, arrays: dict[str, BinaryArray], file: Location | None
+) -> WholeMember:
+    """The sparse matrix that `arrays` make up. `file` is given if scipy wrote it."""
     shape = tuple(map(int, arrays["shape"].read()))
 
     def load() -> Any:
@@ -74,5 +73,12 @@ def _matrix(
         return matrix
 
     size = sum(array.nbytes for array in arrays.values()) + 8 * max(shape)
-    whole = WholeMember(name=name, shape=shape, is_sparse=True, nbytes=size, loader=load)
-    return SparseMember(shape=shape, kind=kind, arrays=arrays, whole=whole)
+    return WholeMember(
+        name=name,
+        shape=shape,
+        nbytes=size,
+        loader=load,
+        is_sparse=True,
+        layout=layout,
+        arrays=arrays,
+    )

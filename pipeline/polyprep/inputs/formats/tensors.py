@@ -12,20 +12,18 @@ from polyprep.core.errors import InputError
 from polyprep.core.files import Location, fingerprint
 from polyprep.inputs.arrays.extents import DamagedFileError, Extent, zip_members
 from polyprep.inputs.arrays.npy import BinaryArray
+from polyprep.inputs.arrays.pickles import InertObject
 from polyprep.inputs.formats.compression import local_path
 from polyprep.inputs.formats.members import Member, Members, WholeMember
-from polyprep.inputs.user.objects import as_array, as_sparse
+from polyprep.inputs.formats.objects import as_array, as_sparse
 
 _PYG_CLASSES = (
     *("data.Data", "data.DataEdgeAttr", "data.DataTensorAttr", "hetero_data.HeteroData"),
     *("storage.BaseStorage", "storage.GlobalStorage", "storage.NodeStorage", "storage.EdgeStorage"),
     *("temporal.TemporalData", "graph_store.EdgeAttr", "feature_store.TensorAttr"),
 )
-_WAY_OUT = "Save a tensor, a dict of tensors or a PyG graph, or load it and pass it from Python."
-
-
-class _PygObject:
-    """Takes the place of PyG's classes, and only collects an instance's attributes."""
+_TYPED_GRAPH = re.compile(rb"HeteroData|_global_store|TemporalData")
+_ADVICE = "Save a tensor, a dict of tensors or a PyG graph, or load it and pass it from Python."
 
 
 def torch_members(file: Location, name: str) -> Members:
@@ -34,40 +32,36 @@ def torch_members(file: Location, name: str) -> Members:
     state, members = file.identity(), Members()
     for key, value in saved.items() if isinstance(saved, dict) else [("", saved)]:
         if isinstance(value, np.ndarray) or hasattr(value, "detach"):
-            label, own = (
-                (f"{name}:{key}", fingerprint(state, str(key))) if key != "" else (name, state)
-            )
-            members[str(key)] = _member(value, label, own, places)
+            label = f"{name}:{key}" if key != "" else name
+            own_state = fingerprint(state, str(key)) if key != "" else state
+            members[str(key)] = _member(value, label, own_state, places)
     if not members:
-        raise InputError(f"{name} is a torch file, but holds no single graph or tensor. {_WAY_OUT}")
+        raise InputError(f"{name} is a torch file, but holds no single graph or tensor. {_ADVICE}")
     return members
 
 
 def holds_typed_graph(file: Location) -> bool:
     """Whether the file is a HeteroData or a TemporalData, which is told without loading torch."""
     with suppress(InputError, OSError):
-        for path, extent in zip_members(file).items() if file.read(0, 2) == b"PK" else ():
+        for path, extent in _parts(file).items():
             if path.endswith("/data.pkl"):
-                return bool(
-                    re.search(rb"HeteroData|_global_store|TemporalData", extent.head(2**20))
-                )
+                return bool(_TYPED_GRAPH.search(extent.head(2**20)))
     return False
 
 
 def load_torch(file: Location, name: str) -> tuple[Any, dict[int, Extent]]:
-    """What was saved, with a PyG graph as its `to_dict()`, and where each storage is in the file.
+    """What was saved, with a PyG graph as its `to_dict()`, and its storages by their addresses.
 
     The values are mapped, and so not read, except in the format from before torch 1.6.
     """
     import torch
 
-    is_zip, addresses = file.read(0, 2) == b"PK", set[int]()
-    parts = zip_members(file) if is_zip else {}
-
+    parts, addresses = _parts(file), set[int]()
     allowed = torch.serialization.get_safe_globals()  # The caller's own must outlast this call.
 
     def on_cpu(storage: Any, _device: str) -> Any:
-        addresses.update([storage.data_ptr()] if storage.nbytes() else [])
+        if storage.nbytes():
+            addresses.add(storage.data_ptr())
         return storage
 
     try:
@@ -77,13 +71,13 @@ def load_torch(file: Location, name: str) -> tuple[Any, dict[int, Extent]]:
             torch.sparse.check_sparse_tensor_invariants(),
             warnings.catch_warnings(action="ignore"),
         ):
-            saved = torch.load(path, map_location=on_cpu, weights_only=True, mmap=is_zip)
+            saved = torch.load(path, map_location=on_cpu, weights_only=True, mmap=bool(parts))
     except MemoryError:
         raise
     except Exception as error:  # torch raises many kinds for a damaged file.
         if code := re.search(r"GLOBAL (\S+)", str(error)):
             fact = f"it would run {code[1]}, which is not allowed"
-            raise InputError(f"Cannot read {name}: {fact}. {_WAY_OUT}") from None
+            raise InputError(f"Cannot read {name}: {fact}. {_ADVICE}") from None
         if "Unsupported operand" in str(error):
             raise InputError(f"Save {name} again, with torch.save's own pickle_protocol.") from None
         raise DamagedFileError(name, str(error).partition("\n")[0]) from error
@@ -94,21 +88,27 @@ def load_torch(file: Location, name: str) -> tuple[Any, dict[int, Extent]]:
     return _unpacked(saved), places if places.keys() == addresses else {}
 
 
+def _parts(file: Location) -> dict[str, Extent]:
+    """Since torch 1.6, the file is a zip archive of a pickle and the tensors' storages."""
+    return zip_members(file) if file.read(0, 2) == b"PK" else {}
+
+
 def _plain_classes() -> list[Any]:
     """PyG's containers, which need not be installed, and numpy's arrays."""
-    rebuilders = np.empty(0).__reduce__()[0], np.float64(0).__reduce__()[0]
+    rebuilders: Any = np.empty(0).__reduce__()[0], np.float64(0).__reduce__()[0]
     return [
-        *((_PygObject, f"torch_geometric.data.{name}") for name in _PYG_CLASSES),
-        *((f, f"numpy.{c}.multiarray.{f.__name__}") for f in rebuilders for c in ("core", "_core")),  # type: ignore[union-attr]
+        *((InertObject, f"torch_geometric.data.{name}") for name in _PYG_CLASSES),
+        *((f, f"numpy.{c}.multiarray.{f.__name__}") for f in rebuilders for c in ("core", "_core")),
         *(np.ndarray, np.dtype, *{type(np.dtype(code)) for code in np.typecodes["All"]}),
     ]
 
 
 def _unpacked(saved: Any) -> Any:
+    """A PyG graph, or a data set of only one, as a dict. Anything else stays as it is."""
     if isinstance(saved, tuple | list) and len(saved) > 1 and _is_one_graph(saved[1]):
         return _unpacked(saved[0])
     # Where PyG is imported, it has itself allowed some of its classes.
-    if not isinstance(saved, _PygObject) and "torch_geometric" not in type(saved).__module__:
+    if not isinstance(saved, InertObject) and "torch_geometric" not in type(saved).__module__:
         return saved
     held = vars(saved)
     if "_node_store_dict" in held:
@@ -148,7 +148,6 @@ def _member(value: Any, name: str, state: str, places: dict[int, Extent]) -> Mem
     return WholeMember(
         name=name,
         shape=shape,
-        is_sparse=False,
         nbytes=value.nbytes,
         loader=lambda: as_array(value.reshape(shape), name),
     )

@@ -13,16 +13,13 @@ from numpy.typing import NDArray
 
 from polyprep.core.errors import InputError
 from polyprep.core.events import Notice
-from polyprep.core.limits import check_limits
 from polyprep.core.sizes import counted
 from polyprep.inputs.arrays.npy import FileArray, read_ahead
-from polyprep.inputs.arrays.staged_edges import StagedEdges
-from polyprep.inputs.arrays.staging import stage_rows
+from polyprep.inputs.arrays.staging import stage_rows, staged_edges
 from polyprep.inputs.events.clock import TimeColumn
 from polyprep.inputs.events.columns import EventColumns
 from polyprep.inputs.ids.collector import ScratchArray
-from polyprep.inputs.names import tidy_name
-from polyprep.inputs.streams import BATCH_BYTES, EdgeBatch, EdgeStream, EventStream, Workspace
+from polyprep.inputs.streams import BATCH_BYTES, EdgeBatch, EdgeStream, EventStream, tidy_name
 from polyprep.inputs.tables import columns
 from polyprep.inputs.tables.classes import lookalikes
 from polyprep.inputs.tables.edge_columns import EdgeColumns
@@ -30,6 +27,7 @@ from polyprep.inputs.tables.join import Join
 from polyprep.inputs.tables.numbers import read_numbers
 from polyprep.inputs.tables.table import Cells, Table, natural_order, shorten
 from polyprep.inputs.tables.times import Seconds
+from polyprep.inputs.workspace import Workspace
 
 MAX_EDGE_TYPES = 1000
 _RULE = "Weights are finite numbers, zero or more. Correct it, or leave out --weight-column."
@@ -115,18 +113,11 @@ class EdgeReader:
         return stage_rows(batches, (self._width,), np.uint32, self.join.table.name, self.workspace)
 
     def _streams(self, records: FileArray) -> EdgeSet:
-        name, count, words, narrow = records.name, records.shape[0], self._edge_words, records
-        check_limits(name, edges=count)
+        words, narrow = self._edge_words, records
         if self._width > words:  # The edges' own copy is the same with events as without.
-            batches = (batch[:, :words] for batch in records.rows(0, count))
-            narrow = stage_rows(batches, (words,), np.uint32, name, self.workspace)
-        edges = StagedEdges(
-            name=name,
-            fingerprint=narrow.fingerprint,
-            count=count,
-            weighted=words > 2,
-            records=narrow,
-        )
+            batches = (batch[:, :words] for batch in records.rows(0, records.shape[0]))
+            narrow = stage_rows(batches, (words,), np.uint32, records.name, self.workspace)
+        edges = staged_edges(narrow)
         time_word = words if self._keeps_times else None
         pairs = zip(self.events, self._first_words, strict=True)
         events = [each.stream(records, time_word, first) for each, first in pairs]

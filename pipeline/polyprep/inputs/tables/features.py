@@ -24,13 +24,13 @@ from polyprep.inputs.encoding.encoder import Matrix
 from polyprep.inputs.encoding.encoding import Encoding
 from polyprep.inputs.encoding.parsing import FeatureParser
 from polyprep.inputs.encoding.selection import new_encoders, recorded_encoders, selection_doubts
-from polyprep.inputs.memory_budget import spare_bytes
-from polyprep.inputs.streams import BATCH_BYTES, LONE_TYPE, Encodings, Workspace
+from polyprep.inputs.streams import BATCH_BYTES, LONE_TYPE
 from polyprep.inputs.tables import columns
 from polyprep.inputs.tables.classes import lookalikes
 from polyprep.inputs.tables.join import Join
 from polyprep.inputs.tables.numbers import blanked
 from polyprep.inputs.tables.table import Cells, Table, is_filled
+from polyprep.inputs.workspace import Encodings, Workspace
 from polyprep.settings.inputs import listed
 
 _SURVEYED_CELLS = 2**22  # how far a refusal looks for other columns that need attention
@@ -223,7 +223,7 @@ def _in_node_order(
     copy: FileArray, order: NDArray[np.uint32], nodes: int, workspace: Workspace
 ) -> Iterator[Matrix]:
     """One pass over `copy` for each window of nodes that fits in memory."""
-    step = max(1, spare_bytes(workspace) // 4 // (copy.width * copy.dtype.itemsize))
+    step = max(1, workspace.spare_bytes // 4 // (copy.width * copy.dtype.itemsize))
     for first in range(0, nodes, step):
         window, start = np.full((min(step, nodes - first), copy.width), np.nan, copy.dtype), 0
         for batch in copy.rows(0, len(order)):

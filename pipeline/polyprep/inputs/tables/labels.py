@@ -9,18 +9,17 @@ from numpy.typing import NDArray
 
 from polyprep.core.errors import InputError
 from polyprep.core.limits import MAX_CLASSES
-from polyprep.inputs.arrays.labels import Float32Check
+from polyprep.inputs.arrays.labels import Codes, stage_labels, target_dtype
 from polyprep.inputs.description import Description
 from polyprep.inputs.labels import LabelInfo, is_labeled
-from polyprep.inputs.memory_budget import require_memory
-from polyprep.inputs.streams import LabelStream, NoLabelsError, Workspace
+from polyprep.inputs.streams import LabelStream, NoLabelsError
 from polyprep.inputs.tables import columns
 from polyprep.inputs.tables.classes import label_meanings, look_like_quantities
 from polyprep.inputs.tables.join import Join
 from polyprep.inputs.tables.numbers import NumberColumns, blanked
 from polyprep.inputs.tables.splits import usual_split_columns
 from polyprep.inputs.tables.table import Cells, Table
-from polyprep.inputs.user.coded_labels import Codes, stage_labels
+from polyprep.inputs.workspace import Workspace
 from polyprep.settings.inputs import listed
 
 _WAY_OUT = "Correct it or, if it means that there is no label, list it in --unlabeled."
@@ -109,16 +108,17 @@ class _LabelReader:
         way_out = (
             f"Labels that seldom repeat, or that fill several columns, are numbers. {_WAY_OUT}"
         )
-        numbers, codes, rounding = NumberColumns(way_out), None, Float32Check()
+        numbers, codes = NumberColumns(way_out), None
         for positions, cells in self._batches():
             values = numbers.read(cells)
             for row, column in np.argwhere(np.abs(values) > np.finfo(np.float32).max)[:1]:
                 raise numbers.owner(cells, column).error(row, f"a label is infinite. {_WAY_OUT}")
             codes = self._empty(values.shape[1], np.float64) if codes is None else codes
-            rounding.add(values)
             self._join.fill(self._id_column, positions, values, codes)
         assert codes is not None  # A join refuses a table with no rows.
-        codes = codes.astype(rounding.dtype, copy=False)
+        codes = codes.astype(
+            target_dtype(np.array_split(codes, codes.size // 2**20 + 1)), copy=False
+        )
         are_flags = codes.shape[1] > 1 and ((codes == 0) | (codes == 1) | np.isnan(codes)).all()
         names = numbers.names if codes.shape[1] > 1 else self._names()
         return codes, LabelInfo("multilabel" if are_flags else "regression", names)
@@ -128,10 +128,8 @@ class _LabelReader:
 
     def _empty(self, width: int, dtype: type[np.floating[Any]]) -> Codes:
         nodes = self._join.index.count
-        require_memory(
-            3 * nodes * width * dtype().itemsize // 2,
-            f"The labels of {nodes:,} nodes",
-            self._workspace,
+        self._workspace.require_memory(
+            3 * nodes * width * dtype().itemsize // 2, f"The labels of {nodes:,} nodes"
         )
         return np.full((nodes, width), np.nan, dtype)
 

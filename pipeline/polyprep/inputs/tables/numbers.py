@@ -39,6 +39,17 @@ def are_numbers(text: pa.Array) -> NDArray[np.bool_]:
     return np.asarray(pc.match_substring_regex(_respelled(text), _NUMBER).fill_null(True))
 
 
+def share_of_numbers(cells: Cells) -> float:
+    """How many of the filled cells are numbers or booleans, from 0 to 1."""
+    values, types = cells.values.drop_null(), pa.types
+    if types.is_string(values.type):
+        if cells.table.decimal == "comma":
+            values = pc.replace_substring(values, ",", ".")
+        return float(are_numbers(values).mean()) if len(values) else 1
+    kinds = types.is_integer, types.is_floating, types.is_decimal, types.is_boolean, types.is_null
+    return float(any(is_kind(values.type) for is_kind in kinds))
+
+
 def read_numbers(cells: Cells, way_out: str, is_list: bool = False) -> NDArray[np.floating[Any]]:
     """(rows, 1), or (rows, length) for a column of lists, with NaN for missing values.
 

@@ -11,11 +11,12 @@ from polyprep.inputs.arrays.staging import stage
 from polyprep.inputs.arrays.streams import split_source
 from polyprep.inputs.description import Description
 from polyprep.inputs.labels import ROLES, TEST, TRAIN, UNUSED, VALID
-from polyprep.inputs.streams import SplitSource, Workspace
+from polyprep.inputs.streams import SplitSource
 from polyprep.inputs.tables import columns
 from polyprep.inputs.tables.join import Join
 from polyprep.inputs.tables.numbers import MISSING, read_numbers
 from polyprep.inputs.tables.table import Cells, Table
+from polyprep.inputs.workspace import Workspace
 
 _MASK_NAME = re.compile(r"^(is|in)|(masks?|set|split)?\d*$")
 _MASK_RULE = "If the column is not a split's mask, list it in --exclude-columns."

@@ -1,1 +1,0 @@
-from polyprep.inputs.tables.table import IsNode as IsNode

@@ -1,1 +1,0 @@
-from polyprep.inputs.tables.readers.edge_arrays import EdgeStreamTable as EdgeStreamTable

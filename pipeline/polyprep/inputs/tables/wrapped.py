@@ -1,1 +1,0 @@
-from polyprep.inputs.tables.table import WrappedTable as WrappedTable
