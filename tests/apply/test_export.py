@@ -16,7 +16,7 @@ from torch_geometric.transforms import SIGN
 from torch_geometric.utils import remove_self_loops, to_undirected
 
 import polyprep
-from polyprep.apply.exporting import export as export_module
+from polyprep.apply.exporting import output
 from polyprep.runs.reader import open_run
 
 NODES, ORDER = 150, 8
@@ -127,7 +127,7 @@ def read_back(path):
 
 @pytest.mark.parametrize("suffix", [".npy", ".parquet", ".zarr"])
 def test_each_format_holds_the_rows_and_their_ids(store, tmp_path, monkeypatch, suffix):
-    monkeypatch.setattr(export_module, "_LARGEST_BATCH_BYTES", 5000)
+    monkeypatch.setattr(output, "_LARGEST_BATCH_BYTES", 5000)
     out = tmp_path / f"new/x{suffix}"
     terms = polyprep.open_store(store).read("monomial")
     for options, expected in ({"basis": "monomial"}, terms), ({"filter": "ppr", "teleport": 1}, X):

@@ -12,7 +12,7 @@ from sklearn import metrics
 import polyprep
 from account_inputs import Accounts
 from polyprep.apply.reporting.intervals import run_score, wilson_interval
-from polyprep.apply.reporting.spectrum import quadrature, smoothed_density
+from polyprep.apply.reporting.spectral import quadrature, smoothed_density
 from polyprep.runs.reader import open_run
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"

@@ -34,7 +34,7 @@ def test_every_kind_of_model_scores_as_after_a_precompute(accounts, views_run):
 def assert_views_are_exact(run, features, neighbors, joined, atol=1e-5):
     """The last row of the store `joined` is the new node's."""
     model, store = polyprep.load_run(run), polyprep.open_store(joined)
-    ((_, made, _),) = model._prepared().batches(features, neighbors)
+    made = next(model._prepared().batches(features, neighbors, 10)).values
     assert list(made) == [view.name for view in open_run(run).record.views]
     for name, values in made.items():
         expected = Input(store.view(name), values.shape[1]).read(np.array([store.rows - 1]))
@@ -81,7 +81,7 @@ def test_a_history_comes_from_the_edges_and_what_they_lack_from_the_stored_means
 
     model, bare = polyprep.load_run(run), {"edges": [[1, 2], {1: 500.0}, edges]}
     assert model.score_new(nodes[:3], bare)["filled_edges"].to_pylist() == [2, 1, 0]
-    ((_, made, _),) = model._prepared().batches(nodes[:3], bare)
+    made = next(model._prepared().batches(nodes[:3], bare, 10)).values
     names = polyprep.open_store(store).view("history/edges").channel_names
     found = pd.DataFrame(made["history/edges"][:, 0], columns=names)
     assert found["mean amount"][:2].tolist() == pytest.approx([table["amount"].mean(), 500], 0.05)

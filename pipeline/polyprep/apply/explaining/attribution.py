@@ -7,7 +7,6 @@ carries them through the sigmoid or softmax. Seeds and a blend's members add up 
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -15,8 +14,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from polyprep.apply.explaining.hops import HopBases
-from polyprep.apply.prediction.applied import AppliedRun
-from polyprep.apply.prediction.predictor import Member
+from polyprep.apply.prediction.predictor import Member, Predictor
 from polyprep.core.sizes import MIB
 from polyprep.inputs.transforms import Floats
 from polyprep.models.learning.inputs import Values
@@ -24,89 +22,78 @@ from polyprep.models.learning.inputs import Values
 _QUADRATURE = np.polynomial.legendre.leggauss(48)
 _SAMPLE_BYTES, _SAMPLE_ROWS, _SAMPLE_PLACES = 32 * MIB, 2**14, 8
 Function = Callable[[dict[str, Tensor]], Tensor]
-
-
-class Attribution(NamedTuple):
-    parts: dict[str, Floats]  # by the predictor's input, as (rows, terms, channels)
-    baseline: Floats  # (rows,)
-
-
-class _Weighted(NamedTuple):
-    seed: int  # its place among the predictor's seeds
-    weight: float  # within that seed
-    member: Member
+Parts = dict[str, Floats]  # by the predictor's input, each value's part of a score
+Outputs = NDArray[np.int64]  # for each row, the column of scores that is explained
 
 
 class Attributor:
-    def __init__(self, applied: AppliedRun) -> None:
-        self._applied, predictor = applied, applied.predictor
-        members = [
-            _Weighted(place, weight, member)
-            for place, seed in enumerate(predictor.seeds)
-            for weight, member in predictor.members(seed)
-        ]
-        self._networks = [each for each in members if each.member.model.is_differentiable]
-        self._trees = [each for each in members if not each.member.model.is_differentiable]
+    def __init__(self, predictor: Predictor) -> None:
+        self._predictor = predictor
+        # Each with its seed's place among the predictor's.
+        members = [(at, each) for at, own in enumerate(predictor.members.values()) for each in own]
+        self._networks = [(at, each) for at, each in members if each.model.is_differentiable]
+        self._trees = [(at, each) for at, each in members if not each.model.is_differentiable]
         self.splits_every_class = bool(self._trees)  # which takes memory for each
 
     def attribute(
-        self, values: Values, seeds: Floats, outputs: NDArray[np.int64], scores: Floats
-    ) -> Attribution:
-        """For each row's score in the column `outputs`. The parts add up to score - baseline.
+        self, values: Values, seeds: Floats, outputs: Outputs, scores: Floats
+    ) -> tuple[Parts, Floats]:
+        """The parts and the baseline of each row's score. The parts add up to score - baseline.
 
         `seeds` has each seed's share in each row's score.
         """
         parts = {key: np.zeros(each.shape) for key, each in values.items()}
         baseline = np.zeros(len(outputs))
         shares = [
-            (weight * seeds[seed], self._of_trees(trees, values, outputs))
-            for seed, weight, trees in self._trees
+            (trees.weight * seeds[at], *self._of_trees(trees, values, outputs))
+            for at, trees in self._trees
         ]
         if self._networks:
-            shares.append((np.ones(len(outputs)), self._of_networks(values, seeds, outputs)))
-        for weights, share in shares:
-            baseline += weights * share.baseline
-            for key, part in share.parts.items():
+            shares.append((np.ones(len(outputs)), *self._of_networks(values, seeds, outputs)))
+        for weights, own_parts, own_baseline in shares:
+            baseline += weights * own_baseline
+            for key, part in own_parts.items():
                 parts[key][:, : part.shape[1]] += weights[:, None, None] * part
         _absorb(scores - baseline, parts)
-        return Attribution(parts, baseline)
+        return parts, baseline
 
-    def _of_networks(
-        self, values: Values, seeds: Floats, outputs: NDArray[np.int64]
-    ) -> Attribution:
-        shares = torch.tensor(seeds[:, :, None], dtype=torch.float32, device=self._applied.device)
+    def _of_networks(self, values: Values, seeds: Floats, outputs: Outputs) -> tuple[Parts, Floats]:
+        device, conversions = self._predictor.device, self._predictor.conversions
+        shares = torch.tensor(seeds[:, :, None], dtype=torch.float32, device=device)
 
-        def score(tensors: dict[str, Tensor]) -> Tensor:
-            each = [
-                weight * shares[seed] * network.differentiable(tensors)
-                for seed, weight, network in self._networks
+        def score(stored: dict[str, Tensor]) -> Tensor:
+            tensors = {k: conversions[k](v) if k in conversions else v for k, v in stored.items()}
+            weighted = [
+                each.weight * shares[at] * each.model.differentiable(each.by_view(tensors))
+                for at, each in self._networks
             ]
-            return torch.stack(each).sum(0)
+            return torch.stack(weighted).sum(0)
 
         means, bases = self._typical
         moves = {key: each - means[key] for key, each in values.items()}
-        slopes, baseline = _mean_slopes(score, means, moves, outputs, self._applied.device)
+        slopes, baseline = _mean_slopes(score, means, moves, outputs, device)
         parts = {
             key: bases[key].split(slope, moves[key]) if key in bases else slope * moves[key]
             for key, slope in slopes.items()
         }
-        return Attribution(parts, baseline)
+        return parts, baseline
 
-    def _of_trees(self, trees: Member, values: Values, outputs: NDArray[np.int64]) -> Attribution:
-        parts, bias = trees.contributions(values)
-        if self._applied.info.task == "regression":
+    def _of_trees(self, trees: Member, values: Values, outputs: Outputs) -> tuple[Parts, Floats]:
+        by_view, bias = trees.model.contributions(trees.by_view(self._predictor.converted(values)))
+        parts = {trees.keys[name]: part for name, part in by_view.items()}
+        if self._predictor.info.task == "regression":
             rows = np.arange(len(outputs))
-            return Attribution({k: v[rows, outputs] for k, v in parts.items()}, bias[rows, outputs])
+            return {key: part[rows, outputs] for key, part in parts.items()}, bias[rows, outputs]
         moves = {"margins": np.sum([part.sum(axis=(2, 3)) for part in parts.values()], axis=0)}
         cpu = torch.device("cpu")
         slopes, baseline = _mean_slopes(self._link, {"margins": bias}, moves, outputs, cpu)
         carried = {k: np.einsum("nm,nmtc->ntc", slopes["margins"], v) for k, v in parts.items()}
-        return Attribution(carried, baseline)
+        return carried, baseline
 
     def _link(self, tensors: dict[str, Tensor]) -> Tensor:
         """From trees' margins to scores. One margin for two classes is that of the second."""
         margins = tensors["margins"]
-        if not self._applied.info.classes:
+        if not self._predictor.info.classes:
             return margins.sigmoid()
         logits = torch.hstack([0 * margins, margins]) if margins.shape[1] == 1 else margins
         return logits.softmax(1)
@@ -114,8 +101,8 @@ class Attributor:
     @cached_property
     def _typical(self) -> tuple[dict[str, Floats], dict[str, HopBases]]:
         """Each input's mean row and the bases of its hops, from rows spread over the store."""
-        predictor, rows = self._applied.predictor, self._applied.store.rows
-        count = min(_SAMPLE_ROWS, _SAMPLE_BYTES // predictor.stored_row_bytes) // _SAMPLE_PLACES
+        predictor, rows = self._predictor, self._predictor.store.rows
+        count = min(_SAMPLE_ROWS, _SAMPLE_BYTES // predictor.row_bytes) // _SAMPLE_PLACES
         starts = np.linspace(0, rows, _SAMPLE_PLACES, endpoint=False, dtype=np.int64)
         chosen = np.unique(starts[:, None] + np.arange(max(count, 1)))
         means, bases = {}, {}
@@ -128,11 +115,7 @@ class Attributor:
 
 
 def _mean_slopes(
-    function: Function,
-    start: Values,
-    moves: Values,
-    outputs: NDArray[np.int64],
-    device: torch.device,
+    function: Function, start: Values, moves: Values, outputs: Outputs, device: torch.device
 ) -> tuple[dict[str, Floats], Floats]:
     """The gradient of each row's output, averaged from `start` to `start + moves`, and the output
     at `start`."""
@@ -157,7 +140,7 @@ def _mean_slopes(
     return {key: total.double().numpy(force=True) for key, total in totals.items()}, baseline
 
 
-def _absorb(wanted: Floats, parts: dict[str, Floats]) -> None:
+def _absorb(wanted: Floats, parts: Parts) -> None:
     """Spread what the quadrature missed over the parts, in proportion to their sizes."""
     missed = wanted - sum(part.sum(axis=(1, 2)) for part in parts.values())
     size = sum(np.abs(part).sum(axis=(1, 2)) for part in parts.values())

@@ -1,16 +1,13 @@
 """`polyprep explain`: the columns, hops and views that moved each node's score most."""
 
 import os
-from collections.abc import Generator
 from contextlib import closing
 from typing import Any
 
-import pyarrow as pa
-
 from polyprep.apply.explaining.explainer import Explainer
-from polyprep.apply.prediction.applied import AppliedRun
+from polyprep.apply.prediction.batches import select_nodes
 from polyprep.apply.prediction.predictions import Predictions, collect, table_path
-from polyprep.apply.prediction.selection import select_nodes
+from polyprep.apply.prediction.predictor import Predictor
 from polyprep.core.errors import InputError
 from polyprep.core.events import Progress, quiet
 from polyprep.models.learning.devices import borrow_torch
@@ -44,15 +41,11 @@ def explain(
     settings = ExplainSettings.load(config, **options)
     if settings.nodes is None:
         raise InputError("Name the nodes to explain with --nodes: a file of ids, labeled, or all.")
-    path, applied = table_path(settings.out), AppliedRun(run, settings, progress)
-    explainer = Explainer(applied)
+    path, predictor = table_path(settings.out), Predictor(run, settings, progress)
+    explainer = Explainer(predictor)
     explainer.output(settings.label)  # refuses before any view is made
-    nodes = select_nodes(applied.store, settings.nodes, settings, progress)
-
-    def tables() -> Generator[pa.Table, None, None]:
-        with closing(applied.batches(nodes, explainer.step_rows, "explain")) as batches:
-            for keys, values in batches:
-                yield explainer.table(keys, values, settings.top, settings.label)
-
-    with borrow_torch(applied.device, settings.threads):
-        return collect(tables(), path, applied.store, progress)
+    nodes = select_nodes(predictor.store, settings.nodes, settings, progress)
+    batches = predictor.batches(nodes, explainer.step_rows, "explain")
+    with borrow_torch(predictor.device, settings.threads), closing(batches):
+        tables = (explainer.table(batch, settings.top, settings.label) for batch in batches)
+        return collect(tables, path, predictor.store, progress)

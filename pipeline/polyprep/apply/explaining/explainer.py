@@ -6,11 +6,11 @@ from numpy.typing import NDArray
 
 from polyprep.apply.explaining.attribution import Attributor
 from polyprep.apply.explaining.causes import Causes
-from polyprep.apply.prediction.applied import AppliedRun
-from polyprep.apply.prediction.predictions import RowKeys, key_columns
+from polyprep.apply.prediction.batches import Batch
+from polyprep.apply.prediction.predictions import key_columns
+from polyprep.apply.prediction.predictor import Predictor
 from polyprep.core.errors import InputError
 from polyprep.inputs.transforms import Floats
-from polyprep.models.learning.inputs import Values
 
 _VALUE_BYTES = 160  # for each value that is explained: its copies on the way, or its row of output
 
@@ -18,27 +18,19 @@ _VALUE_BYTES = 160  # for each value that is explained: its copies on the way, o
 class Explainer:
     """`step_rows` is how many rows to explain at once. Threads may share one."""
 
-    def __init__(self, applied: AppliedRun) -> None:
-        self._applied, inputs = applied, applied.predictor.inputs
-        self._attributor, self._causes = Attributor(applied), Causes(applied.store, inputs)
-        self._labels = pa.array(applied.info.classes or applied.info.columns)
-        values = sum(each.terms * each.view.channels for each in inputs.values())
+    def __init__(self, predictor: Predictor) -> None:
+        self._predictor, inputs = predictor, predictor.inputs
+        self._attributor, self._causes = Attributor(predictor), Causes(predictor.store, inputs)
+        self._labels = pa.array(predictor.info.classes or predictor.info.columns)
+        self.row_values = sum(each.terms * each.view.channels for each in inputs.values())
         by_class = 16 * len(self._labels) * self._attributor.splits_every_class
-        self.step_rows = applied.step_rows(values * (_VALUE_BYTES + by_class))
+        self.step_rows = predictor.step_rows(self.row_values * (_VALUE_BYTES + by_class))
 
-    def table(
-        self,
-        keys: RowKeys,
-        values: Values,
-        top: int = 10,
-        label: object = None,
-        new: bool = False,
-    ) -> pa.Table:
-        """Each row's `top` causes, and one for all the others. `new` rows are in no split."""
-        predictor, output = self._applied.predictor, self.output(label)
-        weights = self._applied.splits.weights(keys, new)
-        each = np.stack([predictor.score(values, seed) for seed in predictor.seeds])
-        every = (each * weights[:, :, None]).sum(0)
+    def table(self, batch: Batch, top: int, label: object = None) -> pa.Table:
+        """Each row's `top` causes, and one for all the others."""
+        keys, values, output = batch.keys, batch.values, self.output(label)
+        weights = self._predictor.splits.weights(batch)
+        every = (self._predictor.seed_scores(values) * weights[:, :, None]).sum(0)
         outputs = every.argmax(1) if output is None else np.full(len(every), output)
         scores = every[np.arange(len(every)), outputs]
         parts, baseline = self._attributor.attribute(values, weights, outputs, scores)
@@ -55,11 +47,11 @@ class Explainer:
 
     def output(self, label: object) -> int | None:
         """The column of scores to explain, or None for each row's highest."""
-        info = self._applied.info
+        info = self._predictor.info
         names = [str(name) for name in info.classes or info.columns]
         if label is None:
             if info.task == "binary":
-                return self._applied.run.positive()
+                return self._predictor.run.positive()
             return 0 if info.task == "regression" else None
         if str(label) not in names:
             shown = ", ".join(names[:20]) + (", ..." if len(names) > 20 else "")

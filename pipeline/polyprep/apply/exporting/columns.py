@@ -1,7 +1,7 @@
 """The columns of an exported table: the values' names, and the labels and splits beside them."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 import numpy as np
@@ -19,32 +19,26 @@ from polyprep.store.reader import Store
 _REFUSED = re.compile(r'[",:\[\]{}<\r\n]')  # in a column's name, by LightGBM or XGBoost
 
 
-class ColumnNames:
-    """Hands out names, so that no two are alike in any letter case or with _ for a space."""
-
-    def __init__(self, taken: Iterable[str]) -> None:
-        self._used = set(map(self._plain, taken))
-
-    def new(self, name: str) -> str:
-        while self._plain(name) in self._used:
+def distinct_names(names: Iterable[str], taken: Iterable[str]) -> list[str]:
+    """`names`, with underscores added until none is like another, or like one that is `taken`."""
+    used, found = set(map(_plain, taken)), []
+    for name in names:
+        while _plain(name) in used:
             name += "_"
-        self._used.add(self._plain(name))
-        return name
-
-    @staticmethod
-    def _plain(name: str) -> str:
-        return name.casefold().replace(" ", "_")
+        used.add(_plain(name))
+        found.append(name)
+    return found
 
 
-def value_columns(
-    parts: list[ExportPart], flat: bool, taken: Iterable[str]
-) -> list[tuple[str, int | None]]:
-    """Each column's name, which is not `taken`, and its length if it is a list."""
-    names = ColumnNames(taken)
-    if not flat:
-        return [(names.new(name), len(part.channels)) for part in parts for name in part.lists]
-    cells = (name + ending for part in parts for ending in part.endings for name in part.channels)
-    return [(names.new(_REFUSED.sub("_", name)), None) for name in cells]
+def _plain(name: str) -> str:
+    """Other tools ignore letter case, and turn a space into _."""
+    return name.casefold().replace(" ", "_")
+
+
+def flat_names(parts: list[ExportPart]) -> list[str]:
+    """A name for each value."""
+    names = (name + ending for part in parts for ending in part.endings for name in part.channels)
+    return [_REFUSED.sub("_", name) for name in names]
 
 
 def label_columns(store: Store, rows: Positions) -> dict[str, pa.Array]:
@@ -62,31 +56,26 @@ def label_columns(store: Store, rows: Positions) -> dict[str, pa.Array]:
     return columns
 
 
-class Splits:
-    """The splits that go with an export, by column name.
+def choose_splits(
+    store: Store, parts: list[ExportPart], with_labels: bool
+) -> Callable[[Positions], dict[str, NDArray[np.int8]]]:
+    """What gives some rows' roles in each split that goes with an export, by column name.
 
     Values that were made from training labels always come with the one split that they suit, since
     a test on any other would leak.
     """
-
-    def __init__(self, store: Store, parts: list[ExportPart], with_labels: bool) -> None:
-        self._store, self._of_run = store, parts[0].split
-        stored = store.contents.splits
-        self._names = ["split"] if stored < 2 else [f"split_{n}" for n in range(stored)]
-        has_label_views = any(part.uses_labels for part in parts)
-        if has_label_views or not with_labels:
-            self._names = self._names[: int(has_label_views)]
-        # Dated rows need one as much, since a split at random would test on the past.
-        needs_one = has_label_views or (with_labels and store.contents.has_dated_rows)
-        self._drawn = _default_split(store) if needs_one and not stored else None
-
-    def at(self, rows: Positions) -> dict[str, NDArray[np.int8]]:
-        if self._of_run is not None:
-            return {"split": self._of_run(rows)}
-        if self._drawn is not None:
-            return {"split": self._drawn[rows]}
-        roles = self._store.splits_of(rows) if self._names else None
-        return {} if roles is None else dict(zip(self._names, roles.T, strict=False))
+    stored, uses_labels = store.contents.splits, any(part.uses_labels for part in parts)
+    if (of_run := parts[0].split) is not None:
+        return lambda rows: {"split": of_run(rows)}
+    if stored and (uses_labels or with_labels):
+        names = ["split"] if stored == 1 else [f"split_{n}" for n in range(stored)]
+        names = names[:1] if uses_labels else names
+        return lambda rows: dict(zip(names, np.asarray(store.splits_of(rows)).T, strict=False))
+    # Dated rows need one as much, since a split at random would test on the past.
+    if uses_labels or (with_labels and store.contents.has_dated_rows):
+        drawn = _default_split(store)
+        return lambda rows: {"split": drawn[rows]}
+    return lambda rows: {}
 
 
 def _default_split(store: Store) -> NDArray[np.int8]:

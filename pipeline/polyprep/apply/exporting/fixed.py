@@ -1,30 +1,59 @@
 """Filters that are chosen and not learned, as polynomials. Their α have one column."""
 
-from collections.abc import Callable
-from typing import Any
+import math
 
 import numpy as np
 from numpy.typing import NDArray
 
 from polyprep.core.errors import InputError
+from polyprep.core.events import Notice, Progress
 from polyprep.nn.bases import chebyshev_nodes
-from polyprep.runs.filters import Filter
+from polyprep.runs.filters import Filter, personalised_pagerank
+from polyprep.settings.base import Response
+from polyprep.settings.export import ExportSettings
+from polyprep.store.views import View
 
-Response = Callable[[Any], Any]
+_POOR_FIT = 0.01
 # Dense towards the ends of [0, 2], as a polynomial's extremes are.
 _CHECKED_AT = 1 - np.cos(np.linspace(0, np.pi, 4001))
 
 
-def sgc(order: int) -> Filter:
-    return Filter("monomial", np.eye(order + 1)[:, -1:])
+def fixed_filter(
+    view: View, settings: ExportSettings, order: int, progress: Progress
+) -> tuple[str, Filter, float | None]:
+    """What `filter` or `response` asks for: its name, its polynomial, and any fitting error."""
+    if settings.response is not None:
+        if not callable(settings.response):
+            raise InputError("response must be a Python function of λ.")
+        return _interpolated("the given response", settings.response, order, progress)
+    if settings.filter == "heat":
+        time = 1.0 if settings.time is None else settings.time
+        name = f"the heat kernel with t = {time:g}"
+        return _interpolated(name, lambda at: math.exp(-time * at), order, progress)
+    if settings.filter == "ppr":
+        teleport = 0.1 if settings.teleport is None else settings.teleport
+        name = f"personalised PageRank with teleport {teleport:g}"
+        return name, personalised_pagerank(order, teleport), None
+    if not view.contents.self_loops:
+        raise InputError(
+            f"SGC propagates over a graph with self loops, and {view.path} was made without "
+            "them. Precompute with --self-loops, or take powers of this graph with "
+            "--basis monomial."
+        )
+    return "SGC", Filter("monomial", np.eye(order + 1)[:, -1:]), None
 
 
-def interpolate(response: Response, order: int) -> tuple[Filter, float, float]:
-    """The Chebyshev interpolant of h(λ), its largest error on [0, 2], and the largest |h|."""
+def _interpolated(
+    name: str, response: Response, order: int, progress: Progress
+) -> tuple[str, Filter, float]:
+    """The Chebyshev interpolant of h(λ), with its largest error on [0, 2]."""
     found = Filter("chebyshev-interp", _values(response, 1 - chebyshev_nodes(order))[:, None])
     exact = _values(response, _CHECKED_AT)
-    error = np.abs(found.response(_CHECKED_AT)[:, 0] - exact).max()
-    return found, float(error), float(np.abs(exact).max())
+    error = float(np.abs(found.response(_CHECKED_AT)[:, 0] - exact).max())
+    if error > _POOR_FIT * np.abs(exact).max():
+        problem = f"A polynomial of order {order} misses {name} by up to {error:.2g}."
+        progress(Notice(f"{problem} A higher order, or a smoother response, fits better.", True))
+    return name, found, error
 
 
 def _values(response: Response, eigenvalues: NDArray[np.float64]) -> NDArray[np.float64]:

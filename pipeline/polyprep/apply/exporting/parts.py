@@ -1,23 +1,23 @@
 """What an export holds for each row: a basis's terms, filtered features, path views, or a run's
 hidden layer."""
 
-import math
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import psutil
 from numpy.typing import NDArray
 
-from polyprep.apply.exporting import fixed
+from polyprep.apply.exporting.fixed import fixed_filter
+from polyprep.apply.prediction.batches import rows_of, steps
 from polyprep.apply.prediction.seeds import chosen_seeds
 from polyprep.core.errors import InputError
 from polyprep.core.events import Notice, Progress
 from polyprep.models.learning.splits import Positions
 from polyprep.nn.bases import find_basis
-from polyprep.runs.filters import Filter, personalised_pagerank
+from polyprep.runs.filters import Filter
 from polyprep.runs.reader import RunFolder, open_run
 from polyprep.settings.apply import PredictorSettings
 from polyprep.settings.base import flag_name
@@ -29,7 +29,6 @@ from polyprep.store.views import SpectralView, View
 from polyprep.views.rows.own import OWN
 
 _BASIS_PARAMETERS = "a", "b", "gamma", "sqrt_beta"
-_POOR_FIT = 0.01
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,9 +47,7 @@ class ExportPart:
     resident_bytes: int = 0  # what a model and its library take
     fitting_error: float | None = None
     uses_labels: bool = False  # whether it holds the training labels of the store's first split
-    split: Callable[[Positions], NDArray[np.int8]] | None = (
-        None  # that of the run that it came from
-    )
+    split: Callable[[Positions], NDArray[np.int8]] | None = None  # of the run that it came from
 
 
 def choose_parts(store: Store, settings: ExportSettings, progress: Progress) -> list[ExportPart]:
@@ -63,7 +60,7 @@ def choose_parts(store: Store, settings: ExportSettings, progress: Progress) -> 
             return [_hidden_layer(store, run, seed, settings, progress)]
         weights = run.weights(store)[run.record.seeds.index(seed)]
         view = store.spectral_view(run.record.views[0].name)
-        return [_weighted(store, view, f"the filter of {run.path.name}, seed {seed}", weights)]
+        return [_weighted(view, f"the filter of {run.path.name}, seed {seed}", weights)]
     everything = settings.flat and not _given(settings, "filter", "response")
     names = (
         store.match_views(settings.views) if everything or settings.views else [store.view().name]
@@ -72,40 +69,23 @@ def choose_parts(store: Store, settings: ExportSettings, progress: Progress) -> 
         others = f"--flat or --views takes more of the store's {len(store.views):,}"
         progress(Notice(f"Exporting the view {names[0]} alone. {others}."))
     views = list(map(store.view, names))
-    spectral = {view.name: view for view in views if isinstance(view, SpectralView)}
-    if not spectral and _given(settings, "basis", "order", "filter", "response"):
+    is_spectral = any(isinstance(view, SpectralView) for view in views)
+    if not is_spectral and _given(settings, "basis", "order", "filter", "response"):
         store.spectral_view(names[0])  # refuses, and says why
     return [
-        _spectral(store, spectral[view.name], settings, progress)
-        if view.name in spectral
-        else _path(store, view)
+        _spectral(view, settings, progress) if isinstance(view, SpectralView) else _path(view)
         for view in views
     ]
 
 
-def _spectral(
-    store: Store, view: SpectralView, settings: ExportSettings, progress: Progress
-) -> ExportPart:
+def _spectral(view: SpectralView, settings: ExportSettings, progress: Progress) -> ExportPart:
     order = view.order if settings.order is None else settings.order
-    if settings.response is not None:
-        if not callable(settings.response):
-            raise InputError("response must be a Python function of λ.")
-        return _interpolated(store, view, "the given response", settings.response, order, progress)
-    if settings.filter == "heat":
-        time = 1.0 if settings.time is None else settings.time
-        name = f"the heat kernel with t = {time:g}"
-        return _interpolated(store, view, name, lambda at: math.exp(-time * at), order, progress)
-    if settings.filter == "ppr":
-        teleport = 0.1 if settings.teleport is None else settings.teleport
-        name = f"personalised PageRank with teleport {teleport:g}"
-        return _fixed(store, view, name, personalised_pagerank(order, teleport))
-    if settings.filter == "sgc":
-        _require_self_loops(store)
-        return _fixed(store, view, "SGC", fixed.sgc(order))
-    return _terms(store, view, settings, order)
-
-
-def _terms(store: Store, view: SpectralView, settings: ExportSettings, order: int) -> ExportPart:
+    if _given(settings, "filter", "response"):
+        name, found, error = fixed_filter(view, settings, order, progress)
+        shared = Filter(found.basis, found.alpha.repeat(view.channels, axis=1))
+        return _weighted(
+            view, f"{name}, at order {order}", shared.weights_on(view.polynomials), error
+        )
     # Powers are what people mean by hops, and unlike OptBasis they mean the same in every store.
     as_powers = settings.flat and find_basis(view.basis).adaptive
     basis = settings.basis or ("monomial" if as_powers else view.basis)
@@ -113,9 +93,9 @@ def _terms(store: Store, view: SpectralView, settings: ExportSettings, order: in
     view.change_of_basis(basis, order, **parameters)  # refuses before anything is written
     return ExportPart(
         description=f"the {basis} terms 0 to {order}",
-        channels=_channel_names(store, view),
+        channels=_channel_names(view),
         given_names=view.channel_names,
-        lists=[f"{_type_prefix(store, view)}term_{k}" for k in range(order + 1)],
+        lists=[f"{_type_prefix(view)}term_{k}" for k in range(order + 1)],
         endings=[f"_hop{k}" for k in range(order + 1)],
         read=lambda rows: view.read(basis, order, rows, **parameters),
         read_bytes=4 * (order + 1) * view.channels,
@@ -123,15 +103,36 @@ def _terms(store: Store, view: SpectralView, settings: ExportSettings, order: in
     )
 
 
-def _path(store: Store, view: View) -> ExportPart:
+def _weighted(
+    view: SpectralView, name: str, weights: NDArray[np.float64], fitting_error: float | None = None
+) -> ExportPart:
+    def read(rows: Positions) -> NDArray[np.float32]:
+        stored = view.read_stored(rows, len(weights) - 1)
+        return np.asarray(np.einsum("nkc,kc->nc", stored, weights), np.float32)
+
+    return ExportPart(
+        description=f"the features after {name}",
+        channels=_channel_names(view),
+        given_names=view.channel_names,
+        lists=[f"{_type_prefix(view)}features"],
+        endings=["_filtered"],
+        has_term_axis=False,
+        read=read,
+        read_bytes=4 * weights.size,
+        chunk_rows=view.chunk_rows,
+        fitting_error=fitting_error,
+    )
+
+
+def _path(view: View) -> ExportPart:
     """Its flat names say in words what its own name does, since SQL trips over `~` and `/`."""
-    steps = [step.replace(REVERSE, "rev_") for step in view.steps]
+    path = [step.replace(REVERSE, "rev_") for step in view.steps]
     suffixes = [word for word in re.split(r"[:@+]", view.name)[1:] if word != view.operator]
     operator = {LABELS: "mean", OWN: ""}.get(view.operator, view.operator)
-    words = [operator * (bool(steps) or operator != "mean"), *steps, *suffixes]
+    words = [operator * (bool(path) or operator != "mean"), *path, *suffixes]
     return ExportPart(
         description=f"the view {view.name}",
-        channels=_channel_names(store, view),
+        channels=_channel_names(view),
         given_names=view.channel_names,
         lists=[view.name],
         endings=["".join(f"_{word}" for word in words if word)],
@@ -145,19 +146,21 @@ def _path(store: Store, view: View) -> ExportPart:
 def _hidden_layer(
     store: Store, run: RunFolder, seed: int, settings: ExportSettings, progress: Progress
 ) -> ExportPart:
-    from polyprep.apply.prediction.applied import STEP_BYTES, AppliedRun
+    """That of the seed's MLP, or of the one with most weight in its blend."""
+    from polyprep.apply.prediction.predictor import STEP_BYTES, Predictor  # which imports torch
 
     chosen = PredictorSettings(store=store.path, seed=seed, memory=settings.memory)
-    applied = AppliedRun(run.path, chosen, progress)
-    predictor, step = applied.predictor, applied.step_rows()
+    predictor = Predictor(run.path, chosen, progress)
+    if not (networks := [each for each in predictor.members[seed] if each.model.has_hidden_layer]):
+        raise InputError("This model has no hidden layer. Train --model mlp.")
+    network, step = max(networks, key=lambda each: each.weight), predictor.step_rows()
 
     def read(rows: Positions) -> NDArray[np.float32]:
-        values, starts = predictor.read(rows), range(0, len(rows), step)
-        parts = ({key: each[at : at + step] for key, each in values.items()} for at in starts)
-        return np.concatenate([predictor.hidden(part, seed) for part in parts])
+        values = {key: each.read(rows) for key, each in predictor.inputs.items()}
+        parts = (predictor.converted(rows_of(values, part)) for part in steps(len(rows), step))
+        return np.concatenate([network.model.hidden(network.by_view(part)) for part in parts])
 
-    width = read(np.arange(1)).shape[1]
-    splits = applied.splits
+    width, splits = read(np.arange(1)).shape[1], predictor.splits
     name = splits.saved[0].hidden_layer_name if splits.saved else "hidden"
     if not splits.saved:
         text = f"{run.path} did not keep its split. Give a second round the same one, or it leaks."
@@ -174,57 +177,15 @@ def _hidden_layer(
         endings=[""],
         has_term_axis=False,
         read=read,
-        read_bytes=predictor.stored_row_bytes + 4 * width,
+        read_bytes=predictor.row_bytes + 4 * width,
         chunk_rows=store.view().chunk_rows,
         split=(lambda rows: splits.roles(store.row_keys(rows))[0]) if splits.saved else None,
         resident_bytes=psutil.Process().memory_info().rss + 2 * STEP_BYTES,
     )
 
 
-def _interpolated(
-    store: Store,
-    view: SpectralView,
-    name: str,
-    response: fixed.Response,
-    order: int,
-    progress: Progress,
-) -> ExportPart:
-    found, error, largest = fixed.interpolate(response, order)
-    if error > _POOR_FIT * largest:
-        problem = f"A polynomial of order {order} misses {name} by up to {error:.2g}."
-        progress(Notice(f"{problem} A higher order, or a smoother response, fits better.", True))
-    return replace(_fixed(store, view, name, found), fitting_error=error)
-
-
-def _fixed(store: Store, view: SpectralView, name: str, found: Filter) -> ExportPart:
-    shared = Filter(found.basis, found.alpha.repeat(view.channels, axis=1))
-    return _weighted(
-        store, view, f"{name}, at order {found.order}", shared.weights(store, view.name)
-    )
-
-
-def _weighted(
-    store: Store, view: SpectralView, name: str, weights: NDArray[np.float64]
-) -> ExportPart:
-    def read(rows: Positions) -> NDArray[np.float32]:
-        stored = view.read_stored(rows, len(weights) - 1)
-        return np.asarray(np.einsum("nkc,kc->nc", stored, weights), np.float32)
-
-    return ExportPart(
-        description=f"the features after {name}",
-        channels=_channel_names(store, view),
-        given_names=view.channel_names,
-        lists=[f"{_type_prefix(store, view)}features"],
-        endings=["_filtered"],
-        has_term_axis=False,
-        read=read,
-        read_bytes=4 * weights.size,
-        chunk_rows=view.chunk_rows,
-    )
-
-
-def _channel_names(store: Store, view: View) -> list[str]:
-    kind, prefix = view.signal_kind, _type_prefix(store, view)
+def _channel_names(view: View) -> list[str]:
+    kind, prefix = view.signal_kind, _type_prefix(view)
     unnamed = "x{}" if kind == "features" else "{}"
     names = list(view.channel_names or map(unnamed.format, range(view.channels)))
     if kind == HISTORY:  # from "mean amount (30d)"
@@ -235,17 +196,8 @@ def _channel_names(store: Store, view: View) -> list[str]:
     return [prefix + name.replace(", hop ", "_hop") for name in names]
 
 
-def _type_prefix(store: Store, view: View) -> str:
-    return "" if view.node_type == store.contents.target else f"{view.node_type}_"
-
-
-def _require_self_loops(store: Store) -> None:
-    if not store.self_loops:
-        raise InputError(
-            f"SGC propagates over a graph with self loops, and {store.path} was made without "
-            "them. Precompute with --self-loops, or take powers of this graph with "
-            "--basis monomial."
-        )
+def _type_prefix(view: View) -> str:
+    return "" if view.node_type == view.contents.target else f"{view.node_type}_"
 
 
 def _refuse_unused(settings: ExportSettings) -> None:
@@ -270,6 +222,4 @@ def _refuse_unused(settings: ExportSettings) -> None:
 
 def _given(settings: ExportSettings, *names: str) -> dict[str, Any]:
     values = {name: getattr(settings, name) for name in names}
-    return {
-        name: value for name, value in values.items() if value is not None and value is not False
-    }
+    return {name: each for name, each in values.items() if each is not None and each is not False}

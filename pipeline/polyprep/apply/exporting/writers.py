@@ -2,9 +2,8 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import ExitStack
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,72 +11,40 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from polyprep.apply.prediction.predictions import write_tables
+from polyprep.apply.exporting.output import Output
+from polyprep.apply.prediction.batches import steps
+from polyprep.apply.prediction.predictions import collect
 from polyprep.core.errors import InputError
-from polyprep.core.events import Progress
 from polyprep.core.outputs import replacing
-from polyprep.models.learning.splits import Positions
-from polyprep.store.reader import Store
 
 _KEY = "polyprep_export"  # where `about` goes, in the formats that have metadata
 _CHUNK_BYTES = 8 * 2**20
 _ZARR_MEMBERS = re.compile(r"zarr\.json|values|ids(_\d+)?|times|split")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Output:
-    """What is to be written. `values` come in the same batches as `rows`."""
-
-    store: Store
-    shape: tuple[int, ...]  # as an array holds it
-    rows: Callable[[], Iterator[Positions]]
-    values: Iterator[NDArray[np.float32]]  # as (rows, values)
-    columns: list[tuple[str, int | None]]  # of a table: a name, and for a list its length
-    first_columns: Callable[[Positions], dict[str, pa.Array]]  # of a table: ids, labels and splits
-    beside: Callable[[Positions], dict[str, NDArray[Any]]]  # an array: ids, times and the split
-    about: dict[str, object]
-    progress: Progress
-
-    def batches_of(self, name: str) -> Iterator[NDArray[Any]]:
-        return (self.beside(rows)[name] for rows in self.rows())
-
-
 def write_table(path: Path, output: Output) -> list[Path]:
-    def tables() -> Iterator[pa.Table]:
-        for rows, values in zip(output.rows(), output.values, strict=True):
-            columns, start = output.first_columns(rows), 0
-            for name, length in output.columns:
-                cells = values[:, start : start + (length or 1)].ravel()
-                columns[name] = (
-                    pa.FixedSizeListArray.from_arrays(cells, length) if length else cells
-                )
-                start += length or 1
-            yield pa.table(columns, metadata={_KEY: json.dumps(output.about)})
-
-    indexed = list(output.first_columns(np.arange(1)))
-    write_tables(
-        path,
-        tables(),
-        output.store,
-        output.progress,
-        use_dictionary=False,
-        write_statistics=indexed,
-    )
+    metadata = {_KEY: json.dumps(output.about)}
+    tables = (pa.table(columns, metadata=metadata) for columns in output.columns())
+    for_parquet = {"use_dictionary": False, "write_statistics": output.first_names}
+    collect(tables, path, output.store, output.progress, **for_parquet)
     return [path]
 
 
 def write_npy(path: Path, output: Output) -> list[Path]:
     """An npy file holds one array, so the others go beside it."""
-    others = {name: path.with_suffix(f".{name}.npy") for name in output.beside(np.arange(1))}
+    # Text needs one fixed width, unless it is pickled.
+    dtypes = {
+        name: np.result_type(*{_plain(batch).dtype for batch in batches})
+        for name, batches in output.other_arrays().items()
+    }
+    paths = {name: path.with_suffix(f".{name}.npy") for name in dtypes}
     with ExitStack() as files:
         values = files.enter_context(replacing(path))
-        _stream_npy(values, output.shape, np.dtype(np.float32), output.values)
-        for name, other in others.items():
-            # Text needs one fixed width, unless it is pickled.
-            dtype = np.result_type(*{_plain(batch).dtype for batch in output.batches_of(name)})
-            file = files.enter_context(replacing(other))
-            _stream_npy(file, output.shape[:1], dtype, output.batches_of(name))
-    return [path, *others.values()]
+        _stream_npy(values, output.shape, np.dtype(np.float32), output.values())
+        for name, batches in output.other_arrays().items():
+            file = files.enter_context(replacing(paths[name]))
+            _stream_npy(file, output.shape[:1], dtypes[name], batches)
+    return [path, *paths.values()]
 
 
 def write_zarr(path: Path, output: Output) -> list[Path]:
@@ -85,21 +52,19 @@ def write_zarr(path: Path, output: Output) -> list[Path]:
     from zarr.codecs import Crc32cCodec
 
     _require_replaceable(path)
-    first = next(output.rows())
-    chunk_rows = min(len(first), max(1, _CHUNK_BYTES // (4 * output.shape[-1])))
-    arrays: dict[str, Any] = {"values": (output.shape, "float32", output.values)}
-    for name, batch in output.beside(first).items():
-        dtype = "string" if batch.dtype.hasobject else batch.dtype
-        arrays[name] = output.shape[:1], dtype, output.batches_of(name)
+    chunk_rows = min(output.shape[0], output.step, max(1, _CHUNK_BYTES // (4 * output.shape[-1])))
     with replacing(path, folder=True) as partial:
         group = zarr.create_group(partial, attributes={_KEY: output.about})
-        for name, (shape, dtype, batches) in arrays.items():
+        for name, batches in {"values": output.values(), **output.other_arrays()}.items():
+            shape, array = output.shape if name == "values" else output.shape[:1], None
             chunks = (chunk_rows, *[1] * (len(shape) - 2), *shape[1:][-1:])
-            array = group.create_array(
-                name, shape=shape, dtype=dtype, chunks=chunks, compressors=[Crc32cCodec()]
-            )
-            for start, batch in zip(range(0, shape[0], len(first)), batches, strict=True):
-                array[start : start + len(batch)] = batch.reshape(-1, *shape[1:])
+            for part, batch in zip(steps(shape[0], output.step), batches, strict=True):
+                if array is None:
+                    dtype = "string" if batch.dtype.hasobject else batch.dtype
+                    array = group.create_array(
+                        name, shape=shape, dtype=dtype, chunks=chunks, compressors=[Crc32cCodec()]
+                    )
+                array[part] = batch.reshape(-1, *shape[1:])
     return [path]
 
 

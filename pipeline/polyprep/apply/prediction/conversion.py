@@ -21,12 +21,13 @@ def limits(trained: Polynomials) -> Floats:
 
 
 class Conversion:
-    """`matrix` is (trained terms, stored terms, channels)."""
+    """Called on (rows, stored terms, channels), it gives the training store's terms."""
 
     def __init__(self, stored: Polynomials, trained: Polynomials) -> None:
-        self.matrix = stored.expressing(trained)
-        self._tensors = [torch.tensor(each).float() for each in (self.matrix, limits(trained))]
+        self._matrix = torch.tensor(stored.expressing(trained)).float()
+        self._most = torch.tensor(limits(trained)).float()
+        self.row_values = self._matrix[0].numel()
 
     def __call__(self, vectors: Tensor) -> Tensor:
-        matrix, most = (each.to(vectors.device) for each in self._tensors)
+        matrix, most = self._matrix.to(vectors.device), self._most.to(vectors.device)
         return torch.einsum("njc,kjc->nkc", vectors.float(), matrix).clamp(-most, most).contiguous()

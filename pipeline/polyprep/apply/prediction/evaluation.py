@@ -1,19 +1,17 @@
 """`predict --labels`: how good the predictions were, by labels that came later."""
 
 import copy
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from polyprep.apply.prediction.applied import AppliedRun
+from polyprep.apply.prediction.batches import ChosenNodes, RowKeys
 from polyprep.apply.prediction.columns import ScoreColumns
-from polyprep.apply.prediction.predictions import RowKeys
+from polyprep.apply.prediction.predictor import Predictor
 from polyprep.apply.prediction.seeds import exposure
-from polyprep.apply.prediction.selection import ChosenNodes
 from polyprep.core.errors import InputError
-from polyprep.core.events import Progress
 from polyprep.inputs.labels import LabelInfo, is_labeled
 from polyprep.inputs.tables.columns import key
 from polyprep.inputs.tables.opening import open_table
@@ -57,20 +55,18 @@ class Evaluator:
 
     def __init__(
         self,
-        applied: AppliedRun,
+        predictor: Predictor,
         nodes: ChosenNodes,
         columns: ScoreColumns,
         settings: PredictSettings,
-        progress: Progress,
     ) -> None:
-        store, info = applied.store, applied.info
-        self._splits, self._threshold = applied.splits, columns.threshold
-        positive = 1 if columns.positive is None else columns.positive
-        self._scorer = Scorer(info, applied.run.record.metric, positive)
+        store, info = predictor.store, predictor.info
+        self._splits, self._threshold = predictor.splits, columns.threshold
+        self._scorer = Scorer(info, predictor.run.record.metric, columns.positive)
         if not nodes.are_rows:  # the places then count all nodes
             store = copy.copy(store)
             store.node_index = np.arange(store.nodes)
-        labels, found = read_labels(store, _label_settings(settings, info), progress)
+        labels, found = read_labels(store, _label_settings(settings, info), predictor.progress)
         labels, unseen = recode(labels[nodes.places], found, info, "--labels")
         if unseen:  # leaving them out would flatter the run
             raise InputError(f"{unseen[0]} To score the others, name it in --unlabeled.")
@@ -105,15 +101,9 @@ class Evaluator:
                 rows = unseen[periods == period]
                 by_date.append(PeriodScore(_as_text(period), len(rows), score_of(rows)))
         metrics = self._metrics(self._labels[unseen], scores[unseen])
-        return Evaluation(
-            metric,
-            metrics.get(metric),
-            len(unseen),
-            metrics,
-            by_date,
-            int(seen.sum()),
-            score_of(seen),
-        )
+        seen_rows, seen_score = int(seen.sum()), score_of(seen)
+        score = metrics.get(metric)
+        return Evaluation(metric, score, len(unseen), metrics, by_date, seen_rows, seen_score)
 
     def _metrics(self, labels: Matrix, scores: Matrix) -> dict[str, float | None]:
         """With a threshold, the figures of decisions are those of the `prediction` column."""
@@ -137,8 +127,7 @@ def decision_figures(ranking: Ranking, threshold: float) -> dict[str, float | No
 
 def _label_settings(settings: PredictSettings, info: LabelInfo) -> LabelSettings:
     """The label columns default to the run's own, if the table has them."""
-    names = {each.name for each in fields(LabelSettings)} & vars(settings).keys()
-    chosen = LabelSettings(**{name: getattr(settings, name) for name in names})
+    chosen = LabelSettings.taken_from(settings)
     given = Argument.of(settings.labels, "labels", chosen)
     if chosen.label_column is not None or given.form != "table":
         return chosen

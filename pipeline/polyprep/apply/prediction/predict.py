@@ -1,24 +1,21 @@
 """`polyprep predict`: a run's predictions for the rows of a store, or for every node."""
 
 import os
-from collections.abc import Callable, Generator
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import pyarrow as pa
 
-from polyprep.apply.prediction.applied import AppliedRun
+from polyprep.apply.prediction.batches import select_nodes
 from polyprep.apply.prediction.columns import ScoreColumns
 from polyprep.apply.prediction.evaluation import Evaluator
 from polyprep.apply.prediction.predictions import Predictions, collect, table_path
-from polyprep.apply.prediction.selection import ChosenNodes, select_nodes
-from polyprep.apply.prediction.sums import SumScorer, reads_only_a_sum
+from polyprep.apply.prediction.predictor import Predictor
+from polyprep.apply.prediction.sums import filter_sums
 from polyprep.core.events import Notice, Progress, quiet
 from polyprep.models.learning.devices import borrow_torch
-from polyprep.models.learning.inputs import Values
-from polyprep.models.learning.metrics import Matrix
 from polyprep.settings.apply import PredictSettings
 
 
@@ -47,37 +44,27 @@ def predict(
         >>> polyprep.predict("runs/shop", labels="later.csv").evaluation.score
     """
     settings = PredictSettings.load(config, **options)
-    path, applied = table_path(settings.out), AppliedRun(run, settings, progress)
-    columns, evaluator = ScoreColumns(applied, settings, progress), None
-    nodes = select_nodes(applied.store, settings.nodes, settings, progress)
-    if settings.labels is not None:
-        evaluator = Evaluator(applied, nodes, columns, settings, progress)
-    with borrow_torch(applied.device, settings.threads):
-        tables = _tables(applied, nodes, columns, evaluator, progress)
-        result = collect(tables, path, applied.store, progress)
-    return replace(result, evaluation=evaluator.result()) if evaluator else result
+    path, predictor = table_path(settings.out), Predictor(run, settings, progress)
+    columns = ScoreColumns(predictor, settings)
+    nodes = select_nodes(predictor.store, settings.nodes, settings, progress)
+    evaluator = None if settings.labels is None else Evaluator(predictor, nodes, columns, settings)
+    sums = None if nodes.are_rows else filter_sums(predictor)
+    filters = None if sums is None else sums.weights
+    batches = predictor.batches(nodes, predictor.step_rows(), "predict", filters)
 
-
-def _tables(
-    applied: AppliedRun,
-    nodes: ChosenNodes,
-    columns: ScoreColumns,
-    evaluator: Evaluator | None,
-    progress: Progress,
-) -> Generator[pa.Table, None, None]:
-    score: Callable[[Values, int], Matrix] = applied.predictor.score
-    filters, blank = None, 0
-    if not nodes.are_rows and reads_only_a_sum(applied):
-        sums = SumScorer(applied)
-        score, filters = sums.score, sums.weights
-    with closing(applied.batches(nodes, applied.step_rows(), "predict", filters)) as batches:
-        for keys, values in batches:
-            scores = columns.mean_scores(keys, partial(score, values))
+    def tables() -> Iterator[pa.Table]:
+        blank = 0
+        for batch in batches:
+            scores = (sums or predictor).score(batch)
             if evaluator:
-                evaluator.add(keys, scores)
-            table = columns.table_of(keys, scores)
-            blank += table.column(len(keys)).null_count
+                evaluator.add(batch.keys, scores)
+            table = columns.table(batch, scores)
+            blank += table.column(len(batch.keys)).null_count
             yield table
-    if blank:
-        text = f"{blank:,} rows are left blank, since every seed trained or validated on them."
-        progress(Notice(text))
+        if blank:
+            text = f"{blank:,} rows are left blank, since every seed trained or validated on them."
+            progress(Notice(text))
+
+    with borrow_torch(predictor.device, settings.threads), closing(batches):
+        result = collect(tables(), path, predictor.store, progress)
+    return replace(result, evaluation=evaluator.result()) if evaluator else result

@@ -1,8 +1,7 @@
 """A table of results, kept in memory or streamed to a CSV or Parquet file."""
 
 import re
-from collections.abc import Collection, Generator, Iterator
-from contextlib import closing
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
@@ -13,6 +12,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pyarrow import compute, csv, parquet
 
+from polyprep.apply.prediction.batches import RowKeys
 from polyprep.core.errors import InputError
 from polyprep.core.events import Notice, Progress
 from polyprep.core.outputs import output_path, replacing
@@ -31,7 +31,6 @@ CSV_BYTES = 64 * MIB  # for turning cells into text
 _CSV_CELL_BYTES = 32
 _FORMULA = r"^(\s*[=+\-@]|[\t\r\n])"
 _NUMBER = r"^[+-]?\d+(\.\d+)?$"
-RowKeys = dict[str, NDArray[Any]]  # the ids and times of some rows, as `Store.row_keys` gives them
 
 
 @dataclass(frozen=True)
@@ -82,42 +81,43 @@ def table_path(out: str | None) -> Path | None:
 
 
 def collect(
-    tables: Generator[pa.Table, None, None], path: Path | None, store: Store, progress: Progress
+    tables: Iterator[pa.Table],
+    path: Path | None,
+    store: Store,
+    progress: Progress,
+    **parquet_options: Any,
 ) -> Predictions:
-    """Stream `tables` to `path`, or without one, join them in memory."""
-    with closing(tables):
-        if path is not None:
-            return write_tables(path, tables, store, progress)
-        table = pa.concat_tables(tables)
-    return Predictions(None, len(table), table.column_names, table)
+    """Join tables about the rows of `store` in memory, or else stream them to `path`.
 
-
-def write_tables(
-    path: Path, tables: Iterator[pa.Table], store: Store, progress: Progress, **parquet_options: Any
-) -> Predictions:
-    """Write the tables one at a time, and replace `path` only when all are written.
-
-    Their rows are those of `store`.
+    An earlier file is replaced only when all are written.
     """
+    if path is None:
+        table = pa.concat_tables(tables)
+        return Predictions(None, len(table), table.column_names, table)
     with replacing(path) as partial:
-        first, rows = next(tables), 0
-        if path.suffix.lower() == ".csv":
-            writer = _SpreadsheetWriter(str(partial), first.schema, _shortest_time_type(store))
+        first, rows, marked = next(tables), 0, 0
+        if is_csv := path.suffix.lower() == ".csv":
+            times = _shortest_time_type(store)
+            writer = _csv_writer(partial, _for_spreadsheets(first[:0], times)[0].schema)
         else:
             writer = parquet.ParquetWriter(partial, first.schema, **parquet_options)
-        with closing(writer):
+        with writer:
             for table in chain([first], tables):
+                table, count = _for_spreadsheets(table, times) if is_csv else (table, 0)
                 writer.write_table(table)
-                rows += len(table)
-    if isinstance(writer, _SpreadsheetWriter) and writer.marked:
-        progress(
-            Notice(
-                f"{writer.marked:,} ids or labels in {path} got a leading ' so that a "
-                "spreadsheet does not run them as formulas. A .parquet file holds them unchanged.",
-                warning=True,
-            )
+                rows, marked = rows + len(table), marked + count
+    if marked:
+        text = (
+            f"{marked:,} ids or labels in {path} got a leading ' so that a spreadsheet does not "
+            "run them as formulas. A .parquet file holds them unchanged."
         )
+        progress(Notice(text, warning=True))
     return Predictions(str(path), rows, first.column_names)
+
+
+def _csv_writer(path: Path, schema: pa.Schema) -> csv.CSVWriter:
+    rows = min(1024, max(1, CSV_BYTES // (_CSV_CELL_BYTES * len(schema))))
+    return csv.CSVWriter(str(path), schema, write_options=csv.WriteOptions(batch_size=rows))
 
 
 def _shortest_time_type(store: Store) -> pa.DataType:
@@ -127,34 +127,21 @@ def _shortest_time_type(store: Store) -> pa.DataType:
     return pa.timestamp("s") if (times % DAY).any() else pa.date32()
 
 
-class _SpreadsheetWriter:
-    """CSV in which text stays text."""
-
-    def __init__(self, path: str, schema: pa.Schema, time_type: pa.DataType) -> None:
-        self.marked, self._time_type = 0, time_type
-        rows = min(1024, max(1, CSV_BYTES // (_CSV_CELL_BYTES * len(schema))))
-        options = csv.WriteOptions(batch_size=rows)
-        header = self._safe(schema.empty_table()).schema
-        self._writer = csv.CSVWriter(path, header, write_options=options)
-
-    def write_table(self, table: Any) -> None:
-        self._writer.write_table(self._safe(table))
-
-    def close(self) -> None:
-        self._writer.close()
-
-    def _safe(self, table: Any) -> Any:
-        names = [f"'{name}" if re.match(_FORMULA, name) else name for name in table.column_names]
-        return pa.table(list(map(self._safe_column, table.columns)), names=names)
-
-    def _safe_column(self, column: Any) -> Any:
+def _for_spreadsheets(table: pa.Table, time_type: pa.DataType) -> tuple[pa.Table, int]:
+    """The table as a CSV spells it, and how many cells got a ' so that they stay text."""
+    columns, marked = [], 0
+    for column in table.columns:
         if column.type == pa.bool_():
-            return compute.if_else(column, "True", "False")  # as the score columns spell them
-        if pa.types.is_timestamp(column.type):
-            return column.cast(self._time_type)
-        if column.type != pa.string():
-            return column
-        matches = (compute.match_substring_regex(column, text) for text in (_FORMULA, _NUMBER))
-        risky = compute.and_not(*matches)
-        self.marked += compute.sum(risky, min_count=0).as_py()
-        return compute.if_else(risky, compute.binary_join_element_wise("'", column, ""), column)
+            column = compute.if_else(column, "True", "False")  # as the score columns spell them
+        elif pa.types.is_timestamp(column.type):
+            column = column.cast(time_type)
+        elif column.type == pa.string():
+            matches = (compute.match_substring_regex(column, text) for text in (_FORMULA, _NUMBER))
+            risky = compute.and_not(*matches)
+            marked += compute.sum(risky, min_count=0).as_py()
+            column = compute.if_else(
+                risky, compute.binary_join_element_wise("'", column, ""), column
+            )
+        columns.append(column)
+    names = [f"'{name}" if re.match(_FORMULA, name) else name for name in table.column_names]
+    return pa.table(columns, names=names), marked

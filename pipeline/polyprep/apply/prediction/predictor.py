@@ -1,146 +1,203 @@
-"""A run's models, set up to score the rows of one store."""
+"""A trained run on one store: its models, what they read, and their scores."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+import os
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
-from torch import Tensor
 
+from polyprep.apply.prediction.batches import Batch, ChosenNodes, rows_of, steps
 from polyprep.apply.prediction.conversion import Conversion
-from polyprep.apply.prediction.seeds import chosen_seeds
+from polyprep.apply.prediction.seeds import SeedSplits, chosen_seeds
 from polyprep.core.errors import InputError
-from polyprep.core.events import Progress
+from polyprep.core.events import Advance, Notice, Progress
+from polyprep.core.files import Location
+from polyprep.core.sizes import MIB
 from polyprep.inputs.transforms import Floats
 from polyprep.models.kinds import trainer_of
+from polyprep.models.learning.devices import choose_device
 from polyprep.models.learning.examples import with_label_views
-from polyprep.models.learning.inputs import Input, Values
+from polyprep.models.learning.inputs import SPAN_BYTES, Input, Values, span_bytes, spans
 from polyprep.models.learning.kinds import Model, ModelSource
+from polyprep.models.learning.memory import spare_bytes
 from polyprep.models.learning.metrics import Matrix
-from polyprep.models.learning.splits import Positions
 from polyprep.runs.compatibility import is_training_store
 from polyprep.runs.models import TAUGHT
-from polyprep.runs.reader import LABEL_VIEWS, RunFolder
+from polyprep.runs.reader import LABEL_VIEWS, RunFolder, open_run
 from polyprep.settings.apply import PredictorSettings
-from polyprep.store.reader import Store
+from polyprep.settings.resources import Resources
+from polyprep.store.reader import Store, open_store
 from polyprep.views.signals.labels import TrainingLabels
 
+STEP_BYTES = 64 * MIB
+T = TypeVar("T")
 
-@dataclass(frozen=True)
-class Member:
-    """One model of one seed, taking the predictor's inputs."""
 
+class Member(NamedTuple):
+    """One model of one seed. A seed's score is the weighted sum of its members' scores."""
+
+    weight: float
     model: Model
     keys: dict[str, str]  # for each view that the model reads, its key in `Predictor.inputs`
-    conversions: Mapping[str, Conversion]  # for the spectral views that differ from training's
 
-    def differentiable(self, values: Mapping[str, Tensor]) -> Tensor:
-        """The scores, with a gradient for each of these float32 tensors."""
-        tensors = {name: self._converted(name, values[key]) for name, key in self.keys.items()}
-        return self.model.differentiable(tensors)
-
-    def contributions(self, values: Values) -> tuple[dict[str, Floats], Floats]:
-        """By key, what each term and channel adds to the margins, and the margins' bias."""
-        parts, bias = self.model.contributions(self.by_view(values))
-        return {self.keys[name]: part for name, part in parts.items()}, bias
-
-    def by_view(self, values: Values) -> Values:
-        """The model's own inputs."""
-        found = {name: values[key] for name, key in self.keys.items()}
-        for name in found.keys() & self.conversions.keys():
-            found[name] = self._converted(name, torch.tensor(found[name])).numpy()
-        return found
-
-    def _converted(self, name: str, vectors: Tensor) -> Tensor:
-        return self.conversions[name](vectors) if name in self.conversions else vectors
+    def by_view(self, values: Mapping[str, T]) -> dict[str, T]:
+        """The model's own inputs, from the predictor's."""
+        return {name: values[key] for name, key in self.keys.items()}
 
 
 class Predictor:
-    """The store need not be the one trained on. Once made, it may be used from many threads.
+    """What `predict`, `explain`, `load_run`, `report` and `export` apply a run with.
 
-    `inputs` says what to read. A key is a view's name, or `name#seed` for a label view that
-    differs between seeds: on the training store, each seed has those of its own training rows.
+    The store need not be the one trained on. Once made, it may be used from many threads.
+
+    Attributes:
+        members: Each seed's models.
+        inputs: What to read. A key is a view's name, or `name#seed` for a label view that differs
+            between seeds: on the training store, each seed has those of its own training rows.
+        training_labels: By key, those that an input was made of, if not the store's own.
+        trained: The polynomials of the training store's spectral views.
+        conversions: To those, for the spectral views that have others here.
+        home: Where temporary views and the lookup go.
     """
 
     def __init__(
-        self,
-        run: RunFolder,
-        store: Store,
-        device: torch.device,
-        settings: PredictorSettings,
-        progress: Progress,
+        self, path: str | os.PathLike[str], settings: PredictorSettings, progress: Progress
     ) -> None:
+        self.run = run = open_run(path)
+        self.store = store = _find_store(run, settings.store)
+        self.device, self.info = choose_device(settings.device), run.record.labels
+        self.resources, self.progress = Resources.taken_from(settings), progress
         run.check_store(store)
-        record, self.seeds = run.record, chosen_seeds(run, settings.seed)
-        self.same_store = is_training_store(record, store)
-        self.inputs: dict[str, Input] = {}
-        self._training_labels: dict[str, TrainingLabels] = {}
-        trained = {v.name: found for v in record.views if (found := run.polynomials(v.name))}
-        self.conversions = conversions = {
-            view.name: Conversion(store.spectral_view(view.name).polynomials, trained[view.name])
-            for view in record.views
-            if view.name in trained and store.view(view.name).fingerprint != view.fingerprint
+        seeds, views = chosen_seeds(run, settings.seed), run.record.views
+        self.trained = {v.name: found for v in views if (found := run.polynomials(v.name))}
+        self.conversions = {
+            v.name: Conversion(store.spectral_view(v.name).polynomials, self.trained[v.name])
+            for v in views
+            if v.name in self.trained and store.view(v.name).fingerprint != v.fingerprint
         }
-        self._members: dict[int, list[tuple[float, Member]]] = {}
-        for seed in self.seeds:
-            folder, seen, training = run.seed(seed), store, None
-            source = ModelSource(
-                folder, record.settings, record.views, trained, record.labels, device
-            )
-            models = trainer_of(record.model).load(source)
-            if self.same_store and any(v.uses_labels for _, m in models for v in m.views):
-                taught, cache = folder.arrays(TAUGHT), run.path / LABEL_VIEWS
-                seen = with_label_views(store, taught, record.labels, cache, settings, progress)
-                training = TrainingLabels(taught["rows"], taught["labels"], record.labels)
-            self._members[seed] = [
-                (weight, Member(model, self._add_inputs(run, model, seen, seed), conversions))
-                for weight, model in models
+        self.inputs: dict[str, Input] = {}
+        self.training_labels: dict[str, TrainingLabels] = {}
+        self.members = {seed: self._load(seed) for seed in seeds}
+        self.splits = SeedSplits(run, seeds, store.contents.splits)
+        self.row_bytes = sum(each.row_bytes for each in self.inputs.values())
+        # A service often may not write to the store.
+        is_writable = not store.root.is_local or os.access(store.root.url, os.W_OK)
+        self.home = store.root if is_writable else Location.of(run.path)
+        _warn_of_other_scaling(run, store, progress)
+
+    def step_rows(self, more_row_bytes: int = 0) -> int:
+        """How many rows are scored at once, if each takes this much beside the models' work."""
+        members = (member for members in self.members.values() for member in members)
+        working = max(member.model.working_row_bytes for member in members)
+        converted = 12 * sum(each.row_values for each in self.conversions.values())
+        return max(1, STEP_BYTES // int(self.row_bytes + working + converted + more_row_bytes))
+
+    def score(self, batch: Batch) -> Matrix:
+        """The seeds' mean score, as (rows, outputs)."""
+        return self.splits.mean(self.seed_scores(batch.values), batch)
+
+    def seed_scores(self, values: Values) -> Matrix:
+        """Each seed's scores, as (seeds, rows, outputs)."""
+        values = self.converted(values)
+        return np.stack(
+            [
+                sum(each.weight * each.model.score(each.by_view(values)) for each in members)
+                for members in self.members.values()
             ]
-            for key, each in self.inputs.items():
-                if training is not None and each.view.uses_labels:
-                    self._training_labels.setdefault(key, training)
+        )
 
-    @property
-    def stored_row_bytes(self) -> int:
-        return sum(source.row_bytes for source in self.inputs.values())
+    def converted(self, values: Values) -> Values:
+        """`values`, with each spectral view as the training store's vectors."""
+        names = values.keys() & self.conversions.keys()
+        return values | {n: self.conversions[n](torch.tensor(values[n])).numpy() for n in names}
 
-    @property
-    def working_row_bytes(self) -> int:
-        """About how much memory `score` takes for each row, beside its inputs."""
-        models = (member.model for members in self._members.values() for _, member in members)
-        converted = 12 * sum(each.matrix[0].size for each in self.conversions.values())
-        return int(max(model.working_row_bytes for model in models) + converted)
+    def batches(
+        self, nodes: ChosenNodes, step: int, task: str, filters: Floats | None = None
+    ) -> Generator[Batch, None, None]:
+        """The rows of `nodes`, `step` at a time.
 
-    def read(self, rows: Positions) -> Values:
-        """The inputs of ascending store rows."""
-        return {key: source.read(rows) for key, source in self.inputs.items()}
+        If the store did not keep them all, the graph is streamed again. `filters` then keeps less:
+        only those sums of the first input's terms.
+        """
+        spare = span_bytes(spare_bytes(self.resources, 2 * (SPAN_BYTES + STEP_BYTES), ""))
+        store, rows = self.store, nodes.places if nodes.are_rows else range(len(nodes.places))
+        with self._inputs_at(nodes, filters) as inputs:
+            chunk_rows = max(each.view.chunk_rows for each in inputs.values())
+            # A span is a whole number of steps, so that not even a last digit depends on --memory.
+            span_steps = max(1, spare // sum(each.row_bytes for each in inputs.values()) // step)
+            self.progress(Advance(task, 0, len(rows), "rows"))
+            for span in spans(rows, chunk_rows, span_steps * step):
+                places = np.asarray(nodes.places[span])
+                keys = store.row_keys(places) if nodes.are_rows else {"id": store.ids_at(places)}
+                values = {key: each.read(np.asarray(rows[span])) for key, each in inputs.items()}
+                for part in steps(len(places), step):
+                    yield Batch(rows_of(keys, part), rows_of(values, part))
+                self.progress(Advance(task, span.stop, len(rows), "rows"))
 
-    def members(self, seed: int) -> list[tuple[float, Member]]:
-        """A seed's score is the sum of its members' scores, each times its weight."""
-        return self._members[seed]
+    @contextmanager
+    def _inputs_at(self, nodes: ChosenNodes, filters: Floats | None) -> Iterator[dict[str, Input]]:
+        if nodes.are_rows:
+            yield self.inputs
+            return
+        from polyprep.engine.remaking import Remake, remade_views
 
-    def score(self, values: Values, seed: int) -> Matrix:
-        members = self._members[seed]
-        return np.asarray(sum(weight * m.model.score(m.by_view(values)) for weight, m in members))
+        store, target, labels = self.store, self.store.contents.target, self.training_labels
+        wanted = [
+            Remake(each.view, target, len(each.view.steps), each.terms, training=labels.get(key))
+            for key, each in self.inputs.items()
+        ]
+        wanted[0] = replace(wanted[0], filters=filters)
+        positions = None if len(nodes.places) == store.nodes else np.asarray(nodes.places)
+        how = self.home, self.resources, self.progress
+        with remade_views(store, wanted, positions, *how) as views:
+            yield {key: Input(v, v.terms) for key, v in zip(self.inputs, views, strict=True)}
 
-    def training_labels(self, key: str) -> TrainingLabels | None:
-        """Those that the input `key` was made of. None stands for the store's own, or for none."""
-        return self._training_labels.get(key)
-
-    def hidden(self, values: Values, seed: int) -> NDArray[np.float32]:
-        """The last hidden layer of a seed's MLP, or of the one with most weight in its blend."""
-        networks = [pair for pair in self._members[seed] if pair[1].model.has_hidden_layer]
-        if not networks:
-            raise InputError("This model has no hidden layer. Train --model mlp.")
-        member = max(networks, key=lambda pair: pair[0])[1]
-        return np.asarray(member.model.hidden(member.by_view(values)))
-
-    def _add_inputs(self, run: RunFolder, model: Model, store: Store, seed: int) -> dict[str, str]:
-        keys, terms = {}, {view.name: view.terms for view in run.record.views}
-        for name in (view.name for view in model.views):
+    def _load(self, seed: int) -> list[Member]:
+        """The seed's models. What they read is added to `inputs`."""
+        record, folder, store, training = self.run.record, self.run.seed(seed), self.store, None
+        source = ModelSource(
+            folder, record.settings, record.views, self.trained, self.info, self.device
+        )
+        models = trainer_of(record.model).load(source)
+        views = {view.name: view for _, model in models for view in model.views}
+        if is_training_store(record, store) and any(view.uses_labels for view in views.values()):
+            taught, cache = folder.arrays(TAUGHT), self.run.path / LABEL_VIEWS
+            store = with_label_views(store, taught, self.info, cache, self.resources, self.progress)
+            training = TrainingLabels(taught["rows"], taught["labels"], self.info)
+        keys, terms = {}, {view.name: view.terms for view in record.views}
+        for name in views:
             view, known = store.view(name), self.inputs.get(name)
-            is_new = known is not None and known.view.fingerprint != view.fingerprint
-            keys[name] = f"{name}#{seed}" if is_new else name
-            self.inputs.setdefault(keys[name], Input(view, terms[name]))
-        return keys
+            differs = known is not None and known.view.fingerprint != view.fingerprint
+            keys[name] = key = f"{name}#{seed}" if differs else name
+            self.inputs.setdefault(key, Input(view, terms[name]))
+            if training is not None and view.uses_labels:
+                self.training_labels.setdefault(key, training)
+        return [
+            Member(weight, model, {view.name: keys[view.name] for view in model.views})
+            for weight, model in models
+        ]
+
+
+def _find_store(run: RunFolder, given: str | None) -> Store:
+    trained_on = run.store_facts()["path"]
+    if given is None and not Location.of(trained_on).exists():
+        raise InputError(
+            f"The run was trained on {trained_on}, which is no longer there. Name a --store."
+        )
+    return open_store(given or trained_on)
+
+
+def _warn_of_other_scaling(run: RunFolder, store: Store, progress: Progress) -> None:
+    """A store that was not made with --like is standardised by its own means and spreads."""
+    signals = (store.contents.signals[store.view(view.name).signal] for view in run.record.views)
+    is_own = any(each.transform in ("standardize", "log") and not each.scaling for each in signals)
+    if is_own and not is_training_store(run.record, store):
+        text = (
+            f"{store.path} is standardised by its own means and spreads, and not by the run's, "
+            "which moves the scores of unchanged nodes too. Make it with `polyprep precompute "
+            f"--like {run.path}`, which also reports drift."
+        )
+        progress(Notice(text, warning=True))

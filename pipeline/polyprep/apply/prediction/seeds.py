@@ -3,9 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from polyprep.apply.prediction.predictions import RowKeys
+from polyprep.apply.prediction.batches import Batch, RowKeys
 from polyprep.core.errors import InputError
 from polyprep.inputs.labels import TRAIN, UNUSED, VALID
+from polyprep.models.learning.metrics import Matrix
 from polyprep.runs.figures import SavedEvaluation
 from polyprep.runs.reader import RunFolder
 
@@ -31,23 +32,27 @@ class SeedSplits:
                 f"trained before runs kept them. Train into another --out, or give {instead}."
             )
 
-    def roles(self, keys: RowKeys, new: bool = False) -> Roles:
-        """Each row's role in each seed's split. `new` rows have none, whatever their ids."""
-        if new or not self.saved:
+    def roles(self, keys: RowKeys, is_new: bool = False) -> Roles:
+        """Each row's role in each seed's split. New rows have none, whatever their ids."""
+        if is_new or not self.saved:
             return np.full((len(self.seeds), len(next(iter(keys.values())))), UNUSED, np.int8)
         asked = self.saved if self.differ else self.saved[:1]
         roles = [saved.roles_of(*keys.values()) for saved in asked]
         return np.broadcast_to(roles, (len(self.seeds), len(roles[0])))
 
-    def weights(self, keys: RowKeys, new: bool = False) -> NDArray[np.float64]:
+    def weights(self, batch: Batch) -> NDArray[np.float64]:
         """Each seed's share in each row's score, as (seeds, rows).
 
         Where splits differ, a plain mean would score one seed's test rows with models that trained
         on them. So a row is left to the seeds that saw least of its label.
         """
-        seen = exposure(self.roles(keys, new or not self.differ))
+        seen = exposure(self.roles(batch.keys, batch.is_new or not self.differ))
         chosen = seen == seen.min(0)
         return np.asarray(chosen / chosen.sum(0))
+
+    def mean(self, scores: Matrix, batch: Batch) -> Matrix:
+        """From each seed's scores, as (seeds, rows, outputs), to the rows' own."""
+        return np.asarray((scores * self.weights(batch)[:, :, None]).sum(0), scores.dtype)
 
 
 def exposure(roles: Roles) -> NDArray[np.int64]:

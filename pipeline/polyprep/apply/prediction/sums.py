@@ -1,45 +1,43 @@
 """Scoring from a filter's sum over the terms, which takes a fraction of their room on disk."""
 
-from dataclasses import replace
-
 import numpy as np
 
-from polyprep.apply.prediction.applied import AppliedRun
+from polyprep.apply.prediction.batches import Batch
 from polyprep.apply.prediction.conversion import limits
-from polyprep.models.learning.inputs import Values
+from polyprep.apply.prediction.predictor import Predictor
 from polyprep.models.learning.metrics import Matrix
+from polyprep.runs.filters import Filter
 
 
-def reads_only_a_sum(applied: AppliedRun) -> bool:
-    """Whether the run's models read their first view through one filter."""
-    run = applied.run
-    return run.filter(run.record.seeds[0]) is not None
+class FilterSums:
+    """For a run whose models read their first view through `filters`, one for each seed.
 
+    `weights` has those filters on the store's terms, as (seeds, terms, channels).
+    """
 
-class SumScorer:
-    """`weights` has each seed's filter on the store's terms, as (seeds, terms, channels)."""
-
-    def __init__(self, applied: AppliedRun) -> None:
-        run, self._predictor = applied.run, applied.predictor
-        self._view, trained = run.record.views[0].name, run.polynomials()
-        assert trained is not None
-        filters = [found for seed in self._predictor.seeds if (found := run.filter(seed))]
-        self.weights = np.stack([each.weights(applied.store, self._view) for each in filters])
+    def __init__(self, predictor: Predictor, filters: list[Filter]) -> None:
+        self._predictor, self._view = predictor, predictor.run.record.views[0].name
+        self.weights = np.stack([each.weights(predictor.store, self._view) for each in filters])
+        trained = predictor.trained[self._view]
         own = np.stack([each.weights_on(trained) for each in filters])
         lengths = np.square(own).sum(1, keepdims=True)
         # The model reads only the weighted sum, so rebuild the minimum-norm terms that have it.
         self._spread = (own / np.where(lengths > 0, lengths, 1)).astype(np.float32)
         self._most = np.abs(own).sum(1) * limits(trained)[-1] if trained.order else None
 
-    def score(self, values: Values, seed: int) -> Matrix:
+    def score(self, batch: Batch) -> Matrix:
         """`Predictor.score`, where the first view holds each seed's sum in place of its terms."""
-        at = self._predictor.seeds.index(seed)
-        ((_, member),) = self._predictor.members(seed)
-        sums = values[self._view][:, at]
+        predictor, sums, scores = self._predictor, batch.values[self._view], []
+        values = predictor.converted({k: v for k, v in batch.values.items() if k != self._view})
         if self._most is not None:
-            sums = sums.clip(-self._most[at], self._most[at]).astype(np.float32)
-        others = {name: each for name, each in member.conversions.items() if name != self._view}
-        terms = {self._view: sums[:, None] * self._spread[at]}
-        return np.asarray(
-            member.model.score(replace(member, conversions=others).by_view(values | terms))
-        )
+            sums = sums.clip(-self._most, self._most).astype(np.float32)
+        for at, (member,) in enumerate(predictor.members.values()):
+            values[self._view] = sums[:, at, None] * self._spread[at]
+            scores.append(member.model.score(member.by_view(values)))
+        return predictor.splits.mean(np.stack(scores), batch)
+
+
+def filter_sums(predictor: Predictor) -> FilterSums | None:
+    """None unless every seed's model has one filter."""
+    filters = [found for seed in predictor.members if (found := predictor.run.filter(seed))]
+    return FilterSums(predictor, filters) if len(filters) == len(predictor.members) else None

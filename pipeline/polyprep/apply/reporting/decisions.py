@@ -22,20 +22,15 @@ _MEANINGS = {
 }
 
 
-def has_decisions(run: RunFolder) -> bool:
-    """Runs of format 1 did not keep their scores."""
-    return run.record.labels.task == "binary" and all(map(run.evaluation, run.record.seeds))
-
-
 def decisions(evidence: Evidence) -> Html | None:
-    if not has_decisions(run := evidence.run):
+    if not evidence.has_decisions:
         return None
-    result, (threshold, reason) = run.result(), _threshold(run)
-    ranking, copies, whose = _ranking(run, "valid" if result.test is None else "test")
-    positive = class_name(run, result.positive)
+    run, (threshold, reason) = evidence.run, _threshold(evidence)
+    ranking, copies, whose = _ranking(run, "test" if evidence.part == "test" else "valid")
+    positive = class_name(run, evidence.result.positive)
     about = (
         f"A row is flagged as {positive} if its score is at least {threshold:.4g}, {reason}. The "
-        f"figures are of the {'validation' if result.test is None else 'test'} rows{whose}."
+        f"figures are of the {evidence.part} rows{whose}."
     )
     found = decision_figures(ranking, threshold)
     figures = [
@@ -50,24 +45,22 @@ def decisions(evidence: Evidence) -> Html | None:
         table(["at the threshold", "", ""], figures),
         table(["rows", "flagged", "not flagged"], counts),
     )
-    charts = (
-        (
+    charts = []
+    if ranking.actual.any():
+        charts = [
             figure(_curve(ranking, threshold), "Precision-recall curve. The dot is the threshold."),
             figure(
                 _calibration(ranking), "Calibration. On the dashed line, a score is a true chance."
             ),
-        )
-        if ranking.actual.any()
-        else ()
-    )
+        ]
     return joined([note(about), side_by_side(*tables), side_by_side(*charts)])
 
 
-def _threshold(run: RunFolder) -> tuple[float, str]:
+def _threshold(evidence: Evidence) -> tuple[float, str]:
     """The threshold, and where it comes from. A metric of decisions brings its own."""
-    given, picked = run.record.decisions.get("threshold"), run.result().threshold
+    given, picked = evidence.run.record.decisions.get("threshold"), evidence.result.threshold
     goal = Goal.parse(given)
-    if given is None and run.record.metric in ("accuracy", "f1"):
+    if given is None and evidence.result.metric in ("accuracy", "f1"):
         return 0.5, "which makes that the likelier label"
     if picked is None:
         return 0.5, f"since no threshold gives {goal.aim} on validation"

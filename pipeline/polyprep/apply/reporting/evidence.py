@@ -10,8 +10,8 @@ import pyarrow as pa
 from pyarrow import compute
 
 from polyprep.apply.explaining.explainer import Explainer
-from polyprep.apply.prediction.applied import AppliedRun
-from polyprep.apply.prediction.selection import ChosenNodes
+from polyprep.apply.prediction.batches import ChosenNodes
+from polyprep.apply.prediction.predictor import Predictor
 from polyprep.apply.reporting.intervals import Score, guessing_score, run_score
 from polyprep.core.errors import InputError
 from polyprep.core.events import Advance, Event, Notice, Progress
@@ -22,6 +22,7 @@ from polyprep.models.learning.splits import Positions
 from polyprep.models.train import train
 from polyprep.runs.compatibility import is_training_store
 from polyprep.runs.reader import RunFolder, open_run
+from polyprep.runs.records import TrainResult
 from polyprep.settings.apply import PredictorSettings, ReportSettings
 from polyprep.store.events import is_of_labels
 from polyprep.store.reader import Store, open_store
@@ -47,6 +48,7 @@ class Evidence:
     """A figure is None, and a list empty, where it could not be worked out."""
 
     run: RunFolder
+    result: TrainResult
     score: Score
     guessing: float | None
     without_graph: Score | None = None
@@ -56,31 +58,38 @@ class Evidence:
     has_own_columns: bool = True
     lack: str = ""  # why something is missing, as a sentence
 
+    @property
+    def part(self) -> str:
+        """The rows that the page's figures are of."""
+        return "validation" if self.result.test is None else "test"
+
+    @property
+    def has_decisions(self) -> bool:
+        """Only a binary task has them, and runs of format 1 did not keep the scores for them."""
+        return self.result.positive is not None
+
 
 def gather(run: RunFolder, settings: ReportSettings, progress: Progress) -> Evidence:
-    evidence = Evidence(run, run_score(run), guessing_score(run))
+    evidence = Evidence(run, run.result(), run_score(run), guessing_score(run))
     if run.record.store is None:
         return evidence
     if (store := _training_store(run, settings.store)) is None:
         lack = "The columns that mattered and the score without the graph need the run's store"
         progress(Notice(f"{lack}, which has moved or changed. Name it with --store."))
         return replace(evidence, lack=f"{lack}, which was not at hand.")
-    chosen = PredictorSettings(store=store.path, memory=settings.memory, threads=settings.threads)
-    applied = AppliedRun(run.path, chosen, progress)
+    chosen = replace(PredictorSettings.taken_from(settings), store=store.path)
+    predictor = Predictor(run.path, chosen, progress)
     rows = _spaced(np.arange(store.rows), _CANDIDATE_ROWS)
-    tested = rows[applied.splits.roles(store.row_keys(rows))[0] == TEST]
-    with borrow_torch(applied.device, settings.threads):
-        influences, count = _influences(
-            applied, tested if len(tested) >= _FEWEST_EXPLAINED else rows
-        )
+    tested = rows[predictor.splits.roles(store.row_keys(rows))[0] == TEST]
+    explained = tested if len(tested) >= _FEWEST_EXPLAINED else rows
+    with borrow_torch(predictor.device, settings.threads):
+        influences, count = _influences(predictor, explained)
     period = _period(store, tested, is_sample=len(rows) < store.rows)
     evidence = replace(evidence, influences=influences, explained_rows=count, period=period)
     reads_graph = len(run.record.views) > 1 or run.record.settings.get("order") != 0
-    return (
-        _with_baseline(evidence, store, settings, progress)
-        if settings.baseline and reads_graph
-        else evidence
-    )
+    if settings.baseline and reads_graph:
+        return _with_baseline(evidence, store, settings, progress)
+    return evidence
 
 
 def _training_store(run: RunFolder, given: str | None) -> Store | None:
@@ -142,16 +151,16 @@ def _period(store: Store, tested: Positions, is_sample: bool) -> str:
     return f"The test rows are from {'about ' * is_sample}{first}{f' to {last}' * (last != first)}."
 
 
-def _influences(applied: AppliedRun, rows: Positions) -> tuple[tuple[Influence, ...], int]:
+def _influences(predictor: Predictor, rows: Positions) -> tuple[tuple[Influence, ...], int]:
     """Each column's share of the absolute contributions to some of `rows`, and how many those are.
 
     A column's hops and paths are added up first, since they often cancel.
     """
-    values = sum(each.terms * each.view.channels for each in applied.predictor.inputs.values())
-    rows = _spaced(rows, min(max(_EXPLAINED_VALUES // values, _FEWEST_EXPLAINED), _MOST_EXPLAINED))
-    explainer = Explainer(applied)
-    batches = applied.batches(ChosenNodes(rows, True), explainer.step_rows, "explain")
-    sums = [_by_source(explainer.table(*batch, top=0), applied.store) for batch in batches]
+    explainer = Explainer(predictor)
+    count = min(max(_EXPLAINED_VALUES // explainer.row_values, _FEWEST_EXPLAINED), _MOST_EXPLAINED)
+    rows = _spaced(rows, count)
+    batches = predictor.batches(ChosenNodes(rows, True), explainer.step_rows, "explain")
+    sums = [_by_source(explainer.table(batch, top=0), predictor.store) for batch in batches]
     totals = pa.concat_tables(sums).group_by(["column", "source"]).aggregate([("size", "sum")])
     whole = compute.sum(totals["size_sum"]).as_py() or 1
     found = [Influence(t["column"], t["source"], t["size_sum"] / whole) for t in totals.to_pylist()]

@@ -74,7 +74,7 @@ def report(
 
 
 def _page(evidence: Evidence) -> str:
-    title = summary.title(evidence.run)
+    title = summary.title(evidence)
     head = element(
         "head",
         element("meta", charset="utf-8"),

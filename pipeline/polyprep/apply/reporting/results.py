@@ -6,7 +6,6 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator
 
 from polyprep.apply.reporting.charts import colour, figure, new_chart, side_by_side
-from polyprep.apply.reporting.decisions import has_decisions
 from polyprep.apply.reporting.evidence import Evidence
 from polyprep.apply.reporting.intervals import test_sample
 from polyprep.apply.reporting.markup import Html, bar, element, joined, note, number, table
@@ -19,7 +18,7 @@ _VIEWS_SHOWN, _POINTS_DRAWN = 12, 1500
 def by_label(evidence: Evidence) -> Html | None:
     run, info = evidence.run, evidence.run.record.labels
     is_regression = info.task == "regression"
-    if has_decisions(run) or (is_regression and len(info.columns) == 1):
+    if evidence.has_decisions or (is_regression and len(info.columns) == 1):
         return None
     seeds: dict[object, list[dict[str, Any]]] = {}
     for seed in run.record.seeds:
@@ -30,7 +29,7 @@ def by_label(evidence: Evidence) -> Html | None:
         [label, f"{_mean(each, 'rows'):,.0f}", *(cell(_mean(each, name)) for name in names)]
         for label, each in seeds.items()
     ]
-    about = f"On the {'validation' if run.result().test is None else 'test'} rows"
+    about = f"On the {evidence.part} rows"
     about += ", averaged over the seeds." if len(run.record.seeds) > 1 else "."
     return joined([note(about), table(["label", "rows", *map(metric_name, names)], rows)])
 
@@ -54,9 +53,9 @@ def errors(evidence: Evidence) -> Html | None:
 
 def scores(evidence: Evidence) -> Html | None:
     """Every metric but those of decisions, which have a section and a threshold of their own."""
-    run, result = evidence.run, evidence.run.result()
+    result = evidence.result
     figures = result.metrics or {result.metric: {"valid": result.valid, "test": result.test}}
-    hidden = {"accuracy", "f1"} - {result.metric} if has_decisions(run) else set()
+    hidden = {"accuracy", "f1"} - {result.metric} if evidence.has_decisions else set()
     rows = [
         [metric_name(name).replace("@", " in the top "), *map(number, pair.values())]
         for name, pair in figures.items()
@@ -72,7 +71,7 @@ def scores(evidence: Evidence) -> Html | None:
 def views(evidence: Evidence) -> Html | None:
     """Which views mattered, and in a blend, which candidates."""
     run = evidence.run
-    shares, candidates = list(map(run.importance, run.record.seeds)), run.result().candidates
+    shares, candidates = list(map(run.importance, run.record.seeds)), evidence.result.candidates
     if not all(shares) or (len(run.record.views) == 1 and not candidates):
         return None
     means = {v.name: np.mean([each.get(v.name, 0) for each in shares]) for v in run.record.views}

@@ -6,7 +6,6 @@ from matplotlib.axes import Axes
 from polyprep.apply.reporting.charts import COLOURS, colour, figure, new_chart, side_by_side
 from polyprep.apply.reporting.evidence import Evidence
 from polyprep.apply.reporting.markup import Html, joined, note
-from polyprep.apply.reporting.spectrum import quadrature, smoothed_density
 from polyprep.inputs.transforms import Floats
 from polyprep.nn.bases import find_basis
 from polyprep.runs.reader import RunFolder
@@ -36,22 +35,17 @@ def filter_responses(evidence: Evidence) -> Html | None:
     else:
         _frame(by_channel, _draw_crowd(by_channel, responses), reach)
         legend = ["median and middle 80% of the channels; a sample of them in grey"]
-    return joined(
-        [
-            note(
-                "h(λ) is the factor by which a filter multiplies the part of a channel that lies "
-                "at eigenvalue λ of the Laplacian. Weight near 0 smooths over neighbours, and "
-                "weight near 2 brings out differences from them. Where the features have no "
-                "energy (shaded, if that is known), a curve has no effect and may take any value."
-            ),
-            side_by_side(
-                figure(by_channel, f"Each channel's filter, seed {best}", legend),
-                figure(
-                    by_seed, "Size of the response, by seed", [f"seed {seed}" for seed in seeds]
-                ),
-            ),
-        ]
+    about = (
+        "h(λ) is the factor by which a filter multiplies the part of a channel that lies at "
+        "eigenvalue λ of the Laplacian. Weight near 0 smooths over neighbours, and weight near 2 "
+        "brings out differences from them. Where the features have no energy (shaded, if that is "
+        "known), a curve has no effect and may take any value."
     )
+    charts = (
+        figure(by_channel, f"Each channel's filter, seed {best}", legend),
+        figure(by_seed, "Size of the response, by seed", [f"seed {seed}" for seed in seeds]),
+    )
+    return joined([note(about), side_by_side(*charts)])
 
 
 def spectral_density(evidence: Evidence) -> Html | None:
@@ -79,6 +73,36 @@ def spectral_density(evidence: Evidence) -> Html | None:
         figure(below, "Each channel", legend),
     )
     return joined([note(about), side_by_side(*charts)])
+
+
+def quadrature(gamma: Floats, sqrt_beta: Floats) -> tuple[Floats, Floats]:
+    """Each non-zero channel's Gauss nodes λ and weights, as (channels, K).
+
+    The weights sum to 1, and Σ weight·g(λ) = xᵀg(L)x / xᵀx for any g of degree under 2K. K
+    multiplies do not give γ_K, so only T's leading K×K block is used.
+    """
+    alive = sqrt_beta[0] > 0
+    rules = [_rule(*channel) for channel in zip(gamma.T[alive], sqrt_beta.T[alive], strict=True)]
+    nodes, weights = np.reshape(rules, (-1, 2, len(gamma) - 1)).swapaxes(0, 1)
+    return nodes, weights
+
+
+def smoothed_density(nodes: Floats, weights: Floats, eigenvalues: Floats) -> Floats:
+    """The channels' mean density at the evenly spaced `eigenvalues`, from 0 to 2.
+
+    K nodes say nothing about detail finer than their spacing, which sets the blur.
+    """
+    mass, edges = np.histogram(nodes, len(eigenvalues), (0, 2), weights=weights / len(weights))
+    centres, width = (edges[:-1] + edges[1:]) / 2, 1.2 / max(nodes.shape[1], 4)
+    # Mirrored at 0 and 2, so that no energy leaks out of the spectrum.
+    distances = eigenvalues[:, None] - np.stack([centres, -centres, 4 - centres])[:, None]
+    bumps = np.exp(-0.5 * (distances / width) ** 2).sum(0) / (width * np.sqrt(2 * np.pi))
+    return np.asarray(bumps @ mass)
+
+
+def _rule(gamma: Floats, sqrt_beta: Floats) -> tuple[Floats, Floats]:
+    mu, vectors = np.linalg.eigh(np.diag(gamma[:-1]) + np.diag(sqrt_beta[1:-1], -1))
+    return (1 - mu).clip(0, 2), vectors[0] ** 2
 
 
 def _tridiagonal(run: RunFolder) -> Polynomials | None:

@@ -15,7 +15,7 @@ from polyprep.store.blueprint import Blueprint
 from polyprep.store.times import format_time
 from polyprep.store.upgrade import with_reading
 
-METRIC_NAMES = {
+_METRIC_NAMES = {
     "roc-auc": "ROC-AUC",
     "average-precision": "average precision",
     "f1": "F1",
@@ -48,23 +48,20 @@ _COLUMNS_SHOWN, _LEAST_SHARE = 12, 0.005
 
 
 def metric_name(metric: str) -> str:
-    return METRIC_NAMES.get(metric, metric)
+    return _METRIC_NAMES.get(metric, metric)
 
 
 def class_name(run: RunFolder, name: object) -> str:
-    """A number or a truth value means little without its column."""
-    is_word = isinstance(name, str) and name.casefold() not in _TRUTH_WORDS
-    return f"“{name}”" if is_word else f"“{run.record.labels.columns[0]} = {name}”"
+    return f"“{name}”" if _is_word(name) else f"“{run.record.labels.columns[0]} = {name}”"
 
 
-def title(run: RunFolder) -> str:
+def title(evidence: Evidence) -> str:
     """Where the label or the data has no name of its own, a class or the store lends one."""
-    record, positive = run.record, run.result().positive
+    record, positive = evidence.run.record, evidence.result.positive
     columns, data = record.labels.columns, record.name
     label = f"“{', '.join(columns)}”" if len(columns) <= 3 else f"{len(columns):,} labels"
     if columns == ("label",):
-        is_word = isinstance(positive, str) and positive.casefold() not in _TRUTH_WORDS
-        label = f"“{positive}”" if is_word else "the label"
+        label = f"“{positive}”" if _is_word(positive) else "the label"
     if data in _COMMON_NAMES and record.store is not None:
         data = PurePath(record.store["path"]).stem
     return f"Predicting {label} in {data}"
@@ -76,7 +73,7 @@ def facts(evidence: Evidence) -> Html:
     model = _MODELS.get(record.model) or record.settings.get("model", record.model)
     seeds = f", trained {len(record.seeds)} times with different seeds" * (len(record.seeds) > 1)
     rows = {
-        "Task": _task(run),
+        "Task": _task(run, evidence.result.positive),
         "Data": _data(run, made),
         "Cut-off": _cut_off(made),
         "Split": f"{_split(run, made)} {evidence.period}".strip(),
@@ -88,8 +85,8 @@ def facts(evidence: Evidence) -> Html:
 
 def result(evidence: Evidence) -> Html:
     run, score, baseline = evidence.run, evidence.score, evidence.without_graph
-    metric, part = run.record.metric, "validation" if run.result().test is None else "test"
-    cards = [_card(f"{part} {metric_name(metric)}", score, "main")]
+    metric = run.record.metric
+    cards = [_card(f"{evidence.part} {metric_name(metric)}", score, "main")]
     if baseline is not None:
         cards.append(_card("without the graph", baseline))
     if evidence.guessing is not None:
@@ -132,6 +129,11 @@ def columns_that_mattered(evidence: Evidence) -> Html | None:
     return joined([note(about), table(["column", "from", "share"], rows, "words")])
 
 
+def _is_word(name: object) -> bool:
+    """A class that is a number or a truth value means little without its column."""
+    return isinstance(name, str) and name.casefold() not in _TRUTH_WORDS
+
+
 def _card(caption: str, score: Score, kind: str = "") -> Html:
     parts: list[object] = [caption, element("b", number(score.value))]
     if score.interval is not None:
@@ -146,8 +148,8 @@ def _blueprint(run: RunFolder) -> Blueprint | None:
         return None
 
 
-def _task(run: RunFolder) -> str:
-    info, positive = run.record.labels, run.result().positive
+def _task(run: RunFolder, positive: object) -> str:
+    info = run.record.labels
     if info.task == "binary":
         first, second = sorted(info.classes, key=lambda name: name != positive)
         return f"Telling {class_name(run, first)} from {class_name(run, second)}."

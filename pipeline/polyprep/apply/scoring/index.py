@@ -51,12 +51,8 @@ class IdIndex:
         self, place: Callable[[int], PageFiles], store: Store, node_type: str, kept: bool
     ) -> None:
         """`place` says where so many files are kept."""
-        self._store, self._type, self._kept, kind = (
-            store,
-            node_type,
-            kept,
-            store.contents.node_types[node_type],
-        )
+        self._store, self._type, self._kept = store, node_type, kept
+        kind = store.contents.node_types[node_type]
         self._repeats = kept and store.contents.row_table is not None
         self.rows = store.rows if kept else kind.nodes
         self._ids_are_rows = not (kind.has_ids or self._repeats) and self.rows == kind.nodes

@@ -5,7 +5,7 @@ changed therefore never meets a table of its earlier contents.
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from polyprep.apply.prediction.applied import AppliedRun
+from polyprep.apply.prediction.predictor import Predictor
 from polyprep.apply.scoring.index import IdIndex
 from polyprep.apply.scoring.pages import PageFiles
-from polyprep.apply.scoring.rows import RowTable
+from polyprep.apply.scoring.rows import RowTable, Source
 from polyprep.core.errors import InputError
-from polyprep.core.events import Advance, Progress
+from polyprep.core.events import Advance
 from polyprep.core.files import PARTIAL, Location, fingerprint
 from polyprep.core.locks import locked
 from polyprep.core.outputs import require_disk
@@ -37,7 +37,6 @@ _WORKING_BYTES = 160 * 2**20  # what the index's passes take, or one file of row
 _MOST_READ_BYTES = 2**30
 _LAYOUT = 1  # changes with the tables' layout, so that no release reads another's
 _WAY_OUT = "Give `lookup` another folder."
-Source = Callable[[slice], NDArray[Any]]
 Table = TypeVar("Table", IdIndex, RowTable)
 
 
@@ -47,10 +46,11 @@ class Lookup:
     A table of the target type has the store's rows, and one of another type has all its nodes.
     """
 
-    def __init__(self, applied: AppliedRun, folder: str | None, progress: Progress) -> None:
-        self.store, self._resources, self._progress = applied.store, applied.resources, progress
-        self._root = applied.home / FOLDER if folder is None else Location.of(folder)
-        self._in_store = applied.store.root / FOLDER if folder is None else None
+    def __init__(self, predictor: Predictor, folder: str | None) -> None:
+        self.store = store = predictor.store
+        self._resources, self._progress = predictor.resources, predictor.progress
+        self._root = predictor.home / FOLDER if folder is None else Location.of(folder)
+        self._in_store = store.root / FOLDER if folder is None else None
         self._tables: dict[Location, Any] = {}
         self._remakes: dict[Location, Remake] = {}
         self._remade: dict[Location, View] = {}
@@ -67,11 +67,11 @@ class Lookup:
         target, stored = self.store.contents.target, self.store.array(NODES, "times")
         return self.table([NODES], "times", target, np.empty((), np.float64), stored.read)
 
-    def stored(self, view: View, terms: int) -> RowTable:
+    def stored(self, source: Input) -> RowTable:
         """A stored view, as models read it."""
-        source, target = Input(view, terms), self.store.contents.target
+        owners, about = [source.view.stage], (source.view.fingerprint, source.terms)
         like = np.empty(source.row_shape, source.dtype)
-        return self.table([view.stage], (view.fingerprint, terms), target, like, _reader(source))
+        return self.table(owners, about, self.store.contents.target, like, partial(_read, source))
 
     def view(
         self,
@@ -89,12 +89,12 @@ class Lookup:
         name, record = remake.part
         if node_type == contents.target and after is None:
             if name == view.name:
-                return self.stored(view, wanted.terms)
+                return self.stored(Input(view, wanted.terms))
             if contents.views.get(name) == record:
-                return self.stored(self.store.view(name), wanted.terms)
+                return self.stored(Input(self.store.view(name), wanted.terms))
 
         def source(rows: slice) -> NDArray[Any]:
-            values = _reader(Input(self._remade[folder], wanted.terms))(rows)
+            values = _read(Input(self._remade[folder], wanted.terms), rows)
             return values if after is None else after(values)
 
         matrices = remake.operator.matrices(contents, record)
@@ -157,14 +157,15 @@ class Lookup:
     @contextmanager
     def _remaking(self, folders: Iterable[Location]) -> Iterator[None]:
         wanted = {folder: self._remakes[folder] for folder in folders if folder in self._remakes}
-        with ExitStack() as stack:
-            if wanted:
-                from polyprep.engine.remaking import remade_views
+        if not wanted:
+            yield
+            return
+        from polyprep.engine.remaking import remade_views
 
-                store, how = self.store, (self._root, self._resources, self._progress)
-                kept = None if store.rows == store.nodes else store.node_index
-                views = remade_views(store, list(wanted.values()), kept, *how)
-                self._remade = dict(zip(wanted, stack.enter_context(views), strict=True))
+        store, how = self.store, (self._root, self._resources, self._progress)
+        kept = None if store.rows == store.nodes else store.node_index
+        with remade_views(store, list(wanted.values()), kept, *how) as views:
+            self._remade = dict(zip(wanted, views, strict=True))
             yield
 
     def _write(self, missing: dict[Location, list[int]]) -> None:
@@ -221,5 +222,5 @@ class Lookup:
                 file.unlink()
 
 
-def _reader(source: Input) -> Source:
-    return lambda rows: source.read(np.arange(rows.start, rows.stop))
+def _read(source: Input, rows: slice) -> NDArray[Any]:
+    return source.read(np.arange(rows.start, rows.stop))

@@ -2,23 +2,27 @@
 
 import os
 import threading
-from functools import cached_property, partial
+from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from polyprep.apply.explaining.explainer import Explainer
-from polyprep.apply.prediction.applied import AppliedRun
+from polyprep.apply.prediction.batches import Batch, steps
 from polyprep.apply.prediction.columns import ScoreColumns
+from polyprep.apply.prediction.predictor import Predictor
 from polyprep.apply.scoring.index import Ids, as_list
 from polyprep.apply.scoring.lookup import Lookup
 from polyprep.apply.scoring.neighbors import Neighbors
 from polyprep.apply.scoring.new_nodes import NewNodeViews
 from polyprep.apply.scoring.new_rows import NewRowViews
-from polyprep.apply.scoring.stored import StoredViews
+from polyprep.core.errors import InputError
 from polyprep.core.events import Progress, quiet
 from polyprep.settings.apply import LoadRunSettings
 from polyprep.settings.base import Data
+from polyprep.store.times import as_given
 
 Label = str | int | float | bool
 
@@ -41,14 +45,16 @@ class LoadedRun:
     def __init__(
         self, path: str | os.PathLike[str], settings: LoadRunSettings, progress: Progress
     ) -> None:
-        self._applied = applied = AppliedRun(path, settings, progress)
-        self._predictor, self._step = applied.predictor, applied.step_rows()
-        self._columns, self._progress = ScoreColumns(applied, settings, progress), progress
-        self.run: str = str(applied.run.path)
-        self.store: str = applied.store.path
+        self._predictor = predictor = Predictor(path, settings, progress)
+        self._columns, self._step = ScoreColumns(predictor, settings), predictor.step_rows()
+        self.run: str = str(predictor.run.path)
+        self.store: str = predictor.store.path
         self.threshold: float | None = self._columns.threshold
-        self._lookup = lookup = Lookup(applied, settings.lookup, progress)
-        self._stored = StoredViews(applied, lookup)
+        self._lookup = lookup = Lookup(predictor, settings.lookup)
+        if len((contents := predictor.store.contents).ends) == 1:  # otherwise no id names a row
+            self._index = lookup.index(contents.target)
+            self._views = {key: lookup.stored(each) for key, each in predictor.inputs.items()}
+            self._times = lookup.times() if contents.has_dated_rows else None
         lookup.build()
         self._new_views: NewNodeViews | NewRowViews | None = None
         self._preparing = threading.Lock()
@@ -74,11 +80,7 @@ class LoadedRun:
             >>> model.score(["9041", "2612"])["prediction"].to_pylist()
         """
         asked = as_list(ids)
-        table = pa.concat_tables(
-            self._columns.table(keys, partial(self._predictor.score, values))
-            for keys, values in self._stored.batches(asked, self._step)
-        )
-        return table[: len(asked)]
+        return self._scores(self._stored(asked, self._step))[: len(asked)]
 
     def score_new(self, features: Data | None, neighbors: Neighbors | None = None) -> pa.Table:
         """Score nodes that the store never saw, or new rows of a dated label table.
@@ -105,13 +107,7 @@ class LoadedRun:
         Example:
             >>> model.score_new([{"country": "NO", "invoices": 21}], [["9041", "2612"]])
         """
-        tables = []
-        for keys, values, counts in self._prepared().batches(features, neighbors):
-            table = self._columns.table(keys, partial(self._predictor.score, values), new=True)
-            for name, column in counts.items():
-                table = table.append_column(name, pa.array(column))
-            tables.append(table)
-        return pa.concat_tables(tables)
+        return self._scores(self._prepared().batches(features, neighbors, self._step))
 
     def explain(self, ids: Ids, *, top: int = 10, label: Label | None = None) -> pa.Table:
         """Say what moved the scores of stored nodes.
@@ -129,8 +125,8 @@ class LoadedRun:
             >>> model.explain("9041", top=3).to_pandas()
         """
         asked, explainer = as_list(ids), self._explainer
-        batches = self._stored.batches(asked, explainer.step_rows)
-        table = pa.concat_tables(explainer.table(*batch, top, label) for batch in batches)
+        batches = self._stored(asked, explainer.step_rows)
+        table = pa.concat_tables(explainer.table(batch, top, label) for batch in batches)
         return table if asked else table[:0]
 
     def explain_new(
@@ -150,20 +146,36 @@ class LoadedRun:
         """
         explainer = self._explainer
         batches = self._prepared().batches(features, neighbors, explainer.step_rows)
-        return pa.concat_tables(
-            explainer.table(keys, values, top, label, new=True) for keys, values, _ in batches
-        )
+        return pa.concat_tables(explainer.table(batch, top, label) for batch in batches)
+
+    def _scores(self, batches: Iterator[Batch]) -> pa.Table:
+        return pa.concat_tables(self._columns.table(b, self._predictor.score(b)) for b in batches)
+
+    def _stored(self, asked: list[Any], step: int) -> Iterator[Batch]:
+        """For no ids it gives the first row, from which an empty result gets its columns' types."""
+        store, first = self._predictor.store, np.zeros(1, np.int64)
+        if len(ends := store.contents.ends) > 1:
+            raise InputError(
+                f"Each row of {store.path} is about {' and '.join(ends)}, so one id names no row. "
+                "Give `score_new` rows with those columns."
+            )
+        ids, rows = self._index.require(asked) if asked else (store.ids_of(first), first)
+        for part in steps(len(rows), step):
+            keys = {"id": ids[part]}
+            if self._times is not None:
+                keys["time"] = as_given(self._times.read(rows[part]), store.contents.time_unit)
+            yield Batch(keys, {key: view.read(rows[part]) for key, view in self._views.items()})
 
     @cached_property
     def _explainer(self) -> Explainer:
-        return Explainer(self._applied)
+        return Explainer(self._predictor)
 
     def _prepared(self) -> NewNodeViews | NewRowViews:
         """Its tables are built only when asked for: they can be as large as those of `score`."""
         with self._preparing:
             if self._new_views is None:
-                kind = NewRowViews if self._applied.store.contents.row_table else NewNodeViews
-                new_views = kind(self._applied, self._lookup, self._progress)
+                kind = NewRowViews if self._predictor.store.contents.row_table else NewNodeViews
+                new_views = kind(self._predictor, self._lookup)
                 self._lookup.build()
                 self._new_views = new_views
             return self._new_views

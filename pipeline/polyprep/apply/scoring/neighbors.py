@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,7 @@ from polyprep.inputs.encoding.rows import named_table
 from polyprep.inputs.ids.links import linked_values
 from polyprep.inputs.tables.columns import key
 from polyprep.inputs.transforms import Floats
+from polyprep.models.learning.splits import Positions
 from polyprep.store.blueprint import PathStep
 from polyprep.store.contents import Contents
 from polyprep.store.reader import Store
@@ -30,11 +31,11 @@ from polyprep.views.operators.new_nodes import (
 # For each new node: its neighbours' ids, or their weights by id, or its edges as dicts with an id.
 NeighborLists = Iterable[Ids | Mapping[Id, float] | Iterable[Mapping[str, Any]]]
 Neighbors = NeighborLists | Mapping[str, NeighborLists]  # or such lists for each step
-FindRows = Callable[[str, NDArray[np.object_]], NDArray[np.int64]]  # by node type and ids
+FindRows = Callable[[str, NDArray[np.object_]], Positions]  # by node type and ids
 _WEIGHT = "_weight"  # no column's key has an underscore
 
 
-def linked(features: Any, given: Neighbors | None, contents: Contents) -> Neighbors:
+def with_links(features: Any, given: Neighbors | None, contents: Contents) -> Neighbors:
     """`given`, and for each link that it leaves out, the values in the new nodes' own columns."""
     steps = [s for s in steps_to_target(contents) if contents.relations[s.relation].is_link]
     if steps and (given is None or isinstance(given, Mapping)):
@@ -53,58 +54,62 @@ def read_neighbors(given: Neighbors, store: Store, find: FindRows, needs_steps: 
 
     `needs_steps` says that the run can tell the steps apart.
     """
-    lists = _by_step(given, store.contents, needs_steps)
-    if len(counts := {len(each) for each in lists.values()}) != 1:
-        raise InputError("Every step of `neighbors` needs one list of ids for each new node.")
-    found = NewNodes(counts.pop(), None, {}, {}, {}, {}, {}, {})
-    for kind in dict.fromkeys(step.sender for step in steps_to_target(store.contents)):
-        steps = [step for step in steps_to_target(store.contents) if step.sender == kind]
-        each = [_Listed.of(lists.get(step, []), step, store) for step in steps]
-        texts = as_texts([name for listed in each for name in listed.ids])
-        known, columns = np.unique(texts, return_inverse=True)
-        # Two spellings may name one row. Unseen neighbours are told apart by their ids.
-        rows = find(kind, known)
-        places = np.where(rows == UNSEEN, -1 - np.arange(len(rows)), rows)
-        _, firsts, same = np.unique(places, return_index=True, return_inverse=True)
-        known, columns = known[firsts], same[columns]
-        found.rows[kind], found.neighbor_ids[kind] = rows[firsts], known
-        by_step = np.split(columns, np.cumsum([len(listed.ids) for listed in each])[:-1])
-        ends = [np.stack([listed.nodes, own]) for listed, own in zip(each, by_step, strict=True)]
-        merged = partial(_merged, shape=(found.count, len(known)), adds=store.duplicates == "sum")
-        weights = [listed.weights for listed in each]
-        found.by_step.update(zip(steps, map(merged, ends, weights), strict=True))
-        found.edge_rows.update((s, (e.nodes, e.rows)) for s, e in zip(steps, each, strict=True))
-        found.undirected[kind] = merged(np.hstack(ends), np.concatenate(weights))
+    contents = store.contents
+    lists = _by_step(given, contents, needs_steps)
+    found = NewNodes(_count(lists), None, {}, {}, {}, {}, {}, {})
+    for kind in dict.fromkeys(step.sender for step in steps_to_target(contents)):
+        steps = [step for step in steps_to_target(contents) if step.sender == kind]
+        edges = {step: _step_edges(lists.get(step, []), step, store) for step in steps}
+        nodes = np.concatenate([own for own, _ in edges.values()])
+        rows = [row for _, own in edges.values() for row in own]
+        weights = _checked([row.get(_WEIGHT, 1) for row in rows])
+        ids = as_texts([row["id"] for row in rows])
+        found.neighbor_ids[kind], found.rows[kind], columns = _distinct(ids, partial(find, kind))
+        shape, adds = (found.count, len(found.rows[kind])), store.duplicates == "sum"
+        found.undirected[kind], start = _merged(nodes, columns, weights, shape, adds), 0
+        for step, (own, _) in edges.items():
+            span = slice(start, start := start + len(own))
+            found.by_step[step] = _merged(own, columns[span], weights[span], shape, adds)
+        found.edge_rows.update(edges)
     return found
 
 
-class _Listed(NamedTuple):
-    """The edges along one step."""
+def _count(lists: dict[PathStep, list[Any]]) -> int:
+    """How many new nodes there are."""
+    if len(counts := {len(each) for each in lists.values()}) != 1:
+        raise InputError("Every step of `neighbors` needs one list of ids for each new node.")
+    if counts == {0}:
+        raise InputError("`neighbors` is empty. Give a list for each new node, even an empty one.")
+    return counts.pop()
 
-    nodes: NDArray[np.int64]
-    ids: list[Any]
-    weights: Floats
-    rows: list[EdgeRow]
 
-    @classmethod
-    def of(cls, lists: list[Any], step: PathStep, store: Store) -> "_Listed":
-        """A blank id joins its node to nothing."""
+def _distinct(
+    ids: NDArray[np.object_], find: Callable[[NDArray[np.object_]], Positions]
+) -> tuple[NDArray[np.object_], Positions, Positions]:
+    """The distinct neighbours' ids and rows, and which of them each of `ids` is."""
+    spellings, which = np.unique(ids, return_inverse=True)
+    # Two spellings may name one row. Unseen neighbours are told apart by their ids.
+    rows = find(spellings)
+    places = np.where(rows == UNSEEN, -1 - np.arange(len(rows)), rows)
+    _, firsts, same = np.unique(places, return_index=True, return_inverse=True)
+    return spellings[firsts], rows[firsts], same[which]
+
+
+def _step_edges(lists: list[Any], step: PathStep, store: Store) -> tuple[Positions, list[EdgeRow]]:
+    """Each edge's new node and its columns. A blank id joins its node to nothing."""
+    by_node = [[row for row in _edge_rows(each) if not is_blank(row["id"])] for each in lists]
+    rows = list(chain(*by_node))
+    if store.contents.is_weighted(step.name):
         weight = key(str(store.contents.reading.get("weight_column", "weight")))
-        every = [[row for row in _edge_rows(each) if not is_blank(row["id"])] for each in lists]
-        rows, is_weighted = list(chain(*every)), store.contents.is_weighted(step.name)
         for row in rows:
             if given := [row[name] for name in (_WEIGHT, weight, "weight") if name in row]:
-                if _WEIGHT in row and row[_WEIGHT] != 1 and not is_weighted:
-                    raise InputError(
-                        f"{store.path} has no edge weights on {step.relation}. Give `neighbors` as "
-                        "lists of ids."
-                    )
-                if is_weighted:
-                    row[_WEIGHT] = row[weight] = given[0]
-        nodes = np.repeat(np.arange(len(every)), list(map(len, every)))
-        return cls(
-            nodes, [row["id"] for row in rows], _checked([r.get(_WEIGHT, 1) for r in rows]), rows
+                row[_WEIGHT] = row[weight] = given[0]
+    elif any(row.get(_WEIGHT, 1) != 1 for row in rows):
+        raise InputError(
+            f"{store.path} has no edge weights on {step.relation}. Give `neighbors` as lists of "
+            "ids."
         )
+    return np.repeat(np.arange(len(by_node)), list(map(len, by_node))), rows
 
 
 def _edge_rows(given: Any) -> list[EdgeRow]:
@@ -122,9 +127,11 @@ def _edge_rows(given: Any) -> list[EdgeRow]:
     return rows
 
 
-def _merged(ends: NDArray[np.int64], weights: Floats, shape: tuple[int, int], adds: bool) -> Edges:
+def _merged(
+    nodes: Positions, columns: Positions, weights: Floats, shape: tuple[int, int], adds: bool
+) -> Edges:
     """Repeats count as they do in the store."""
-    distinct, which = np.unique(ends[0] * shape[1] + ends[1], return_inverse=True)
+    distinct, which = np.unique(nodes * shape[1] + columns, return_inverse=True)
     totals = np.zeros(len(distinct))
     (np.add if adds else np.maximum).at(totals, which, weights)
     places = np.divmod(distinct[totals > 0], max(shape[1], 1))

@@ -2,22 +2,21 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from polyprep.apply.prediction.applied import AppliedRun
-from polyprep.apply.prediction.predictions import RowKeys
+from polyprep.apply.prediction.batches import Batch, steps
+from polyprep.apply.prediction.predictor import Predictor
 from polyprep.apply.scoring.index import as_texts
 from polyprep.apply.scoring.lookup import Lookup
-from polyprep.apply.scoring.neighbors import Neighbors, linked, read_neighbors
+from polyprep.apply.scoring.neighbors import Neighbors, read_neighbors, with_links
 from polyprep.core.errors import InputError
-from polyprep.core.events import Notice, Progress
+from polyprep.core.events import Notice
 from polyprep.inputs.encoding.rows import encode_rows, named_table
 from polyprep.inputs.tables import columns
 from polyprep.inputs.transforms import Floats
-from polyprep.models.learning.inputs import Values
 from polyprep.store.records import FEATURES
 from polyprep.views.operators.catalog import OPERATORS
 from polyprep.views.operators.new_nodes import UNSEEN, NewNodes, WantedView, steps_to_target
@@ -25,53 +24,39 @@ from polyprep.views.operators.new_nodes import UNSEEN, NewNodes, WantedView, ste
 _VALUE_COPIES = 16  # of a row in float64, which the recurrence holds at once
 
 
-class NewBatch(NamedTuple):
-    keys: RowKeys
-    values: Values  # the models' inputs
-    counts: dict[str, NDArray[np.int64]]  # the result's last columns: what had to be made up
-
-
 class NewNodeViews:
     """Asks `lookup` for the tables that it needs, which must then be built."""
 
-    def __init__(self, applied: AppliedRun, lookup: Lookup, progress: Progress) -> None:
-        self._store, self._progress = applied.store, progress
-        if not (steps := steps_to_target(applied.store.contents)):
-            raise InputError(f"No relation of {applied.store.path} reaches the labelled nodes.")
-        self._indexes = {step.sender: lookup.index(step.sender) for step in steps}
-        target = self._store.contents.target
-        lacks_rows = target in self._indexes and self._store.rows < self._store.nodes
-        self._every_node = lookup.index(target, every_node=True) if lacks_rows else None
-        self._rules, self._needs_steps = {}, False
-        for key, wanted in wanted_views(applied).items():
-            operator = OPERATORS[wanted.view.operator]
-            self._rules[key] = operator.new_node_rule(wanted, lookup)
-            self._needs_steps |= operator.tells_steps_apart
-        name = self._store.contents.signal_name(FEATURES, target)
-        is_read = any(each.view.signal == name for each in applied.predictor.inputs.values())
-        self._features = self._store.contents.signals[name] if is_read else None
-        self._step = applied.step_rows(_VALUE_COPIES * applied.predictor.stored_row_bytes)
+    def __init__(self, predictor: Predictor, lookup: Lookup) -> None:
+        self._store, self._progress, store = predictor.store, predictor.progress, predictor.store
+        contents, wanted = store.contents, wanted_views(predictor)
+        self._indexes = {s.sender: lookup.index(s.sender) for s in steps_to_target(contents)}
+        if not self._indexes:
+            raise InputError(f"No relation of {store.path} reaches the labelled nodes.")
+        lacks_rows = contents.target in self._indexes and store.rows < store.nodes
+        self._every_node = lookup.index(contents.target, every_node=True) if lacks_rows else None
+        operators = {key: OPERATORS[each.view.operator] for key, each in wanted.items()}
+        self._rules = {key: operators[key].new_node_rule(wanted[key], lookup) for key in wanted}
+        self._needs_steps = any(operator.tells_steps_apart for operator in operators.values())
+        name = contents.signal_name(FEATURES, contents.target)
+        is_read = any(each.view.signal == name for each in wanted.values())
+        self._features = contents.signals[name] if is_read else None
+        self._step = predictor.step_rows(_VALUE_COPIES * predictor.row_bytes)
 
-    def batches(
-        self, features: Any, neighbors: Neighbors | None, most: int | None = None
-    ) -> Iterator[NewBatch]:
-        step = min(self._step, most or self._step)
-        neighbors = linked(features, neighbors, self._store.contents)
-        joining = read_neighbors(neighbors, self._store, self._find, self._needs_steps)
-        if not joining.count:
-            raise InputError(
-                "`neighbors` is empty. Give a list for each new node, even an empty one."
-            )
-        given = self._encoded(features, joining.count)
-        joining = replace(joining, given=given, ids=self._ids(features, joining.count))
-        for start in range(0, joining.count, step):
-            nodes = joining.part(part := slice(start, start + step))
-            made = {key: rule(nodes).astype(np.float32) for key, rule in self._rules.items()}
-            named = np.arange(joining.count)[part] if nodes.ids is None else nodes.ids
+    def batches(self, features: Any, neighbors: Neighbors | None, most: int) -> Iterator[Batch]:
+        """The nodes that `score_new` was given, at `most` so many at a time."""
+        neighbors = with_links(features, neighbors, self._store.contents)
+        every = read_neighbors(neighbors, self._store, self._find, self._needs_steps)
+        given, ids = self._encoded(features, every.count), self._ids(features, every.count)
+        every = replace(every, given=given, ids=ids)
+        for part in steps(every.count, min(self._step, most)):
+            nodes = every.part(part)
+            values = {key: rule(nodes).astype(np.float32) for key, rule in self._rules.items()}
+            keys = {"id": np.arange(every.count)[part] if nodes.ids is None else nodes.ids}
             counts = {"unseen_neighbors": _unseen(nodes)}
             if nodes.filled_edges:
                 counts["filled_edges"] = np.sum(list(nodes.filled_edges.values()), axis=0)
-            yield NewBatch({"id": named}, made, counts)
+            yield Batch(keys, values, is_new=True, counts=counts)
 
     def _find(self, node_type: str, ids: NDArray[np.object_]) -> NDArray[np.int64]:
         """A neighbour that has a history, but no row in the store, must not pass for unseen."""
@@ -111,13 +96,11 @@ class NewNodeViews:
         return array if (array := np.array(ids)).dtype.kind in "iu" else as_texts(ids)
 
 
-def wanted_views(applied: AppliedRun) -> dict[str, WantedView]:
+def wanted_views(predictor: Predictor) -> dict[str, WantedView]:
     """The models' inputs, by key."""
-    predictor = applied.predictor
+    labels, conversions = predictor.training_labels, predictor.conversions
     return {
-        key: WantedView(
-            each.view, each.terms, predictor.training_labels(key), key in predictor.conversions
-        )
+        key: WantedView(each.view, each.terms, labels.get(key), key in conversions)
         for key, each in predictor.inputs.items()
     }
 

@@ -7,12 +7,13 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from polyprep.apply.prediction.applied import AppliedRun
+from polyprep.apply.prediction.batches import Batch, rows_of, steps
+from polyprep.apply.prediction.predictor import Predictor
 from polyprep.apply.scoring.index import as_texts
 from polyprep.apply.scoring.lookup import Lookup
-from polyprep.apply.scoring.new_nodes import NewBatch, wanted_views
+from polyprep.apply.scoring.new_nodes import wanted_views
 from polyprep.core.errors import InputError
-from polyprep.core.events import Notice, Progress
+from polyprep.core.events import Notice
 from polyprep.inputs.encoding.rows import channel_columns, encode_rows, named_table
 from polyprep.inputs.tables import columns
 from polyprep.inputs.tables.table import Cells, Table
@@ -27,12 +28,12 @@ from polyprep.views.operators.new_nodes import UNSEEN, NewRows, is_blank, read_t
 class NewRowViews:
     """Asks `lookup` for the tables that it needs, which must then be built."""
 
-    def __init__(self, applied: AppliedRun, lookup: Lookup, progress: Progress) -> None:
-        self._contents, self._progress = applied.store.contents, progress
-        self._store = applied.store
-        self._step, ends = applied.step_rows(), self._contents.ends
-        self._indexes = {end: lookup.index(kind, every_node=True) for end, kind in ends.items()}
-        wanted = wanted_views(applied)
+    def __init__(self, predictor: Predictor, lookup: Lookup) -> None:
+        self._store, self._contents = predictor.store, predictor.store.contents
+        self._progress, wanted = predictor.progress, wanted_views(predictor)
+        self._indexes = [
+            lookup.index(kind, every_node=True) for kind in self._contents.ends.values()
+        ]
         self._rules = {
             key: OPERATORS[each.view.operator].new_row_rule(each, lookup)
             for key, each in wanted.items()
@@ -40,7 +41,8 @@ class NewRowViews:
         signals = (self._contents.signals[each.view.signal] for each in wanted.values())
         self._own_columns = next((signal for signal in signals if signal.kind == ROW), None)
 
-    def batches(self, given: Any, neighbors: object, most: int | None = None) -> Iterator[NewBatch]:
+    def batches(self, given: Any, neighbors: object, most: int) -> Iterator[Batch]:
+        """The rows that `score_new` was given, at `most` so many at a time."""
         table, contents = named_table(given), self._contents
         if table is None or not table.row_count() or neighbors is not None:
             raise InputError(
@@ -49,25 +51,20 @@ class NewRowViews:
             )
         names = list(contents.ends) if len(contents.ends) > 1 else ["id"]
         ids = [_ids(table, end, name) for end, name in zip(contents.ends, names, strict=True)]
-        found = list(zip(self._indexes.values(), ids, strict=True))
+        found = list(zip(self._indexes, ids, strict=True))
         nodes = np.stack([index.find(each) for index, each in found], axis=1)
         keys = dict(zip(names, (index.spelled(each) for index, each in found), strict=True))
         times, own = self._times(table), self._encoded(given, len(nodes))
         features = self._features(table, given) if (nodes == UNSEEN).any() else None
         if times is not None:
             keys["time"] = as_given(times, contents.time_unit)
-        step = min(self._step, most or self._step)
-        for part in (slice(at, at + step) for at in range(0, len(nodes), step)):
+        for part in steps(len(nodes), most):
             rows = Rows(nodes[part], None if times is None else times[part])
-            new = NewRows(
-                rows,
-                [each[part] for each in ids],
-                own[part],
-                None if features is None else features[part],
-            )
-            made = {key: rule(new).astype(np.float32) for key, rule in self._rules.items()}
-            named = {name: each[part] for name, each in keys.items()}
-            yield NewBatch(named, made, {"unseen_neighbors": (rows.nodes == UNSEEN).sum(axis=1)})
+            brought = None if features is None else features[part]
+            new = NewRows(rows, [each[part] for each in ids], own[part], brought)
+            values = {key: rule(new).astype(np.float32) for key, rule in self._rules.items()}
+            counts = {"unseen_neighbors": (rows.nodes == UNSEEN).sum(axis=1)}
+            yield Batch(rows_of(keys, part), values, is_new=True, counts=counts)
 
     def _times(self, table: Table) -> Floats | None:
         """Without a time column, rows are scored as of the store's --until."""
@@ -91,9 +88,8 @@ class NewRowViews:
         names = channel_columns(signal.encoding, signal.channel_names, signal.channels)
         if _column(table, *names) is None:
             return None
-        return self._store.transformed(
-            encode_rows(signal.encoding, given, signal.channel_names).values
-        )
+        rows = encode_rows(signal.encoding, given, signal.channel_names)
+        return self._store.transformed(rows.values)
 
     def _encoded(self, given: Any, count: int) -> Floats:
         if (signal := self._own_columns) is None:

@@ -13,17 +13,14 @@ from polyprep.core.sizes import MIB
 
 PAGE_BYTES = 4096
 FILE_BYTES = 16 * MIB
+Source = Callable[[slice], NDArray[Any]]
 
 
 class RowTable:
     """`source` reads a span of the `rows` from the store, where they lie column by column."""
 
     def __init__(
-        self,
-        place: Callable[[int], PageFiles],
-        rows: int,
-        like: NDArray[Any],
-        source: Callable[[slice], NDArray[Any]],
+        self, place: Callable[[int], PageFiles], rows: int, like: NDArray[Any], source: Source
     ) -> None:
         """`place` says where its files are kept. `like` has the shape and the type of one row."""
         self._rows, self._like, self._source = rows, like, source

@@ -1,19 +1,31 @@
-"""Which nodes `--nodes` names, and how they are read from a store a bounded span at a time."""
+"""Which rows `--nodes` names, and the batches in which rows are scored."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import fields
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from polyprep.core.errors import InputError
 from polyprep.core.events import Progress
 from polyprep.inputs.user.replacements import read_rows, read_selection
 from polyprep.models.learning.examples import stored_labels
-from polyprep.models.learning.inputs import spans
+from polyprep.models.learning.inputs import Values
 from polyprep.models.learning.splits import Positions
 from polyprep.settings.inputs import NODE_WORDS, LabelSettings, TableSettings
 from polyprep.store.reader import Store
+
+RowKeys = dict[str, NDArray[Any]]  # the ids and times of some rows, as `Store.row_keys` gives them
+
+
+class Batch(NamedTuple):
+    """Rows to score, whether from a store, from its lookup or made up for new nodes."""
+
+    keys: RowKeys
+    values: Values  # the predictor's inputs
+    is_new: bool = False  # new rows are in no split, whatever their ids
+    counts: Mapping[str, NDArray[np.int64]] = {}  # for new rows, what had to be made up
 
 
 class ChosenNodes(NamedTuple):
@@ -56,13 +68,9 @@ def select_nodes(
     return ChosenNodes(rows if are_kept else positions, are_kept)
 
 
-def in_steps(
-    wanted: Positions | range, chunk_rows: int, span_rows: int, step: int
-) -> Iterator[tuple[Positions, list[slice]]]:
-    """Spans of `wanted` to read at once, each with the steps in which it is then worked through.
+def steps(count: int, step: int) -> Iterator[slice]:
+    return (slice(start, start + step) for start in range(0, count, step))
 
-    A span is a whole number of steps, so that not even a last digit depends on --memory.
-    """
-    for span in spans(wanted, chunk_rows, max(1, span_rows // step) * step):
-        rows = np.asarray(wanted[span])
-        yield rows, [slice(start, start + step) for start in range(0, len(rows), step)]
+
+def rows_of(arrays: Mapping[str, NDArray[Any]], rows: slice) -> dict[str, NDArray[Any]]:
+    return {name: each[rows] for name, each in arrays.items()}
