@@ -42,6 +42,15 @@ def test_a_search_minimises_an_error_and_never_looks_at_test_labels(graph, store
     assert result.valid == min(trial["valid"] for trial in trials("a"))
 
 
+def test_the_config_of_a_named_set_also_says_how_to_precompute_it():
+    dataset = "generated:nodes=300,edges=900,channels=4"
+    store = polyprep.precompute(dataset=dataset, order=2, self_loops=True).store
+    config = polyprep.tune(store=store, trials=1, **QUICK).config
+    made = PrecomputeSettings.load(config)
+    assert made.dataset.startswith(dataset)
+    assert (made.order, made.self_loops, made.transform) == (2, True, "none")
+
+
 def test_a_file_that_is_not_this_searchs_is_kept(store):
     Path("mine.toml").write_text("# mine")
     with pytest.raises(InputError, match="--overwrite"):

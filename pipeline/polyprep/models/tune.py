@@ -174,8 +174,10 @@ def _write_config(out: Path, setup: Setup, trials: list[Trial]) -> TuneResult:
         and find_basis(store.basis).adaptive
         and len(store.views) == 1
     ):
-        made_with = "dataset", "order", "dtype", "self_loops", "transform"
-        text += _toml("precompute", {name: getattr(store, name) for name in made_with})
+        contents, view = store.contents, store.view()
+        made_with = {"dataset": contents.dataset, "order": view.order, "dtype": view.dtype}
+        made_with |= {"self_loops": contents.self_loops, "transform": view.transform}
+        text += _toml("precompute", made_with)
     Location.of(out).write((text + _toml("train", changed | recipe)).encode())
     return TuneResult(str(out), metric, best["valid"], len(trials), recipe)
 
