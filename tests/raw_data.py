@@ -12,7 +12,7 @@ import numpy as np
 from polyprep.core.events import quiet
 from polyprep.core.files import Location
 from polyprep.inputs.named.catalog import find_dataset
-from polyprep.inputs.streams import Workspace
+from polyprep.inputs.workspace import Workspace
 
 ROLES = "train", "valid", "test"
 

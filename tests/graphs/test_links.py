@@ -2,6 +2,7 @@
 
 import io
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -67,3 +68,10 @@ def test_a_new_row_is_linked_as_the_first_ones_were(write):
     assert linked_values(table, "actor", inferred) == [["12"], ["3000000000000000", "Bo"]]
     with pytest.raises(InputError, match="lacks the column 'director'"):
         linked_values(table, "director", inferred)
+
+
+def test_links_are_not_ignored_beside_a_pyg_graph():
+    data = pytest.importorskip("torch_geometric.data").Data(edge_index=np.array([[0], [1]]))
+    films = pd.DataFrame({"id": [0, 1, 2], "x": [0.5, 1.5, 2.5], "director": [*"aba"]})
+    graph = read(edges=data, features=films, links="director")
+    assert graph.relations == {"edges": [(0, 1)], "director": [(0, "a"), (1, "b"), (2, "a")]}

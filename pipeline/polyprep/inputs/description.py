@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
 from polyprep.inputs.streams import LONE_TYPE
-from polyprep.settings.base import Names, Values
+from polyprep.settings.base import Names, ValueList
 from polyprep.settings.columns import ColumnSettings
 from polyprep.settings.inputs import COLUMN_SETTINGS, NONE, TableSettings, listed, value_for
 
@@ -47,7 +47,7 @@ class Description:
     first_id: int | None = None
     label_column: Names | None = None
     split_column: Names | None = None
-    unlabeled: Values | None = None
+    unlabeled: ValueList | None = None
     row_ids: Names | None = None
     row_columns: Names | None = None
     node_type: str = LONE_TYPE  # whose nodes a node table lists

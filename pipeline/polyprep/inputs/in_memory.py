@@ -18,8 +18,8 @@ from polyprep.inputs.labels import LabelInfo
 from polyprep.inputs.locate import locate
 from polyprep.inputs.named.catalog import find_dataset
 from polyprep.inputs.named.raw import data_root
-from polyprep.inputs.roles import split_roles
-from polyprep.inputs.streams import EdgeStream, Source, Workspace
+from polyprep.inputs.streams import EdgeStream, Source
+from polyprep.inputs.workspace import Workspace
 from polyprep.settings.inputs import InputSettings
 from polyprep.settings.precompute import Transform
 
@@ -69,7 +69,7 @@ def load_graph(
             transform=inputs.transform,
             labels=np.concatenate(list(labels.batches(0, nodes))) if labels else None,
             label_info=labels.info if labels else None,
-            splits=split_roles(source.splits, nodes) if source.splits else None,
+            splits=source.splits.all_roles(nodes) if source.splits else None,
         )
 
 

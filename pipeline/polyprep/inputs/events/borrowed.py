@@ -8,16 +8,16 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from polyprep.core.errors import InputError
-from polyprep.inputs.events.clock import Clock
+from polyprep.inputs.events.clock import Clock, TimeColumn
 from polyprep.inputs.ids.collector import IdCollector
+from polyprep.inputs.ids.index import NodeIndex, look_up
 from polyprep.inputs.ids.spilled import build_index
-from polyprep.inputs.memory_budget import index_bytes
-from polyprep.inputs.streams import Workspace
-from polyprep.inputs.tables.table import Cells, Table, WrappedTable
+from polyprep.inputs.tables.table import Batches, Cells, Table, WrappedTable
+from polyprep.inputs.workspace import Workspace
 
 
 @dataclass(frozen=True)
-class Lender:
+class TimeTable:
     """A table of ids and times, such as the races that results point to."""
 
     name: str  # the node type, or the relation that names the table
@@ -26,23 +26,23 @@ class Lender:
     time_column: int
     pointer: int  # the edge table's column that holds these ids
 
-
-class _TimesById:
-    def __init__(self, lender: Lender, clock: Clock, workspace: Workspace) -> None:
-        table, collector, self.lender = lender.table, IdCollector(workspace.scratch), lender
-        self.column = clock.column(table, lender.time_column, f"the nodes {lender.name}")
-        batches = [np.empty(0)]
-        for ids, cells in table.batches([lender.id_column, lender.time_column], workspace.progress):
+    def read(
+        self, clock: Clock, workspace: Workspace
+    ) -> tuple[TimeColumn, NodeIndex, NDArray[np.float64]]:
+        """Its time column, an index of its ids, and the time of each."""
+        table, collector, times = self.table, IdCollector(workspace.scratch), []
+        column = clock.column(table, self.time_column, f"the nodes {self.name}")
+        for ids, cells in table.batches([self.id_column, self.time_column], workspace.progress):
             collector.add(ids)
-            batches.append(self.column.read(cells))
-        keys, self.times = collector.finish(table.name), np.concatenate(batches)
-        where = f"column {table.title(lender.id_column)} of {table.name}"
+            times.append(column.read(cells))
+        keys = collector.finish(table.name)
         if not keys.count:
             raise InputError(f"{table.name} has no rows.")
-        memory = index_bytes(workspace) // 4
-        self.index = build_index(keys, keys.count, where, memory, workspace.scratch)
-        if self.index.repeat is not None:
+        where = f"column {table.title(self.id_column)} of {table.name}"
+        index = build_index(keys, keys.count, where, workspace.index_bytes // 4, workspace.scratch)
+        if index.repeat is not None:
             raise InputError(f"An id is repeated in {where}, so it cannot give an edge one time.")
+        return column, index, np.concatenate(times)
 
 
 class BorrowedTimes(WrappedTable):
@@ -51,52 +51,55 @@ class BorrowedTimes(WrappedTable):
     def __init__(
         self,
         table: Table,
-        lenders: Sequence[Lender],
+        others: Sequence[TimeTable],
         drops_unknown: bool,
         clock: Clock,
         workspace: Workspace,
     ) -> None:
         super().__init__(table)
-        self._sources = [_TimesById(lender, clock, workspace) for lender in lenders]
-        self._drops_unknown = drops_unknown
-        self.columns = (*table.columns, lenders[0].table.label(lenders[0].time_column))
-        origins = dict.fromkeys(
-            f"{source.column.name}, by {table.title(source.lender.pointer)}"
-            for source in self._sources
-        )
-        later = "the later of " * (len(origins) > 1)
+        self._pointers, self._drops_unknown = [other.pointer for other in others], drops_unknown
+        read = (other.read(clock, workspace) for other in others)
+        self._time_columns, self._indexes, self._times = zip(*read, strict=True)
+        self.columns = (*table.columns, others[0].table.label(others[0].time_column))
+        pairs = zip(self._time_columns, self._pointers, strict=True)
+        origins = dict.fromkeys(f"{column.name}, by {table.title(at)}" for column, at in pairs)
+        later = "the later of " if len(origins) > 1 else ""
         self.notes = (*table.notes, f"Times of {table.name}: {later}{' and '.join(origins)}.")
 
     def row_count(self) -> int | None:
         return self.inner.row_count()
 
-    def read(self, columns: Sequence[int]) -> Iterator[tuple[NDArray[np.int64], list[pa.Array]]]:
-        last, pointers = len(self.inner.columns), [s.lender.pointer for s in self._sources]
-        wanted = list(dict.fromkeys([*(at for at in columns if at != last), *pointers]))
-        lookups = [source.index.lookup() for source in self._sources]
-        if any(lookup.needs_preview for lookup in lookups):
-            for _, arrays in self.inner.read(wanted):
-                for lookup, pointer in zip(lookups, pointers, strict=True):
-                    lookup.preview(arrays[wanted.index(pointer)])
-        for rows, arrays in self.inner.read(wanted):
-            values = dict(zip(wanted, arrays, strict=True))
+    def read(self, columns: Sequence[int]) -> Batches:
+        last = len(self.inner.columns)
+        wanted = [*self._pointers, *(column for column in columns if column != last)]
+
+        def batches() -> Iterator[list[Cells]]:
+            for rows, arrays in self.inner.read(distinct := list(dict.fromkeys(wanted))):
+                yield [Cells(arrays[distinct.index(at)], self, at, rows) for at in wanted]
+
+        for positions, batch in look_up(self._indexes, batches):
+            rows = batch[0].rows
             times, known = np.full(len(rows), np.nan), np.ones(len(rows), bool)
-            for source, lookup, pointer in zip(self._sources, lookups, pointers, strict=True):
-                found = lookup.find(values[pointer])
+            for number, found in enumerate(positions):
                 if not self._drops_unknown and (found < 0).any():
-                    cells, at = Cells(values[pointer], self, pointer, rows), int(found.argmin())
-                    raise cells.error(
-                        at,
-                        f"{cells.shown(at)} is not in {source.index.origin}, so this edge has no "
-                        "time. Correct the row, or leave out such rows with --unknown-ids drop.",
+                    raise _unknown_id_error(
+                        batch[number], int(found.argmin()), self._indexes[number]
                     )
-                times, known = np.fmax(times, source.times[found]), known & (found >= 0)
-            values[last] = self._as_cells(times)
+                times, known = np.fmax(times, self._times[number][found]), known & (found >= 0)
+            values = {cells.column: cells.values for cells in batch} | {last: self._as_cells(times)}
             yield rows[known], [values[column].filter(known) for column in columns]
 
     def _as_cells(self, times: NDArray[np.float64]) -> pa.Array:
         blanks = np.isnan(times)
-        if self._sources[0].column.may_be_offsets:
+        if self._time_columns[0].may_be_offsets:
             return pa.array(times, mask=blanks)
         ticks = np.round(np.nan_to_num(times) * 1e6).astype(np.int64)
         return pa.array(ticks, pa.timestamp("us"), mask=blanks)
+
+
+def _unknown_id_error(cells: Cells, at: int, index: NodeIndex) -> InputError:
+    return cells.error(
+        at,
+        f"{cells.shown(at)} is not in {index.origin}, so this edge has no time. Correct the row, "
+        "or leave out such rows with --unknown-ids drop.",
+    )

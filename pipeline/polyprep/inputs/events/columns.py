@@ -1,8 +1,7 @@
-"""Which columns of an edge table histories sum up, and how their cells become numbers."""
+"""How the cells of an edge table become the numbers that histories sum up."""
 
-import re
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,39 +12,19 @@ from numpy.typing import NDArray
 from polyprep.core.errors import InputError
 from polyprep.core.files import fingerprint
 from polyprep.inputs.arrays.npy import FileArray
-from polyprep.inputs.description import Description
 from polyprep.inputs.encoding.categories import CategoryEncoder
 from polyprep.inputs.encoding.encoder import Encoder, NumberEncoder, stable_hash
 from polyprep.inputs.encoding.encoding import Encoding
 from polyprep.inputs.encoding.selection import recorded_encoders
 from polyprep.inputs.events.staged import BLANK, StagedEvents
-from polyprep.inputs.streams import Encodings
-from polyprep.inputs.tables import columns
-from polyprep.inputs.tables.edge_columns import EdgeColumns, hold_times
 from polyprep.inputs.tables.numbers import are_numbers, blanked, read_numbers
-from polyprep.inputs.tables.splits import usual_split_columns
 from polyprep.inputs.tables.table import Cells, Table, is_filled
 from polyprep.settings.columns import ColumnSettings
-from polyprep.settings.inputs import NONE, listed
+from polyprep.settings.inputs import listed
 
 # Each category becomes a dozen channels or more in a history, so fewer get one than in a feature.
 _CATEGORIES = 8
-_KEY_NAME = re.compile(r"(?i)(^|[\s_.-])(key|[spf]k)$|^(index|row_?(number|num|no))$")
-_ROWS_TO_SHOW_A_KEY = 20
-_MOSTLY = 0.9
 _WAY_OUT = "Correct it, or list the column in --categorical, or leave it out of --edge-columns."
-
-
-@dataclass(frozen=True)
-class EventRules:
-    """What the other tables imply for an edge table's columns. Names are as `key` spells them."""
-
-    labels: Collection[str] = ()
-    splits: Collection[str] = ()
-    ids: Collection[str] = ()
-    has_defaults: bool = True  # False for a node table, whose columns are not those of its edges
-    wants_labels: bool = False  # as events of their own
-    has_rows: bool = False  # whether the labels belong to a table of rows, and not to nodes
 
 
 class EventColumns:
@@ -68,6 +47,12 @@ class EventColumns:
         self._flags, self.columns = flags, list(chosen)
         self._filled, self._quantities, self._given_up = set[int](), set[int](), set[int]()
         self.notes: list[str] = []
+
+    @classmethod
+    def following(cls, owner: str, table: Table, recorded: dict[str, Any]) -> "EventColumns":
+        """With the `encoding` of an earlier store's events."""
+        encoding = Encoding.from_json(recorded)
+        return cls(owner, encoding, recorded_encoders(table, encoding), flags=recorded["flags"])
 
     def parse(self, batch: Mapping[int, Cells], is_training: NDArray[np.bool_]) -> Iterator[Any]:
         """A word for each cell, column after column."""
@@ -116,7 +101,9 @@ class EventColumns:
     def _numbers(self, cells: Cells, is_training: NDArray[np.bool_]) -> NDArray[np.float32]:
         column = cells.column
         try:
-            values = np.zeros(len(cells), "f4") if column in self._given_up else _quantity(cells)
+            values = (
+                np.zeros(len(cells), "f4") if column in self._given_up else read_quantities(cells)
+            )
         except InputError as error:
             if column not in self._optional:
                 raise
@@ -131,88 +118,19 @@ class EventColumns:
         return values
 
 
-def event_columns(
-    table: Table,
-    chosen: EdgeColumns,
-    description: Description,
-    rules: EventRules,
-    owner: str,
-    encodings: Encodings,
-) -> tuple[EventColumns, EventColumns | None]:
-    """The columns of the events of `owner`, and those of their labels if the rules want them."""
-    settings, taken = description.feature_settings, [*chosen.ends, chosen.type, chosen.time]
-    free = columns.remaining(table, [column for column in taken if column is not None])
-    keys = {column: columns.key(table.label(column)) for column in free}
-    asked_for = {*map(columns.key, listed(description.edge_columns))}
-    labels = [at for at in free if keys[at] in (*rules.labels, *{*columns.LABELS} - asked_for)]
-    for column in (chosen.type, chosen.weight) if rules.has_rows else ():
-        if column is not None and columns.key(table.label(column)) in rules.labels:
-            raise InputError(
-                f"Column {table.title(column)} of {table.name} holds labels, so it cannot be the "
-                "edges' type or weight. Earlier labels enter a history with --label-delay."
-            )
-    barred = {
-        *labels,
-        *(at for at in free if keys[at] in rules.splits),
-        *usual_split_columns(table),
-    }
-    categories = columns.chosen(table, settings.categorical, "--categorical")
-    if description.edge_columns is None:
-        excluded = columns.chosen(table, settings.exclude_columns, "--exclude-columns")
-        free = [at for at in free if at not in {*barred, *excluded}]
-        named = [at for at in free if at in categories or at == chosen.weight]
-        rest = [at for at in free if at not in named and rules.has_defaults]
-        first = columns.first_cells(table, [*chosen.ends, *rest])[2:]
-        optional = [cells.column for cells in first if _is_quantity(cells, rules)]
-    else:
-        is_none = listed(description.edge_columns) == [NONE]
-        named = [] if is_none else columns.chosen(table, description.edge_columns, "--edge-columns")
-        spelled_out = columns.usual(table, asked_for)
-        for column in barred.intersection(spelled_out):
-            raise InputError(
-                f"Column {table.title(column)} of {table.name} holds labels or splits, so it "
-                "cannot be in --edge-columns. Earlier labels enter a history with --label-delay."
-            )
-        named = [at for at in dict.fromkeys([*named, *categories]) if at in free]
-        named, optional = [at for at in named if at not in barred], []
-
-    def reader(name: str, wanted: list[int], words: list[int]) -> EventColumns:
-        for recorded in encodings.values():
-            if recorded.get("events") == name:
-                encoding = Encoding.from_json(recorded)
-                found = recorded_encoders(table, encoding)
-                return EventColumns(name, encoding, found, flags=recorded["flags"])
-        encoders = [_encoder(table.label(at), at in words, settings) for at in wanted]
-        encoding = Encoding(encoders, missing_values=tuple(listed(settings.missing_values)))
-        return EventColumns(name, encoding, wanted, optional)
-
-    events = reader(owner, sorted([*named, *optional]), categories)
-    if not (rules.wants_labels and labels):
-        return events, None
-    first = columns.first_cells(table, [*chosen.ends, *labels])[2:]
-    words = [cells.column for cells in first if share_of_numbers(cells) < 1]
-    return events, reader(f"{owner}:labels", labels, [*words, *categories])
-
-
-def _encoder(name: str, is_category: bool, settings: ColumnSettings) -> Encoder:
-    if not is_category:
-        return NumberEncoder(name=name)
+def new_encoding(
+    table: Table, chosen: list[int], categories: Collection[int], settings: ColumnSettings
+) -> Encoding:
+    """For the `chosen` columns, to be fitted."""
     is_given = settings.max_categories != ColumnSettings.max_categories
-    return CategoryEncoder(name=name, limit=settings.max_categories if is_given else _CATEGORIES)
-
-
-def _is_quantity(cells: Cells, rules: EventRules) -> bool:
-    """By its name and its first cells: numbers or booleans that are no ids and no times."""
-    name = cells.table.columns[cells.column]
-    if columns.is_id_name(name) or _KEY_NAME.search(name) or columns.key(name) in rules.ids:
-        return False
-    if share_of_numbers(cells) < _MOSTLY or hold_times(cells):
-        return False
-    try:
-        steps = np.diff(_quantity(cells))
-    except InputError:
-        return True  # A few slips among numbers get a note once they are read.
-    return len(steps) < _ROWS_TO_SHOW_A_KEY or not (steps == 1).all()
+    limit = settings.max_categories if is_given else _CATEGORIES
+    encoders: list[Encoder] = [
+        CategoryEncoder(name=table.label(column), limit=limit)
+        if column in categories
+        else NumberEncoder(name=table.label(column))
+        for column in chosen
+    ]
+    return Encoding(encoders, missing_values=tuple(listed(settings.missing_values)))
 
 
 def share_of_numbers(cells: Cells) -> float:
@@ -225,7 +143,7 @@ def share_of_numbers(cells: Cells) -> float:
     return float(any(is_kind(values.type) for is_kind in kinds))
 
 
-def _quantity(cells: Cells) -> NDArray[np.float32]:
+def read_quantities(cells: Cells) -> NDArray[np.float32]:
     numbers = read_numbers(cells, _WAY_OUT)
     if numbers.shape[1] != 1:
         raise cells.error(0, f"an edge column holds one number, and not a list. {_WAY_OUT}")

@@ -1,6 +1,6 @@
 """A label table whose rows are moments or events: each names some nodes, and may have a time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,19 +8,18 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from polyprep.core.errors import InputError
 from polyprep.core.files import fingerprint
 from polyprep.inputs.arrays.npy import FileArray
 from polyprep.inputs.arrays.staging import stage
 from polyprep.inputs.description import Description
-from polyprep.inputs.drawn_splits import TRAIN_SHARE
 from polyprep.inputs.events.clock import TimeColumn
-from polyprep.inputs.ids.index import PositionIndex
+from polyprep.inputs.ids.index import NodeIndex, PositionIndex
 from polyprep.inputs.ids.keys import Keys
-from polyprep.inputs.labels import TRAIN
-from polyprep.inputs.memory_budget import require_memory
-from polyprep.inputs.streams import FeatureStream, RowTable, Workspace
+from polyprep.inputs.streams import FeatureStream, RowTable
 from polyprep.inputs.tables.join import Join
-from polyprep.inputs.tables.table import Table, WrappedTable
+from polyprep.inputs.tables.table import Batches, Table, WrappedTable
+from polyprep.inputs.workspace import Workspace
 
 _POSITION = "(row)"
 _MATCHED_ROWS = 2**20
@@ -44,38 +43,53 @@ class RowKeys:
     """Some rows of a table, in its order."""
 
     table: Table
+    description: Description
     numbers: NDArray[np.int64]  # as the table counts them
     nodes: NDArray[np.uint32]  # (rows, ends)
     times: NDArray[np.float64] | None
+    notes: list[str]  # on the rows that were dropped
 
     def __len__(self) -> int:
         return len(self.numbers)
 
     @classmethod
     def read(
-        cls, join: Join, ids: Sequence[int], time: TimeColumn | None, workspace: Workspace
+        cls,
+        table: Table,
+        description: Description,
+        indexes: Mapping[int, NodeIndex],
+        time: TimeColumn | None,
+        workspace: Workspace,
     ) -> "RowKeys":
+        """`indexes` has each id column, with the nodes that it names."""
+        first, *others = indexes.values()
+        join = Join(table, first, description, workspace.progress, *others)
         numbers, nodes, times, count = [], [], [], 0
-        for positions, batch in join.batches(ids, [] if time is None else [time.column]):
+        for positions, batch in join.batches([*indexes], [] if time is None else [time.column]):
             count += len(batch[0])
-            require_memory(_ROW_BYTES * count, f"The rows of {join.table.name}", workspace)
+            workspace.require_memory(_ROW_BYTES * count, f"The rows of {table.name}")
             numbers.append(batch[0].rows)
             nodes.append(np.stack(positions, axis=1).astype(np.uint32))
             times += [] if time is None else [time.read(batch[-1], "its history")]
         seconds = None if time is None else np.concatenate(times)
-        return cls(join.table, np.concatenate(numbers), np.concatenate(nodes), seconds)
+        return cls(
+            table, description, np.concatenate(numbers), np.concatenate(nodes), seconds, join.notes
+        )
 
     def part(self, kept: NDArray[np.bool_]) -> "RowKeys":
         times = None if self.times is None else self.times[kept]
-        return RowKeys(self.table, self.numbers[kept], self.nodes[kept], times)
+        return replace(self, numbers=self.numbers[kept], nodes=self.nodes[kept], times=times)
 
     def keys(self) -> list[NDArray[Any]]:
         return [*self.nodes.T, *([] if self.times is None else [self.times])]
 
-    def as_nodes(self, description: Description, workspace: Workspace) -> tuple[Join, Description]:
-        """For the readers of node tables: these rows alone, each with its position as its id."""
+    def as_nodes(self, workspace: Workspace, **changes: Any) -> tuple[Join, Description]:
+        """For the readers of node tables: these rows alone, each with its position as its id.
+
+        The keywords replace fields of the description.
+        """
         index = PositionIndex(len(self), self.table.name, 0)
-        description = replace(description, id_column=_POSITION, row_ids=None)
+        description = replace(self.description, id_column=_POSITION, row_ids=None, **changes)
         table = _ChosenRows(self.table, self.numbers)
         return Join(table, index, description, workspace.progress), description
 
@@ -112,7 +126,7 @@ class _ChosenRows(WrappedTable):
     def row_count(self) -> int:
         return len(self._numbers)
 
-    def read(self, columns: Sequence[int]) -> Iterator[tuple[NDArray[np.int64], list[pa.Array]]]:
+    def read(self, columns: Sequence[int]) -> Batches:
         last = len(self.inner.columns)
         wanted = [column for column in columns if column != last] or [0]
         for rows, arrays in self.inner.read(wanted):
@@ -142,19 +156,23 @@ def match_rows(wanted: Sequence[NDArray[Any]], given: Sequence[NDArray[Any]]) ->
     return found
 
 
-def training_period(
-    times: NDArray[np.float64] | None, roles: NDArray[np.int8] | None, labelled: NDArray[np.bool_]
-) -> tuple[float | None, NDArray[np.bool_]]:
-    """The time before which events may be fitted, and the rows that may be."""
-    every = labelled if labelled.any() else np.ones(len(labelled), bool)
-    if roles is not None and (is_training := roles == TRAIN).any():
-        if times is None:
-            return None, is_training
-        end = times[roles > TRAIN].min(initial=np.inf)
-        # A split that is not by time has no first validation row to speak of.
-        is_by_time = np.isfinite(end) and (times[is_training] < end).mean() > 0.5
-        return float(end if is_by_time else times[is_training].max()), is_training
-    if times is None:
-        return None, every
-    end = float(np.quantile(times[every], TRAIN_SHARE, method="lower"))
-    return end, times < end if times.min() < end else times <= end
+def find_rows(
+    keys: RowKeys, nodes: NDArray[Any], times: NDArray[np.float64] | None
+) -> NDArray[np.signedinteger[Any]]:
+    """For each stored row, its row among `keys`, or -1. Rows with equal keys pair off in order."""
+    given = keys.keys()
+    stored: list[Any] = [*nodes.T, times][: len(given)]
+    found = match_rows([*stored, _turns(stored)], [*given, _turns(given)])
+    found = np.where(found < 0, match_rows(stored, given), found)
+    if (found < 0).all():
+        what = "the ids" if keys.times is None else "the id and the time"
+        raise InputError(f"No row of {keys.table.name} has {what} of a row of the store.")
+    return found
+
+
+def _turns(keys: list[Any]) -> NDArray[np.int64]:
+    """For each row, how many earlier rows equal it."""
+    groups = match_rows(keys, keys)
+    order, turns = np.argsort(groups, kind="stable"), np.empty(len(groups), np.int64)
+    turns[order] = np.arange(len(groups)) - np.searchsorted(groups[order], groups[order])
+    return turns

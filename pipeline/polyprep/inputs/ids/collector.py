@@ -17,8 +17,9 @@ from polyprep.core.files import fingerprint
 from polyprep.inputs.arrays.npy import FileArray
 from polyprep.inputs.arrays.staging import stage_rows
 from polyprep.inputs.ids.keys import Keys, are_blank, as_integers, require_id_type
-from polyprep.inputs.streams import IdStream, Workspace
+from polyprep.inputs.streams import IdStream
 from polyprep.inputs.tables.table import Cells
+from polyprep.inputs.workspace import Workspace
 
 _BATCH_IDS = 2**16
 
@@ -92,10 +93,10 @@ class KeyFile:
     def mapped(self) -> Keys:
         return Keys(self.dtype, self._data.mapped(), self._offsets.mapped())
 
-    def counts_from(self, first: int) -> bool:
-        """Whether the ids are `first`, `first` + 1 and so on."""
+    def are_positions(self) -> bool:
+        """Whether the ids are 0, 1, 2 and so on."""
         return self.dtype != "str" and all(
-            np.array_equal(keys.values(), first + _BATCH_IDS * number + np.arange(len(keys)))
+            np.array_equal(keys.values(), _BATCH_IDS * number + np.arange(len(keys)))
             for number, keys in enumerate(self.batches())
         )
 

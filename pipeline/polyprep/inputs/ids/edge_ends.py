@@ -14,7 +14,8 @@ from polyprep.inputs.ids.lists import split_lists
 from polyprep.inputs.tables.table import Batches, Table, WrappedTable
 
 NULL_WORDS: tuple[str, ...] = ("\\N", "NULL", "null", "NaN", "nan", "<NA>", "#N/A", "N/A", "n/a")
-NULLS_AMONG_NUMBERS = ("NA", "None", "none")  # Among words these may be Namibia, or a name.
+_NULLS_AMONG_NUMBERS = ("NA", "None", "none")  # Among words these may be Namibia, or a name.
+_INTEGER = r"^-?\d+(\.0)?$"
 
 
 class WholeEdges(WrappedTable):
@@ -62,6 +63,16 @@ class WholeEdges(WrappedTable):
         if self._skipped and not kept:
             ends = self.titles(list(self._nulls))
             raise InputError(f"No row of {self.name} has an id in both of the columns {ends}.")
+
+
+def null_words(ids: pa.Array) -> tuple[str, ...]:
+    """The words that mean no id, in a column that begins with `ids`."""
+    if not pa.types.is_string(ids.type):
+        return NULL_WORDS
+    words = (*NULL_WORDS, *_NULLS_AMONG_NUMBERS)
+    others = ids.filter(pc.invert(pc.is_in(ids, pa.array(words)))).drop_null()[:1000]
+    are_integers = len(others) and pc.all(pc.match_substring_regex(others, _INTEGER)).as_py()
+    return words if are_integers else NULL_WORDS
 
 
 def _blanks(ids: pa.Array, nulls: pa.Array) -> NDArray[np.bool_] | None:

@@ -1,8 +1,9 @@
 """Finds the position of the node that an id names."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
+from typing import TYPE_CHECKING
 from unicodedata import normalize
 
 import numpy as np
@@ -12,24 +13,15 @@ from numpy.typing import NDArray
 
 from polyprep.inputs.ids.collector import KeyFile
 from polyprep.inputs.ids.keys import Keys, as_integers, as_text
+from polyprep.inputs.tables.table import Cells
+
+if TYPE_CHECKING:
+    from polyprep.inputs.ids.spilled import SpilledLookup
 
 Positions = NDArray[np.int64]
 
 
-class IdLookup(ABC):
-    """Serves one pass over a table."""
-
-    needs_preview = False  # if so, `preview` must first see all that `find` will, in that order
-
-    def preview(self, ids: pa.Array) -> None:  # noqa: B027
-        """Note ids that will be asked for."""
-
-    @abstractmethod
-    def find(self, ids: pa.Array) -> Positions:
-        """Each id's position, or -1."""
-
-
-class NodeIndex(IdLookup):
+class NodeIndex(ABC):
     """The ids of one node type. Positions from `count` on are nodes that --until left out."""
 
     count: int
@@ -37,11 +29,42 @@ class NodeIndex(IdLookup):
     is_text = False
     may_count_from_one = False  # the ids are row numbers, and nothing says that the first is 0
 
-    def lookup(self) -> IdLookup:
-        return self
+    @abstractmethod
+    def find(self, ids: pa.Array) -> Positions:
+        """Each id's position, or -1. A whole table's ids go through `look_up`."""
 
     def has(self, text: str) -> bool:
         return bool(self.find(pa.array([text], pa.string()))[0] >= 0)
+
+    def disk_lookup(self) -> "SpilledLookup | None":
+        """For an index on disk, which must see all of a table's ids before it can answer."""
+        return None
+
+    # These three go once Join uses `look_up`.
+    needs_preview = False
+
+    def lookup(self) -> "SpilledLookup | NodeIndex":
+        return self.disk_lookup() or self
+
+    def preview(self, ids: pa.Array) -> None:  # noqa: B027
+        pass
+
+
+def look_up(
+    indexes: Sequence[NodeIndex], read: Callable[[], Iterator[list[Cells]]]
+) -> Iterator[tuple[list[Positions], list[Cells]]]:
+    """Each batch of `read()`, with the positions that its first columns name, one for each index.
+
+    If any of the indexes is on disk, the batches are read twice.
+    """
+    on_disk = {index: lookup for index in {*indexes} if (lookup := index.disk_lookup())}
+    for batch in read() if on_disk else ():
+        for index, cells in zip(indexes, batch, strict=False):
+            if index in on_disk:
+                on_disk[index].ask(cells.values)
+    for batch in read():
+        pairs = zip(indexes, batch, strict=False)
+        yield [(on_disk.get(index) or index).find(cells.values) for index, cells in pairs], batch
 
 
 class PositionIndex(NodeIndex):

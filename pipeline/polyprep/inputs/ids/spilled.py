@@ -6,6 +6,7 @@ then answers its share with only its own hash table in memory, and the second pa
 answers back in order.
 """
 
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -19,7 +20,6 @@ from polyprep.inputs.ids.hashing import HashTable, partitions_of
 from polyprep.inputs.ids.index import (
     DenseIndex,
     HashedIndex,
-    IdLookup,
     KeyedIndex,
     Positions,
     other_spellings,
@@ -49,7 +49,7 @@ def build_index(keys: KeyFile, count: int, origin: str, memory: int, folder: Pat
 class _Partition:
     def __init__(self, dtype: str, folder: Path) -> None:
         self.keys, self.positions = KeyFile(dtype, folder), ScratchArray(np.uint32, folder)
-        self._slots = ScratchArray(np.uint32, folder)
+        self._slots, self._folder = ScratchArray(np.uint32, folder), folder
 
     def seal(self) -> tuple[int, int] | None:
         """Write the hash table. Gives the first two positions with one id, if there are any."""
@@ -60,13 +60,16 @@ class _Partition:
         first, second = self.positions.mapped()[list(repeat)].tolist()
         return first, second
 
-    def answers(self, questions: Iterator[Keys]) -> Iterator[Positions]:
-        table, positions = HashTable(self.keys.mapped(), self._slots.mapped()), self.positions
-        known = positions.mapped()
-        for asked in questions:
+    def answer(self, questions: KeyFile) -> ScratchArray:
+        """The position of each asked id, or -1. The questions' file is removed."""
+        table, known = HashTable(self.keys.mapped(), self._slots.mapped()), self.positions.mapped()
+        answers = ScratchArray(np.int64, self._folder)
+        for asked in questions.batches():
             found = table.find(asked)
             found[found >= 0] = known[found[found >= 0]]
-            yield found
+            answers.append(found)
+        questions.remove()
+        return answers
 
 
 class SpilledIndex(KeyedIndex):
@@ -86,17 +89,13 @@ class SpilledIndex(KeyedIndex):
         repeats = [repeat for part in self.partitions if (repeat := part.seal())]
         self.repeat = min(repeats, key=lambda pair: pair[1], default=None)
 
-    def lookup(self) -> IdLookup:
-        return _SpilledLookup(self)
+    def disk_lookup(self) -> "SpilledLookup":
+        return SpilledLookup(self)
 
     def find(self, ids: pa.Array) -> Positions:
-        """For a few ids. Many should go through `lookup`."""
-        spellings = _Spellings(self, ids)
-        found = np.empty(len(spellings.keys), np.int64)
-        for number, rows in self.deal(spellings.keys):
-            asked = Keys.of(spellings.keys.take(rows))
-            found[rows] = next(self.partitions[number].answers(iter([asked])))
-        return spellings.positions(found)
+        lookup = self.disk_lookup()
+        lookup.ask(ids)
+        return lookup.find(ids)
 
     def deal(self, ids: pa.Array) -> Iterator[tuple[int, NDArray[np.intp]]]:
         """Each partition that gets any of `ids`, with their rows."""
@@ -105,24 +104,47 @@ class SpilledIndex(KeyedIndex):
         return ((number, rows) for number, rows in enumerate(shares) if len(rows))
 
 
-class _Spellings:
-    """The keys to look up for some ids: the ids themselves, then other spellings of some."""
+class SpilledLookup:
+    """Serves one table. `ask` must first see all the ids that `find` will, in the same order."""
 
-    def __init__(self, index: SpilledIndex, ids: pa.Array) -> None:
-        self._count, self._odd, keys = len(ids), np.empty(0, np.intp), [index.as_keys(ids)]
-        if index.is_text:
-            self._odd = _with_other_spellings(keys[0])
-            keys += other_spellings(keys[0].take(self._odd)) if len(self._odd) else ()
-        self.keys = pa.concat_arrays(keys)
+    def __init__(self, index: SpilledIndex) -> None:
+        self._index = index
+        # These are by partition.
+        self._questions: dict[int, KeyFile] = {}
+        self._answers: dict[int, ScratchArray] = {}
+        self._taken = Counter[int]()
 
-    def positions(self, found: Positions) -> Positions:
-        """Of the ids, from those of the keys."""
-        found[~is_filled(self.keys)] = -1
-        positions, odd = found[: self._count], self._odd
+    def ask(self, ids: pa.Array) -> None:
+        keys, _ = self._spellings(ids)
+        for number, rows in self._index.deal(keys):
+            if number not in self._questions:
+                self._questions[number] = KeyFile(self._index.dtype, self._index.folder)
+            self._questions[number].append(keys.take(rows))
+
+    needs_preview, preview = True, ask
+
+    def find(self, ids: pa.Array) -> Positions:
+        while self._questions:
+            number, questions = self._questions.popitem()
+            self._answers[number] = self._index.partitions[number].answer(questions)
+        keys, odd = self._spellings(ids)
+        found = np.empty(len(keys), np.int64)
+        for number, rows in self._index.deal(keys):
+            start = self._taken[number]
+            self._taken[number] += len(rows)
+            found[rows] = self._answers[number].read(start, start + len(rows))
+        found[~is_filled(keys)] = -1
+        positions, others = np.split(found, [len(ids)])
         if len(odd):
-            others = found[self._count :].reshape(-1, len(odd)).max(axis=0)
+            others = others.reshape(-1, len(odd)).max(axis=0)
             positions[odd] = np.where(positions[odd] < 0, others, positions[odd])
         return positions
+
+    def _spellings(self, ids: pa.Array) -> tuple[pa.Array, NDArray[np.intp]]:
+        """The keys of `ids` and then other spellings of some, and the rows of those."""
+        keys = self._index.as_keys(ids)
+        odd = _with_other_spellings(keys) if self._index.is_text else np.empty(0, np.intp)
+        return pa.concat_arrays([keys, *(other_spellings(keys.take(odd)) if len(odd) else ())]), odd
 
 
 def _with_other_spellings(text: pa.Array) -> NDArray[np.intp]:
@@ -132,37 +154,3 @@ def _with_other_spellings(text: pa.Array) -> NDArray[np.intp]:
     rows = pc.indices_nonzero(may_be)
     are_odd = pc.match_substring_regex(text.take(rows), _HAS_OTHER_SPELLINGS)
     return np.asarray(rows.filter(are_odd), np.intp)
-
-
-class _SpilledLookup(IdLookup):
-    needs_preview = True
-
-    def __init__(self, index: SpilledIndex) -> None:
-        self._index = index
-        self._questions = [KeyFile(index.dtype, index.folder) for _ in index.partitions]
-        self._answers: list[ScratchArray] = []
-        self._taken = [0] * len(index.partitions)
-
-    def preview(self, ids: pa.Array) -> None:
-        keys = _Spellings(self._index, ids).keys
-        for number, rows in self._index.deal(keys):
-            self._questions[number].append(keys.take(rows))
-
-    def find(self, ids: pa.Array) -> Positions:
-        self._answers = self._answers or self._answer_all()
-        spellings = _Spellings(self._index, ids)
-        found = np.empty(len(spellings.keys), np.int64)
-        for number, rows in self._index.deal(spellings.keys):
-            start = self._taken[number]
-            self._taken[number] += len(rows)
-            found[rows] = self._answers[number].read(start, start + len(rows))
-        return spellings.positions(found)
-
-    def _answer_all(self) -> list[ScratchArray]:
-        answers = []
-        for partition, questions in zip(self._index.partitions, self._questions, strict=True):
-            answers.append(ScratchArray(np.int64, self._index.folder))
-            for found in partition.answers(questions.batches()):
-                answers[-1].append(found)
-            questions.remove()
-        return answers

@@ -10,7 +10,7 @@ from polyprep.core.files import Location
 from polyprep.inputs.named import geom_gcn, heterophilous, igb, linkx, mag, ogb, planetoid
 from polyprep.inputs.named.dataset import Dataset
 from polyprep.inputs.named.raw import data_root, name_key
-from polyprep.settings.datasets import DatasetsSettings
+from polyprep.settings.inputs import DatasetsSettings
 
 _DATASETS: list[Dataset] = [
     d

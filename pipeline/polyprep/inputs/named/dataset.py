@@ -14,7 +14,8 @@ from polyprep.inputs.arrays.streams import edge_stream, feature_stream
 from polyprep.inputs.named.fetching import fetch, pending_download
 from polyprep.inputs.named.outline import PublishedSizes
 from polyprep.inputs.named.raw import RawFiles, RawFolder, data_root
-from polyprep.inputs.streams import Inputs, Source, Split, Workspace
+from polyprep.inputs.streams import Inputs, Source, Split
+from polyprep.inputs.workspace import Workspace
 from polyprep.settings.names import Metric
 from polyprep.settings.precompute import Transform
 

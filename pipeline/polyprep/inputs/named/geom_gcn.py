@@ -9,7 +9,8 @@ from polyprep.core.limits import check_limits
 from polyprep.inputs.arrays.streams import split_arrays
 from polyprep.inputs.named.dataset import GITHUB, Dataset, GraphSize, small_source
 from polyprep.inputs.named.raw import RawFile, RawFiles, RawFolder
-from polyprep.inputs.streams import Source, Split, Workspace
+from polyprep.inputs.streams import Source, Split
+from polyprep.inputs.workspace import Workspace
 from polyprep.settings.precompute import Transform
 
 _REPOSITORY = f"{GITHUB}/graphdml-uiuc-jlu/geom-gcn/f1fc0d14b3b019c562737240d06ec83b07d16a8f"

@@ -7,7 +7,8 @@ from polyprep.inputs.arrays.npy import open_npz
 from polyprep.inputs.arrays.streams import edge_stream, feature_stream, split_arrays, split_source
 from polyprep.inputs.named.dataset import GITHUB, Dataset, GraphSize
 from polyprep.inputs.named.raw import RawFile, RawFiles, RawFolder
-from polyprep.inputs.streams import Source, Workspace
+from polyprep.inputs.streams import Source
+from polyprep.inputs.workspace import Workspace
 from polyprep.settings.names import Metric
 
 _REPOSITORY = (

@@ -20,7 +20,8 @@ from polyprep.inputs.arrays.streams import edge_stream, feature_stream
 from polyprep.inputs.named.dataset import Dataset
 from polyprep.inputs.named.outline import ONLY_EDGES, ConsecutiveSplit, PublishedSizes
 from polyprep.inputs.named.raw import RawFile, RawFiles, RawFolder
-from polyprep.inputs.streams import LONE_TYPE, Source, Workspace
+from polyprep.inputs.streams import LONE_TYPE, Source
+from polyprep.inputs.workspace import Workspace
 
 _BUCKET = "https://igb-public-awsopen.s3.amazonaws.com"
 _PATHS = (

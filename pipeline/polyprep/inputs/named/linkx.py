@@ -20,7 +20,8 @@ from polyprep.inputs.labels import ROLES
 from polyprep.inputs.named.dataset import GITHUB, Dataset, GraphSize, small_source
 from polyprep.inputs.named.number_csv import open_csv
 from polyprep.inputs.named.raw import RawFile, RawFiles, RawFolder, name_key
-from polyprep.inputs.streams import Source, Split, Workspace
+from polyprep.inputs.streams import Source, Split
+from polyprep.inputs.workspace import Workspace
 from polyprep.settings.names import Metric
 
 _DATA = f"{GITHUB}/CUAI/Non-Homophily-Large-Scale/82f8f05c5c3ec16bd5b505cc7ad62ab5e09051e6/data"

@@ -19,7 +19,8 @@ from polyprep.inputs.named.ogb import GIB, ogb_files, ogb_table
 from polyprep.inputs.named.outline import EdgeType, PublishedSizes
 from polyprep.inputs.named.raw import RawFile, RawFiles, RawFolder
 from polyprep.inputs.named.years import year_stream
-from polyprep.inputs.streams import FeatureStream, NodeType, Source, Workspace
+from polyprep.inputs.streams import FeatureStream, NodeType, Source
+from polyprep.inputs.workspace import Workspace
 
 _CITES = EdgeType("paper", "cites", "paper")
 _WRITES = EdgeType("author", "writes", "paper")

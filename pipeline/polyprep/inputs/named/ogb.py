@@ -24,7 +24,8 @@ from polyprep.inputs.named.number_csv import open_csv
 from polyprep.inputs.named.outline import ONLY_EDGES, PublishedSizes
 from polyprep.inputs.named.raw import RawFile, RawFiles, RawFolder
 from polyprep.inputs.named.years import year_stream
-from polyprep.inputs.streams import LONE_TYPE, Source, TimeStream, Workspace
+from polyprep.inputs.streams import LONE_TYPE, Source, TimeStream
+from polyprep.inputs.workspace import Workspace
 from polyprep.settings.names import Metric
 
 GIB = 2**30

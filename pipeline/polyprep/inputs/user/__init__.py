@@ -1,5 +1,8 @@
-"""The user's own files and objects.
+"""The user's own files and objects, which become a `Source` in three steps.
 
-The modules here say which files make up the graph. `survey` then looks at their first rows, and
-`reading` reads them. `replacements` reads further tables against a store that has been made.
+1. `flags`, `graph_file` or `pyg` says which files make up the graph, as a `Layout`.
+2. `survey` looks at their first rows, and adds to the layout which column plays which part.
+3. `reading` reads them in full.
+
+`replacements` reads further labels, splits and lists of nodes for a store that has been made.
 """

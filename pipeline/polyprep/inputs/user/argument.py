@@ -1,9 +1,10 @@
 """One part of the user's input, as a file or a Python object, before its values have been read."""
 
+import hashlib
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,11 +17,15 @@ from polyprep.inputs.formats import member_names, wildcards
 from polyprep.inputs.formats.catalog import SQLITE, WORKBOOK, NamedTable, find_format
 from polyprep.inputs.formats.members import Member, Members, WholeMember, is_sparse, load, streamed
 from polyprep.inputs.formats.opening import open_members
-from polyprep.inputs.streams import Workspace
 from polyprep.inputs.user import objects
+from polyprep.inputs.workspace import Workspace
 from polyprep.settings.inputs import TableSettings
 
+if TYPE_CHECKING:  # Arrays alone never load pyarrow.
+    from polyprep.inputs.tables.table import Table
+
 Form = Literal["array", "arrays", "sparse", "table"]
+_HASHED_VALUES = 2**20
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,12 +43,9 @@ class Argument:
     @classmethod
     def of(cls, value: Any, keyword: str, settings: TableSettings) -> "Argument":
         """`keyword` is the part that it plays, such as "edges"."""
-        return cls.described(value, keyword, describe(settings, keyword))
-
-    @classmethod
-    def described(cls, value: Any, keyword: str, description: Description) -> "Argument":
+        description = describe(settings, keyword)
         if isinstance(value, str | os.PathLike):
-            return _file_argument(os.fspath(value), keyword, description)
+            return cls.of_file(os.fspath(value), keyword, description)
         name = f"the {keyword} argument"
         if hasattr(value, "adjacency") and hasattr(value, "nodes"):
             raise InputError("Give a networkx graph as networkx.to_pandas_edgelist(graph).")
@@ -56,6 +58,27 @@ class Argument:
             return cls(name, "arrays", arrays, description)
         return cls(name, "array", objects.as_array(value, name), description)
 
+    @classmethod
+    def of_file(cls, path: str, part: str, description: Description) -> "Argument":
+        """`path` may be a folder or a wildcard, or name a member of a file after a colon."""
+        if not path:
+            raise InputError(f"--{part} is empty. Give it a file.")
+        file, key = _find(path, part)
+        name = path.removesuffix(f":{key}") if file.is_local else str(file)
+        features = description.feature_settings if part == "features" else None
+        contents = None if wildcards.is_pattern(file) else open_members(file, name, features)
+        if key and contents is None and find_format(file, name) in (WORKBOOK, SQLITE):
+            return cls(f"{name}:{key}", "table", NamedTable(file.url, key), description, key=key)
+        if key and key not in (contents or {}):
+            names = ", ".join(contents or ())
+            held = f"It has: {names}." if names else "Its contents have no names."
+            raise InputError(f"{name} has no array {key!r}. {held}")
+        if contents is None:
+            return cls(name, "table", file, description)
+        keys = [key] if key else member_names.choose(part, contents, name)
+        given = _choosing(cls(name, "arrays", file, description, contents, key=key), part, keys)
+        return _with_edge_columns(given) if part == "edges" else given
+
     @property
     def is_file(self) -> bool:
         return isinstance(self.data, Location)
@@ -65,14 +88,25 @@ class Argument:
         """The one array or matrix of a file."""
         return next(iter(self.members.values()))
 
-    def is_same(self, other: "Argument") -> bool:
+    def described(self, **changes: Any) -> "Argument":
+        """With other values for some fields of its description."""
+        return replace(self, description=replace(self.description, **changes))
+
+    def with_columns(self, **changes: Any) -> "Argument":
+        """With other values for settings such as `categorical`."""
+        settings = replace(self.description.feature_settings, **changes)
+        return self.described(feature_settings=settings)
+
+    def is_same(self, other: "Argument | None") -> bool:
+        if other is None:
+            return False
         if self.is_file and other.is_file:
             return (self.data, self.key) == (other.data, other.key)
         return self.data is other.data
 
     def identity(self) -> str:
         if not self.is_file:
-            return objects.digest(self.data, self.name)
+            return _digest(self.data, self.name)
         if wildcards.is_pattern(self.data):
             folder, paths = wildcards.matches(self.data)
             return fingerprint([(path, (folder / path).identity()) for path in paths])
@@ -93,6 +127,12 @@ class Argument:
         """The array in memory."""
         return np.asarray(load(self.member, workspace) if self.is_file else self.data)
 
+    def table(self, is_node: Callable[[str], bool] = lambda _: False) -> "Table":
+        """Opened afresh. `is_node` helps to tell a header from a first row of ids."""
+        from polyprep.inputs.tables.opening import open_table
+
+        return open_table(self.data, self.name, self.description.text_format, is_node)
+
     def holds_text(self) -> bool:
         dtype = getattr(self.member if self.is_file else self.data, "dtype", None)
         return dtype is not None and dtype.kind in "USO"
@@ -105,7 +145,7 @@ class Argument:
             raise InputError(f"{self.name} holds {held}. {rule}")
 
 
-def whole_graph(edges: Argument) -> tuple[dict[str, Argument], list[str]]:
+def other_parts(edges: Argument) -> tuple[dict[str, Argument], list[str]]:
     """The other parts that the file of `edges` holds, and the names of its unused members.
 
     The parts are features, labels, splits and weights. A file whose member the user named has none.
@@ -127,30 +167,6 @@ def whole_graph(edges: Argument) -> tuple[dict[str, Argument], list[str]]:
     return others, [key for key in edges.contents if key not in used]
 
 
-def _file_argument(path: str, part: str, description: Description) -> Argument:
-    if not path:
-        raise InputError(f"--{part} is empty. Give it a file.")
-    file, key = _find(path, part)
-    name = path.removesuffix(f":{key}") if file.is_local else str(file)
-    table = Argument(name, "table", file, description)
-    features = description.feature_settings if part == "features" else None
-    contents = None if wildcards.is_pattern(file) else open_members(file, name, features)
-    if key and contents is None and find_format(file, name) in (WORKBOOK, SQLITE):
-        return Argument(f"{name}:{key}", "table", NamedTable(file.url, key), description, key=key)
-    if key and key not in (contents or {}):
-        held = (
-            f"It has: {', '.join(contents)}."
-            if contents and any(contents)
-            else "Its contents have no names."
-        )
-        raise InputError(f"{name} has no array {key!r}. {held}")
-    if contents is None:
-        return table
-    keys = [key] if key else member_names.choose(part, contents, name)
-    argument = _choosing(replace(table, contents=contents, key=key), part, keys)
-    return _with_edge_columns(argument) if part == "edges" else argument
-
-
 def _with_edge_columns(edges: Argument) -> Argument:
     """Arrays of times or types beside an array of edges make one table with it."""
     description = edges.description
@@ -160,12 +176,8 @@ def _with_edge_columns(edges: Argument) -> Argument:
     if not is_named and description.edge_columns is None:
         return edges
     (key,), weights = edges.members, member_names.keys_for("weights", edges.contents)
-    description = replace(
-        description, weight_column=description.weight_column or next(iter(weights), None)
-    )
-    return replace(
-        edges, form="table", data=NamedTable(edges.data.url, key), description=description
-    )
+    edges = edges.described(weight_column=description.weight_column or next(iter(weights), None))
+    return replace(edges, form="table", data=NamedTable(edges.data.url, key))
 
 
 def _find(path: str, part: str) -> tuple[Location, str]:
@@ -196,3 +208,22 @@ def _choosing(argument: Argument, part: str, keys: list[str]) -> Argument:
         name = member.name
     form: Form = "sparse" if is_sparse(member) else "array"
     return replace(argument, name=name, form=form, members=members)
+
+
+def _digest(value: Any, name: str) -> str:
+    """Changes when the contents of an array, a dict of them, a sparse matrix or a table do."""
+    if isinstance(value, np.ndarray):
+        contents = hashlib.sha256()
+        flags: Any = ["external_loop", "buffered", "zerosize_ok"]
+        for piece in np.nditer(value, flags, order="C", buffersize=_HASHED_VALUES):
+            contents.update(np.asarray(piece).tobytes())
+        return fingerprint(contents.hexdigest(), value.shape, value.dtype.str)
+    if isinstance(value, Mapping):
+        return fingerprint({key: _digest(part, name) for key, part in value.items()})
+    if objects.is_table(value):
+        from polyprep.inputs.tables.opening import object_table
+
+        return object_table(value, name).digest()
+    entries = value.tocoo(copy=False)
+    parts = (*entries.coords, entries.data)
+    return fingerprint(entries.shape, [_digest(part, name) for part in parts])

@@ -15,7 +15,8 @@ from polyprep.inputs.arrays.labels import Float32Check
 from polyprep.inputs.arrays.npy import FileArray
 from polyprep.inputs.arrays.staging import stage
 from polyprep.inputs.labels import LabelInfo
-from polyprep.inputs.streams import LabelStream, Workspace
+from polyprep.inputs.streams import LabelStream
+from polyprep.inputs.workspace import Workspace
 
 Codes = NDArray[np.floating[Any]]
 _TRUTHS = {"true": "1", "false": "0"}

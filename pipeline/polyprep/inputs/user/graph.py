@@ -6,99 +6,80 @@ from functools import partial
 
 from polyprep.core.errors import InputError
 from polyprep.inputs.formats import wildcards
-from polyprep.inputs.memory_budget import releasing_memory
-from polyprep.inputs.streams import Encodings, Inputs, Source, Workspace
-from polyprep.inputs.user import pyg
-from polyprep.inputs.user.argument import Argument, whole_graph
-from polyprep.inputs.user.graph_file import GraphFile
-from polyprep.inputs.user.layout import (
-    NODE_PARTS,
-    EdgeSection,
-    GraphLayout,
-    NodeSection,
-    arguments,
-    time_table,
-)
-from polyprep.inputs.user.links import with_links
-from polyprep.inputs.user.objects import unpack
-from polyprep.inputs.user.reading.assembly import GraphReader
-from polyprep.inputs.user.survey.checks import check_layout
+from polyprep.inputs.streams import Inputs, Source, tidy_name
+from polyprep.inputs.user.argument import Argument
+from polyprep.inputs.user.flags import flags_layout
+from polyprep.inputs.user.graph_file import graph_file_layout
+from polyprep.inputs.user.layout import EdgeSection, Layout, NodeSection
+from polyprep.inputs.user.pyg import is_pyg, pyg_layout
+from polyprep.inputs.user.reading.assembly import read_graph, read_over_named_set
+from polyprep.inputs.user.survey.checks import check_layout, survey
+from polyprep.inputs.workspace import Workspace, releasing_memory
 from polyprep.settings.base import flag_name
 from polyprep.settings.inputs import PART_SETTINGS, InputSettings, listed
+
+# These name files, which enter an input's identity by their contents.
+_FILE_SETTINGS = (*PART_SETTINGS, "graph", "dataset", "data_dir", "time_from")
 
 
 def locate_user_graph(settings: InputSettings, nodes: object = None) -> Inputs:
     """`nodes` is the file or the ids that --nodes gives."""
     if settings.graph is not None:
-        file = GraphFile(settings)
-        layout, name, identity = (
-            with_links(file.layout(nodes)),
-            file.name,
-            {"--graph": file.state()},
-        )
-    elif pyg.is_pyg(settings.edges):
-        layout, name = pyg.pyg_layout(settings.edges, settings, nodes), "graph"
-        ends = [f"{edges.source} {edges.name} {edges.target}" for edges in layout.relations]
-        counts = [
-            f"{kind.name} {kind.count}" for kind in layout.types if "features" not in kind.parts
-        ]
-        is_described = pyg.is_typed(settings.edges) or counts
-        identity = {"the PyG graph": ", ".join(ends + counts)} if is_described else {}
+        layout = graph_file_layout(settings, nodes)
+    elif is_pyg(settings.edges):
+        layout = pyg_layout(settings, nodes)
     elif settings.edges is not None or settings.links is not None:
-        settings = unpack(settings)
-        layout, identity = with_links(_plain_layout(settings, nodes)), {}
-        name = _store_name(layout.relations[0].parts["edges"])
+        layout = flags_layout(settings, nodes)
     else:
         raise InputError(
             "Name a graph: --dataset NAME, or --edges FILE, or --graph FILE.toml, or "
             "a table's shared values with --links."
         )
+    for section in [*layout.nodes.values()]:
+        for entry in listed(section.settings.links):
+            _add_link(layout, section, entry)
 
     @releasing_memory()
     def read(workspace: Workspace) -> Source:
-        return GraphReader(layout, check_layout(layout, settings), workspace).own_graph()
+        return read_graph(survey(layout), workspace)
 
-    is_plain = settings.graph is None and not pyg.is_typed(settings.edges)
-    identity |= layout.identity(is_plain) | _changed_settings(settings)
-    return Inputs(name=name, identity=identity, open=read, check=partial(_check, layout, settings))
-
-
-def replace_parts(inputs: Inputs, settings: InputSettings, nodes: object = None) -> Inputs:
-    """A named data set with the user's features, labels, splits or choice of nodes."""
-    settings = unpack(settings)
-    layout = _plain_layout(settings, nodes)
-
-    @releasing_memory()
-    def read(workspace: Workspace) -> Source:
-        reader = GraphReader(layout, check_layout(layout, settings), workspace)
-        return reader.over_named_set(inputs.open(workspace))
-
-    identity = inputs.identity | layout.identity(is_plain=True) | _changed_settings(settings)
-    return replace(inputs, identity=identity, open=read, check=partial(_check, layout, settings))
-
-
-def _plain_layout(settings: InputSettings, nodes: object) -> GraphLayout:
-    """One node type and at most one edge file, which may hold the other parts too."""
-    values = {part: getattr(settings, part) for part in NODE_PARTS} | {"nodes": nodes}
-    parts = arguments(values, settings)
-    if settings.edges is None:
-        return GraphLayout([NodeSection(parts=parts, settings=settings)], [])
-    edges = arguments({"edges": settings.edges}, settings)
-    held, unused = whole_graph(edges["edges"])
-    edges |= {"weights": held.pop("weights")} if "weights" in held else {}
-    edges |= time_table(settings.time_from, settings) if settings.time_from else {}
-    columns = {"labels": settings.label_column, "splits": settings.split_column}
-    parts |= {p: given for p, given in held.items() if values[p] is None and columns.get(p) is None}
-    layout = GraphLayout(
-        [NodeSection(parts=parts, settings=settings)], [EdgeSection(parts=edges, settings=settings)]
+    name = layout.name or _store_name(layout.edges[0].given)
+    return Inputs(
+        name=name, identity=_identity(layout), open=read, check=partial(check_layout, layout)
     )
-    if unused:
-        remarks = layout.warnings if any("edge" in key for key in unused) else layout.notes
-        hint = " --weight-column, --time-column or --edge-type-column can name one." * (
-            remarks is layout.warnings
+
+
+def replace_parts(named: Inputs, settings: InputSettings, nodes: object = None) -> Inputs:
+    """A named data set with the user's features, labels, splits or choice of nodes."""
+    layout = flags_layout(settings, nodes)
+
+    @releasing_memory()
+    def read(workspace: Workspace) -> Source:
+        surveyed = survey(layout)  # first, so that a fault shows before a download
+        return read_over_named_set(named.open(workspace), surveyed, workspace)
+
+    identity = named.identity | _identity(layout)
+    return replace(named, identity=identity, open=read, check=partial(check_layout, layout))
+
+
+def _add_link(layout: Layout, section: NodeSection, entry: str) -> None:
+    """An entry of --links is a node type for some columns' values, and a relation to them."""
+    if (table := section.parts.get("features") or section.parts.get("labels")) is None:
+        raise InputError("--links names columns of the node table. Give it as --features.")
+    name = tidy_name(re.sub(r"[\W_]*[*?][\W_]*", "_", entry)).strip("_") or "link"
+    layout.nodes.setdefault(name, NodeSection(name=name, parts={}, settings=InputSettings()))
+    is_taken = any(edges.name == name for edges in layout.edges)
+    layout.edges.append(
+        EdgeSection(
+            name=f"{section.name}_{name}" if is_taken else name,
+            parts={"edges": table},
+            settings=section.settings,
+            place=section.place,
+            source=section.name,
+            target=name,
+            link=entry,
         )
-        remarks.append(f"Not used from {edges['edges'].data.name}: {', '.join(unused)}.{hint}")
-    return layout
+    )
 
 
 def _store_name(edges: Argument) -> str:
@@ -108,18 +89,17 @@ def _store_name(edges: Argument) -> str:
     return re.sub(r"(?i)(\.\w+)?(\.(gz|gzip|bz2|zst|xz|zip))?$", "", file.name) or "graph"
 
 
-@releasing_memory()
-def _check(
-    layout: GraphLayout,
-    settings: InputSettings,
-    encodings: Encodings,
-    inferred: dict[str, str] | None = None,
-) -> None:
-    survey = check_layout(layout, settings)
-    if layout.has_tables:
-        from polyprep.inputs.user.survey.first_rows import check_first_rows
-
-        check_first_rows(survey, encodings, inferred or {})
+def _identity(layout: Layout) -> dict[str, str]:
+    """The state of each file, and the settings. A file that plays several parts is read once."""
+    identity, states = dict(layout.identity), list[tuple[Argument, str]]()
+    for section in layout.sections:
+        title = f"[{'edges' if isinstance(section, EdgeSection) else 'nodes'}.{section.name}]"
+        for part, given in section.parts.items():
+            known = next((state for other, state in states if other.is_same(given)), None)
+            name = f"{part} of {title}" if layout.has_named_sections else flag_name(part)
+            identity[name] = known or given.identity()
+            states.append((given, identity[name]))
+    return identity | _changed_settings(layout.settings)
 
 
 def _changed_settings(settings: InputSettings) -> dict[str, str]:
@@ -127,13 +107,7 @@ def _changed_settings(settings: InputSettings) -> dict[str, str]:
     changed = {}
     for setting in fields(InputSettings):
         value = getattr(settings, setting.name)
-        if value is not None and setting.name not in (
-            *PART_SETTINGS,
-            "graph",
-            "dataset",
-            "data_dir",
-            "time_from",
-        ):
+        if value is not None and setting.name not in _FILE_SETTINGS:
             text = value if isinstance(value, str) else ",".join(listed(value))
             if setting.default is None or text != str(setting.default):
                 changed[flag_name(setting.name)] = text

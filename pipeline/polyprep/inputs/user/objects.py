@@ -1,19 +1,11 @@
 """Python objects in place of files. None of their libraries is imported to recognise them."""
 
-import hashlib
-from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any, TypeVar, cast
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from polyprep.core.errors import InputError
-from polyprep.core.files import fingerprint
-from polyprep.settings.inputs import InputSettings
-
-AnyInputs = TypeVar("AnyInputs", bound=InputSettings)
-_HASHED_VALUES = 2**20
 
 
 def is_table(value: Any) -> bool:
@@ -74,50 +66,3 @@ def _from_objects(array: NDArray[Any]) -> NDArray[Any]:
     if plain.dtype.hasobject or plain.ndim > 1:
         raise TypeError("its values are neither numbers nor text")
     return plain.reshape(array.shape)
-
-
-def unpack(settings: AnyInputs) -> AnyInputs:
-    """Settings in which each part stands alone."""
-    tables: dict[int, Any] = {}  # One stream may be given for several parts.
-    for part in "edges", "features", "labels", "splits":
-        if is_table(value := getattr(settings, part)):
-            if id(value) not in tables:
-                tables[id(value)] = rereadable(value, f"the {part} argument"), value
-            settings = replace(settings, **{part: tables[id(value)][0]})
-    if isinstance(settings.edges, list) and [*map(type, settings.edges[:3])] == [tuple, tuple]:
-        # Two pairs would otherwise pass for a row of sources and a row of targets.
-        pairs = as_array(settings.edges, "the edges argument")
-        settings = replace(settings, edges=pairs.T if pairs.shape == (2, 2) else pairs)
-    for part, flag in ("labels", "label_column"), ("splits", "split_column"):
-        series, frame = getattr(settings, part), cast(Any, settings.features)
-        if _is_column_of(series, frame):
-            name = part.removesuffix("s") if series.name is None else str(series.name)
-            changes = {part: frame.rename(columns=str).assign(**{name: series}), flag: name}
-            settings = replace(settings, **changes)
-    return settings
-
-
-def _is_column_of(series: Any, frame: Any) -> bool:
-    """As in `labels=nodes["churn"]`, where the ids are in another column, not the index."""
-    if not (hasattr(series, "iloc") and hasattr(frame, "iloc")):
-        return False
-    return bool(series.ndim == 1 < frame.ndim and series.index.equals(frame.index))
-
-
-def digest(value: Any, name: str) -> str:
-    """Changes when the contents of an array, a dict of them, a sparse matrix or a table do."""
-    if isinstance(value, np.ndarray):
-        contents = hashlib.sha256()
-        flags: Any = ["external_loop", "buffered", "zerosize_ok"]
-        for piece in np.nditer(value, flags, order="C", buffersize=_HASHED_VALUES):
-            contents.update(np.asarray(piece).tobytes())
-        return fingerprint(contents.hexdigest(), value.shape, value.dtype.str)
-    if isinstance(value, Mapping):
-        return fingerprint({key: digest(part, name) for key, part in value.items()})
-    if is_table(value):
-        from polyprep.inputs.tables.opening import object_table
-
-        return object_table(value, name).digest()
-    entries = value.tocoo(copy=False)
-    parts = (*entries.coords, entries.data)
-    return fingerprint(entries.shape, [digest(part, name) for part in parts])

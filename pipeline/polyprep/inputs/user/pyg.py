@@ -10,13 +10,12 @@ import numpy as np
 from polyprep.core.errors import InputError
 from polyprep.core.files import Location
 from polyprep.inputs.formats.tensors import holds_typed_graph, load_torch
-from polyprep.inputs.names import tidy_name
-from polyprep.inputs.streams import LONE_TYPE
+from polyprep.inputs.streams import LONE_TYPE, tidy_name
 from polyprep.inputs.user.layout import (
     NODE_PARTS,
     TARGET_SETTINGS,
     EdgeSection,
-    GraphLayout,
+    Layout,
     NodeSection,
     arguments,
     without,
@@ -28,57 +27,63 @@ Attributes = dict[str, Any]  # of one node type or one relation. A `Data` keeps 
 _EDGE_SETTINGS = ("weight_column", "edge_type_column", "time_column")
 _TIMES = "time", "edge_time", "node_time", "t"
 # Usual attributes of edges, each with the setting that would put it to use.
-_UNUSED = {
-    "edge_type": "edge_type_column",
-    **dict.fromkeys(_TIMES, "time_column"),
-}
+_UNUSED = {"edge_type": "edge_type_column", **dict.fromkeys(_TIMES, "time_column")}
 _MASKS = "train_mask", "val_mask", "valid_mask", "test_mask"
 
 
 def is_pyg(value: object) -> bool:
     """A file counts if it holds a graph that is more than named arrays."""
-    return type(value).__module__.startswith("torch_geometric.data") or (
-        hasattr(type(value), "edge_index") or is_typed(value)
-    )
+    is_data = type(value).__module__.startswith("torch_geometric.data")
+    return is_data or hasattr(type(value), "edge_index") or _is_typed(value)
 
 
-def is_typed(value: object) -> bool:
+def _is_typed(value: object) -> bool:
     if isinstance(value, str | os.PathLike):
         file = Location.of(value)
         return file.name.endswith((".pt", ".pth")) and holds_typed_graph(file)
     return hasattr(type(value), "edge_types")
 
 
-def pyg_layout(data: Any, settings: InputSettings, nodes: object) -> GraphLayout:
-    """Parts that the settings give replace the target type's own."""
+def pyg_layout(settings: InputSettings, nodes: object) -> Layout:
+    """Of `settings.edges`. Parts that the settings give replace the target type's own."""
+    data: Any = settings.edges
     is_file = isinstance(data, str | os.PathLike)
     graph = load_torch(Location.of(data), os.fspath(data))[0] if is_file else data.to_dict()
     if not isinstance(graph, dict):
         raise InputError(f"{data} holds no single graph. Save one with torch.save(data, path).")
     graph.pop("_global_store", None)
-    settings, warnings = replace(settings, first_id=settings.first_id or 0), list[str]()
     is_hetero = any(isinstance(key, tuple) for key in graph)
+    stores = graph.values() if is_hetero else [graph]
     for key in _EDGE_SETTINGS:
         name = getattr(settings, key)
-        stores = graph.values() if is_hetero else [graph]
         if name not in (None, "none") and not any(name in store for store in stores):
             raise InputError(f"The PyG graph has no attribute {name!r} for {key}.")
-    if is_hetero:
-        return _typed_layout(graph, settings, nodes)
+    layout = Layout(settings, {}, [], name="graph", has_named_sections=_is_typed(data))
+    add_sections = _add_hetero_data if is_hetero else _add_data
+    add_sections(layout, graph, replace(settings, first_id=settings.first_id or 0), nodes)
+    ends = [f"{edges.source} {edges.name} {edges.target}" for edges in layout.edges]
+    featureless = [kind for kind in layout.nodes.values() if "features" not in kind.parts]
+    if layout.has_named_sections or featureless:
+        counts = [f"{kind.name} {kind.count}" for kind in featureless]
+        layout.identity["the PyG graph"] = ", ".join(ends + counts)
+    return layout
+
+
+def _add_data(layout: Layout, graph: Attributes, settings: InputSettings, nodes: object) -> None:
     if "src" in graph and "edge_index" not in graph:
         graph["edge_index"] = np.stack([as_array(graph[end], end) for end in ("src", "dst")])
         if graph.pop("y", None) is not None and settings.labels is None:
-            warnings.append(
+            layout.warnings.append(
                 "The TemporalData's y labels its events, not its nodes, and is not used. To "
                 "predict it, give labels as a table of src, dst, t and y, with row_ids='src,dst'."
             )
-    relation = _edge_section(graph, "The PyG Data", settings, warnings)
-    return GraphLayout([_node_section(graph, LONE_TYPE, settings, nodes)], [relation], warnings)
+    layout.edges.append(_edge_section(graph, "The PyG Data", settings, layout.warnings))
+    _add_nodes(layout, graph, LONE_TYPE, settings, nodes)
 
 
-def _typed_layout(
-    graph: dict[Any, Attributes], settings: InputSettings, nodes: object
-) -> GraphLayout:
+def _add_hetero_data(
+    layout: Layout, graph: dict[Any, Attributes], settings: InputSettings, nodes: object
+) -> None:
     names = [key for key in graph if isinstance(key, str)]
     labelled = [name for name in names if "y" in graph[name]] or names
     targets = labelled if settings.target_type is None else [settings.target_type]
@@ -87,27 +92,25 @@ def _typed_layout(
             "Name the HeteroData's node type that has the labels with target_type. It has: "
             f"{', '.join(names)}."
         )
-    types = [_node_section(graph[targets[0]], targets[0], settings, nodes)]
-    plain = without(settings, *TARGET_SETTINGS, *NODE_PARTS)
-    types += [
-        _node_section(graph[name], name, plain, None, False)
-        for name in names
-        if name not in targets
-    ]
+    _add_nodes(layout, graph[targets[0]], targets[0], settings, nodes)
+    unlabelled = without(settings, *TARGET_SETTINGS, *NODE_PARTS)
+    for name in names:
+        if name not in targets:
+            _add_nodes(layout, graph[name], name, unlabelled, None)
     triples = [key for key in graph if isinstance(key, tuple) and not _is_reverse(graph, key)]
-    uses, relations, warnings = Counter(triple[1] for triple in triples), [], list[str]()
+    uses = Counter(triple[1] for triple in triples)
     for triple in triples:
         # A setting applies to the relations that have that attribute.
         absent = [key for key in _EDGE_SETTINGS[:2] if getattr(settings, key) not in graph[triple]]
         own = without(settings, *absent)
-        relation = _edge_section(graph[triple], f"The relation {triple}", own, warnings)
-        source, name, end = map(tidy_name, triple)
-        name = name if uses[triple[1]] == 1 else tidy_name("_".join(triple))
-        relations.append(replace(relation, name=name, source=source, target=end))
+        edges = _edge_section(graph[triple], f"The relation {triple}", own, layout.warnings)
+        edges.source, edges.name, edges.target = map(tidy_name, triple)
+        if uses[triple[1]] > 1:
+            edges.name = tidy_name("_".join(triple))
+        layout.edges.append(edges)
         # An end that has no entry of its own takes its ids from the edges.
-        for new in sorted({source, end} - {known.name for known in types}):
-            types.append(NodeSection(name=new, parts={}, settings=plain))
-    return GraphLayout(types, relations, warnings)
+        for end in sorted(edges.types):
+            layout.nodes.setdefault(end, NodeSection(name=end, parts={}, settings=unlabelled))
 
 
 def _is_reverse(graph: dict[Any, Attributes], triple: tuple[str, ...]) -> bool:
@@ -119,11 +122,14 @@ def _is_reverse(graph: dict[Any, Attributes], triple: tuple[str, ...]) -> bool:
     return np.array_equal(there[::-1], back)
 
 
-def _node_section(
-    store: Attributes, name: str, settings: InputSettings, nodes: object, is_target: bool = True
-) -> NodeSection:
+def _add_nodes(
+    layout: Layout, store: Attributes, name: str, settings: InputSettings, nodes: object
+) -> None:
+    """The first type to be added is the labelled one."""
+    if (name := tidy_name(name)) in layout.nodes:
+        raise InputError("Two node types have the same name. Rename one.")
     held = {"features": store.get("x")}
-    if is_target:
+    if not layout.nodes:
         masks = {key: store[key] for key in _MASKS if key in store}
         held |= {"labels": store.get("y"), "splits": masks or None}
     if time := _time_attribute(store, settings, of_edges=False):
@@ -132,9 +138,9 @@ def _node_section(
         times = as_array(store[time], time).reshape(-1)
         held["times"] = pa.table({"id": np.arange(len(times)), settings.time_column: times})
     held |= {part: value for part in NODE_PARTS if (value := getattr(settings, part)) is not None}
-    return NodeSection(
-        name=tidy_name(name),
-        parts=arguments(held | {"nodes": nodes}, settings, node_type=tidy_name(name)),
+    layout.nodes[name] = NodeSection(
+        name=name,
+        parts=arguments(held | {"nodes": nodes}, settings, node_type=name),
         settings=settings,
         count=int(store["num_nodes"]) if "num_nodes" in store else None,
     )

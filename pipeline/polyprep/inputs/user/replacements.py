@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,15 +14,13 @@ from polyprep.core.errors import InputError
 from polyprep.core.events import Notice, Progress, quiet
 from polyprep.core.files import Location
 from polyprep.core.sizes import memory_budget
-from polyprep.inputs.description import Description
 from polyprep.inputs.events.clock import Clock
 from polyprep.inputs.labels import UNUSED, LabelInfo, is_labeled
-from polyprep.inputs.memory_budget import index_bytes, releasing_memory
-from polyprep.inputs.roles import split_roles
-from polyprep.inputs.streams import LabelStream, Workspace
+from polyprep.inputs.streams import LabelStream
 from polyprep.inputs.user.argument import Argument
-from polyprep.inputs.user.reading.nodes import KnownNodes
 from polyprep.inputs.user.reading.parts import PartReader
+from polyprep.inputs.user.reading.state import KnownNodes
+from polyprep.inputs.workspace import Workspace, releasing_memory
 from polyprep.settings.inputs import LabelSettings
 
 if TYPE_CHECKING:
@@ -52,12 +50,6 @@ class StoredNodes(Protocol):
     def array(self, stage: str, name: str) -> Any: ...
 
 
-class _Match(NamedTuple):
-    keys: "RowKeys"  # of the user's table
-    description: Description
-    found: NDArray[Any]  # for each of the store's rows, its row among those, or -1
-
-
 def read_labels(
     store: StoredNodes, settings: LabelSettings, progress: Progress = quiet
 ) -> tuple[NDArray[Any], LabelInfo]:
@@ -67,8 +59,10 @@ def read_labels(
         if (match := _match(store, given, parts)) is None:
             stream, count, kept = parts.labels(given), store.nodes, store.node_index
         else:
-            stream = parts.row_labels(match.keys, match.description)[0]
-            count, kept = len(match.keys), match.found
+            from polyprep.inputs.user.reading.row_keys import row_labels
+
+            keys, kept = match
+            stream, count = row_labels(keys, parts), len(keys)
         labels, absent = _taken(stream, count, kept)
     _warn_of_absent(absent, given, store, progress)
     _refuse_stored_name(store, stream.info)
@@ -82,9 +76,12 @@ def read_splits(
     given = Argument.of(settings.splits, "splits", settings)
     with _parts(store, settings, progress) as parts:
         if (match := _match(store, given, parts)) is None:
-            roles, kept = split_roles(parts.splits(given), store.nodes), store.node_index
+            roles, kept = parts.splits(given).all_roles(store.nodes), store.node_index
         else:
-            roles, kept = parts.row_roles(match.keys, match.description).T, match.found
+            from polyprep.inputs.user.reading.row_keys import row_roles
+
+            keys, kept = match
+            roles = row_roles(keys, parts.workspace).T
     is_absent = (roles != UNUSED).any(axis=1)
     is_absent[kept[kept >= 0]] = False
     _warn_of_absent(int(is_absent.sum()), given, store, progress)
@@ -100,7 +97,7 @@ def read_rows(
     given = Argument.of(rows, "nodes", settings)
     with _parts(store, settings, progress) as parts:
         match = _match(store, given, parts)
-    return None if match is None else np.flatnonzero(match.found >= 0)
+    return None if match is None else np.flatnonzero(match[1] >= 0)
 
 
 def read_selection(
@@ -142,25 +139,31 @@ def _known_nodes(store: StoredNodes, node_type: str, workspace: Workspace) -> Kn
 
     keys = KeyFile.of((ids for _, ids in batches()), workspace.scratch)
     origin = f"The ids are those of the store {store.path}."
-    index = build_index(keys, keys.count, origin, index_bytes(workspace), workspace.scratch)
+    index = build_index(keys, keys.count, origin, workspace.index_bytes, workspace.scratch)
     return KnownNodes(count, store.path, own_ids=index)
 
 
-def _match(store: StoredNodes, given: Argument, parts: PartReader) -> _Match | None:
-    """None where `given` has a row for each node, which then serves all of that node's rows."""
+def _match(
+    store: StoredNodes, given: Argument, parts: PartReader
+) -> tuple["RowKeys", NDArray[Any]] | None:
+    """The keys of the user's table and, for each of the store's rows, its row among them or -1.
+
+    None where `given` has a row for each node, which then serves all of that node's rows.
+    """
     if (record := store.contents.row_table) is None or given.form != "table":
         return None
-    from polyprep.inputs.user.reading.row_keys import find_rows, read_row_keys
+    from polyprep.inputs.events.rows import find_rows
+    from polyprep.inputs.user.reading.row_keys import read_row_keys
 
     types = {store.contents.target: parts.nodes}
     for name in {*record.ends.values()} - types.keys():
         types[name] = _known_nodes(store, name, parts.workspace)
     ends = {column: types[name] for column, name in record.ends.items()}
     clock = Clock(None, store.contents.inferred)
-    if (read := read_row_keys(given, ends, record.time_name, clock, parts.workspace)) is None:
+    if (keys := read_row_keys(given, ends, record.time_name, clock, parts.workspace)) is None:
         return None
     nodes = store.array("nodes", "ends").read(slice(None))
-    return _Match(*read, find_rows(read[0], nodes, store.row_times))
+    return keys, find_rows(keys, nodes, store.row_times)
 
 
 def _taken(stream: LabelStream, count: int, kept: NDArray[Any]) -> tuple[NDArray[Any], int]:

@@ -5,22 +5,18 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from polyprep.inputs.labels import is_labeled
 from polyprep.inputs.streams import Relation, Source
-from polyprep.inputs.user.reading.nodes import KnownNodes
+from polyprep.inputs.user.reading.state import KnownNodes
 
 
-def doubts(
+def coverage_doubts(
     source: Source, nodes: Mapping[str, KnownNodes], tables: Sequence[Relation]
 ) -> Iterator[str]:
     """`tables` are the relations that were read from tables."""
     for name, known in nodes.items():
         files = [edges for edges in tables if name in (edges.source, edges.target)]
-        if (
-            known.first_id is None
-            and files
-            and not any((ends == 0).any() for ends in edge_ends(files, name))
-        ):
+        is_assumed = known.first_id is None and bool(files)
+        if is_assumed and not any((ends == 0).any() for ends in edge_ends(files, name)):
             yield (
                 f"{files[0].edges.name} never names node 0 of {known.origin}. If its ids count "
                 "from 1, pass --first-id 1. If they count from 0, say so with --first-id 0."
@@ -28,7 +24,7 @@ def doubts(
     if source.labels is None or nodes[source.target.name].has_rows:
         return
     count = source.nodes if source.rows is None else source.rows.count
-    labelled = np.concatenate([is_labeled(batch) for batch in source.labels.batches(0, count)])
+    labelled = source.labels.are_known(count)
     alone = np.zeros(source.nodes, bool)
     alone[labelled if source.rows is None else source.rows.nodes()[labelled, 0]] = True
     total = int(alone.sum())

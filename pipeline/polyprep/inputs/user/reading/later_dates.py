@@ -7,18 +7,19 @@ from polyprep.core.errors import InputError
 from polyprep.inputs.encoding.dates import DateEncoder
 from polyprep.inputs.encoding.encoding import Encoding
 from polyprep.inputs.events.clock import as_time
-from polyprep.inputs.labels import is_labeled
 from polyprep.inputs.streams import NodeType, Source
 from polyprep.inputs.tables.features import TableFeatures
+from polyprep.inputs.user.layout import Layout
 from polyprep.inputs.user.reading.coverage import edge_ends
-from polyprep.inputs.user.survey.findings import Survey
 
 
-def refuse_later_dates(source: Source, survey: Survey) -> None:
-    for kind in source.types:
-        given = survey.nodes[kind.name].parts.get("features")
+def refuse_later_dates(source: Source, layout: Layout) -> None:
+    if source.until is None and source.rows is None:
+        return
+    for kind, section in zip(source.types, layout.nodes.values(), strict=True):
+        given = section.parts.get("features")
         if isinstance(kind.features, TableFeatures) and given and not given.description.is_static:
-            with survey.nodes[kind.name].section.explaining():
+            with section.explaining():
                 _refuse_later_dates(source, kind, kind.features)
 
 
@@ -27,7 +28,7 @@ def _refuse_later_dates(source: Source, kind: NodeType, features: TableFeatures)
     dates = {
         span.start: encoder.name for encoder, span in spans if isinstance(encoder, DateEncoder)
     }
-    if not dates or (source.until is None and source.rows is None):
+    if not dates:
         return
     seen_at, start = _first_seen(source, kind), 0
     for parsed in features.array.rows(0, kind.count):
@@ -49,8 +50,7 @@ def _first_seen(source: Source, kind: NodeType) -> NDArray[np.float64]:
         for ends in edge_ends(source.relations, kind.name):
             seen_at[ends] = source.until
         if source.labels and rows is None and kind is source.target:
-            batches = map(is_labeled, source.labels.batches(0, kind.count))
-            seen_at[np.concatenate(list(batches))] = source.until
+            seen_at[source.labels.are_known(kind.count)] = source.until
     if rows is not None and (times := rows.times()) is not None:
         for nodes, name in zip(rows.nodes().T, rows.ends.values(), strict=True):
             if name == kind.name:

@@ -11,22 +11,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polyprep.core.errors import InputError
-from polyprep.core.events import Notice
 from polyprep.inputs.arrays.labels import label_stream
 from polyprep.inputs.arrays.npy import BinaryArray, FileArray
 from polyprep.inputs.arrays.staging import stage
 from polyprep.inputs.arrays.streams import split_parts, split_source
 from polyprep.inputs.description import Description
-from polyprep.inputs.label_summary import summarize_labels
 from polyprep.inputs.labels import ROLES
-from polyprep.inputs.streams import LabelStream, Selection, SplitSource, Workspace
+from polyprep.inputs.streams import LabelStream, Selection, SplitSource
 from polyprep.inputs.user.argument import Argument
 from polyprep.inputs.user.coded_labels import recode, stage_labels
-from polyprep.inputs.user.reading.nodes import KnownNodes
+from polyprep.inputs.user.reading.label_summary import summarize_labels
+from polyprep.inputs.user.reading.state import KnownNodes
+from polyprep.inputs.workspace import Workspace
 from polyprep.settings.inputs import listed
 
 if TYPE_CHECKING:
-    from polyprep.inputs.events.rows import RowKeys
     from polyprep.inputs.tables.join import Join
     from polyprep.inputs.tables.table import Table
 
@@ -46,47 +45,31 @@ class PartReader:
 
     def labels(self, given: Argument) -> LabelStream:
         given.require(("array", "table"), "Labels are one array or a table.")
-        stream, where, notes = (
-            self._array_labels(given) if given.form == "array" else self._table_labels(given)
-        )
-        stream = self._summarized(stream, self.nodes.count, where)
+        stream: LabelStream
+        if given.form == "array":
+            self._require_clear_row_order(given.name)
+            array, unlabeled = given.array(self.workspace), listed(given.description.unlabeled)
+            stream, where = label_stream(array, self.nodes.count, unlabeled=unlabeled), given.name
+            signed = f"{given.name} holds only -1 and 1, so -1 is taken as a class."
+            notes = [signed] if stream.signed else []
+        else:
+            from polyprep.inputs.tables.labels import read_labels
+
+            join = self.node_join(given)
+            stream, chosen = read_labels(join, given.description, self.workspace)
+            where, notes = f"{join.table.titles(chosen)} of {given.name}", join.notes
+        stream = self.checked_labels(stream, self.nodes.count, "nodes", where)
         self.notes += notes
         return stream
 
-    def row_labels(
-        self, rows: "RowKeys", description: Description
-    ) -> tuple[LabelStream, list[int]]:
-        """A label for each of `rows`, and the columns that they came from."""
-        from polyprep.inputs.tables.labels import label_columns, read_labels
-
-        table, chosen = rows.table, label_columns(rows.table, description)
-        join, description = rows.as_nodes(description, self.workspace)
-        description = replace(description, label_column=list(map(table.label, chosen)))
-        labels, _ = read_labels(join, description, self.workspace)
-        where = f"{table.titles(chosen)} of {table.name}"
-        return self._summarized(labels, len(rows), where, "rows"), chosen
-
-    def row_roles(self, rows: "RowKeys", description: Description) -> NDArray[np.int8]:
-        """As (splits, rows)."""
-        from polyprep.inputs.tables.splits import read_roles, split_columns
-
-        names = list(map(rows.table.label, split_columns(rows.table, description)))
-        join, description = rows.as_nodes(description, self.workspace)
-        return read_roles(join, replace(description, split_column=names))
-
-    def _summarized(
-        self, labels: LabelStream, count: int, where: str, unit: str = "nodes"
-    ) -> LabelStream:
+    def checked_labels(self, labels: LabelStream, count: int, unit: str, where: str) -> LabelStream:
         """`labels`, coded as those of the run that is being followed, if any. Adds their note."""
-        known, warnings = self.workspace.labels, list[str]()
-        if known is not None:
-            codes = np.concatenate(list(labels.batches(0, count)))
-            codes, warnings = recode(codes, labels.info, known, labels.name)
+        if (known := self.workspace.labels) is not None:
+            codes, warnings = recode(labels.read(count), labels.info, known, labels.name)
             labels = stage_labels(codes, known, labels.name, self.workspace)
-        summary, doubts = summarize_labels(labels, count, where)
-        self.notes.append(summary.replace(" nodes are labelled", f" {unit} are labelled"))
-        for doubt in doubts if known is None else warnings:
-            self.workspace.progress(Notice(doubt, warning=True))
+        note, doubts = summarize_labels(labels, count, unit, where)
+        self.notes.append(note)
+        self.workspace.warn(*(doubts if known is None else warnings))
         return labels
 
     def any_splits(self, parts: Mapping[str, Argument]) -> SplitSource | None:
@@ -136,7 +119,7 @@ class PartReader:
         """For a table with a row for each node, which needs no ids if they are row numbers."""
         from polyprep.inputs.tables.numbered import with_ids
 
-        table, nodes = self._table(given), self.nodes
+        table, nodes = given.table(self.nodes.index.has), self.nodes
         numbered = with_ids(table, replace(given.description, first_id=nodes.first_id), nodes.count)
         if numbered is not table and nodes.own_ids is not None:
             raise InputError(
@@ -145,31 +128,11 @@ class PartReader:
             )
         return self._join(numbered, given.description)
 
-    def _array_labels(self, given: Argument) -> tuple[LabelStream, str, list[str]]:
-        self._require_clear_row_order(given.name)
-        unlabeled = listed(given.description.unlabeled)
-        stream = label_stream(given.array(self.workspace), self.nodes.count, unlabeled=unlabeled)
-        signed = f"{given.name} holds only -1 and 1, so -1 is taken as a class."
-        return stream, given.name, [signed] * stream.signed
-
-    def _table_labels(self, given: Argument) -> tuple[LabelStream, str, list[str]]:
-        from polyprep.inputs.tables.labels import read_labels
-
-        join = self.node_join(given)
-        stream, columns = read_labels(join, given.description, self.workspace)
-        return stream, f"{join.table.titles(columns)} of {given.name}", join.notes
-
-    def _table(self, given: Argument) -> "Table":
-        from polyprep.inputs.user.survey.tables import open_given
-
-        return open_given(given, self.nodes.index.has)
-
     def _join(self, table: "Table", description: Description) -> "Join":
         from polyprep.inputs.tables.join import Join
 
         self.notes += table.notes
-        for doubt in table.warnings:
-            self.workspace.progress(Notice(doubt, warning=True))
+        self.workspace.warn(*table.warnings)
         return Join(table, self.nodes.index, description, self.workspace.progress)
 
     def _empty(self, name: str) -> BinaryArray:
@@ -204,7 +167,7 @@ class PartReader:
             if is_mask or not given.data.size:
                 return np.flatnonzero(given.data)
             given, description = replace(given, data=given.data.reshape(-1)), Description()
-        join = self._join(self._table(given), given.description)
+        join = self._join(given.table(self.nodes.index.has), given.description)
         positions = read_positions(join, description)
         self.notes += join.notes
         return positions

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,15 +9,17 @@ from numpy.typing import NDArray
 from polyprep.core.errors import InputError
 from polyprep.inputs.description import Description
 from polyprep.inputs.events.clock import Clock
-from polyprep.inputs.events.rows import RowKeys, match_rows
-from polyprep.inputs.streams import Workspace
+from polyprep.inputs.events.rows import RowKeys
+from polyprep.inputs.streams import LabelStream
 from polyprep.inputs.tables import columns
 from polyprep.inputs.tables.edge_columns import hold_times
-from polyprep.inputs.tables.join import Join
+from polyprep.inputs.tables.labels import label_columns, read_labels
+from polyprep.inputs.tables.splits import read_roles, split_columns
 from polyprep.inputs.tables.table import Table
 from polyprep.inputs.user.argument import Argument
-from polyprep.inputs.user.reading.nodes import KnownNodes
-from polyprep.inputs.user.survey.tables import open_given
+from polyprep.inputs.user.reading.parts import PartReader
+from polyprep.inputs.user.reading.state import KnownNodes
+from polyprep.inputs.workspace import Workspace
 
 
 def read_row_keys(
@@ -27,13 +28,11 @@ def read_row_keys(
     time_name: str | None,
     clock: Clock,
     workspace: Workspace,
-) -> tuple[RowKeys, Description] | None:
-    """The table's keys, and a description that names their columns.
-
-    `ends` has the rows' id columns. None if the table has a row for each node instead.
-    """
-    table, description, names = open_given(given), given.description, [*ends]
-    if len(columns.remaining(table, [])) <= 1 and given.description.text_format.part == "nodes":
+) -> RowKeys | None:
+    """`ends` has the rows' id columns. None if the table has a row for each node instead."""
+    table, description, names = given.table(), given.description, [*ends]
+    part = description.text_format.part
+    if part == "nodes" and len(columns.remaining(table, [])) <= 1:
         return None
     if len(names) > 1:
         ids = columns.chosen(table, names, "--row-ids")
@@ -43,41 +42,33 @@ def read_row_keys(
     time = None if time_name is None else _time_column(table, description, time_name, ids)
     if time is None and len(ids) == 1:
         return None
-    first, *others = (nodes.index for nodes in ends.values())
-    join = Join(table, first, description, workspace.progress, *others)
-    part = f"the {description.text_format.part}"
-    keys = RowKeys.read(
-        join, ids, None if time is None else clock.column(table, time, part), workspace
-    )
-    return keys, replace(
+    indexes = {column: nodes.index for column, nodes in zip(ids, ends.values(), strict=False)}
+    times = None if time is None else clock.column(table, time, f"the {part}")
+    description = replace(
         description,
         id_column=table.label(ids[0]),
         row_ids=list(map(table.label, ids)),
         time_column=None if time is None else table.label(time),
         time_is_shared=False,
     )
+    return RowKeys.read(table, description, indexes, times, workspace)
 
 
-def find_rows(
-    keys: RowKeys, nodes: NDArray[Any], times: NDArray[np.float64] | None
-) -> NDArray[np.signedinteger[Any]]:
-    """For each stored row, its row among `keys`, or -1. Rows with equal keys pair off in order."""
-    given = keys.keys()
-    stored: list[Any] = [*nodes.T, times][: len(given)]
-    found = match_rows([*stored, _turns(stored)], [*given, _turns(given)])
-    found = np.where(found < 0, match_rows(stored, given), found)
-    if (found < 0).all():
-        what = "the ids" if keys.times is None else "the id and the time"
-        raise InputError(f"No row of {keys.table.name} has {what} of a row of the store.")
-    return found
+def row_labels(rows: RowKeys, parts: PartReader) -> LabelStream:
+    """A label for each of `rows`."""
+    table, workspace = rows.table, parts.workspace
+    chosen = label_columns(table, rows.description)
+    join, description = rows.as_nodes(workspace, label_column=list(map(table.label, chosen)))
+    labels, _ = read_labels(join, description, workspace)
+    return parts.checked_labels(
+        labels, len(rows), "rows", f"{table.titles(chosen)} of {table.name}"
+    )
 
 
-def _turns(keys: list[Any]) -> NDArray[np.int64]:
-    """For each row, how many earlier rows equal it."""
-    groups = match_rows(keys, keys)
-    order, turns = np.argsort(groups, kind="stable"), np.empty(len(groups), np.int64)
-    turns[order] = np.arange(len(groups)) - np.searchsorted(groups[order], groups[order])
-    return turns
+def row_roles(rows: RowKeys, workspace: Workspace) -> NDArray[np.int8]:
+    """As (splits, rows)."""
+    names = list(map(rows.table.label, split_columns(rows.table, rows.description)))
+    return read_roles(*rows.as_nodes(workspace, split_column=names))
 
 
 def _time_column(table: Table, description: Description, name: str, ids: list[int]) -> int | None:

@@ -5,56 +5,54 @@ from typing import Any
 
 from polyprep.inputs.tables import columns
 from polyprep.inputs.tables.table import Table
-from polyprep.inputs.user.argument import Argument
-from polyprep.inputs.user.survey.findings import EdgeSurvey, NodeSurvey
+from polyprep.inputs.user.layout import EdgeSection, NodeSection
 from polyprep.settings.base import flag_name
 from polyprep.settings.inputs import listed
 
 
-def share_column_flags(survey: NodeSurvey, edges: list[EdgeSurvey]) -> None:
+def share_column_flags(nodes: NodeSection, edges: list[EdgeSection]) -> None:
     """--categorical and its kind serve the features, the rows' own columns and the edges.
 
     Each gets the names that it has. One that none has is refused by the features or, if
     there are none, by the edges.
     """
-    features, labels = survey.tables.get("features"), survey.tables.get("labels")
-    for flag in "categorical", "exclude_columns", "dates", "text":
-        value = getattr(survey.section.settings, flag)
-        names, elsewhere = listed(value), set[str]()
-        own = [name for name in names if features and columns.matching(features, name)]
-        for each in edges if names and flag in ("categorical", "exclude_columns") else ():
-            if each.table is not None and not each.section.place:
-                found = _names_in(each.table, names, own)
-                if "features" not in survey.parts and not survey.section.settings.row_columns:
-                    found = names if len(edges) == 1 else found
-                    columns.chosen(each.table, found, flag_name(flag))
-                parts = each.section.parts | {"edges": with_flag(each.given, flag, found)}
-                each.section, elsewhere = replace(each.section, parts=parts), elsewhere | {*found}
-        if names and labels is not None and survey.parts["labels"].description.row_columns:
-            found = _names_in(labels, names, own)
-            survey.parts["labels"] = with_flag(survey.parts["labels"], flag, found)
-            elsewhere |= {*found}
-        if elsewhere:
-            left: Any = [name for name in names if name in own or name not in elsewhere] or None
-            settings = replace(survey.section.settings, **{flag: left})
-            survey.section = replace(survey.section, settings=settings)
-            if features is not None:
-                survey.parts["features"] = with_flag(survey.parts["features"], flag, left)
+    for flag in "categorical", "exclude_columns":
+        _share(flag, nodes, edges)
+    for flag in "dates", "text":
+        _share(flag, nodes, [])
 
 
-def _names_in(table: Table, names: list[str], taken: list[str]) -> list[str]:
+def _share(flag: str, nodes: NodeSection, edges: list[EdgeSection]) -> None:
+    if not (names := listed(getattr(nodes.settings, flag))):
+        return
+    features, labels = nodes.tables.get("features"), nodes.tables.get("labels")
+    in_features = [name for name in names if features and columns.matching(features, name)]
+    elsewhere: list[str] = []
+    for each in edges:
+        if each.table is not None and not each.place:  # A graph file's sections have own keys.
+            found = _names_in(each.table, names, in_features)
+            if "features" not in nodes.parts and not nodes.settings.row_columns:
+                found = names if len(edges) == 1 else found
+                columns.chosen(each.table, found, flag_name(flag))
+            each.parts["edges"] = each.given.with_columns(**{flag: found})
+            elsewhere += found
+    if labels is not None and nodes.parts["labels"].description.row_columns:
+        found = _names_in(labels, names, in_features)
+        nodes.parts["labels"] = nodes.parts["labels"].with_columns(**{flag: found})
+        elsewhere += found
+    if elsewhere:
+        left: Any = [name for name in names if name in in_features or name not in elsewhere] or None
+        nodes.settings = replace(nodes.settings, **{flag: left})
+        if features is not None:
+            nodes.parts["features"] = nodes.parts["features"].with_columns(**{flag: left})
+
+
+def _names_in(table: Table, names: list[str], in_features: list[str]) -> list[str]:
     """A number or a pattern that the features have taken means their columns alone."""
-    return [
-        name
-        for name in names
-        if (
-            columns.usual(table, [columns.key(name)])
-            if name in taken
-            else columns.matching(table, name)
-        )
-    ]
 
+    def found(name: str) -> list[int]:
+        if name in in_features:
+            return columns.usual(table, [columns.key(name)])
+        return columns.matching(table, name)
 
-def with_flag(given: Argument, flag: str, names: Any) -> Argument:
-    settings = replace(given.description.feature_settings, **{flag: names})
-    return replace(given, description=replace(given.description, feature_settings=settings))
+    return [name for name in names if found(name)]

@@ -10,18 +10,18 @@ from polyprep.inputs.labels import is_labeled, positive_class
 from polyprep.inputs.streams import LabelStream
 
 
-def summarize_labels(stream: LabelStream, nodes: int, where: str) -> tuple[str, list[str]]:
-    """A note and warnings, from one pass over the labels. `where` names their columns and file."""
+def summarize_labels(
+    stream: LabelStream, count: int, unit: str, where: str
+) -> tuple[str, list[str]]:
+    """A note and warnings, from one pass. `where` names the labels' columns and file."""
     info, labelled, ones, is_one_hot = stream.info, 0, 0, stream.info.task == "multilabel"
-    for batch in stream.batches(0, nodes):
+    for batch in stream.batches(0, count):
         known = batch[is_labeled(batch)]
         labelled, ones = labelled + len(known), ones + int((known == 1).sum())
         is_one_hot = is_one_hot and bool((known.sum(axis=1) <= 1).all())
-    task = (
-        f"{len(info.classes):,} class{'es' * (len(info.classes) > 1)}"
-        if info.classes
-        else info.task
-    )
+    task: str = info.task
+    if info.classes:
+        task = f"{len(info.classes):,} classes" if len(info.classes) > 1 else "1 class"
     if info.task == "binary":
         positive = info.classes[positive_class(info, labelled - ones, ones)]
         task += f", of which {positive!r} is the positive one"
@@ -31,7 +31,7 @@ def summarize_labels(stream: LabelStream, nodes: int, where: str) -> tuple[str, 
             f"The labels in {where} look one-hot, and are read as {len(info.columns):,} yes-or-no "
             "tasks. If each node has one class, train with --task multiclass."
         )
-    return f"Labels: {where}; {task}; {labelled:,} of {nodes:,} nodes are labelled.", doubts
+    return f"Labels: {where}; {task}; {labelled:,} of {count:,} {unit} are labelled.", doubts
 
 
 def _class_doubts(classes: Sequence[Any], where: str) -> list[str]:
