@@ -8,8 +8,7 @@ import torch
 
 import polyprep
 from graph_reference import operator, save_input
-from polyprep.models.learning.kinds import ModelSource
-from polyprep.models.mlp.model import Mlp
+from polyprep.models.kinds import load_models
 
 ORDER = 4
 QUICK = {"epochs": 4, "hidden": 16, "batch_size": 128}
@@ -51,9 +50,8 @@ def favard_terms(p, x, gamma, sqrt_beta):
 
 
 def load_model(run, seed=0):
-    record, polynomials = run.record, {"features": run.polynomials()}
-    source = run.seed(seed), record.settings, record.views, polynomials, record.labels
-    return Mlp(ModelSource(*source, torch.device("cpu"))).network
+    ((_, model),) = load_models(run, seed, torch.device("cpu"))
+    return model.network
 
 
 @torch.no_grad()

@@ -8,8 +8,9 @@ import torch
 
 import polyprep
 from polyprep import InputError
-from polyprep.models.learning.self_training import _surer_half
+from polyprep.models.self_training import _surer_half
 from polyprep.runs.reader import open_run
+from polyprep.store.folder import StoreFolder
 from training_inputs import ORDER, QUICK, Interrupt, load_model, saved, scores_of
 
 FEW = {"train": np.arange(12), "valid": np.arange(100, 400), "test": np.arange(400, 900)}
@@ -20,9 +21,9 @@ def test_pagerank_is_the_filter_that_is_applied_and_saved(graph, store):
     expected = x = graph.features.astype(float)
     for _ in range(ORDER):
         expected = 0.9 * (graph.p @ expected) + 0.1 * x
-    stored = polyprep.open_store(store).view().read_stored()
+    stored = StoreFolder.open(store).view().read_stored()
     seen = load_model(run).head(torch.from_numpy(stored), torch.arange(900)).numpy()
-    kept = np.einsum("nkc,kc->nc", stored, run.weights(polyprep.open_store(store))[0])
+    kept = np.einsum("nkc,kc->nc", stored, run.weights(StoreFolder.open(store))[0])
     for found in seen, kept:
         assert np.corrcoef(found.T, expected.T).diagonal(6) == pytest.approx(1, abs=1e-5)
 
@@ -30,7 +31,7 @@ def test_pagerank_is_the_filter_that_is_applied_and_saved(graph, store):
 def test_validation_takes_pagerank_where_neighbours_agree_and_not_where_they_cancel(graph, store):
     options = {"store": store, "epochs": 45, "hidden": 16}
     alike, learned = (polyprep.train(splits=FEW, alpha=a, **options) for a in (None, "channel"))
-    assert open_run(alike).outcome(0)["chosen"] == {"alpha": "pagerank"}
+    assert open_run(alike).seed(0).outcome["chosen"] == {"alpha": "pagerank"}
     assert alike.test > learned.test + 0.05
     right = scores_of(polyprep.predict(alike)).argmax(1) == graph.labels
     assert alike.test == right[FEW["test"]].mean()
@@ -39,7 +40,7 @@ def test_validation_takes_pagerank_where_neighbours_agree_and_not_where_they_can
     unlike, learned = (
         polyprep.train(labels=contrast, alpha=a, **options) for a in (None, "channel")
     )
-    assert open_run(unlike).outcome(0)["chosen"] == {"alpha": "channel"}
+    assert open_run(unlike).seed(0).outcome["chosen"] == {"alpha": "channel"}
     assert unlike.test == learned.test
 
 
@@ -65,7 +66,7 @@ def test_self_training_resumes_and_keeps_the_round_that_validated_best(graph, st
     options = {"store": store, "splits": parts, "model": model, "epochs": 4, "self_training": 3}
     options["labels"] = labels
     whole, events = polyprep.train(out="whole", **options), []
-    first, *kept, last = rounds = open_run(whole).outcome(0)["rounds"]
+    first, *kept, last = rounds = open_run(whole).seed(0).outcome["rounds"]
     assert first == polyprep.train(**options | {"self_training": 0}).valid
     assert whole.valid == max(rounds)
     assert np.all(np.diff([first, *kept]) > 0)
@@ -98,7 +99,7 @@ def test_self_training_takes_rows_with_no_label_and_several_columns(graph, tmp_p
     tags = np.where(np.arange(900)[:, None] < 200, graph.labels[:, None] > [0, 1], np.nan)
     store = replace(graph, labels=tags).precompute(tmp_path, nodes="all")
     result = polyprep.train(store=store, self_training=1, **QUICK)
-    assert len(open_run(result).outcome(0)["rounds"]) == 2
+    assert len(open_run(result).seed(0).outcome["rounds"]) == 2
     with pytest.raises(InputError, match="--self-training needs classes"):
         polyprep.train(store=store, self_training=1, task="regression")
 

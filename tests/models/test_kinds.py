@@ -25,7 +25,7 @@ def test_useless_views_do_the_mlp_little_harm(graph, store_of_all):
     own = {"store": store_of_all, "labels": (graph.features[:, 0] > 0).astype(int), "epochs": 20}
     alone, among = (polyprep.train(views=views, **own) for views in ("features", None))
     assert among.test > alone.test - 0.01 > 0.97
-    shares = open_run(among).importance(0)
+    shares = open_run(among).seed(0).outcome["importance"]
     assert max(shares, key=shares.get) == "features"
 
 
@@ -65,7 +65,7 @@ def test_trees_are_plain_text_and_the_same_for_any_threads(store_of_all):
 def test_trees_keep_the_columns_that_follow_the_labels(graph, store_of_all):
     labels = (graph.features[:, 4] > 0).astype(int)
     result = polyprep.train(store=store_of_all, labels=labels, max_columns=2, **TREES)
-    assert 4 in open_run(result).model(0)["columns.features"]
+    assert 4 in open_run(result).seed(0).arrays()["columns.features"]
     assert result.test > 0.97
 
 

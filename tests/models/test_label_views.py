@@ -32,7 +32,9 @@ def test_each_split_gets_the_views_of_its_own_training_labels(graph, store_of_al
         data = setup.seed_data(seed, Path("cache"))
         known = np.eye(3)[graph.labels] * np.isin(np.arange(900), data.split.train)[:, None]
         expected = linked @ known / linked.sum(1, keepdims=True)
-        np.testing.assert_allclose(data.store.read(view="labels/edges")[:, 0], expected, atol=1e-6)
+        np.testing.assert_allclose(
+            data.store.view("labels/edges").read()[:, 0], expected, atol=1e-6
+        )
 
 
 def test_no_view_of_a_seed_depends_on_the_stores_own_training_labels(graph, store_of_all, tmp_path):
@@ -43,7 +45,7 @@ def test_no_view_of_a_seed_depends_on_the_stores_own_training_labels(graph, stor
     for store in store_of_all, other:
         setup = Setup(TrainSettings.load(store=store, **given), quiet)
         data = setup.seed_data(0, Path(f"cache{len(found)}"))
-        found.append({name: data.store.read(view=name) for name in setup.views})
+        found.append({name: data.store.view(name).read() for name in setup.views})
     assert "labels:far" in found[0]
     np.testing.assert_equal(*found)
 
@@ -93,6 +95,6 @@ def test_shuffled_labels_score_at_chance_on_training_rows_that_were_not_fitted(
     # All three parts gave their labels to the views, so a leak would also win the validation.
     shuffled = np.random.default_rng(1).permutation(data.split.train)
     split = Split(*map(np.sort, np.split(shuffled, [1700, 2100])))
-    fitted = setup.trainer.fit(replace(data, split=split), ModelFolder(Path("model")), "leak")
+    fitted = setup.trainer.fit(replace(data, split=split, folder=ModelFolder(Path("model"))))
     found = roc_auc_score(setup.examples.labels[split.test], fitted.test_scores[:, 1])
     assert found == pytest.approx(0.5, abs=0.045)  # three standard errors

@@ -139,7 +139,7 @@ def test_labels_can_be_read_as_another_task():
 
 
 def test_stopping_waits_for_patience_and_breaks_ties_by_loss():
-    stopping, epochs = EarlyStopping(99, 2, True), iter([(1, 5), (1, 7), (0, 7), (0, 6), (1, 7)])
+    stopping, epochs = EarlyStopping(99, 2, "f1"), iter([(1, 5), (1, 7), (0, 7), (0, 6), (1, 7)])
     while not stopping.finished:
         stopping.record(0, *next(epochs))
     assert (stopping.best.epoch, len(stopping.history)) == (3, 5)

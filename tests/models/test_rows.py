@@ -21,12 +21,13 @@ from graph_reference import powers
 from polyprep.core.events import quiet
 from polyprep.core.sizes import MIB
 from polyprep.inputs.streams import Split
+from polyprep.models.batches.rows import ResidentRows, RowRequest
+from polyprep.models.batches.sampler import Sampler
+from polyprep.models.batches.streaming import StreamedRows
 from polyprep.models.learning.inputs import Input
 from polyprep.models.learning.memory import Headroom
-from polyprep.models.mlp.rows import ResidentRows, RowRequest
-from polyprep.models.mlp.sampler import Sampler
-from polyprep.models.mlp.streaming import StreamedRows
 from polyprep.runs.reader import open_run
+from polyprep.store.folder import StoreFolder
 from training_inputs import ORDER, QUICK
 
 CPU = torch.device("cpu")
@@ -52,7 +53,7 @@ def test_batches_mix_the_whole_store_and_change_each_epoch():
 
 @pytest.mark.parametrize("streamed", [False, True])
 def test_batches_hold_the_stored_vectors_of_their_rows(store, tmp_path, streamed):
-    store, kept = polyprep.open_store(store), np.arange(1, 900, 2)
+    store, kept = StoreFolder.open(store), np.arange(1, 900, 2)
     request = RowRequest(
         [Input(store.view(), terms) for terms in (3, 1)], kept, quiet, span_bytes=5000
     )
@@ -86,7 +87,7 @@ def test_a_store_larger_than_memory_streams_under_the_cap_to_the_same_model():
     streamed = measure([*POLYPREP, "train", *flags, "--memory", cap, "--out", "streamed", "--json"])
     assert streamed.peak_bytes < cap
     held = polyprep.train(out="held", **options)
-    np.testing.assert_equal(open_run("streamed").model(0), open_run(held).model(0))
+    np.testing.assert_equal(open_run("streamed").seed(0).arrays(), open_run(held).seed(0).arrays())
     assert json.loads(streamed.output)["test"] == held.test > 0.2
     cap += 150 * MIB
     scored = measure([*POLYPREP, "predict", "streamed", "--out", "p.csv", "--memory", cap])
@@ -159,7 +160,7 @@ def test_a_streamed_dataset_pickles_for_spawned_workers(graph, store, monkeypatc
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 def test_rows_that_stream_to_cuda_arrive_whole_and_train(store, tmp_path):
-    opened, rows, gpu = polyprep.open_store(store), np.arange(900), torch.device("cuda")
+    opened, rows, gpu = StoreFolder.open(store), np.arange(900), torch.device("cuda")
     request, sampler = (
         RowRequest([Input(opened.view(), ORDER + 1)], rows, quiet),
         Sampler.of(Split(rows, rows[:0], rows[:0]), 64, 0),

@@ -1,14 +1,24 @@
-"""Run folders: damage is noticed and repaired, and format 1 carries on."""
+"""Run folders: their figures are right, damage is noticed and repaired, and format 1 carries on."""
 
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
+from sklearn import metrics
 
 import polyprep
 from polyprep import InputError
-from polyprep.runs.reader import open_run, read_blueprint
+from polyprep.inputs.drawn_splits import id_keys
+from polyprep.inputs.labels import TEST, TRAIN, UNUSED, VALID, LabelInfo
+from polyprep.inputs.streams import Split
+from polyprep.models.learning.evaluation import evaluate
+from polyprep.models.learning.metrics import Scorer
+from polyprep.runs.files import EVALUATION
+from polyprep.runs.models import Fitted
+from polyprep.runs.reader import RunFolder, open_run
+from polyprep.runs.records import RunRecord
 from training_inputs import QUICK, Interrupt, saved
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -23,7 +33,39 @@ def flip_a_bit(path):
 def read_everything(run):
     polyprep.predict(run)
     polyprep.report(run, out="report.html")
-    read_blueprint(run)
+    open_run(run).blueprint()
+
+
+def test_a_run_reports_every_metric_and_remembers_its_split():
+    rng, info = np.random.default_rng(0), LabelInfo("binary", classes=("fraud", "ok"))
+    actual = rng.random(300) < 0.15
+    score = np.float32(1 / (1 + np.exp(3 - 2 * actual - rng.standard_normal(300)))).round(2)
+    labels, scores = np.float32(~actual)[:, None], np.stack([score, 1 - score], axis=1)
+    split = Split(*np.split(np.arange(300), [40, 170]))
+    ids = np.array([f"n{row}" for row in range(300)], object)
+    fitted = Fitted(files={}, valid_scores=scores[split.valid], test_scores=scores[split.test])
+    outcome, kept = evaluate(fitted, Scorer.of(labels, info, None), labels, split, [ids])
+    names = {"command": "train", "model": "mlp", "name": "fraud", "settings": {}, "inputs": {}}
+    decisions = {"top_k": "130,500"}
+    record = RunRecord(**names, decisions=decisions, labels=info, metric="roc-auc", seeds=[0])
+    run = RunFolder(Path("run"), record, {"format": 3})
+    run.seed(0).finish(fitted, outcome | {"seed": 0}, {EVALUATION: kept})
+    result, actual, score = run.result(), actual[split.test], score[split.test]
+    expected = {
+        "roc-auc": metrics.roc_auc_score(actual, score),
+        "average-precision": metrics.average_precision_score(actual, score),
+        "accuracy": metrics.accuracy_score(actual, score >= 0.5),
+        "f1": metrics.f1_score(actual, score >= 0.5),
+        "precision@threshold": metrics.precision_score(actual, score >= result.threshold),
+        "recall@threshold": metrics.recall_score(actual, score >= result.threshold),
+        "f1@threshold": metrics.f1_score(actual, score >= result.threshold),
+        "precision@130": actual.mean(),
+        "recall@130": 1,
+    }
+    assert {name: x["test"] for name, x in result.metrics.items()} == pytest.approx(expected)
+    assert result.positive == "fraud"
+    roles = run.seed(0).evaluation().roles(id_keys(np.array(["n170", "x", "n39", "n40"])))
+    assert roles.tolist() == [TEST, UNUSED, TRAIN, VALID]
 
 
 @pytest.mark.parametrize("model", ["mlp", "trees"])
@@ -55,7 +97,7 @@ def test_a_run_of_format_2_still_predicts_the_same(model):
     run, store = FIXTURES / "run-format-2" / model, FIXTURES / "format-2/store.zarr"
     found = polyprep.predict(run, store=store).to_pandas()
     pd.testing.assert_frame_equal(found, pd.read_csv(f"{run}.csv"), check_dtype=False, atol=1e-5)
-    assert set(read_blueprint(run)["views"]) == set(polyprep.open_store(store).views)
+    assert set(open_run(run).blueprint().views) == set(polyprep.open_store(store).views)
 
 
 @pytest.mark.parametrize("model", ["mlp", "trees", "blend"])
@@ -97,10 +139,10 @@ def test_a_run_of_format_1_gains_a_seed_and_checksums(old):
     before, model = open_run("run").result(), Path("run/seed-0/model.safetensors").read_bytes()
     assert Path(polyprep.report("run").out).stat().st_size
     with pytest.raises(InputError, match="format 1"):
-        read_blueprint("run")
+        open_run("run").blueprint()
     assert polyprep.train(out="run", runs=2, **old).runs[0] == before.runs[0]
     assert Path("run/seed-0/model.safetensors").read_bytes() == model
-    assert list(read_blueprint("run")["views"]) == ["features"]
+    assert list(open_run("run").blueprint().views) == ["features"]
     assert polyprep.predict("run", seed=0).rows == 36
     flip_a_bit(Path("run/seed-0/model.safetensors"))
     with pytest.raises(InputError, match="fails its checksum"):

@@ -15,6 +15,7 @@ import polyprep
 from polyprep import InputError, PolyprepError
 from polyprep.core.events import Notice
 from polyprep.runs.reader import favard_parameters, open_run
+from polyprep.store.folder import StoreFolder
 from training_inputs import ORDER, QUICK, Graph, Interrupt, favard_terms, saved, scores_of
 
 LEARN = QUICK | {"epochs": 20, "filter_learning_rate": 0.05}
@@ -84,7 +85,7 @@ def test_given_splits_decide_the_scores_and_test_labels_never_shape_the_model(gr
     wrong = np.where(np.arange(900) < 700, graph.labels, 0)
     other = polyprep.train(store=store, splits="splits.npz", labels=wrong, **QUICK)
     assert other.test != result.test
-    np.testing.assert_equal(open_run(other).model(0), open_run(result).model(0))
+    np.testing.assert_equal(open_run(other).seed(0).arrays(), open_run(result).seed(0).arrays())
 
 
 def test_a_favard_store_from_a_run_trains_alpha_on_its_vectors(graph, store, tmp_path):
@@ -94,9 +95,9 @@ def test_a_favard_store_from_a_run_trains_alpha_on_its_vectors(graph, store, tmp
     favard = graph.precompute(tmp_path, basis="favard", from_run=learned)
     result = polyprep.train(store=favard, **LEARN)
     assert result.test > 0.75
-    run, opened = open_run(result), polyprep.open_store(favard)
+    run, opened = open_run(result), StoreFolder.open(favard)
     terms = favard_terms(graph.p, graph.features, gamma, sqrt_beta)
-    expected = np.einsum("knc,kc->nc", terms, run.filter(0).alpha) * sqrt_beta[0]
+    expected = np.einsum("knc,kc->nc", terms, run.seed(0).filter().alpha) * sqrt_beta[0]
     found = np.einsum("nkc,kc->nc", opened.view().read_stored(), run.weights(opened)[0])
     np.testing.assert_allclose(found, expected, atol=1e-4)
     on_both = [scores_of(polyprep.predict(result, store=s)) for s in (favard, store)]
@@ -152,7 +153,7 @@ def test_a_run_is_extended_but_never_replaced_unasked(graph, store):
         polyprep.train(store=store, out="run", labels=graph.labels[::-1].copy(), **QUICK)
     assert saved("run") == before
     polyprep.train(store=store, out="run", order=2, overwrite=True, **QUICK)
-    assert open_run("run").filter(0).order == 2
+    assert open_run("run").seed(0).filter().order == 2
     assert not Path("run/seed-1").exists()
 
 

@@ -12,10 +12,11 @@ from torch_geometric.nn import APPNP
 
 import polyprep
 from polyprep.core.errors import InputError, PolyprepError
-from polyprep.models.learning.adam import make_optimizer
+from polyprep.models.learning.adam import Adam
+from polyprep.nn.dropout import Dropout
 from polyprep.nn.sparse import SparseMatrix
 from polyprep.paper.fullgraph.fitting import graph_tensors
-from polyprep.paper.fullgraph.layers import Noise, SparseDropout
+from polyprep.paper.fullgraph.layers import Noise
 from polyprep.paper.fullgraph.models import MODELS
 from polyprep.paper.fullgraph.recipes import FullGraphRecipe, choose_recipe
 from polyprep.runs.reader import open_run
@@ -76,21 +77,19 @@ def test_appnp_propagates_as_pygs_does():
 def test_dropout_and_noise_have_the_stated_distributions():
     torch.manual_seed(0)
     ones = torch.ones(333, 301)
-    dropped = SparseDropout(0.7)(ones)
+    dropped = Dropout(0.7)(ones)
     assert (dropped == 0).float().mean() == pytest.approx(0.7, abs=0.005)
     assert dropped.max() == pytest.approx(1 / 0.3)
-    assert (
-        SparseDropout(0.7)(SparseMatrix.from_dense(ones)).values == 0
-    ).sum() > 0.69 * ones.numel()
+    assert (Dropout(0.7)(SparseMatrix.from_dense(ones)).values == 0).sum() > 0.69 * ones.numel()
     assert Noise(0.5)(ones).std() == pytest.approx(0.5, abs=0.005)
-    assert SparseDropout(0.7).eval()(ones) is Noise(0.5).eval()(ones) is ones
+    assert Dropout(0.7).eval()(ones) is Noise(0.5).eval()(ones) is ones
 
 
 def test_published_settings_reach_the_three_parameter_groups_unless_overridden():
     settings = TrainFullSettings(model="favard", filter_weight_decay=0)
     recipe = choose_recipe(settings, "squirrel", "row-normalize")
-    groups = make_optimizer(MODELS["favard"](recipe, 8, 3), recipe).param_groups
-    assert [(g["lr"], g["weight_decay"], [p.numel() for p in g["params"]]) for g in groups] == [
+    groups = Adam(MODELS["favard"](recipe, 8, 3), recipe).groups
+    assert [(rate, decay, [p.numel() for p in group]) for rate, decay, group in groups] == [
         (0.05, 1e-5, [8 * 64, 64, 64 * 3, 3]),
         (0.04, 0, [21 * 64]),
         (0.0005, 1e-6, [21 * 64, 21 * 64]),
@@ -100,11 +99,13 @@ def test_published_settings_reach_the_three_parameter_groups_unless_overridden()
 def test_the_saved_model_is_the_best_epochs_and_scores_as_reported(train):
     result = train(model="favard", epochs=200, patience=5)
     run = open_run(result)
-    assert result.runs[0].epochs == run.best_epoch(0) + 5
-    shorter = train(model="favard", epochs=run.best_epoch(0), out=f"{result.run}-short")
+    assert result.runs[0].epochs == run.seed(0).outcome["best_epoch"] + 5
+    shorter = train(
+        model="favard", epochs=run.seed(0).outcome["best_epoch"], out=f"{result.run}-short"
+    )
     assert (shorter.valid, shorter.test) == (result.valid, result.test)
-    np.testing.assert_equal(open_run(shorter).model(0), run.model(0))
-    assert run.filter(0).response([0, 1, 2]).shape == (3, 16)
+    np.testing.assert_equal(open_run(shorter).seed(0).arrays(), run.seed(0).arrays())
+    assert run.seed(0).filter().response([0, 1, 2]).shape == (3, 16)
 
 
 def test_an_interrupted_command_keeps_its_finished_seeds_and_ends_the_same(train, tmp_path):

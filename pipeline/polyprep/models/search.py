@@ -6,21 +6,23 @@ import optuna
 from optuna.distributions import BaseDistribution, FloatDistribution
 
 from polyprep.core.files import fingerprint
-from polyprep.models.setup import Setup
 
 _RANDOM_TRIALS = 6
 
 
 def next_trial(
-    setup: Setup, space: dict[str, BaseDistribution], tried: list[tuple[dict[str, Any], float]]
+    space: dict[str, BaseDistribution],
+    defaults: dict[str, Any],
+    tried: list[tuple[dict[str, Any], float]],
+    seed: int,
 ) -> dict[str, Any]:
     """A function of the earlier trials and their merits, so a resumed search takes the same path.
 
     The first is the defaults, so that a search cannot end below them.
     """
     if not tried:
-        return {name: _tidy(setup.trainer.recipe[name], space[name]) for name in space}
-    study = _study(int(fingerprint(setup.settings.seed, len(tried))[:8], 16))
+        return {name: _tidy(defaults[name], space[name]) for name in space}
+    study = _study(int(fingerprint(seed, len(tried))[:8], 16))
     for params, merit in tried:
         study.add_trial(optuna.trial.create_trial(params=params, distributions=space, value=merit))
     return {name: _tidy(value, space[name]) for name, value in study.ask(space).params.items()}

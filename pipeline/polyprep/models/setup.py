@@ -1,13 +1,13 @@
 """From settings to a request that is checked and ready to train on."""
 
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_args
 
 from polyprep.core.errors import InputError
 from polyprep.core.events import Notice, Progress
 from polyprep.inputs.streams import Split
-from polyprep.models.kinds import trainer_of
+from polyprep.models.kinds import Trainer, TrainingData, trainer_of
 from polyprep.models.learning.devices import choose_device
 from polyprep.models.learning.examples import (
     Examples,
@@ -16,16 +16,15 @@ from polyprep.models.learning.examples import (
     own_features,
     with_label_views,
 )
-from polyprep.models.learning.kinds import Trainer, TrainingData
 from polyprep.models.learning.leaks import refuse_leaks
 from polyprep.models.learning.memory import Headroom
 from polyprep.models.learning.protocol import settle_protocol
-from polyprep.models.learning.self_training import require_self_training
-from polyprep.runs.checksums import Arrays
+from polyprep.models.self_training import self_training_problem
+from polyprep.runs.files import Arrays
 from polyprep.settings.base import flag_name
 from polyprep.settings.names import ModelKind
 from polyprep.settings.train import TrainSettings
-from polyprep.store.reader import Store
+from polyprep.store.folder import StoreFolder
 
 
 class Setup:
@@ -41,8 +40,8 @@ class Setup:
             self.store.contents.name, settings, *facts, progress, examples.times
         )
         refuse_leaks(examples, self.views, (examples.split(settings, seed) for seed in self.seeds))
-        if settings.self_training:
-            require_self_training(examples)
+        if settings.self_training and (problem := self_training_problem(examples)):
+            raise InputError(f"--self-training {problem}. Leave it out.")
         headroom = Headroom.measure(settings)
         self.data = TrainingData(examples, self.scorer, sizes, device, headroom, progress)
         self.trainer = self.trainer_with()
@@ -79,16 +78,14 @@ class Setup:
         return self.examples.training_labels(split)
 
     def _warn_of_unused(self) -> None:
-        kinds = map(trainer_of, get_args(ModelKind))
-        of_any = {f.name for kind in kinds for r in kind.recipes for f in fields(r)}
-        heeded = {f.name for recipe in self.trainer.recipes for f in fields(recipe)}
-        unused = [name for name in of_any - heeded if getattr(self.settings, name) is not None]
-        if unused:
+        of_any = {name for kind in get_args(ModelKind) for name in trainer_of(kind).options}
+        given = {name for name in of_any if getattr(self.settings, name) is not None}
+        if unused := given - set(self.trainer.options):
             flags = ", ".join(sorted(map(flag_name, unused)))
             self.progress(Notice(f"--model {self.settings.model} has no use for {flags}.", True))
 
 
-def _choose_views(store: Store, settings: TrainSettings) -> list[str]:
+def _choose_views(store: StoreFolder, settings: TrainSettings) -> list[str]:
     """The spectral ones first. Order 0 means no graph: by default, own features alone."""
     names = store.match_views(settings.views)
     names.sort(key=lambda name: store.view(name).basis is None)

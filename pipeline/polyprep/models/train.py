@@ -1,29 +1,22 @@
 """`polyprep train`: a model of any kind, on the views of a store."""
 
-import json
 import os
 from contextlib import closing
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 
 from polyprep.core.events import Notice, Progress, quiet
 from polyprep.core.files import Location
 from polyprep.models.learning.evaluation import evaluate
-from polyprep.models.learning.self_training import fit_in_rounds
+from polyprep.models.self_training import fit_in_rounds
 from polyprep.models.setup import Setup
-from polyprep.runs.checksums import Arrays, pack_arrays
-from polyprep.runs.models import EVALUATION, TAUGHT
-from polyprep.runs.reader import (
-    BLUEPRINT,
-    LABEL_VIEWS,
-    STORE_ARRAYS,
-    RunFolder,
-)
-from polyprep.runs.records import OPERATOR, RunRecord, TrainResult
-from polyprep.runs.saving import earlier_defaults, recorded_decisions, recorded_settings, start_run
+from polyprep.runs import saving
+from polyprep.runs.compatibility import describe_store
+from polyprep.runs.files import EVALUATION, LABEL_VIEWS, TRAINING_LABELS
+from polyprep.runs.reader import RunFolder
+from polyprep.runs.records import Outcome, RunRecord, TrainResult
 from polyprep.settings.inputs import LabelSettings, listed
 from polyprep.settings.train import TrainSettings
-from polyprep.store.polynomials import COEFFICIENTS
 
 
 def train(
@@ -47,16 +40,16 @@ def train(
     settings = TrainSettings.load(config, **options)
     # First, so that nothing is replaced by a request that is then refused.
     setup = Setup(settings, progress)
-    if kept := earlier_defaults(settings.out, _record(setup)):
+    if kept := saving.earlier_defaults(settings.out, _record(setup)):
         setup.trainer = setup.trainer_with(**kept)
     if settings.overwrite:  # without it, the run folder may still hold the views
         setup.require_label_views()
     with (
         closing(setup.trainer),
-        start_run(settings, _record(setup), _store_files(setup), progress) as run,
+        saving.start_run(settings, _record(setup), setup.store, progress) as run,
     ):
         for seed in setup.seeds:
-            if run.is_finished(seed):
+            if run.seed(seed).is_finished:
                 progress(Notice(f"Seed {seed} is already trained."))
             else:
                 _train_seed(run, setup, seed)
@@ -64,46 +57,37 @@ def train(
 
 
 def _train_seed(run: RunFolder, setup: Setup, seed: int) -> None:
-    data, examples = setup.seed_data(seed, run.path / LABEL_VIEWS), setup.examples
-    trainer, where = setup.trainer, (run.seed(seed), f"seed {seed}")
-    if setup.settings.self_training and not trainer.heeds_self_training:
-        fitted = fit_in_rounds(trainer, data, *where)
+    trainer, examples, folder = setup.trainer, setup.examples, run.seed(seed)
+    data = setup.seed_data(seed, run.path / LABEL_VIEWS)
+    data = replace(data, title=f"seed {seed}", folder=folder)
+    if setup.settings.self_training and not trainer.does_self_training:
+        fitted = fit_in_rounds(trainer, data)
     else:
-        fitted = trainer.fit(data, *where)
-    scores = fitted.valid_scores, fitted.test_scores
-    found = evaluate(setup.scorer, examples.labels, data.split, *scores, *examples.ids)
-    arrays = {EVALUATION: found.arrays}
+        fitted = trainer.fit(data)
+    outcome, kept = evaluate(fitted, setup.scorer, examples.labels, data.split, examples.ids)
+    arrays = {EVALUATION: kept}
     if data.training_labels:
-        arrays[TAUGHT] = data.training_labels
-    run.seed(seed).finish(
-        fitted.model, {"seed": seed, "valid": fitted.valid} | found.summary, arrays
-    )
+        arrays[TRAINING_LABELS] = data.training_labels
+    folder.finish(fitted, Outcome(seed=seed) | outcome, arrays)
 
 
 def _record(setup: Setup) -> RunRecord:
-    store, views = setup.store, setup.trainer.views
-    rounds = {} if (count := setup.settings.self_training) is None else {"self_training": count}
-    facts = {
-        "path": store.path,
-        "nodes": store.contents.nodes,
-        "channels": views[0].channels,
-        "channel_names": views[0].channel_names,
-        "basis": store.view(views[0].name).basis,
-    }
+    settings, views, recipe = setup.settings, setup.trainer.views, setup.trainer.recipe
+    rounds = {} if settings.self_training is None else {"self_training": settings.self_training}
     return RunRecord(
         command="train",
-        model=setup.settings.model,
-        name=store.contents.name,
-        settings=recorded_settings(setup.settings, setup.trainer.recipe | rounds),
-        decisions=recorded_decisions(setup.settings),
+        model=settings.model,
+        name=setup.store.contents.name,
+        settings=saving.recorded_settings(settings, recipe | rounds),
+        decisions=saving.recorded_decisions(settings),
         inputs=setup.examples.fingerprints(views),
         labels=setup.examples.info,
         metric=setup.scorer.metric,
         seeds=setup.seeds,
         views=views,
-        store=facts | {name: getattr(store, name) for name in OPERATOR},
-        defaults=[name for name in setup.trainer.recipe if getattr(setup.settings, name) is None],
-        label_files=_label_files(setup.settings),
+        store=describe_store(setup.store, views[0]),
+        defaults=[name for name in recipe if getattr(settings, name) is None],
+        label_files=_label_files(settings),
     )
 
 
@@ -120,15 +104,3 @@ def _label_files(settings: TrainSettings) -> dict[str, str] | None:
         elif value != setting.default:
             found[setting.name] = value if isinstance(value, str) else ",".join(listed(value))
     return found
-
-
-def _store_files(setup: Setup) -> dict[str, bytes]:
-    """What a run needs to know of its store, in order to score another and to have one made."""
-    arrays: Arrays = {}
-    views = setup.trainer.views
-    for name, polynomials in setup.examples.polynomials(views).items():
-        view, prefix = setup.store.spectral_view(name), f"{name}/" if arrays else ""
-        arrays |= {prefix + key: getattr(polynomials, key) for key in COEFFICIENTS}
-        arrays |= {f"{prefix}offset": view.offset, f"{prefix}scale": view.scale}
-    blueprint = setup.store.blueprint(view.name for view in views)
-    return {STORE_ARRAYS: pack_arrays(arrays), BLUEPRINT: json.dumps(blueprint).encode()}

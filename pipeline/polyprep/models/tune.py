@@ -19,11 +19,16 @@ from polyprep.models.learning.memory import scratch_folder
 from polyprep.models.learning.stopping import DivergedError
 from polyprep.models.setup import Setup
 from polyprep.nn.bases import find_basis
-from polyprep.runs.checksums import write_json
+from polyprep.runs.files import write_json
 from polyprep.runs.saving import recorded_settings
 from polyprep.settings.inputs import LabelSettings, listed
-from polyprep.settings.names import Metric
-from polyprep.settings.tune import TuneSettings
+from polyprep.settings.names import ERROR_METRICS, Metric
+from polyprep.settings.train import TrainSettings, TuneSettings
+
+# What a config holds beside the recipe. With another seed, training would be tested on rows that
+# the search validated on.
+_DATA = "store", "dataset", "model", "views", *(setting.name for setting in fields(LabelSettings))
+_PROTOCOL = "split", "seed", "task", "metric", "class_weight", "self_training"
 
 
 class Trial(TypedDict):
@@ -73,7 +78,7 @@ def tune(
         raise InputError(f"--out {out} must end in .toml.")
     if not space:
         raise InputError("Every setting that tune searches was given. Leave some open.")
-    identity = _identity(setup)
+    identity, metric = _identity(setup), setup.scorer.metric
     trials = _earlier_trials(out, log, identity, settings.overwrite)
     for largest in largest_trials(space):
         setup.trainer_with(**largest)  # refuses now what would not fit later
@@ -82,9 +87,11 @@ def tune(
     with tempfile.TemporaryDirectory(prefix="polyprep-", dir=scratch) as cache:
         seeds = [_without_test(setup.seed_data(seed, Path(cache))) for seed in setup.seeds]
         while len(trials) < settings.trials:
-            best = f"best {_best(setup, trials)['valid']:.4g}" if _scored(trials) else ""
-            progress(Advance("tune", len(trials), settings.trials, "trials", best))
-            chosen = next_trial(setup, space, [(t["settings"], _merit(setup, t)) for t in trials])
+            best = _best(trials, metric)
+            detail = "" if best is None else f"best {best['valid']:.4g}"
+            progress(Advance("tune", len(trials), settings.trials, "trials", detail))
+            tried = [(trial["settings"], _merit(trial, metric)) for trial in trials]
+            chosen = next_trial(space, setup.trainer.recipe, tried, settings.seed)
             trials.append({"settings": chosen, "valid": _score(setup, seeds, chosen)})
             write_json(log, {"search": identity, "trials": trials})
     progress(Advance("tune", len(trials), len(trials), "trials"))
@@ -97,8 +104,7 @@ def _without_test(seed: SeedData) -> SeedData:
 
 def _identity(setup: Setup) -> str:
     settings, trainer = setup.settings, setup.trainer
-    given = {f.name: getattr(settings, f.name) for r in trainer.recipes for f in fields(r)}
-    fixed = recorded_settings(settings, given)
+    fixed = recorded_settings(settings, {name: getattr(settings, name) for name in trainer.options})
     return fingerprint(fixed, setup.seeds, setup.examples.fingerprints(trainer.views))
 
 
@@ -122,64 +128,54 @@ def _score(setup: Setup, seeds: list[SeedData], chosen: dict[str, Any]) -> float
     trainer = setup.trainer_with(replace(setup.data, progress=quiet), **chosen)
     try:
         with closing(trainer):
-            return mean(trainer.fit(seed, None, "trial").valid for seed in seeds)
+            return mean(setup.data.valid_score(s, trainer.fit(s).valid_scores) for s in seeds)
     except DivergedError:
         setup.progress(Notice("A trial diverged, and counts as the worst."))
         return None
 
 
-def _merit(setup: Setup, trial: Trial) -> float:
+def _merit(trial: Trial, metric: Metric) -> float:
+    """Higher is better."""
     if (valid := trial["valid"]) is None:
         return float("-inf")
-    return valid if setup.scorer.higher_is_better else -valid
+    return -valid if metric in ERROR_METRICS else valid
 
 
-def _scored(trials: list[Trial]) -> bool:
-    return any(trial["valid"] is not None for trial in trials)
-
-
-def _best(setup: Setup, trials: list[Trial]) -> Trial:
-    return max(trials, key=lambda trial: _merit(setup, trial))
+def _best(trials: list[Trial], metric: Metric) -> Trial | None:
+    scored = (trial for trial in trials if trial["valid"] is not None)
+    return max(scored, key=lambda trial: _merit(trial, metric), default=None)
 
 
 def _write_config(out: Path, setup: Setup, trials: list[Trial]) -> TuneResult:
-    if not _scored(trials):
+    store, metric = setup.store, setup.scorer.metric
+    best = _best(trials, metric)
+    if best is None or (valid := best["valid"]) is None:
         raise PolyprepError(f"All {len(trials)} trials diverged. Give a lower --learning-rate.")
-    best, store, metric = _best(setup, trials), setup.store, setup.scorer.metric
-    assert best["valid"] is not None
     recipe = setup.trainer_with(**best["settings"]).recipe
-    data = (
-        "store",
-        "dataset",
-        "model",
-        "views",
-        *(setting.name for setting in fields(LabelSettings)),
-    )
-    # With another seed, training would be tested on rows that the search validated on.
-    protocol = "split", "seed", "task", "metric", "class_weight", "self_training"
-    given = {name: getattr(setup.settings, name) for name in (*data, *protocol)}
-    for name in "views", "label_column", "split_column", "unlabeled":
-        given[name] = ",".join(listed(given[name])) or None
-    changed = {
-        name: value
-        for name, value in given.items()
-        if isinstance(value, str | int) and value != getattr(TuneSettings, name)
-    }
     text = (
         f"# Chosen by `polyprep tune` from {len(trials)} trials.\n"
-        f"# Validation {metric} {best['valid']:.4f}, averaged over --runs {len(setup.seeds)}.\n"
+        f"# Validation {metric} {valid:.4f}, averaged over --runs {len(setup.seeds)}.\n"
     )
-    if (
-        store.contents.dataset is not None
-        and find_basis(store.basis).adaptive
-        and len(store.views) == 1
-    ):
-        contents, view = store.contents, store.view()
+    contents, view = store.contents, store.view()
+    if contents.dataset and find_basis(contents.basis).adaptive and len(store.views) == 1:
         made_with = {"dataset": contents.dataset, "order": view.order, "dtype": view.dtype}
         made_with |= {"self_loops": contents.self_loops, "transform": view.transform}
         text += _toml("precompute", made_with)
-    Location.of(out).write((text + _toml("train", changed | recipe)).encode())
-    return TuneResult(str(out), metric, best["valid"], len(trials), recipe)
+    text += _toml("train", _given(setup.settings) | recipe)
+    Location.of(out).write(text.encode())
+    return TuneResult(str(out), metric, valid, len(trials), recipe)
+
+
+def _given(settings: TrainSettings) -> dict[str, str | int]:
+    """The settings that say what was trained on and how, where they are not the defaults."""
+    values = {name: getattr(settings, name) for name in (*_DATA, *_PROTOCOL)}
+    for name in "views", "label_column", "split_column", "unlabeled":
+        values[name] = ",".join(listed(values[name])) or None
+    return {
+        name: value
+        for name, value in values.items()
+        if isinstance(value, str | int) and value != getattr(TuneSettings, name)
+    }
 
 
 def _toml(table: str, values: dict[str, Any]) -> str:

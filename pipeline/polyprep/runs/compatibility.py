@@ -1,18 +1,31 @@
 """Whether a run's models can score the rows of a store that they were not trained on."""
 
-from typing import TYPE_CHECKING
-
 from polyprep.core.errors import InputError
-from polyprep.runs.records import OPERATOR, RunRecord, TrainedView
+from polyprep.runs.records import RunRecord, TrainedView, TrainingStore
+from polyprep.store.folder import StoreFolder
+from polyprep.store.views import View
 
-if TYPE_CHECKING:
-    from polyprep.store.reader import Store
-    from polyprep.store.views import View
-
+_OPERATOR_SETTINGS = "self_loops", "duplicates", "weighted", "transform"
 _LIKE = "Precompute it with --like and the run's folder"
 
 
-def is_training_store(record: RunRecord, store: "Store") -> bool:
+def describe_store(store: StoreFolder, first: TrainedView) -> TrainingStore:
+    """What a run records of its store."""
+    contents = store.contents
+    return TrainingStore(
+        path=store.path,
+        nodes=contents.nodes,
+        channels=first.channels,
+        channel_names=first.channel_names,
+        basis=store.view(first.name).basis,
+        self_loops=contents.self_loops,
+        duplicates=contents.duplicates,
+        weighted=contents.is_weighted(None),
+        transform=store.view().transform,
+    )
+
+
+def is_training_store(record: RunRecord, store: StoreFolder) -> bool:
     """Whether `store` holds the very views that the run was trained on, wherever it lies now."""
     return all(
         view.name in store.views and store.view(view.name).fingerprint == view.fingerprint
@@ -20,7 +33,7 @@ def is_training_store(record: RunRecord, store: "Store") -> bool:
     )
 
 
-def check_store(record: RunRecord, store: "Store") -> None:
+def check_views(record: RunRecord, store: StoreFolder) -> None:
     """Refuse a store whose views, columns, operator or classes differ from the run's."""
     assert record.store is not None
     if is_training_store(record, store):
@@ -44,15 +57,16 @@ def check_store(record: RunRecord, store: "Store") -> None:
                 f"The view {view.name} of {store.path} averages labels in another way than the "
                 f"run's did. {_LIKE}."
             )
-    for name in OPERATOR:
-        if record.store[name] != getattr(store, name):
+    found = describe_store(store, record.views[0])
+    for name in _OPERATOR_SETTINGS:
+        if (now := found.get(name)) != (before := record.store.get(name)):
             raise InputError(
-                f"{store.path} has {name} = {getattr(store, name)}, and the run was trained "
-                f"with {record.store[name]}. {_LIKE}, or with the same settings."
+                f"{store.path} has {name} = {now}, and the run was trained with {before}. "
+                f"{_LIKE}, or with the same settings."
             )
 
 
-def _column_change(trained: TrainedView, view: "View") -> str | None:
+def _column_change(trained: TrainedView, view: View) -> str | None:
     if view.channels != trained.channels:
         return f"it has {view.channels:,} and the run has {trained.channels:,}"
     # Arrays have no column names, so there is nothing more to compare when either came from one.

@@ -3,7 +3,6 @@
 A row is flagged when the score of the positive class is at least the threshold.
 """
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +10,7 @@ from numpy.typing import NDArray
 
 from polyprep.core.errors import InputError
 from polyprep.inputs.labels import LabelInfo
-from polyprep.settings.decisions import DecisionSettings
+from polyprep.settings.fitting import DecisionSettings
 from polyprep.settings.inputs import listed
 
 DEFAULT_TOP_K = 100
@@ -98,17 +97,6 @@ class Goal(NamedTuple):
             return None
         # Halfway to the next score down, so that rounding in a later scoring flips no row.
         return float(thresholds[max(best - 1, 0) : best + 1].mean(dtype=float) * (best > 0))
-
-
-def threshold_of_mean(goal: Goal, valid: Sequence[Ranking], same_rows: bool) -> float | None:
-    """The threshold for the mean score of several models, from each one's validation rows.
-
-    Models of different splits have no validation rows in common, so theirs are pooled.
-    """
-    actual, scores = zip(*valid, strict=True)
-    if same_rows:
-        return goal.threshold(Ranking(actual[0], np.mean(scores, axis=0)))
-    return goal.threshold(Ranking(np.concatenate(actual), np.concatenate(scores)))
 
 
 def parse_top_k(given: object) -> list[int]:

@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from polyprep.inputs.drawn_splits import Keys, hashed_keys, id_keys
-from polyprep.inputs.labels import TRAIN, UNUSED, LabelInfo
-from polyprep.runs.checksums import checksum
-from polyprep.runs.decisions import Goal, Ranking, parse_top_k, threshold_of_mean
+from polyprep.core.arrays import Keys, digest
+from polyprep.inputs.drawn_splits import hashed_keys, id_keys
+from polyprep.inputs.labels import TRAIN, UNUSED
+from polyprep.runs.decisions import Goal, Ranking
+from polyprep.runs.records import Figures
 
-Figures = dict[str, dict[str, float | None]]  # by metric, and then by "valid" and "test"
-PARTS = "valid", "test"
+HELD_OUT = "valid", "test"
 HIDDEN_LAYER_NAME = re.compile(r"hidden_[0-9a-f]{8}(?![0-9a-z])")
 
 
@@ -33,6 +33,19 @@ class SavedEvaluation:
         if f"{part}_scores" not in self.arrays:
             return None
         return Ranking(self.arrays[f"{part}_actual"], self.arrays[f"{part}_scores"])
+
+    def decision_figures(self, goal: Goal, top_k: list[int]) -> Figures:
+        """The figures at each k, and at the threshold that this seed's validation rows give."""
+        threshold = pick_threshold(goal, [self])
+        figures: Figures = {}
+        for part in HELD_OUT:
+            if (ranking := self.ranking(part)) is None:
+                continue
+            cuts = {} if threshold is None else {"threshold": ranking.at_threshold(threshold)}
+            for cut, found in (cuts | {str(k): ranking.at_k(k) for k in top_k}).items():
+                for name, value in found.items():
+                    figures.setdefault(f"{name}@{cut}", {})[part] = value
+        return figures
 
     def roles_of(self, *columns: NDArray[Any]) -> NDArray[np.int8]:
         """The role in this seed's split of the rows with these ids, and times if they are dated."""
@@ -61,56 +74,29 @@ class SavedEvaluation:
 
 def hidden_layer_name(training_keys: Keys) -> str:
     """The name holds a digest of the training rows, so that a second round can check its own."""
-    return f"hidden_{checksum(np.sort(training_keys).tobytes())[:8]}"
+    return f"hidden_{digest(np.sort(training_keys))[:8]}"
 
 
 def pick_threshold(goal: Goal, seeds: Sequence[SavedEvaluation]) -> float | None:
-    """The threshold for the mean score of `seeds`. None if the goal is out of reach."""
-    valid = [ranking for seed in seeds if (ranking := seed.ranking("valid")) is not None]
-    return threshold_of_mean(goal, valid, all(map(seeds[0].has_split_of, seeds)))
+    """The threshold for the mean score of `seeds`. None if the goal is out of reach.
+
+    Seeds of different splits have no validation rows in common, so theirs are pooled.
+    """
+    actual, scores = zip(*filter(None, (seed.ranking("valid") for seed in seeds)), strict=True)
+    if all(map(seeds[0].has_split_of, seeds)):
+        return goal.threshold(Ranking(actual[0], np.mean(scores, axis=0)))
+    return goal.threshold(Ranking(np.concatenate(actual), np.concatenate(scores)))
 
 
-def run_figures(
-    outcomes: Sequence[Mapping[str, Any]],
-    evaluations: Sequence[Mapping[str, NDArray[Any]] | None],
-    info: LabelInfo,
-    decisions: Mapping[str, Any],
-) -> dict[str, Any]:
-    """A run's `metrics` as means over its seeds, its `threshold` and its `positive` class."""
-    seeds = [SavedEvaluation(arrays) for arrays in evaluations if arrays is not None]
-    if len(seeds) < len(outcomes):  # trained before runs kept these
-        return {"metrics": {}, "threshold": None, "positive": None}
-    each, threshold, positive = [outcome["metrics"] for outcome in outcomes], None, None
-    if info.task == "binary":
-        goal, top_k = Goal.parse(decisions.get("threshold")), parse_top_k(decisions.get("top_k"))
-        each = [a | _decision_figures(b, goal, top_k) for a, b in zip(each, seeds, strict=True)]
-        threshold, positive = pick_threshold(goal, seeds), info.classes[outcomes[0]["positive"]]
+def mean_figures(seeds: Sequence[Figures]) -> Figures:
+    """The mean of each figure over the seeds for which it is defined, if there are any."""
     means = {
-        name: {part: mean_defined([seed[name][part] for seed in each]) for part in PARTS}
-        for name in each[0]
+        name: {part: mean_defined([s.get(name, {}).get(part) for s in seeds]) for part in HELD_OUT}
+        for name in dict.fromkeys(name for seed in seeds for name in seed)
     }
-    metrics = {name: pair for name, pair in means.items() if set(pair.values()) != {None}}
-    return {"metrics": metrics, "threshold": threshold, "positive": positive}
+    return {name: pair for name, pair in means.items() if set(pair.values()) != {None}}
 
 
 def mean_defined(values: Sequence[float | None]) -> float | None:
     defined = [value for value in values if value is not None]
     return float(np.mean(defined)) if defined else None
-
-
-def _decision_figures(seed: SavedEvaluation, goal: Goal, top_k: list[int]) -> Figures:
-    """One seed's figures at each k, and at the threshold that its own validation rows give."""
-    threshold = pick_threshold(goal, [seed])
-    names = [f"{name}@threshold" for name in ("precision", "recall", "f1")]
-    names += [f"{name}@{k}" for k in top_k for name in ("precision", "recall")]
-    figures: Figures = {name: dict.fromkeys(PARTS) for name in names}
-    for part in PARTS:
-        if (ranking := seed.ranking(part)) is None:
-            continue
-        cuts = {str(k): ranking.at_k(k) for k in top_k}
-        if threshold is not None:
-            cuts["threshold"] = ranking.at_threshold(threshold)
-        for cut, found in cuts.items():
-            for name, value in found.items():
-                figures[f"{name}@{cut}"][part] = value
-    return figures

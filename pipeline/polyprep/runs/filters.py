@@ -1,17 +1,14 @@
 """A trained filter as a polynomial, which can be applied to any store. No torch is needed."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from polyprep.inputs.transforms import Floats
+from polyprep.core.arrays import Floats
 from polyprep.nn.bases import find_basis
 from polyprep.store.polynomials import Polynomials
-
-if TYPE_CHECKING:
-    from polyprep.store.reader import Store
 
 
 @dataclass(frozen=True)
@@ -37,16 +34,17 @@ class Filter:
         terms = find_basis(self.basis).terms(lambda v: mu * v, ones, self.order, **self.parameters)
         return np.asarray(np.einsum("knc,kc->nc", np.stack(terms), self.alpha))
 
-    def weights(self, store: "Store", view: str | None = None) -> Floats:
-        """(order+1, channels), such that z = Σ_k weights[k] · (stored vector k of `view`)."""
+    # OLD NAMES: to be deleted once their users have moved.
+    def weights(self, store: Any, view: str | None = None) -> Floats:
         return self.weights_on(store.spectral_view(view).polynomials)
 
     def weights_on(self, stored: Polynomials) -> Floats:
+        """(order+1, channels), such that z = Σ_k weights[k] · (stored vector k)."""
         found = stored.up_to(self.order).coordinates(self.basis, **self.parameters)
         return np.asarray(np.einsum("kc,kjc->jc", self.alpha, found))
 
 
-def personalised_pagerank(order: int, teleport: float) -> Filter:
+def personalised_pagerank(order: int, teleport: float = 0.1) -> Filter:
     """K steps of APPNP's iteration: the last term takes the weight of all later ones."""
     alpha = (1 - teleport) ** np.arange(order + 1.0)
     alpha[:-1] *= teleport

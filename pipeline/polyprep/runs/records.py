@@ -1,27 +1,31 @@
-"""What a run says about itself: how it was made, and how it scored."""
+"""What a run says about itself: how it was made, and how it scored.
 
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+docs/reference/runs.md describes each key.
+"""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, TypedDict
 
 from polyprep.inputs.labels import LabelInfo
 from polyprep.settings.names import Metric
+from polyprep.store.polynomials import Polynomials
 
 FULL_GRAPH = "full-graph"  # the kind of model that train-full makes
-OPERATOR = "self_loops", "duplicates", "weighted", "transform"  # what two stores must share
+Figures = dict[str, dict[str, float | None]]  # by metric, and then by "valid" and "test"
 
 
 @dataclass(frozen=True, kw_only=True)
 class TrainedView:
-    """A view as a model read it."""
+    """A view as a model reads it."""
 
     name: str
     terms: int
     channels: int
     channel_names: list[str] | None
-    is_spectral: bool
     signal_kind: str
     fingerprint: str  # in the training store
     smoothing: float | None = None  # of a label view's means; None is the plain mean
+    polynomials: Polynomials | None = None  # of a spectral view, in the training store
 
     @property
     def uses_labels(self) -> bool:
@@ -30,6 +34,26 @@ class TrainedView:
     @property
     def is_sketch(self) -> bool:
         return self.signal_kind == "sketch"
+
+    def up_to(self, order: int | None) -> "TrainedView":
+        """A spectral view without its terms after `order`. Any other view stays as it is."""
+        if self.polynomials is None or order is None:
+            return self
+        return replace(self, terms=order + 1, polynomials=self.polynomials.up_to(order))
+
+
+class TrainingStore(TypedDict):
+    """The store that a run was trained on. The channels and the basis are its first view's."""
+
+    path: str
+    nodes: int
+    channels: int
+    channel_names: list[str] | None
+    basis: str | None
+    self_loops: bool
+    duplicates: str
+    weighted: bool
+    transform: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,16 +69,37 @@ class RunRecord:
     labels: LabelInfo
     metric: Metric
     seeds: list[int]
-    views: list[TrainedView] = field(default_factory=list)
-    store: dict[str, Any] | None = None  # path, nodes, channels, channel_names, basis, OPERATOR
+    views: list[TrainedView] = field(default_factory=list)  # the spectral ones first
+    store: TrainingStore | None = None
     # The settings that read train's own --labels and --splits. None if they cannot be read again.
     label_files: dict[str, str] | None = None
     defaults: list[str] = field(default_factory=list)  # those of `settings` that were not given
 
-    @property
-    def spectral_views(self) -> list[str]:
-        """The names of the views whose polynomials the run keeps."""
-        return [view.name for view in self.views if view.is_spectral]
+
+class Outcome(TypedDict, total=False):
+    """What a model's `result.json` holds."""
+
+    valid: float
+    epochs: int
+    best_epoch: int
+    filter: str | None  # the basis of the learned filter
+    importance: dict[str, float]  # each view's share in the model's answers
+    chosen: dict[str, str]  # the settings that were left to validation
+    files: dict[str, str]  # the checksum of each
+    # Of a seed's own model.
+    seed: int
+    test: float | None
+    metrics: Figures
+    classes: list[dict[str, Any]]  # `Scorer.by_class` on the test rows, or else on validation's
+    positive: int | None
+    candidates: list["Outcome"]  # of a blend
+    rounds: list[float]  # the validation score before self-training, and after each round
+    # Of a blend's candidate, or of a round.
+    name: str
+    model: str
+    views: list[str]
+    recipe: dict[str, Any]
+    weight: float
 
 
 class Epoch(NamedTuple):
@@ -106,7 +151,7 @@ class TrainResult:
     valid: float
     test: float | None
     runs: list[SeedResult]
-    metrics: dict[str, dict[str, float | None]] = field(default_factory=dict)
+    metrics: Figures = field(default_factory=dict)
     threshold: float | None = None
     positive: str | float | bool | None = None
     candidates: list[CandidateResult] = field(default_factory=list)

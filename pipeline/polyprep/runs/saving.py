@@ -1,37 +1,37 @@
 """Starting a run folder, so that the same command carries on after an interruption."""
 
-import hashlib
+import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 from polyprep.core.errors import InputError
 from polyprep.core.events import Notice, Progress
 from polyprep.core.files import PARTIAL, Location, fingerprint
 from polyprep.core.locks import locked
 from polyprep.core.outputs import output_path
-from polyprep.runs.checksums import DamagedRunError, write_sealed
 from polyprep.runs.decisions import parse_top_k
-from polyprep.runs.models import EPOCHS, ModelFolder
-from polyprep.runs.reader import (
+from polyprep.runs.files import (
     BLUEPRINT,
+    EPOCHS,
     LABEL_VIEWS,
     RECORD,
     REPORT,
     STORE_ARRAYS,
-    RunFolder,
-    read_run,
+    Arrays,
+    DamagedRunError,
+    pack_arrays,
+    write_sealed,
 )
-from polyprep.runs.records import RunRecord
-from polyprep.runs.upgrade import FORMAT, seal_format_1
+from polyprep.runs.reader import RunFolder, read_run
+from polyprep.runs.records import RunRecord, TrainedView
+from polyprep.runs.upgrade import FORMAT, add_checksums
 from polyprep.settings.base import flag_name
-from polyprep.settings.decisions import DecisionSettings
-from polyprep.settings.fitting import FitSettings, ProtocolSettings
+from polyprep.settings.fitting import DecisionSettings, FitSettings, ProtocolSettings
+from polyprep.store.folder import StoreFolder
+from polyprep.store.polynomials import COEFFICIENTS
 
 _LOCK = "run.lock"
 
@@ -44,13 +44,6 @@ def recorded_settings(settings: ProtocolSettings, recipe: Mapping[str, Any]) -> 
 
 def recorded_decisions(settings: DecisionSettings) -> dict[str, Any]:
     return {"threshold": settings.threshold, "top_k": parse_top_k(settings.top_k)}
-
-
-def digest(array: NDArray[Any] | None) -> str:
-    """The fingerprint of an input, for `RunRecord.inputs`."""
-    if array is None:
-        return ""
-    return hashlib.sha256(np.ascontiguousarray(array).data).hexdigest()[:16]
 
 
 def earlier_defaults(out: str | None, record: RunRecord) -> dict[str, Any]:
@@ -69,12 +62,10 @@ def earlier_defaults(out: str | None, record: RunRecord) -> dict[str, Any]:
 
 @contextmanager
 def start_run(
-    settings: FitSettings, record: RunRecord, files: Mapping[str, bytes], progress: Progress
+    settings: FitSettings, record: RunRecord, store: StoreFolder | None, progress: Progress
 ) -> Iterator[RunFolder]:
-    """Make the run folder or take up an earlier one, and keep other commands out of it.
-
-    `files` go beside `run.json`.
-    """
+    """Make the run folder or take up an earlier one, and keep other commands out of it."""
+    files = {} if store is None else _store_files(store, record.views)
     mark = fingerprint(record.command, record.settings, record.inputs)[:8]
     out = settings.out or f"runs/{record.name}-{mark}"
     output_path(out)  # refuses a URL
@@ -90,8 +81,27 @@ def start_run(
             _take_up(earlier, record, settings.overwrite, progress)
         else:
             _clear(path)
-        write_sealed(path / RECORD, {"format": FORMAT} | asdict(record), files)
+        write_sealed(path / RECORD, _as_json(record), files)
         yield read_run(path)
+
+
+def _store_files(store: StoreFolder, views: list[TrainedView]) -> dict[str, bytes]:
+    """What a run needs to know of its store, in order to score another and to have one made."""
+    arrays: Arrays = {}
+    for place, view in enumerate(views):
+        if view.polynomials:
+            stored, prefix = store.spectral_view(view.name), f"{view.name}/" if place else ""
+            arrays |= {prefix + name: getattr(view.polynomials, name) for name in COEFFICIENTS}
+            arrays |= {f"{prefix}offset": stored.offset, f"{prefix}scale": stored.scale}
+    blueprint = store.blueprint(view.name for view in views).to_json()
+    return {STORE_ARRAYS: pack_arrays(arrays), BLUEPRINT: json.dumps(blueprint).encode()}
+
+
+def _as_json(record: RunRecord) -> dict[str, Any]:
+    values: dict[str, Any] = {"format": FORMAT} | asdict(record)
+    for view in values["views"]:  # the polynomials themselves go to store.safetensors
+        view["is_spectral"] = view.pop("polynomials") is not None
+    return values
 
 
 def _earlier_run(path: Path, overwrite: bool) -> RunFolder | None:
@@ -128,18 +138,17 @@ def _take_up(earlier: RunFolder, record: RunRecord, overwrite: bool, progress: P
     for seed in _seeds_in(earlier.path):
         folder = earlier.seed(seed)
         try:
-            if not folder.is_sealed:
-                seal_format_1(folder)
             if folder.is_finished:
-                ModelFolder(folder.path).check()
+                folder.check()
+            add_checksums(folder.path, folder.run_format)
         except DamagedRunError:
             if not overwrite:
                 raise
             progress(Notice(f"Seed {seed} was damaged, and starts again."))
             Location.of(folder.path).remove()
     # `predict` and `report` use only the seeds of the latest command.
-    trained, asked = sum(map(earlier.is_finished, earlier.record.seeds)), len(record.seeds)
-    if trained > asked:
+    trained = sum(earlier.seed(seed).is_finished for seed in earlier.record.seeds)
+    if trained > (asked := len(record.seeds)):
         text = f"{earlier.path} had {trained} trained seeds, and now uses {asked}."
         progress(Notice(f"{text} --runs {trained} brings the others back."))
 

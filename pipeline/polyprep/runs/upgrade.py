@@ -1,25 +1,28 @@
-"""The one path from earlier run formats to the present one.
+"""Reading run.json and result.json, in any format, as the present format has them.
 
-Reading upgrades the record in memory and writes nothing. Training into the folder again upgrades
-the files.
+Reading upgrades them in memory and writes nothing. Training into the folder again upgrades the
+files.
 """
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from polyprep.core.errors import InputError
-from polyprep.inputs.labels import LabelInfo
-from polyprep.runs.checksums import (
-    CHECKSUM,
-    FILES,
+from polyprep.runs.files import (
+    CHECKPOINT,
+    EPOCHS,
+    FILTER,
+    MODEL,
+    RESULT,
+    STORE_ARRAYS,
     DamagedRunError,
     check_seal,
+    checksum,
+    read_json,
     unpack_arrays,
     write_checkpoint,
     write_sealed,
 )
-from polyprep.runs.models import CHECKPOINT, EPOCHS, FILTER, MODEL, RESULT, ModelFolder
 from polyprep.runs.records import FULL_GRAPH
 
 FORMAT = 3  # it only adds to format 2
@@ -27,11 +30,12 @@ FORMAT = 3  # it only adds to format 2
 _CHANGED_DEFAULTS = ["alpha", "weight_decay", "column_share", "epochs", "patience"]
 
 
-def upgraded(found: dict[str, Any], path: Path) -> dict[str, Any]:
-    """The values of the `run.json` at `path`, as the present format has them."""
-    version = found.get("format")
+def read_record(path: Path) -> dict[str, Any]:
+    """The values of a run.json. Its `format` stays the one that is on disk."""
+    values = read_json(path)
+    version = values.get("format")
     if not isinstance(version, int):
-        if CHECKSUM in found and FILES in found:
+        if "checksum" in values and "files" in values:
             raise DamagedRunError(path, "it names no format")
         raise InputError(f"{path.parent} is not a run: its {path.name} is not from polyprep.")
     if version > FORMAT:
@@ -39,43 +43,65 @@ def upgraded(found: dict[str, Any], path: Path) -> dict[str, Any]:
             f"{path.parent} has run format {version}, and this polyprep reads up to {FORMAT}. "
             "Upgrade it."
         )
-    if version == 1 and CHECKSUM not in found:
-        found = _from_format_1(found)
+    if version == 1 and "checksum" not in values:
+        values |= _lacking_in_format_1(values) | _checksums(path.parent, STORE_ARRAYS)
     else:
-        check_seal(found, path)
-    return found if version >= 3 else found | {"defaults": _CHANGED_DEFAULTS}
+        check_seal(values, path)
+    return values if version >= 3 else values | {"defaults": _CHANGED_DEFAULTS}
 
 
-def seal_format_1(folder: ModelFolder) -> None:
-    """Give a model of format 1 its checksums, unless its files cannot even be read."""
-    if folder.is_finished and CHECKSUM not in folder.outcome:
-        folder.history(), folder.arrays(MODEL), folder.filter()
-        files = {name: folder.read(name) for name in (EPOCHS, MODEL, FILTER) if folder.has(name)}
-        write_sealed(folder.path / RESULT, folder.outcome, files)
-    elif (checkpoint := folder.path / CHECKPOINT).exists():
+def read_outcome(path: Path, run_format: int) -> dict[str, Any]:
+    """The values of a result.json. A seed of format 1 may lie in a run of a later format."""
+    values = read_json(path)
+    if run_format == 1 and "checksum" not in values:
+        values |= _checksums(path.parent, EPOCHS, MODEL, FILTER)
+    else:
+        check_seal(values, path)
+    if "positive" not in values and len(values.get("classes", ())) == 2:
+        values["positive"] = _positive_of_format_1(values["classes"])
+    return {"importance": {}} | values
+
+
+def add_checksums(seed: Path, run_format: int) -> None:
+    """Give the files of a seed of format 1 their checksums."""
+    if run_format > 1:
+        return
+    if (seed / RESULT).exists():
+        if "checksum" not in (values := read_json(seed / RESULT)):
+            write_sealed(seed / RESULT, values, _contents(seed, EPOCHS, MODEL, FILTER))
+    elif (checkpoint := seed / CHECKPOINT).exists():
         arrays = unpack_arrays(checkpoint.read_bytes(), checkpoint)
-        if CHECKSUM not in arrays:
+        if "checksum" not in arrays:
             write_checkpoint(checkpoint, arrays)
 
 
-def positive_of_format_1(info: LabelInfo, outcome: Mapping[str, Any]) -> int:
-    """Format 1 kept no positive class. It took the larger number, or true, or the rarer word."""
-    zeros, ones = (each["rows"] for each in outcome["classes"])
-    words = [name.lower() for name in info.classes if isinstance(name, str)]
-    return int(words in ([], ["false", "true"], ["0", "1"]) or ones <= zeros)
+def _contents(folder: Path, *names: str) -> dict[str, bytes]:
+    return {name: (folder / name).read_bytes() for name in names if (folder / name).exists()}
 
 
-def _from_format_1(found: dict[str, Any]) -> dict[str, Any]:
+def _checksums(folder: Path, *names: str) -> dict[str, Any]:
+    """Format 1 has none, so its files are taken as they are."""
+    return {"files": {name: checksum(data) for name, data in _contents(folder, *names).items()}}
+
+
+def _positive_of_format_1(classes: list[dict[str, Any]]) -> int:
+    """Format 1 took the larger number, or true, or the rarer word."""
+    words = [each["label"].lower() for each in classes if isinstance(each["label"], str)]
+    is_ordered = words in ([], ["false", "true"], ["0", "1"])
+    return int(is_ordered or classes[1]["rows"] <= classes[0]["rows"])
+
+
+def _lacking_in_format_1(values: dict[str, Any]) -> dict[str, Any]:
     """Format 1 knew one model on a store: the MLP, on the spectral view of the features."""
-    if (store := found["store"]) is None:
-        return found | {"model": FULL_GRAPH, "decisions": {}, "views": []}
+    if (store := values["store"]) is None:
+        return {"model": FULL_GRAPH, "decisions": {}, "views": []}
     view = {
         "name": "features",
-        "terms": found["settings"]["order"] + 1,
+        "terms": values["settings"]["order"] + 1,
         "channels": store["channels"],
         "channel_names": store["channel_names"],
         "is_spectral": True,
         "signal_kind": "features",
-        "fingerprint": found["inputs"]["the store"],
+        "fingerprint": values["inputs"]["the store"],
     }
-    return found | {"model": "mlp", "decisions": {}, "views": [view]}
+    return {"model": "mlp", "decisions": {}, "views": [view]}

@@ -2,18 +2,17 @@
 
 import numpy as np
 
+from polyprep.core.arrays import Floats
 from polyprep.inputs.labels import LabelInfo
-from polyprep.inputs.transforms import Floats
-from polyprep.models.learning.metrics import Matrix
+from polyprep.models.learning.metrics import Labels, Scores, ideal_scores
 
 _LEAST_WEIGHT = 0.02  # a candidate with less is not worth running for every prediction
 _REWEIGHTINGS = 20
 
 
-def errors(truth: Matrix, scores: Matrix, info: LabelInfo) -> Floats:
+def errors(truth: Labels, scores: Scores, info: LabelInfo) -> Floats:
     """How far each score is from the truth, as one vector. Blank cells count as no error."""
-    wanted = truth == np.arange(len(info.classes)) if info.classes else truth
-    return np.asarray(np.nan_to_num(scores.astype(float) - wanted)).ravel()
+    return np.asarray(np.nan_to_num(scores.astype(float) - ideal_scores(truth, info))).ravel()
 
 
 def weigh(each: list[Floats], absolute: bool = False) -> Floats:

@@ -1,1 +1,1 @@
-"""What every kind of model shares: tasks, splits, metrics, losses and stopping."""
+"""What every kind of model shares: examples, splits, metrics, losses and stopping."""

@@ -1,6 +1,6 @@
 """The labelled rows of a store: what a run learns from."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from polyprep.core.arrays import Positions
 from polyprep.core.errors import InputError
 from polyprep.core.events import Progress
 from polyprep.core.files import fingerprint
@@ -18,16 +19,15 @@ from polyprep.inputs.user.argument import Argument
 from polyprep.inputs.user.replacements import read_labels, read_splits
 from polyprep.inputs.user.unused_settings import refuse_unused
 from polyprep.models.learning.inputs import Input
-from polyprep.models.learning.metrics import Matrix
-from polyprep.models.learning.splits import Positions, choose_split
+from polyprep.models.learning.metrics import Labels
+from polyprep.models.learning.splits import choose_split
 from polyprep.models.learning.tasks import as_task
-from polyprep.runs.checksums import Arrays
+from polyprep.runs.files import PARTS, Arrays, input_fingerprint
+from polyprep.runs.models import ModelFolder
 from polyprep.runs.records import TrainedView
-from polyprep.runs.saving import digest
 from polyprep.settings.resources import LocalResources
 from polyprep.settings.train import TrainSettings
-from polyprep.store.polynomials import Polynomials
-from polyprep.store.reader import Store, open_store
+from polyprep.store.folder import StoreFolder
 
 _STORES = Path("stores")
 _LABEL_VALUES = 2**22
@@ -39,8 +39,15 @@ class SeedData:
 
     seed: int
     split: Split
-    store: Store
+    store: StoreFolder
     training_labels: Arrays | None = None  # the store rows and labels that those views were made of
+    title: str = ""  # names the model in progress events
+    folder: ModelFolder | None = None  # where work in progress is kept, if anywhere
+
+    def part(self, name: str) -> "SeedData":
+        """For a model that is trained on the way to this one, such as a blend's candidate."""
+        folder = self.folder and ModelFolder(self.folder.path / PARTS / name)
+        return replace(self, title=f"{self.title}, {name}", folder=folder)
 
     def inputs(self, views: list[TrainedView]) -> dict[str, Input]:
         return {view.name: Input(self.store.view(view.name), view.terms) for view in views}
@@ -48,17 +55,17 @@ class SeedData:
 
 @dataclass(frozen=True)
 class Examples:
-    """Everything else in training numbers its rows by their place in `rows`."""
+    """The labelled `rows` of a store. Splits and batches number them by their place there."""
 
-    store: Store
+    store: StoreFolder
     rows: Positions
-    labels: Matrix
+    labels: Labels
     info: LabelInfo
     roles: NDArray[np.int8] | None
     times: NDArray[np.float64] | None  # where rows are dated, or split by time
 
     @classmethod
-    def load(cls, store: Store, settings: TrainSettings, progress: Progress) -> "Examples":
+    def load(cls, store: StoreFolder, settings: TrainSettings, progress: Progress) -> "Examples":
         files = {part: getattr(settings, part) for part in ("labels", "splits")}
         given = {
             part: Argument.of(file, part, settings)
@@ -98,66 +105,57 @@ class Examples:
 
     def views(self, names: list[str], order: int | None) -> list[TrainedView]:
         """These views as a model of these labels reads them, the spectral ones up to `order`."""
-        return [self._view(name, order) for name in names]
-
-    def polynomials(self, views: list[TrainedView]) -> dict[str, Polynomials]:
-        """Of the spectral ones among `views`."""
-        return {
-            view.name: stored.up_to(view.terms - 1)
-            for view in views
-            if (stored := self.store.view(view.name).polynomials)
-        }
+        return [self._view(name).up_to(order) for name in names]
 
     def fingerprints(self, views: list[TrainedView]) -> dict[str, str]:
-        marks = [view.fingerprint for view in views]
+        store = [view.fingerprint for view in views]
+        rows, labels = input_fingerprint(self.rows), input_fingerprint(self.labels)
         return {
-            "the store": marks[0] if len(marks) == 1 else fingerprint(*marks),
-            "the labels": fingerprint(digest(self.rows), digest(self.labels), asdict(self.info)),
-            "the splits": digest(self.times if self.roles is None else self.roles),
+            "the store": store[0] if len(store) == 1 else fingerprint(*store),
+            "the labels": fingerprint(rows, labels, asdict(self.info)),
+            "the splits": input_fingerprint(self.times if self.roles is None else self.roles),
         }
 
-    def _view(self, name: str, order: int | None) -> TrainedView:
+    def _view(self, name: str) -> TrainedView:
         view = self.store.view(name)
-        terms, names = view.terms, view.channel_names
-        if view.polynomials and order is not None:
-            terms = view.polynomials.up_to(order).order + 1
+        names = view.channel_names
         if view.uses_labels:
             from polyprep.views.signals.labels import label_channels
 
             names = tuple(label_channels(self.info))
         return TrainedView(
             name=name,
-            terms=terms,
+            terms=view.terms,
             channels=view.channels if names is None else len(names),
             channel_names=None if names is None else list(names),
-            is_spectral=view.polynomials is not None,
             signal_kind=view.signal_kind,
             fingerprint=view.fingerprint,
             smoothing=view.contents.views[name].parameters.get("smoothing"),
+            polynomials=view.polynomials,
         )
 
 
 def with_label_views(
-    store: Store,
+    store: StoreFolder,
     training: Arrays,
     info: LabelInfo,
     cache: Path,
     resources: LocalResources,
     progress: Progress,
-) -> Store:
+) -> StoreFolder:
     """`store` with label views of these training `rows` and `labels` alone, kept in `cache`."""
     from polyprep.engine.label_views import with_training_labels
 
     rows, labels = training["rows"], training["labels"]
-    folder = cache / fingerprint(digest(rows), digest(labels))
+    folder = cache / fingerprint(input_fingerprint(rows), input_fingerprint(labels))
     return with_training_labels(store, rows, labels, info, folder, resources, progress)
 
 
-def find_store(settings: TrainSettings) -> Store:
+def find_store(settings: TrainSettings) -> StoreFolder:
     """--store, or the store in stores/ for --dataset, or the only one there."""
     name = None if settings.dataset is None else _store_name(settings.dataset)
     if settings.store is not None:
-        store = open_store(settings.store)
+        store = StoreFolder.open(settings.store)
         if name is not None and (store.contents.dataset is None or store.contents.name != name):
             raise InputError(
                 f"--store {settings.store} does not hold --dataset {settings.dataset}. Give one of "
@@ -176,10 +174,10 @@ def find_store(settings: TrainSettings) -> Store:
             f"There is no such store in {_STORES.resolve()}. Run `polyprep precompute{dataset}` "
             "first, or give --store."
         )
-    return open_store(found[0])
+    return StoreFolder.open(found[0])
 
 
-def own_features(store: Store, names: list[str]) -> list[str]:
+def own_features(store: StoreFolder, names: list[str]) -> list[str]:
     """The views among `names` whose first term is the rows' own features, and needs no graph."""
     views, target = [store.view(name) for name in names], store.contents.target
     if own := [view.name for view in views if view.operator == "own"]:
@@ -191,7 +189,7 @@ def _store_name(dataset: str) -> str:
     return "generated" if dataset.partition(":")[0] == "generated" else canonical_name(dataset)
 
 
-def stored_labels(store: Store) -> tuple[Positions, Matrix, LabelInfo]:
+def stored_labels(store: StoreFolder) -> tuple[Positions, Labels, LabelInfo]:
     if store.label_info is None:
         raise InputError(f"{store.path} has no labels. Give them with --labels FILE.")
     rows, labels, step = [], [], max(1, _LABEL_VALUES // len(store.label_info.columns))

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from polyprep.core.arrays import Positions
 from polyprep.core.sizes import MIB
-from polyprep.models.learning.splits import Positions
 from polyprep.store.views import View
 
-Values = dict[str, NDArray[Any]]  # some rows of each input, as (rows, terms, channels)
+ViewValues = dict[str, NDArray[Any]]  # by view, some rows as (rows, terms, channels)
 NARROW_CHANNELS = 32  # up to here, each channel of a view is likely to count
 SPAN_BYTES = 64 * MIB  # the least that is read from a store at once; two are held
 
@@ -84,3 +84,7 @@ def spans(rows: Positions | range, chunk_rows: int, most: int) -> Iterator[slice
 def span_bytes(spare: int) -> int:
     """How much to read at once, with `spare` bytes of memory to spare."""
     return SPAN_BYTES + spare // 4
+
+
+# OLD NAMES: to be deleted once their users have moved.
+Values = ViewValues

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from polyprep.core.arrays import Positions
 from polyprep.core.errors import InputError
 from polyprep.inputs.drawn_splits import id_keys
 from polyprep.inputs.streams import Split
 from polyprep.models.learning.examples import Examples, own_features
 from polyprep.models.learning.inputs import Input
-from polyprep.models.learning.splits import Positions
 from polyprep.runs.figures import HIDDEN_LAYER_NAME, hidden_layer_name
 from polyprep.store.views import View
 

@@ -10,7 +10,7 @@ import psutil
 from polyprep.core.errors import InputError
 from polyprep.core.sizes import MIB, format_size, memory_budget
 from polyprep.settings.resources import LocalResources
-from polyprep.store.reader import Store
+from polyprep.store.folder import StoreFolder
 
 _LIBRARY_BYTES = 260 * MIB  # what numba, torch's optimisers and the metrics take once they run
 
@@ -43,7 +43,7 @@ def spare_bytes(resources: LocalResources, needed: int, way_out: str) -> int:
     return Headroom.measure(resources).beside(needed, way_out)
 
 
-def scratch_folder(resources: LocalResources, store: Store) -> Path:
+def scratch_folder(resources: LocalResources, store: StoreFolder) -> Path:
     """By default beside the store: the system's temporary folder is often small, or in RAM."""
     if resources.scratch:
         return Path(resources.scratch).expanduser()

@@ -1,8 +1,4 @@
-"""Scores, as the data set or the user defines them.
-
-`truth` is coded as `LabelInfo` says. `scores` is (rows, classes) probabilities for binary and
-multiclass tasks, (rows, columns) probabilities for multilabel, and the values for regression.
-"""
+"""Metrics, as the data set or the user defines them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -16,9 +12,12 @@ from polyprep.core.errors import InputError
 from polyprep.inputs.labels import LabelInfo, positive_class
 from polyprep.inputs.streams import Split
 from polyprep.models.learning.ogb_offline import import_ogb
-from polyprep.settings.names import ERROR_METRICS, Metric, TaskName
+from polyprep.settings.names import Metric, TaskName
 
-Matrix = NDArray[np.floating]
+Labels = NDArray[np.floating]  # (rows, columns), coded as `LabelInfo` says. NaN is a blank
+# A model's answers: (rows, classes) probabilities for binary and multiclass tasks, (rows, columns)
+# probabilities for multilabel, and for regression the values in the labels' own units.
+Scores = NDArray[np.floating]
 
 # The first is the default. A ranking metric gives a constant answer no credit on rare positives.
 _METRICS: dict[TaskName, tuple[Metric, ...]] = {
@@ -34,12 +33,14 @@ _MOST_RANKED = 2**24  # scores that are sorted for a metric that nobody asked fo
 
 @dataclass(frozen=True)
 class Scorer:
+    """Measures a model's scores against the true labels."""
+
     info: LabelInfo
     metric: Metric
     positive: int = 1  # the class that a binary task's F1 and average precision are about
 
     @classmethod
-    def of(cls, labels: Matrix, info: LabelInfo, metric: Metric | None) -> "Scorer":
+    def of(cls, labels: Labels, info: LabelInfo, metric: Metric | None) -> "Scorer":
         """The scorer for `--metric`, which defaults to the data set's and then the task's."""
         offered = _METRICS[info.task]
         metric = metric or info.metric or offered[0]
@@ -53,11 +54,7 @@ class Scorer:
         zeros, ones = int((labels == 0).sum()), int((labels == 1).sum())
         return cls(info, metric, positive_class(info, zeros, ones))
 
-    @property
-    def higher_is_better(self) -> bool:
-        return self.metric not in ERROR_METRICS
-
-    def check(self, labels: Matrix, split: Split) -> None:
+    def check(self, labels: Labels, split: Split) -> None:
         """Refuse, before training, a split on which the metric is not defined."""
         for name, rows in ("validation", split.valid), ("test", split.test):
             if self.metric in _RANKING and len(rows) and not varies(labels[rows]):
@@ -66,11 +63,11 @@ class Scorer:
                     "defined. Choose another --split, --seed or --metric."
                 )
 
-    def score(self, truth: Matrix, scores: Matrix) -> float:
+    def score(self, truth: Labels, scores: Scores) -> float:
         """The metric. Over several classes or columns it is their unweighted mean."""
         return self._measure(truth, scores) or 0.0
 
-    def every_metric(self, truth: Matrix, scores: Matrix) -> dict[str, float | None]:
+    def every_metric(self, truth: Labels, scores: Scores) -> dict[str, float | None]:
         """The chosen metric, and then the others that fit the task. An undefined one is None."""
         found: dict[str, float | None] = {self.metric: self.score(truth, scores)}
         affordable = self.info.task == "binary" or scores.size <= _MOST_RANKED
@@ -79,7 +76,7 @@ class Scorer:
                 found[metric] = replace(self, metric=metric)._measure(truth, scores)
         return found
 
-    def by_class(self, truth: Matrix, scores: Matrix) -> list[dict[str, Any]]:
+    def by_class(self, truth: Labels, scores: Scores) -> list[dict[str, Any]]:
         """One row of figures for each class or label column. An undefined figure is None."""
         if self.info.task == "regression":
             return [
@@ -95,7 +92,7 @@ class Scorer:
             for name, (*figures, rows) in zip(names, self._class_table(truth, scores), strict=True)
         ]
 
-    def _measure(self, truth: Matrix, scores: Matrix) -> float | None:
+    def _measure(self, truth: Labels, scores: Scores) -> float | None:
         if self.info.evaluator and self.metric == self.info.metric:
             return self._score_with_ogb(truth, scores)
         if self.metric == "rmse":
@@ -111,17 +108,17 @@ class Scorer:
             values = np.array([self._ranked(*self._column(truth, scores, at)) for at in chosen])
         return None if np.isnan(values).all() else float(np.nanmean(values))
 
-    def _decide(self, scores: Matrix) -> NDArray[Any]:
+    def _decide(self, scores: Scores) -> NDArray[Any]:
         return np.asarray(scores.argmax(1)[:, None] if self.info.classes else scores > 0.5)
 
-    def _column(self, truth: Matrix, scores: Matrix, at: int) -> tuple[NDArray[np.bool_], Matrix]:
+    def _column(self, truth: Labels, scores: Scores, at: int) -> tuple[NDArray[np.bool_], Scores]:
         """One class against the rest: whether each labelled row is in it, and its score."""
         if self.info.classes:
             return truth[:, 0] == at, scores[:, at]
         known = ~np.isnan(truth[:, at])
         return truth[known, at] == 1, scores[known, at]
 
-    def _class_table(self, truth: Matrix, scores: Matrix) -> NDArray[np.float64]:
+    def _class_table(self, truth: Labels, scores: Scores) -> NDArray[np.float64]:
         """Precision, recall, F1 and the number of rows, as (classes, 4). NaN is undefined."""
         count = scores.shape[1]
         if self.info.classes:
@@ -129,21 +126,25 @@ class Scorer:
         columns = (self._column(truth, scores, at) for at in range(count))
         return np.vstack([_precision_recall(actual, x > 0.5, [True]) for actual, x in columns])
 
-    def _ranked(self, actual: NDArray[np.bool_], scores: Matrix) -> float:
+    def _ranked(self, actual: NDArray[np.bool_], scores: Scores) -> float:
         from sklearn.metrics import average_precision_score, roc_auc_score
 
         function = roc_auc_score if self.metric == "roc-auc" else average_precision_score
         return float(function(actual, scores)) if actual.any() and not actual.all() else np.nan
 
-    def _score_with_ogb(self, truth: Matrix, scores: Matrix) -> float:
+    def _score_with_ogb(self, truth: Labels, scores: Scores) -> float:
         answer = self._decide(scores) if self.metric == "accuracy" else scores[:, -truth.shape[1] :]
-        (value,) = (
-            _evaluator(self.info.evaluator).eval({"y_true": truth, "y_pred": answer}).values()
-        )
+        evaluator = _evaluator(self.info.evaluator)
+        (value,) = evaluator.eval({"y_true": truth, "y_pred": answer}).values()
         return float(value)
 
 
-def varies(labels: Matrix) -> bool:
+def ideal_scores(labels: Labels, info: LabelInfo) -> NDArray[Any]:
+    """The scores of a model that is always right, and sure of it."""
+    return np.asarray(labels == np.arange(len(info.classes))) if info.classes else labels
+
+
+def varies(labels: Labels) -> bool:
     """Whether any column holds two different labels."""
     return bool((np.fmin.reduce(labels) < np.fmax.reduce(labels)).any())
 
@@ -157,12 +158,12 @@ def _defined(value: float) -> float | None:
     return None if np.isnan(value) else float(value)
 
 
-def _rmse(truth: Matrix, values: Matrix) -> float:
+def _rmse(truth: Labels, values: Scores) -> float:
     """Over the cells that have a target, which is why it is not scikit-learn's."""
     return float(np.sqrt(np.nanmean(np.square(truth.astype(float) - values))))
 
 
-def _mae(truth: Matrix, values: Matrix) -> float:
+def _mae(truth: Labels, values: Scores) -> float:
     return float(np.nanmean(np.abs(truth.astype(float) - values)))
 
 
@@ -177,3 +178,7 @@ def _precision_recall(
         actual, said, labels=classes, average=None, zero_division=np.nan
     )
     return np.transpose(found)
+
+
+# OLD NAMES: to be deleted once their users have moved.
+Matrix = Scores

@@ -6,18 +6,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from polyprep.core.errors import InputError
 from polyprep.inputs.labels import LabelInfo
+from polyprep.models.learning.metrics import Labels, Scores
 from polyprep.settings.fitting import ClassWeight
-from polyprep.settings.names import Metric, TaskName
+from polyprep.settings.names import Metric
 
 _FACTORS = 1, 0.5, 0.6, 0.7, 0.85, 1.2, 1.4, 1.7, 2, 2.5, 3, 4
 _LEAST_CALIBRATION_ROWS, _CALIBRATION_VALUES = 100, 2**20
-
-
-def check_class_weight(task: TaskName, class_weight: ClassWeight) -> None:
-    if task == "regression" and class_weight != "none":
-        raise InputError("--class-weight needs classes, and the task is regression.")
 
 
 class Objective(nn.Module):
@@ -39,9 +34,10 @@ class Objective(nn.Module):
         self.register_buffer("scale", torch.ones(self.outputs))
         self.register_buffer("weight", torch.ones(self.outputs))
 
-    def fit(self, labels: Tensor, class_weight: ClassWeight) -> "Objective":
+    def fit(self, training_labels: Labels, class_weight: ClassWeight) -> "Objective":
         """Start from the training labels' base rates or mean, so that rare classes and large
         targets do not take the first epochs to find."""
+        labels = torch.from_numpy(training_labels)
         if self.task == "regression":
             if self.is_absolute:
                 centre = labels.double().nanmedian(0).values
@@ -63,7 +59,7 @@ class Objective(nn.Module):
             self.offset.copy_(odds.log())
         return self
 
-    def calibrate(self, scores: Tensor, labels: Tensor) -> bool:
+    def calibrate(self, scores: Scores, labels: Labels) -> bool:
         """Make the probabilities as sure as these validation rows bear out, and say if they moved.
 
         A model that is stopped early, or strongly decayed, is less sure than it should be. One
@@ -72,11 +68,12 @@ class Objective(nn.Module):
         is_weighted = bool((self.weight != 1).any())
         if not self.has_classes or is_weighted or len(labels) < _LEAST_CALIBRATION_ROWS:
             return False
-        some = slice(None, None, math.ceil(scores.numel() / _CALIBRATION_VALUES))
-        logits, wanted = scores[some].log(), labels[some] == torch.arange(self.outputs)
+        some = slice(None, None, math.ceil(scores.size / _CALIBRATION_VALUES))
+        logits = torch.from_numpy(scores[some]).log()
+        wanted = self.ideal_scores(torch.from_numpy(labels[some]))
 
         def error(factor: float) -> float:
-            return float(((factor * logits).softmax(1) - wanted.float()).square().sum())
+            return float(((factor * logits).softmax(1) - wanted).square().sum())
 
         factor = min(_FACTORS, key=error)
         self.scale.mul_(factor)
@@ -108,9 +105,13 @@ class Objective(nn.Module):
         """
         if self.task == "regression":
             return self._misses(outputs, labels).nansum()
+        return (self.scores(outputs) - self.ideal_scores(labels)).square().nansum()
+
+    def ideal_scores(self, labels: Tensor) -> Tensor:
+        """The scores of a model that is always right, and sure of it."""
         if self.has_classes:
-            labels = (labels == torch.arange(self.outputs, device=labels.device)).float()
-        return (self.scores(outputs) - labels).square().nansum()
+            return (labels == torch.arange(self.outputs, device=labels.device)).float()
+        return labels
 
     def standardized(self, targets: Tensor) -> Tensor:
         """Regression targets on the scale of a model's outputs."""

@@ -3,33 +3,33 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from polyprep.core.arrays import Positions as Positions
 from polyprep.core.errors import InputError
 from polyprep.inputs.drawn_splits import TRAIN_SHARE, VALID_SHARE, by_class, cut, stratified_split
 from polyprep.inputs.labels import ROLES, LabelInfo, is_labeled
 from polyprep.inputs.named.planetoid import public_split
 from polyprep.inputs.streams import Split
+from polyprep.models.learning.metrics import Labels
 from polyprep.settings.fitting import ProtocolSettings
-
-Positions = NDArray[np.int64]
 
 
 def choose_split(
     settings: ProtocolSettings,
     seed: int,
-    labels: NDArray[np.floating],
+    labels: Labels,
     info: LabelInfo,
-    given: NDArray[np.int8] | None,
+    roles: NDArray[np.int8] | None,
     times: NDArray[np.float64] | None = None,
 ) -> Split:
     """The ascending rows of `labels` in each part, for the run with `seed`.
 
-    `given` holds the data's own splits as (rows, splits) roles. Successive seeds take them in turn.
+    `roles` holds the data's own splits, as (rows, splits). Successive seeds take them in turn.
     With none, rows that have `times` are split by them.
     """
     labeled = is_labeled(labels)
-    if settings.split == "default" and given is not None:
-        roles = given[:, seed % given.shape[1]]
-        parts = [np.flatnonzero(labeled & (roles == role)) for role in ROLES.values()]
+    if settings.split == "default" and roles is not None:
+        own = roles[:, seed % roles.shape[1]]
+        parts = [np.flatnonzero(labeled & (own == role)) for role in ROLES.values()]
     elif settings.split == "time" or (settings.split == "default" and _differ(times, labeled)):
         parts = _by_time(labeled, times)
     elif settings.split == "public":
@@ -55,7 +55,7 @@ def _draw(
     settings: ProtocolSettings,
     seed: int,
     rows: Positions,
-    labels: NDArray[np.floating],
+    labels: Labels,
     info: LabelInfo,
 ) -> list[Positions]:
     if settings.split == "default":  # it stands in for a published split, so all runs share it

@@ -1,12 +1,12 @@
-"""The epoch loop, which stops when the validation score no longer improves or the loss diverges."""
+"""When to stop training: once the validation score no longer improves, or the loss diverges."""
 
 import math
-from abc import ABC, abstractmethod
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from polyprep.core.errors import PolyprepError
+from polyprep.core.events import Advance
 from polyprep.runs.records import Epoch
+from polyprep.settings.names import ERROR_METRICS, Metric
 
 _DIVERGED = 1e4  # losses start near 1 in every task, since regression targets are standardised
 
@@ -21,14 +21,17 @@ class EarlyStopping:
 
     epochs: int
     patience: int
-    higher_is_better: bool
+    metric: Metric
     history: list[Epoch] = field(default_factory=list)
     waits_for_loss: bool = False  # whether a new least loss also renews the patience
 
     def record(self, train_loss: float, valid_loss: float, valid: float) -> bool:
         """Add the next epoch, and say whether it is the best so far."""
-        self.history.append(Epoch(len(self.history) + 1, train_loss, valid_loss, valid))
-        return self.best is self.history[-1]
+        epoch = Epoch(len(self.history) + 1, train_loss, valid_loss, valid)
+        if not math.isfinite(train_loss + valid_loss):
+            check_loss(train_loss + valid_loss, epoch.epoch)
+        self.history.append(epoch)
+        return self.best is epoch
 
     @property
     def best(self) -> Epoch:
@@ -36,7 +39,7 @@ class EarlyStopping:
 
     def merit(self, epoch: Epoch) -> tuple[float, float]:
         """Higher is better. The loss breaks ties, which are common in a small validation set."""
-        return epoch.valid if self.higher_is_better else -epoch.valid, -epoch.valid_loss
+        return -epoch.valid if self.metric in ERROR_METRICS else epoch.valid, -epoch.valid_loss
 
     @property
     def finished(self) -> bool:
@@ -47,43 +50,13 @@ class EarlyStopping:
             latest = max(latest, min(self.history, key=lambda epoch: epoch.valid_loss).epoch)
         return done >= self.epochs or done - latest >= self.patience
 
-
-class Learner(ABC):
-    """A model in training. A subclass sets `stopping`, and says what an epoch is."""
-
-    stopping: EarlyStopping
-
-    def epochs(self) -> Iterator[Epoch]:
-        """Train until it is time to stop, and then go back to the best epoch's model."""
-        while not self.stopping.finished:
-            yield self.next_epoch()
-        self.restore_best()
-
-    def next_epoch(self) -> Epoch:
-        number = len(self.stopping.history) + 1
-        train_loss = self.train_epoch(number)
-        valid_loss, valid = self.validate()
-        if not math.isfinite(train_loss + valid_loss):
-            check_loss(train_loss + valid_loss, number)
-        if self.stopping.record(train_loss, valid_loss, valid):
-            self.keep_best()
-        return self.stopping.history[-1]
-
-    @abstractmethod
-    def train_epoch(self, number: int) -> float:
-        """Train epoch `number`, counted from 1, and return its loss."""
-
-    @abstractmethod
-    def validate(self) -> tuple[float, float]:
-        """The validation loss and score. The score is ignored if the loss is not finite."""
-
-    @abstractmethod
-    def keep_best(self) -> None:
-        """Remember the model as it is now."""
-
-    @abstractmethod
-    def restore_best(self) -> None:
-        """Go back to the model that was remembered last."""
+    def advance(self, title: str, leader: "EarlyStopping | None" = None) -> Advance:
+        """How far training has come. In a contest, the `leader` has the best score."""
+        done, detail = len(self.history), ""
+        if done:
+            loss, best = self.history[-1].train_loss, (leader or self).best.valid
+            detail = f"loss {loss:.3g}, best {self.metric} {best:.4g}"
+        return Advance(title, done, done if self.finished else self.epochs, "epochs", detail)
 
 
 def check_loss(loss: float, epoch: int) -> float:

@@ -3,14 +3,13 @@
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from polyprep.core.errors import InputError
 from polyprep.core.limits import MAX_CLASSES
 from polyprep.inputs.labels import LabelInfo
+from polyprep.models.learning.metrics import Labels
 from polyprep.settings.names import TaskName
 
-Labels = NDArray[np.floating]
 _EXACT_IN_FLOAT32 = 2**24  # whole numbers up to here
 
 

@@ -2,9 +2,9 @@
 
 import math
 
-from polyprep.models.learning.stopping import EarlyStopping
+from polyprep.core.events import Advance
 from polyprep.models.mlp.fitting import MlpFit
-from polyprep.runs.checksums import Arrays
+from polyprep.runs.files import Arrays
 
 _TRIAL_STEPS, _TRIAL_EPOCHS = 40, 5
 
@@ -25,11 +25,11 @@ class Contest:
     def winner(self) -> MlpFit:
         return max(self.fits, key=_merit)
 
-    @property
-    def stopping(self) -> EarlyStopping:
+    def advance(self, title: str) -> Advance:
         """How far the contest has come."""
         fits = self.running or [fit for fit in self.fits if fit.stopping.finished]
-        return max(fits, key=lambda fit: (len(fit.stopping.history), _merit(fit))).stopping
+        furthest = max(fits, key=lambda fit: (len(fit.stopping.history), _merit(fit)))
+        return furthest.stopping.advance(title, leader=self.winner.stopping)
 
     def next_epoch(self) -> None:
         for fit in self.running:

@@ -1,20 +1,19 @@
 """A head for each view, an MLP and a loss."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable
 from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
 
-from polyprep.inputs.labels import LabelInfo
-from polyprep.models.learning.dropout import Dropout
+from polyprep.models.batches.rows import Batch
 from polyprep.models.learning.objective import Objective
-from polyprep.models.mlp.defaults import MlpRecipe, input_dropouts
-from polyprep.models.mlp.heads import HEADS, ONE_TERM_HEADS, Head, PageRankHead, PathHead
+from polyprep.models.mlp.heads import make_head
+from polyprep.models.mlp.recipe import MlpRecipe
 from polyprep.models.mlp.terms import Terms
-from polyprep.runs.checksums import Arrays
+from polyprep.nn.dropout import Dropout
+from polyprep.runs.files import Arrays
 from polyprep.runs.records import TrainedView
-from polyprep.store.polynomials import Polynomials
 
 _BF16_WIDTH = 512  # narrower layers are bound by launch time, which casting only adds to
 
@@ -29,17 +28,17 @@ class Network(nn.Module):
         self,
         recipe: MlpRecipe,
         views: list[TrainedView],
-        polynomials: Mapping[str, Polynomials],
-        info: LabelInfo,
-        training_rows: int,
+        objective: Objective,
+        input_dropouts: list[float],
     ) -> None:
         super().__init__()
-        self.recipe, self.views, self.objective = recipe, views, Objective(info)
-        rates = input_dropouts(recipe, views, training_rows)
-        self.heads = [_head(recipe, *each, polynomials) for each in zip(views, rates, strict=True)]
+        self.recipe, self.views, self.objective = recipe, views, objective
+        rates = zip(views, input_dropouts, strict=True)
+        self.heads = [make_head(view, recipe, rate) for view, rate in rates]
         self.head, self.other_heads = self.heads[0], nn.ModuleList(self.heads[1:])
         self.layers = nn.ModuleList(nn.Linear(*ends) for ends in pairwise(self._widths()))
         self.dropout = Dropout(recipe.dropout)
+        self._terms = [module for module in self.modules() if isinstance(module, Terms)]
 
     def forward(self, values: list[Tensor], index: Tensor) -> Tensor:
         return self.outputs(self.head(values[0], index))
@@ -58,6 +57,22 @@ class Network(nn.Module):
         outputs: Tensor = self.layers[-1](self._hidden(inputs))
         return outputs
 
+    def choose_views(self, batches: Iterable[Batch], labels: Tensor) -> Tensor | None:
+        """Take the views that err least on these rows, and return the outputs that they give.
+
+        None if there is no choice to make.
+        """
+        return None
+
+    def importance(self, batches: Iterable[Batch]) -> dict[str, float]:
+        """How far these rows' scores move when each view is hidden, as shares of the total."""
+        return {self.views[0].name: 1.0}
+
+    def constrain(self) -> None:
+        """Bring the parameters back into range after a step."""
+        for terms in self._terms:
+            terms.constrain()
+
     def step_bytes(self, rows: int, device: torch.device) -> int:
         """About what training takes: activations, and the copies of every parameter that the
         gradient, Adam, the best epoch and a checkpoint hold."""
@@ -70,8 +85,8 @@ class Network(nn.Module):
 
     def load_arrays(self, arrays: Arrays) -> None:
         self.load_state_dict({name: torch.tensor(value) for name, value in arrays.items()})
-        for head in self.heads:
-            head.refresh()
+        for terms in self._terms:
+            terms.refresh()
 
     def _widths(self) -> list[int]:
         hidden = [self.recipe.hidden] * (self.recipe.layers - 1)
@@ -94,14 +109,3 @@ class Network(nn.Module):
             and torch.cuda.is_bf16_supported(including_emulation=False)
         )
         return torch.autocast(index.device.type, torch.bfloat16, enabled=bf16)
-
-
-def _head(
-    recipe: MlpRecipe, view: TrainedView, rate: float, polynomials: Mapping[str, Polynomials]
-) -> Head:
-    if view.name not in polynomials:
-        return ONE_TERM_HEADS.get(view.signal_kind, PathHead)(view.channels, rate)
-    assert recipe.basis is not None
-    assert recipe.head is not None
-    kind = PageRankHead if recipe.is_pagerank else HEADS[recipe.head]
-    return kind(Terms(recipe.basis, polynomials[view.name]), recipe, rate)

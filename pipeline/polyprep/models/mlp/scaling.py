@@ -9,10 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from polyprep.core.arrays import Floats, Positions
 from polyprep.core.sizes import MIB
-from polyprep.inputs.transforms import Floats
 from polyprep.models.learning.inputs import Input
-from polyprep.models.learning.splits import Positions
 
 _SAMPLE_BYTES = 64 * MIB
 _SAMPLE_PLACES = 4
@@ -31,15 +30,20 @@ class Scaling(NamedTuple):
     length: float  # the root mean square of a row's length, in the first term once it is scaled
     usual: Floats | None = None  # (channels,) for raw signals: the rest is of asinh(value / usual)
 
-    def levelled(self) -> "Scaling":
-        """With rows of one typical length, so that a wide view does not drown the narrow ones."""
-        factor = self.length / min(ROW_LENGTH, len(self.size) ** 0.5) or 1
-        return self._replace(
-            size=self.size * factor, spread=self.spread * factor, length=self.length / factor
-        )
+
+def measure_scalings(inputs: list[Input], rows: Positions) -> list[Scaling]:
+    """Several views get rows of one typical length, so that a wide one does not drown the rest."""
+    scalings = [_measure(source, rows) for source in inputs]
+    return scalings if len(inputs) == 1 else list(map(_levelled, scalings))
 
 
-def measure_scaling(source: Input, rows: Positions) -> Scaling:
+def _levelled(scaling: Scaling) -> Scaling:
+    factor = scaling.length / min(ROW_LENGTH, len(scaling.size) ** 0.5) or 1
+    size, spread, length = scaling.size * factor, scaling.spread * factor, scaling.length / factor
+    return scaling._replace(size=size, spread=spread, length=length)
+
+
+def _measure(source: Input, rows: Positions) -> Scaling:
     """From a sample of `rows` that depends on nothing but their number, and from a spectral view's
     exact norms."""
     count = max(1, _SAMPLE_BYTES // (_SAMPLE_PLACES * 4 * source.terms * source.view.channels))
@@ -51,10 +55,8 @@ def measure_scaling(source: Input, rows: Positions) -> Scaling:
     sample = np.concatenate(first)
     if source.view.signal_kind in RAW_SIGNALS:
         return _heavy_tailed(sample)
-    squares, deviation = (
-        np.einsum("nc,nc->c", sample, sample, dtype=float) / len(sample),
-        sample.std(0, dtype=float),
-    )
+    squares = np.einsum("nc,nc->c", sample, sample, dtype=float) / len(sample)
+    deviation = sample.std(0, dtype=float)
     # `unit` turns what was read into true values.
     if polynomials := source.view.polynomials:
         unit = root_mean_square = polynomials.sizes[0]

@@ -1,1 +1,1 @@
-"""Plain label spreading: a node's answer is the labels that reach it, with all but no fitting."""
+"""Plain label spreading: a node's answer is the labels that reach it, with almost no fitting."""

@@ -7,24 +7,24 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from polyprep.core.arrays import Positions
 from polyprep.core.errors import InputError
 from polyprep.inputs.labels import LabelInfo
+from polyprep.models.kinds import Model, ModelSource, Trainer, TrainingData, WeightedModels
 from polyprep.models.learning.examples import SeedData
-from polyprep.models.learning.inputs import SPAN_BYTES, Values
-from polyprep.models.learning.kinds import Fitted, Model, ModelSource, Trainer, TrainingData
-from polyprep.models.learning.metrics import Matrix
-from polyprep.models.learning.splits import Positions
-from polyprep.runs.checksums import pack_arrays
-from polyprep.runs.models import MODEL, ModelFolder, SavedModel
+from polyprep.models.learning.inputs import SPAN_BYTES, ViewValues
+from polyprep.models.learning.metrics import Scores, ideal_scores
+from polyprep.runs.files import MODEL, pack_arrays
+from polyprep.runs.models import Fitted
 from polyprep.runs.records import TrainedView
 from polyprep.settings.train import TrainSettings
-from polyprep.store.reader import Store
+from polyprep.store.folder import StoreFolder
 
 _POWERS = 1, 1.5, 2, 3, 5, 8, 16
 _LEAST_SHARE = 1e-4
 
 
-def far_labels(store: Store, views: list[str]) -> list[str]:
+def far_labels(store: StoreFolder, views: list[str]) -> list[str]:
     """The view among `views`, if any, that holds the labels from many hops away."""
     return [name for name in views if store.view(name).operator == "far"][:1]
 
@@ -37,8 +37,9 @@ class Spreading(Model):
 
     def __init__(self, view: TrainedView, info: LabelInfo, power: float) -> None:
         self.views, self._info, self._power = [view], info, power
+        self.working_row_bytes = 24 * view.channels
 
-    def score(self, values: Values) -> Matrix:
+    def score(self, values: ViewValues) -> Scores:
         name = self.views[0].name
         return self.differentiable({name: torch.tensor(values[name])}).numpy()
 
@@ -49,48 +50,41 @@ class Spreading(Model):
         # A target's second channel says how much arrived.
         return arrived[:, ::2].double() if self._info.task == "regression" else arrived.clamp(0, 1)
 
-    @property
-    def working_row_bytes(self) -> int:
-        return 24 * self.views[0].channels
-
 
 class SpreadingTrainer(Trainer):
-    recipes = ()
-
     def __init__(self, data: TrainingData, settings: TrainSettings, views: list[str]) -> None:
-        super().__init__(data, settings, views)
+        super().__init__(data, settings, far_labels(data.examples.store, views))
         self.recipe = {}
-        self.views = data.examples.views(far_labels(data.examples.store, views), None)
         if not self.views:
             raise InputError(
                 "--model spreading reads the view labels:far. Precompute with --signals labels, "
                 "and do not leave that view out with --views."
             )
 
-    def fit(self, seed: SeedData, folder: ModelFolder | None, title: str) -> Fitted:
+    def fit(self, seed: SeedData) -> Fitted:
         examples, (view,), (_, valid, test) = self.data.examples, self.views, seed.split
-        info, truth, power = examples.info, examples.labels[valid], 1.0
-        arrived = self._read(seed, valid)
+        info, arrived, power = examples.info, self._read(seed, valid), 1.0
         if info.classes:
-            wanted = truth == np.arange(len(info.classes))
+            wanted = ideal_scores(examples.labels[valid], info)
             each = [Spreading(view, info, p) for p in _POWERS]
             power = _POWERS[np.argmin([np.square(m.score(arrived) - wanted).sum() for m in each])]
         model = Spreading(view, info, power)
-        files = {MODEL: pack_arrays({"power": np.array(power, float)})}
-        saved = SavedModel(files=files, details={"importance": {view.name: 1.0}})
-        scores = model.score(arrived)
-        test_scores = model.score(self._read(seed, test)) if len(test) else None
-        return Fitted(saved, self.data.scorer.score(truth, scores), scores, test_scores)
+        return Fitted(
+            files={MODEL: pack_arrays({"power": np.array(power, float)})},
+            valid_scores=model.score(arrived),
+            test_scores=model.score(self._read(seed, test)) if len(test) else None,
+            details={"importance": {view.name: 1.0}},
+        )
 
     @classmethod
-    def load(cls, source: ModelSource) -> list[tuple[float, Model]]:
+    def load(cls, source: ModelSource) -> WeightedModels:
         power = float(source.folder.arrays(MODEL)["power"])
         return [(1.0, Spreading(source.views[0], source.info, power))]
 
     def search_space(self) -> dict[str, Any]:
         raise InputError("Label spreading has no settings to tune. Tune --model mlp or trees.")
 
-    def _read(self, seed: SeedData, part: Positions) -> Values:
+    def _read(self, seed: SeedData, part: Positions) -> ViewValues:
         ((name, source),) = seed.inputs(self.views).items()
         pieces = source.read_spans(self.data.examples.rows[part], SPAN_BYTES)
         return {name: np.concatenate([values for _, values in pieces])}

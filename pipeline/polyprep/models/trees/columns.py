@@ -1,6 +1,6 @@
 """The columns that trees read: each is one term of one channel of a view."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from polyprep.models.learning.inputs import NARROW_CHANNELS, Input, Values
-from polyprep.models.learning.splits import Positions
+from polyprep.core.arrays import Positions, Singles
+from polyprep.inputs.labels import LabelInfo
+from polyprep.models.learning.inputs import NARROW_CHANNELS, Input
+from polyprep.models.learning.metrics import Labels, ideal_scores
 from polyprep.nn.bases import find_basis
 from polyprep.runs.records import TrainedView
-from polyprep.store.polynomials import Polynomials
 
 _POWERS = 3  # x, Px and P²x
 _PIECE_VALUES = 2**21
 _NOISY_BITS = 10  # of float32's 23
 _CANCELLED = 1e-6  # a mean of signs that is smaller than this is what rounding left of 0
-Singles = NDArray[np.float32]
 
 
 @dataclass(frozen=True)
@@ -30,12 +30,7 @@ class ViewColumns:
     """
 
     view: TrainedView
-    polynomials: Polynomials | None
     chosen: Positions
-
-    @classmethod
-    def every(cls, view: TrainedView, polynomials: Polynomials | None) -> "ViewColumns":
-        return cls(view, polynomials, np.arange(view.terms * view.channels))
 
     def of(self, values: NDArray[Any]) -> Singles:
         """(rows, chosen) from a view's (rows, terms, channels)."""
@@ -46,7 +41,7 @@ class ViewColumns:
             term, channel = term[:count], channel[:count]
             parts = (values[:, j, channel] * powers[term, j, channel] for j in range(len(powers)))
             columns[:, :count] = sum(parts)
-        own = np.searchsorted(self.chosen, self.view.channels) if self.polynomials else 0
+        own = np.searchsorted(self.chosen, self.view.channels) if self.view.polynomials else 0
         _drop_noise(columns[:, own:])
         if self.view.is_sketch:
             columns[abs(columns) < _CANCELLED] = 0
@@ -54,9 +49,9 @@ class ViewColumns:
 
     @cached_property
     def _powers(self) -> Singles | None:
-        if self.polynomials is None or not find_basis(self.polynomials.basis).adaptive:
+        if (stored := self.view.polynomials) is None or not find_basis(stored.basis).adaptive:
             return None
-        first = self.polynomials.up_to(min(self.view.terms, _POWERS) - 1)
+        first = stored.up_to(min(self.view.terms, _POWERS) - 1)
         # In the units of stored vector 0, so that columns of any magnitude suit float32.
         size = np.where(first.sizes[0] > 0, first.sizes[0], 1)
         return np.asarray(first.coordinates("monomial") / size, np.float32)
@@ -73,15 +68,11 @@ def _drop_noise(sums: Singles) -> None:
     bits &= 2**32 - (1 << _NOISY_BITS)
 
 
-def side_by_side(columns: list[ViewColumns], values: Values) -> Singles:
-    return np.hstack([each.of(values[each.view.name]) for each in columns])
-
-
 def choose_columns(
-    every: list[ViewColumns],
+    views: list[TrainedView],
     inputs: Mapping[str, Input],
     rows: Positions,
-    targets: "Targets",
+    targets: Callable[[slice], Singles],
     most: int,
     span_bytes: int,
 ) -> list[ViewColumns]:
@@ -90,47 +81,47 @@ def choose_columns(
     Narrow views have the first claim on half the places: a degree or an amount may matter only
     together with another column, which no correlation shows.
     """
+    every = [ViewColumns(view, np.arange(view.terms * view.channels)) for view in views]
     counts = [len(each.chosen) for each in every]
     if sum(counts) <= most:
         return every
     merits = [_merits(each, inputs[each.view.name], rows, targets, span_bytes) for each in every]
-    is_wide = np.repeat([each.view.channels > NARROW_CHANNELS for each in every], counts)
+    is_wide = np.repeat([view.channels > NARROW_CHANNELS for view in views], counts)
     ranked = np.lexsort([-np.concatenate(merits), is_wide])
     is_chosen = np.zeros(sum(counts), bool)
     is_chosen[ranked[: most // 2]] = True
     ranked = np.lexsort([-np.concatenate(merits), is_chosen])
     is_chosen[ranked[: most - most // 2]] = True
-    parts = zip(every, np.split(is_chosen, np.cumsum(counts)[:-1]), strict=True)
-    return [ViewColumns(c.view, c.polynomials, np.flatnonzero(on)) for c, on in parts if on.any()]
+    parts = zip(views, np.split(is_chosen, np.cumsum(counts)[:-1]), strict=True)
+    return [ViewColumns(view, np.flatnonzero(part)) for view, part in parts if part.any()]
 
 
-@dataclass(frozen=True)
-class Targets:
-    """The training labels, as columns with a mean of 0 and a spread of 1."""
+def standardized_targets(labels: Labels, info: LabelInfo) -> Callable[[slice], Singles]:
+    """Gives some of the labels as columns with a mean of 0 and a spread of 1.
 
-    labels: NDArray[np.floating]
-    classes: int
+    All of them at once, with a column for each class, could be larger than the trees' table.
+    """
+    if info.classes:
+        mean = np.bincount(labels[:, 0].astype(int), minlength=len(info.classes)) / len(labels)
+        spread = np.sqrt(mean * (1 - mean))
+    else:
+        known = np.ma.masked_invalid(labels.astype(float))
+        mean, spread = known.mean(0).filled(0), known.std(0).filled(0)
+    spread = np.where(spread > 0, spread, 1)
 
-    def __getitem__(self, rows: slice) -> Singles:
-        mean, spread = self._moments
-        labels = self.labels[rows]
-        values = labels == np.arange(self.classes) if self.classes else labels
-        return np.asarray(np.nan_to_num((values - mean) / spread), np.float32)
+    def targets(rows: slice) -> Singles:
+        values = (ideal_scores(labels[rows], info) - mean) / spread
+        return np.asarray(np.nan_to_num(values), np.float32)
 
-    @cached_property
-    def _moments(self) -> tuple[Any, Any]:
-        if self.classes:
-            counts = np.bincount(self.labels[:, 0].astype(int), minlength=self.classes)
-            mean = counts / len(self.labels)
-            spread = np.sqrt(mean * (1 - mean))
-        else:
-            known = np.ma.masked_invalid(self.labels.astype(float))
-            mean, spread = known.mean(0).filled(0), known.std(0).filled(0)
-        return mean, np.where(spread > 0, spread, 1)
+    return targets
 
 
 def _merits(
-    columns: ViewColumns, source: Input, rows: Positions, targets: Targets, span_bytes: int
+    columns: ViewColumns,
+    source: Input,
+    rows: Positions,
+    targets: Callable[[slice], Singles],
+    span_bytes: int,
 ) -> NDArray[np.float64]:
     """Each column's squared correlations with the targets, summed."""
     count = len(columns.chosen)
@@ -141,7 +132,7 @@ def _merits(
         centred = values - origin
         sums += centred.sum(0)
         squares += np.einsum("nc,nc->c", centred, centred)
-        products = products + targets[span].T @ centred
+        products = products + targets(span).T @ centred
     variation = squares - sums**2 / len(rows)
     merits = np.divide((products**2).sum(0), variation, out=np.zeros(count), where=variation > 0)
     return np.asarray(merits)

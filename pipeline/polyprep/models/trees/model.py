@@ -9,22 +9,15 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from polyprep.inputs.labels import LabelInfo
-from polyprep.inputs.transforms import Floats
-from polyprep.models.learning.inputs import Values
-from polyprep.models.learning.kinds import Model, ModelSource
-from polyprep.models.learning.metrics import Matrix
+from polyprep.core.arrays import Floats
+from polyprep.models.kinds import Model, ModelSource
+from polyprep.models.learning.inputs import ViewValues
+from polyprep.models.learning.metrics import Scores
 from polyprep.models.learning.objective import Objective
-from polyprep.models.trees.columns import ViewColumns, side_by_side
-from polyprep.runs.checksums import pack_arrays
-from polyprep.runs.models import MODEL
+from polyprep.models.trees.columns import ViewColumns
+from polyprep.runs.files import MODEL, pack_arrays
 
 TREES = "trees.txt"
-
-
-def margin_count(info: LabelInfo) -> int:
-    """How many trees a round grows. Two classes need only the log-odds of the second."""
-    return 1 if info.task == "binary" else len(info.classes or info.columns)
 
 
 def as_outputs(margins: Floats, objective: Objective) -> Tensor:
@@ -40,6 +33,7 @@ class Trees(Model):
         # Loading uses every core. A new thread has a new OpenMP team, which no fork has broken.
         with ThreadPoolExecutor(1) as pool:
             self.booster = pool.submit(lightgbm.Booster, model_str=text).result()
+        self.working_row_bytes = 24 * (self.booster.num_feature() + objective.outputs)
 
     @classmethod
     def load(cls, source: ModelSource) -> "Trees":
@@ -47,7 +41,7 @@ class Trees(Model):
         state = {name: torch.tensor(arrays[f"objective.{name}"]) for name in objective.state_dict()}
         objective.load_state_dict(state)
         columns = [
-            ViewColumns(view, source.polynomials.get(view.name), arrays[f"columns.{view.name}"])
+            ViewColumns(view, arrays[f"columns.{view.name}"])
             for view in source.views
             if f"columns.{view.name}" in arrays
         ]
@@ -59,16 +53,16 @@ class Trees(Model):
         arrays |= {f"columns.{each.view.name}": each.chosen for each in self.columns}
         return {TREES: self.text.encode(), MODEL: pack_arrays(arrays)}
 
-    def score(self, values: Values) -> Matrix:
-        return self.score_columns(side_by_side(self.columns, values))
+    def score(self, values: ViewValues) -> Scores:
+        return self.score_columns(self._table(values))
 
-    def score_columns(self, columns: NDArray[np.floating]) -> Matrix:
+    def score_columns(self, columns: NDArray[np.floating]) -> Scores:
         outputs = as_outputs(self._predict(columns), self.objective)
         return self.objective.scores(outputs).numpy()
 
-    def contributions(self, values: Values) -> tuple[dict[str, Floats], Floats]:
+    def contributions(self, values: ViewValues) -> tuple[dict[str, Floats], Floats]:
         """By TreeSHAP."""
-        columns = side_by_side(self.columns, values)
+        columns = self._table(values)
         found = self._predict(columns, pred_contrib=True)
         found = found.reshape(len(columns), -1, columns.shape[1] + 1)
         scale, offset = self.objective.scale.numpy(), self.objective.offset.numpy()
@@ -88,9 +82,8 @@ class Trees(Model):
         parts = zip(self.views, self._by_view(gains / (gains.sum() or 1)), strict=True)
         return {view.name: float(part.sum()) for view, part in parts}
 
-    @property
-    def working_row_bytes(self) -> int:
-        return 24 * (self.booster.num_feature() + self.objective.outputs)
+    def _table(self, values: ViewValues) -> NDArray[np.float32]:
+        return np.hstack([each.of(values[each.view.name]) for each in self.columns])
 
     def _predict(self, columns: NDArray[np.floating], **options: Any) -> Floats:
         threads = min(torch.get_num_threads(), len(columns))

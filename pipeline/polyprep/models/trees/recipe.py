@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from polyprep.models.learning.kinds import Recipe, look_up
+from polyprep.inputs.labels import LabelInfo
+from polyprep.models.learning.recipe import Recipe, look_up
 from polyprep.settings.train import TrainSettings
 
 ROUNDS_PER_EPOCH = 10
@@ -56,6 +57,11 @@ class TreesRecipe(Recipe):
         """A byte for each value, the gradients, the leaves' histograms, and the bins' sample."""
         histograms, sample = 16 * self.leaves * (BINS + 1), 24 * min(rows, bin_rows(columns))
         return rows * (2 * columns + 64 * margins) + columns * (histograms + sample)
+
+
+def margin_count(info: LabelInfo) -> int:
+    """How many trees a round grows. Two classes need only the log-odds of the second."""
+    return 1 if info.task == "binary" else len(info.classes or info.columns)
 
 
 def bin_rows(columns: int) -> int:

@@ -8,9 +8,9 @@ import lightgbm
 import numpy as np
 from numpy.typing import NDArray
 
+from polyprep.core.arrays import Positions, Singles
 from polyprep.models.learning.inputs import Input
-from polyprep.models.learning.splits import Positions
-from polyprep.models.trees.columns import Singles, ViewColumns, pieces
+from polyprep.models.trees.columns import ViewColumns, pieces
 from polyprep.models.trees.recipe import bin_rows
 
 _EXTREMES = 32

@@ -6,18 +6,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 
+from polyprep.core.arrays import Positions
 from polyprep.core.outputs import require_disk
+from polyprep.models.kinds import ModelSource, Trainer, TrainingData, WeightedModels
 from polyprep.models.learning.devices import borrow_torch
 from polyprep.models.learning.examples import SeedData
 from polyprep.models.learning.inputs import SPAN_BYTES, span_bytes
-from polyprep.models.learning.kinds import Fitted, Model, ModelSource, Trainer, TrainingData
 from polyprep.models.learning.memory import scratch_folder
-from polyprep.models.learning.metrics import Matrix
-from polyprep.models.learning.objective import Objective
-from polyprep.models.learning.splits import Positions
-from polyprep.models.trees.columns import Targets, ViewColumns, choose_columns
-from polyprep.models.trees.recipe import TreesRecipe, choose_recipe, search_space
-from polyprep.runs.models import ModelFolder, SavedModel
+from polyprep.models.learning.metrics import Scores
+from polyprep.models.learning.stopping import EarlyStopping
+from polyprep.models.trees.columns import ViewColumns, choose_columns, standardized_targets
+from polyprep.models.trees.recipe import TreesRecipe, choose_recipe, margin_count, search_space
+from polyprep.runs.models import Fitted
 from polyprep.settings.train import TrainSettings
 
 if TYPE_CHECKING:
@@ -26,14 +26,11 @@ if TYPE_CHECKING:
 
 
 class TreesTrainer(Trainer):
-    recipes = (TreesRecipe,)
+    options = TreesRecipe.names()
 
     def __init__(self, data: TrainingData, settings: TrainSettings, views: list[str]) -> None:
-        from polyprep.models.trees.model import margin_count
-
         super().__init__(data, settings, views)
-        self.views = data.examples.views(views, settings.order)
-        order = max((p.order for p in data.examples.polynomials(self.views).values()), default=None)
+        order = max((view.terms - 1 for view in self.views if view.polynomials), default=None)
         columns = sum(view.terms * view.channels for view in self.views)
         self._recipe = choose_recipe(settings, order, data.sizes[0], columns)
         self.recipe, self._margins = self._recipe.as_dict(), margin_count(data.examples.info)
@@ -45,51 +42,46 @@ class TreesTrainer(Trainer):
         way_out = f"Choose another --scratch, {way_out}."
         require_disk(self._scratch, 4 * rows * columns, "The trees' table of columns", way_out)
 
-    def fit(self, seed: SeedData, folder: ModelFolder | None, title: str) -> Fitted:
-        import lightgbm
-
+    def fit(self, seed: SeedData) -> Fitted:
         from polyprep.models.trees.boosting import Boosting
         from polyprep.models.trees.model import Trees
 
-        examples, split, recipe = self.data.examples, seed.split, self._recipe
-        labels, valid_labels = examples.labels[split.train], examples.labels[split.valid]
-        columns = self._choose_columns(seed, labels)
+        examples, scorer, recipe = self.data.examples, self.data.scorer, self._recipe
+        labels, valid_labels = examples.labels[seed.split.train], examples.labels[seed.split.valid]
+        columns, best_rounds = self._choose_columns(seed), 0
+        # Ten trees may rank the rows well by luck, with scores that are still near the base rate.
+        stopping = EarlyStopping(recipe.epochs, recipe.patience, scorer.metric, waits_for_loss=True)
         with (
             borrow_torch(torch.device("cpu"), self.settings.threads),
-            closing(self._table(seed, columns, split.train)) as train,
-            closing(self._table(seed, columns, split.valid)) as valid,
+            closing(self._table(seed, columns, seed.split.train)) as train,
+            closing(self._table(seed, columns, seed.split.valid)) as valid,
         ):
-            objective = Objective(examples.info, self.data.scorer.metric)
-            objective.fit(torch.from_numpy(labels), self.settings.class_weight)
+            objective = self.objective(seed)
             parameters = recipe.parameters(self._margins, seed.seed, torch.get_num_threads())
-            bins = lightgbm.Dataset(train.bin_sample(), params=parameters).construct()
-            rows = lightgbm.Dataset(train, np.zeros(len(train)), bins, params=parameters)
-            booster = lightgbm.Booster(parameters, rows)
-            held_out = rows.create_valid(valid, np.zeros(len(valid)), params=parameters)
-            booster.add_valid(held_out, "valid")
-            fit = Boosting(booster, recipe, objective, self.data.scorer, labels, valid_labels)
-            self.data.report(title, fit.stopping)
-            for _ in fit.epochs():
-                self.data.report(title, fit.stopping)
-            trees, test_scores = Trees(fit.text, columns, objective), None
-            valid_scores = _scores(trees, valid)
-            if objective.calibrate(torch.from_numpy(valid_scores), torch.from_numpy(valid_labels)):
+            boosting = Boosting(train, valid, parameters, objective)
+            self.data.progress(stopping.advance(seed.title))
+            while not stopping.finished:
+                loss = boosting.train_epoch(labels)
+                if stopping.record(loss, *boosting.validate(valid_labels, scorer)):
+                    best_rounds = boosting.rounds
+                self.data.progress(stopping.advance(seed.title))
+            trees, test_scores = Trees(boosting.text(best_rounds), columns, objective), None
+            if objective.calibrate(valid_scores := _scores(trees, valid), valid_labels):
                 valid_scores = _scores(trees, valid)
-            if len(split.test):
-                with closing(self._table(seed, columns, split.test)) as test:
+            if len(seed.split.test):
+                with closing(self._table(seed, columns, seed.split.test)) as test:
                     test_scores = _scores(trees, test)
-        saved = SavedModel(
-            files=trees.files(),
-            history=fit.stopping.history,
-            best_epoch=fit.stopping.best.epoch,
-            details={"importance": trees.importance()},
-        )
         return Fitted(
-            saved, self.data.scorer.score(valid_labels, valid_scores), valid_scores, test_scores
+            files=trees.files(),
+            valid_scores=valid_scores,
+            test_scores=test_scores,
+            history=stopping.history,
+            best_epoch=stopping.best.epoch,
+            details={"importance": trees.importance()},
         )
 
     @classmethod
-    def load(cls, source: ModelSource) -> list[tuple[float, Model]]:
+    def load(cls, source: ModelSource) -> WeightedModels:
         from polyprep.models.trees.model import Trees
 
         return [(1.0, Trees.load(source))]
@@ -97,13 +89,11 @@ class TreesTrainer(Trainer):
     def search_space(self) -> dict[str, Any]:
         return search_space(self._recipe)
 
-    def _choose_columns(self, seed: SeedData, labels: Matrix) -> list[ViewColumns]:
-        examples, inputs = self.data.examples, seed.inputs(self.views)
-        polynomials = examples.polynomials(self.views)
-        every = [ViewColumns.every(view, polynomials.get(view.name)) for view in self.views]
-        rows, targets = examples.rows[seed.split.train], Targets(labels, len(examples.info.classes))
-        most = self._recipe.max_columns
-        return choose_columns(every, inputs, rows, targets, most, self._span_bytes)
+    def _choose_columns(self, seed: SeedData) -> list[ViewColumns]:
+        examples, train, most = self.data.examples, seed.split.train, self._recipe.max_columns
+        inputs, rows = seed.inputs(self.views), examples.rows[train]
+        targets = standardized_targets(examples.labels[train], examples.info)
+        return choose_columns(self.views, inputs, rows, targets, most, self._span_bytes)
 
     def _table(self, seed: SeedData, columns: list[ViewColumns], part: Positions) -> "ColumnTable":
         from polyprep.models.trees.table import ColumnTable
@@ -112,7 +102,7 @@ class TreesTrainer(Trainer):
         return ColumnTable(columns, seed.inputs(self.views), rows, self._span_bytes, self._scratch)
 
 
-def _scores(trees: "Trees", table: "ColumnTable") -> Matrix:
+def _scores(trees: "Trees", table: "ColumnTable") -> Scores:
     return np.concatenate(list(map(trees.score_columns, table.batches())))
 
 

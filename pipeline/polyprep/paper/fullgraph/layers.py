@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from polyprep.models.learning.dropout import Dropout
 from polyprep.nn import PolynomialFilter
+from polyprep.nn.dropout import Dropout
 from polyprep.nn.sparse import SparseMatrix
 
 _HALF_RANGE = 2**15
@@ -36,16 +36,6 @@ class Linear(nn.Module):
 
     def forward(self, x: Tensor | SparseMatrix) -> Tensor:
         return x @ self.weight + self.bias
-
-
-class SparseDropout(Dropout):
-    """Dropout that also takes a sparse matrix, and then drops among its entries."""
-
-    def forward(self, input: Any) -> Any:
-        if not isinstance(input, SparseMatrix):
-            return super().forward(input)
-        # An unchanged matrix keeps its transpose.
-        return input.with_values(self(input.values)) if self.training and self.p else input
 
 
 class Noise(nn.Module):
@@ -86,4 +76,4 @@ class DecomposedJacobiFilter(PolynomialFilter):
         return torch.cat([alpha[:1], alpha[1:] * fading]), parameters
 
 
-_WITHOUT_GRAPH = Linear, SparseDropout, Noise, nn.ReLU
+_WITHOUT_GRAPH = Linear, Dropout, Noise, nn.ReLU

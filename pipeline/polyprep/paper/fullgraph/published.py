@@ -5,17 +5,6 @@ JacobiConv's settings are from its own authors' repository, GraphPKU/JacobiConv.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
-
-
-class Published(NamedTuple):
-    """A model's published settings for one data set."""
-
-    order: int
-    learning_rates: tuple[float, ...]  # linear layers; α; γ and √β
-    weight_decays: tuple[float, ...]
-    input_dropout: float
-    dropout: float
 
 
 @dataclass(frozen=True)
@@ -26,28 +15,30 @@ class Estimate:
     margin: float | None = None  # half the 95% interval; for the regression, a standard deviation
 
 
-SETTINGS = {
-    ("optbasis", "chameleon"): Published(16, (0.01, 0.01), (1e-4, 1e-3), 0.2, 0.6),
-    ("optbasis", "squirrel"): Published(20, (0.001, 0.03), (1e-7, 1e-3), 0, 0.5),
-    ("optbasis", "actor"): Published(4, (0.005, 0.03), (1e-3, 1e-3), 0.6, 0.5),
-    ("optbasis", "citeseer"): Published(2, (0.04, 0.005), (1e-3, 1e-3), 0.5, 0.5),
-    ("optbasis", "pubmed"): Published(12, (0.04, 0.005), (1e-5, 1e-3), 0, 0),
-    ("optbasis", "penn94"): Published(20, (0.04, 0.04), (1e-4, 1e-4), 0.1, 0.6),
-    ("optbasis", "genius"): Published(20, (0.05, 0.02), (1e-8, 1e-7), 0, 0.3),
-    ("optbasis", "twitch-gamer"): Published(20, (0.05, 0.01), (1e-7, 1e-5), 0, 0.2),
-    ("favard", "chameleon"): Published(20, (0.04, 0.04, 0.02), (1e-6, 1e-5, 1e-7), 0.5, 0.5),
-    ("favard", "squirrel"): Published(20, (0.05, 0.04, 0.0005), (1e-5, 1e-7, 1e-6), 0.5, 0.5),
-    ("favard", "actor"): Published(16, (0.05, 0.05, 0.05), (1e-5, 1e-3, 1e-5), 0.7, 0.7),
-    ("favard", "citeseer"): Published(8, (0.001, 0.001, 0.001), (1e-6, 1e-6, 1e-8), 0.7, 0.9),
-    ("favard", "pubmed"): Published(8, (0.05, 0.005, 0.005), (1e-3, 1e-6, 1e-6), 0, 0.5),
-    ("favard", "penn94"): Published(20, (0.03, 0.05, 0.05), (1e-5, 1e-7, 1e-8), 0.2, 0.7),
-    ("favard", "genius"): Published(16, (0.05, 0.001, 0.02), (1e-8, 1e-8, 1e-6), 0, 0.2),
-    ("favard", "twitch-gamer"): Published(16, (0.02, 0.04, 0.04), (1e-7, 1e-7, 1e-6), 0, 0.9),
-    ("jacobiconv", "chameleon"): Published(10, (0.05, 0.05, 0.01), (0, 5e-4, 1e-4), 0.6, 0.5),
-    ("jacobiconv", "squirrel"): Published(10, (0.01, 0.05, 0.01), (5e-5, 0, 0), 0.4, 0.1),
-    ("jacobiconv", "actor"): Published(10, (0.05, 0.01, 0.05), (1e-3, 1e-3, 5e-4), 0.9, 0.7),
-    ("jacobiconv", "citeseer"): Published(10, (0.05, 0.01, 0.001), (5e-5, 1e-3, 0), 0.9, 0.8),
-    ("jacobiconv", "pubmed"): Published(10, (0.05, 0.05, 0.05), (5e-4, 0, 5e-4), 0, 0.5),
+# The order; the learning rates and the weight decays, each for the linear layers, α, and γ and √β;
+# the input's dropout, and the hidden layers'.
+SETTINGS: dict[tuple[str, str], tuple[int, tuple[float, ...], tuple[float, ...], float, float]] = {
+    ("optbasis", "chameleon"): (16, (0.01, 0.01), (1e-4, 1e-3), 0.2, 0.6),
+    ("optbasis", "squirrel"): (20, (0.001, 0.03), (1e-7, 1e-3), 0, 0.5),
+    ("optbasis", "actor"): (4, (0.005, 0.03), (1e-3, 1e-3), 0.6, 0.5),
+    ("optbasis", "citeseer"): (2, (0.04, 0.005), (1e-3, 1e-3), 0.5, 0.5),
+    ("optbasis", "pubmed"): (12, (0.04, 0.005), (1e-5, 1e-3), 0, 0),
+    ("optbasis", "penn94"): (20, (0.04, 0.04), (1e-4, 1e-4), 0.1, 0.6),
+    ("optbasis", "genius"): (20, (0.05, 0.02), (1e-8, 1e-7), 0, 0.3),
+    ("optbasis", "twitch-gamer"): (20, (0.05, 0.01), (1e-7, 1e-5), 0, 0.2),
+    ("favard", "chameleon"): (20, (0.04, 0.04, 0.02), (1e-6, 1e-5, 1e-7), 0.5, 0.5),
+    ("favard", "squirrel"): (20, (0.05, 0.04, 0.0005), (1e-5, 1e-7, 1e-6), 0.5, 0.5),
+    ("favard", "actor"): (16, (0.05, 0.05, 0.05), (1e-5, 1e-3, 1e-5), 0.7, 0.7),
+    ("favard", "citeseer"): (8, (0.001, 0.001, 0.001), (1e-6, 1e-6, 1e-8), 0.7, 0.9),
+    ("favard", "pubmed"): (8, (0.05, 0.005, 0.005), (1e-3, 1e-6, 1e-6), 0, 0.5),
+    ("favard", "penn94"): (20, (0.03, 0.05, 0.05), (1e-5, 1e-7, 1e-8), 0.2, 0.7),
+    ("favard", "genius"): (16, (0.05, 0.001, 0.02), (1e-8, 1e-8, 1e-6), 0, 0.2),
+    ("favard", "twitch-gamer"): (16, (0.02, 0.04, 0.04), (1e-7, 1e-7, 1e-6), 0, 0.9),
+    ("jacobiconv", "chameleon"): (10, (0.05, 0.05, 0.01), (0, 5e-4, 1e-4), 0.6, 0.5),
+    ("jacobiconv", "squirrel"): (10, (0.01, 0.05, 0.01), (5e-5, 0, 0), 0.4, 0.1),
+    ("jacobiconv", "actor"): (10, (0.05, 0.01, 0.05), (1e-3, 1e-3, 5e-4), 0.9, 0.7),
+    ("jacobiconv", "citeseer"): (10, (0.05, 0.01, 0.001), (5e-5, 1e-3, 0), 0.9, 0.8),
+    ("jacobiconv", "pubmed"): (10, (0.05, 0.05, 0.05), (5e-4, 0, 5e-4), 0, 0.5),
 }
 # Jacobi's a and b, and the bound on each hop's factor. Actor's published a is -1, which is just
 # outside the range where the polynomials are orthogonal.

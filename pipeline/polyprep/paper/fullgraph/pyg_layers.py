@@ -28,26 +28,22 @@ def _pyg() -> Any:
 
 
 class _Unweighted(nn.Module):
-    def __init__(self, layer: nn.Module) -> None:
+    """A layer that takes no edge weights, and with `sampled` only a few neighbours of each node."""
+
+    def __init__(self, layer: nn.Module, sampled: bool = False) -> None:
         super().__init__()
-        self.layer = layer
+        self.layer, self.sampled = layer, sampled
 
     def forward(self, x: Tensor, edges: Tensor, weights: Tensor | None) -> Any:
-        return self.layer(x, edges)
+        return self.layer(x, self._sample(edges) if self.sampled else edges)
 
-
-class _Sampled(_Unweighted):
-    """A few neighbours of each node, as in GraphSAGE: an LSTM would pad all to the largest degree.
-
-    The edges must be sorted by target. Evaluation always draws the same sample.
-    """
-
-    def forward(self, x: Tensor, edges: Tensor, weights: Tensor | None) -> Any:
-        degree = edges[1].bincount()
+    def _sample(self, edges: Tensor) -> Tensor:
+        """The edges must be sorted by target. Evaluation always draws the same sample."""
+        degree, device = edges[1].bincount(), edges.device
         degree = degree[degree > 0, None]
-        generator = None if self.training else torch.Generator(x.device).manual_seed(0)
-        draws = torch.randint(2**31, (len(degree), _SAMPLED), generator=generator, device=x.device)
-        return self.layer(x, edges[:, (degree.cumsum(0) - degree + draws % degree).flatten()])
+        generator = None if self.training else torch.Generator(device).manual_seed(0)
+        draws = torch.randint(2**31, (len(degree), _SAMPLED), generator=generator, device=device)
+        return edges[:, (degree.cumsum(0) - degree + draws % degree).flatten()]
 
 
 def gat(inputs: int, outputs: int) -> nn.Module:
@@ -64,7 +60,8 @@ def sage_max(inputs: int, outputs: int) -> nn.Module:
 
 
 def sage_lstm(inputs: int, outputs: int) -> nn.Module:
-    return _Sampled(_pyg().SAGEConv(inputs, outputs, aggr="lstm"))
+    """It samples, as GraphSAGE does: an LSTM would pad every node to the largest degree."""
+    return _Unweighted(_pyg().SAGEConv(inputs, outputs, aggr="lstm"), sampled=True)
 
 
 LAYERS: dict[str, Callable[[int, int], nn.Module]] = {

@@ -1,9 +1,10 @@
 """The settings that the user left open: the published ones, or else common ones."""
 
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 from polyprep.models.learning.adam import GROUPS
+from polyprep.models.learning.recipe import Recipe
 from polyprep.paper.fullgraph.published import JACOBI, SETTINGS
 from polyprep.settings.names import ModelName
 from polyprep.settings.precompute import Transform
@@ -11,7 +12,7 @@ from polyprep.settings.train_full import TrainFullSettings
 
 
 @dataclass(frozen=True, kw_only=True)
-class FullGraphRecipe:
+class FullGraphRecipe(Recipe):
     model: ModelName
     transform: Transform
     order: int = 10
@@ -28,10 +29,6 @@ class FullGraphRecipe:
     favard_weight_decay: float = 0.0
     jacobi: dict[str, float] | None = None  # JacobiConv's a, b and bound. It has no flag
 
-    def recorded(self) -> dict[str, Any]:
-        """The values that shape this model, for its run's record."""
-        return {name: value for name, value in asdict(self).items() if value is not None}
-
 
 UNTUNED_JACOBI = {"a": 1.0, "b": 1.0, "bound": 1.0}
 _BY_MODEL: dict[str, dict[str, Any]] = {
@@ -47,26 +44,20 @@ def choose_recipe(
     settings: TrainFullSettings, dataset: str | None, transform: Transform
 ) -> FullGraphRecipe:
     """`transform` is the data set's own convention."""
-    given = {field.name: getattr(settings, field.name, None) for field in fields(FullGraphRecipe)}
-    given = {name: value for name, value in given.items() if value is not None}
-    chosen: dict[str, Any] = (
-        {"transform": transform} | _published(settings.model, dataset or "") | given
-    )
-    by_input = _ROW_NORMALIZED if chosen["transform"] == "row-normalize" else {}
+    published = _published(settings.model, dataset or "")
+    transform = settings.transform or published.get("transform", transform)
+    by_input = _ROW_NORMALIZED if transform == "row-normalize" else {}
     by_model = _BY_MODEL.get(settings.model, {})
-    return FullGraphRecipe(**by_input | by_model | chosen)
+    given = vars(settings) | {"transform": transform}
+    return FullGraphRecipe.of(by_input, by_model, published, given)
 
 
 def _published(model: str, dataset: str) -> dict[str, Any]:
-    tuned = SETTINGS.get((model, dataset))
-    if tuned is None:
+    if (model, dataset) not in SETTINGS:
         return {}
-    found: dict[str, Any] = {
-        "order": tuned.order,
-        "input_dropout": tuned.input_dropout,
-        "dropout": tuned.dropout,
-    }
-    for group, rate, decay in zip(GROUPS, tuned.learning_rates, tuned.weight_decays, strict=False):
+    order, rates, decays, input_dropout, dropout = SETTINGS[model, dataset]
+    found: dict[str, Any] = {"order": order, "input_dropout": input_dropout, "dropout": dropout}
+    for group, rate, decay in zip(GROUPS, rates, decays, strict=False):
         found |= {f"{group}learning_rate": rate, f"{group}weight_decay": decay}
     if model == "jacobiconv":
         found["jacobi"] = dict(zip(UNTUNED_JACOBI, JACOBI[dataset], strict=True))

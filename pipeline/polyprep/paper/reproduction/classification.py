@@ -91,9 +91,8 @@ def _compare(dataset: str, model: str, result: TrainResult) -> Comparison:
     tests = [run.test for run in result.runs if run.test is not None]
     measured, published = bootstrap(tests), ACCURACY.get((model, dataset))
     reached = None if published is None else is_reached(measured, published)
-    return Comparison(
-        dataset, model, result.run, result.metric, tests, measured, published, reached
-    )
+    run, metric = result.run, result.metric
+    return Comparison(dataset, model, run, metric, tests, measured, published, reached)
 
 
 def _job(settings: ClassificationSettings, dataset: str, model: str) -> TrainFullSettings:

@@ -7,10 +7,10 @@ import torch
 
 from polyprep.core.events import Notice
 from polyprep.core.sizes import format_size
+from polyprep.models.batches.rows import ResidentRows, RowRequest, RowSource
+from polyprep.models.batches.streaming import ScratchFile, StreamedRows
 from polyprep.models.learning.inputs import SPAN_BYTES, span_bytes
 from polyprep.models.learning.memory import Headroom
-from polyprep.models.mlp.rows import ResidentRows, RowRequest, RowSource
-from polyprep.models.mlp.streaming import ScratchFile, StreamedRows
 
 _INDEX_BYTES = 48  # for each row: its place in the splits, the sampler and the copy
 _GPU_SHARE = 0.85

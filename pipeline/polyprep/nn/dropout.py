@@ -4,55 +4,57 @@ torch's CPU dropout draws its numbers one at a time, which can outlast the layer
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from polyprep.core.compiled import kernel
+from polyprep.nn.sparse import SparseMatrix
 from polyprep.nn.threads import even_cuts, in_threads
 
 
 class Dropout(nn.Dropout):
-    def forward(self, input: Tensor) -> Tensor:
-        return self._fused(_Drop, input) if self._fuses(input) else super().forward(input)
+    """Of a tensor, or among the entries of a sparse matrix."""
+
+    if TYPE_CHECKING:
+
+        def __call__(self, input: Tensor) -> Tensor: ...
+
+    def forward(self, input: Any) -> Any:
+        if isinstance(input, SparseMatrix):  # an unchanged one keeps its transpose
+            return input.with_values(self(input.values)) if self.training and self.p else input
+        return self._fused(input, False) if self._fuses(input) else super().forward(input)
 
     def after_relu(self, values: Tensor) -> Tensor:
-        return self._fused(_RectifyAndDrop, values) if self._fuses(values) else self(values.relu())
+        return self._fused(values, True) if self._fuses(values) else self(values.relu())
 
     def _fuses(self, values: Tensor) -> bool:
         return self.training and self.p > 0 and values.is_cpu and values.dtype == torch.float32
 
-    def _fused(self, function: type[torch.autograd.Function], values: Tensor) -> Tensor:
-        dropped: Tensor = function.apply(values, int(torch.randint(2**32, ())), self.p)
+    def _fused(self, values: Tensor, rectify: bool) -> Tensor:
+        key = int(torch.randint(2**32, ()))
+        dropped: Tensor = _Drop.apply(values, key, self.p, rectify)  # type: ignore[no-untyped-call]
         return dropped
 
 
 class _Drop(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, values: Tensor, key: int, rate: float) -> Tensor:
-        ctx.choice = key, rate
-        return _drop(values, key, rate)
-
-    @staticmethod
-    def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor, None, None]:
-        return _drop(upstream[0], *ctx.choice), None, None
-
-
-class _RectifyAndDrop(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, values: Tensor, key: int, rate: float) -> Tensor:
-        out, ctx.rate = _drop(values, key, rate, floor=0.0), rate
-        ctx.save_for_backward(out)
+    def forward(ctx: Any, values: Tensor, key: int, rate: float, rectify: bool) -> Tensor:
+        ctx.key, ctx.rate = key, rate
+        out = _drop(values, key, rate, floor=0.0 if rectify else -np.inf)
+        ctx.save_for_backward(out if rectify else None)
         return out
 
     @staticmethod
-    def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor, None, None]:
+    def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor, None, None, None]:
         def work(part: slice, outputs: Any, given: Any, out: Any) -> None:
             _rectified_gradient(outputs, given, out, ctx.rate)
 
-        return _elementwise(work, *ctx.saved_tensors, *upstream), None, None
+        if (rectified := ctx.saved_tensors[0]) is None:
+            return _drop(upstream[0], ctx.key, ctx.rate), None, None, None
+        return _elementwise(work, rectified, upstream[0]), None, None, None
 
 
 def _drop(values: Tensor, key: int, rate: float, floor: float = -np.inf) -> Tensor:

@@ -9,23 +9,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from polyprep.core.errors import InputError
+from polyprep.core.arrays import Positions
 from polyprep.inputs.streams import Split
+from polyprep.models.kinds import ModelSource, Trainer, WeightedModels, trainer_of
 from polyprep.models.learning.devices import borrow_torch
 from polyprep.models.learning.examples import Examples, SeedData
 from polyprep.models.learning.inputs import SPAN_BYTES, span_bytes, spans
-from polyprep.models.learning.kinds import Fitted, Model, ModelSource, Trainer
-from polyprep.models.learning.metrics import Matrix
-from polyprep.models.learning.parts import (
-    Weighted,
-    files_of,
-    finished_part,
-    fit_part,
-    load_part,
-    scores_of,
-)
-from polyprep.models.learning.splits import Positions
-from polyprep.runs.models import CHOSEN, ModelFolder, SavedModel
+from polyprep.models.learning.metrics import Labels, Scores
+from polyprep.models.parts import WeightedParts, files_of, finished_part, fit_part, scores_of
+from polyprep.runs.models import Fitted, ModelFolder
+from polyprep.runs.records import Outcome
 
 _LEAST_POOL = 8_000  # rows that the teacher answers, if there are so many and fewer training rows
 _TRUE_SHARE = 0.2  # at least, of a student's training rows; the true ones are repeated to reach it
@@ -41,57 +34,52 @@ def self_training_problem(examples: Examples) -> str | None:
     return None
 
 
-def require_self_training(examples: Examples) -> None:
-    if problem := self_training_problem(examples):
-        raise InputError(f"--self-training {problem}. Leave it out.")
-
-
-def fit_in_rounds(trainer: Trainer, seed: SeedData, folder: ModelFolder, title: str) -> Fitted:
+def fit_in_rounds(trainer: Trainer, seed: SeedData) -> Fitted:
     """`trainer.fit`, and then --self-training rounds, each taught by the one before.
 
     They end with the first that does not improve the validation score, which is not kept.
     """
-    where = folder, "round-0", trainer, title
-    best = finished_part(*where) or fit_part(*where, seed)
+    first = seed.part("round-0")
+    best = finished_part(first, trainer.data.progress) or fit_part(first, trainer)
     scores = [best.outcome["valid"]]
     for number in range(1, (trainer.settings.self_training or 0) + 1):
-        student = fit_student(folder, f"round-{number}", trainer, title, seed, [(1, best)])
+        student = fit_student(seed.part(f"round-{number}"), trainer, teacher=[(1, best)])
         scores.append(student.outcome["valid"])
         if scores[-1] <= scores[-2]:
             break
         best = student
-    details = {key: best.outcome[key] for key in ("importance", CHOSEN) if key in best.outcome}
-    saved = SavedModel(
+    details = Outcome(importance=best.outcome["importance"])
+    if "chosen" in best.outcome:
+        details["chosen"] = best.outcome["chosen"]
+    return Fitted(
         files=files_of(best),
+        valid_scores=scores_of([(1, best)], "valid"),
+        test_scores=scores_of([(1, best)], "test") if len(seed.split.test) else None,
         history=best.history(),
         best_epoch=best.outcome["best_epoch"],
         filter=best.filter(),
-        details=details | {"rounds": scores},
+        details=details | Outcome(rounds=scores),
     )
-    test = scores_of([(1, best)], "test") if len(seed.split.test) else None
-    return Fitted(saved, best.outcome["valid"], scores_of([(1, best)], "valid"), test)
 
 
-def fit_student(
-    whole: ModelFolder, name: str, like: Trainer, title: str, seed: SeedData, teacher: Weighted
-) -> ModelFolder:
-    """The part `name`: a model with the settings of `like`, which also learns from `teacher`."""
-    if (student := finished_part(whole, name, like, title)) is None:
-        trainer, data = _student(like, seed, *_sure_answers(like, seed, teacher))
-        student = fit_part(whole, name, trainer, title, data)
-    return student
+def fit_student(part: SeedData, like: Trainer, teacher: WeightedParts) -> ModelFolder:
+    """A model with the settings of `like`, which also learns from `teacher`."""
+    if finished := finished_part(part, like.data.progress):
+        return finished
+    return fit_part(*_student(like, part, *_sure_answers(like, part, teacher)))
 
 
-def _sure_answers(like: Trainer, seed: SeedData, teacher: Weighted) -> tuple[Positions, Matrix]:
+def _sure_answers(
+    like: Trainer, seed: SeedData, teacher: WeightedParts
+) -> tuple[Positions, Labels]:
     """Store rows with no training label, and the labels of which the teacher is surest."""
     examples = like.data.examples
     known, count = examples.rows[seed.split.train], examples.store.rows
     wanted = min(count, len(known) + max(_LEAST_POOL, len(known)))
-    pool = np.setdiff1d(
-        np.random.default_rng(seed.seed).choice(count, wanted, replace=False), known
-    )
+    drawn = np.random.default_rng(seed.seed).choice(count, wanted, replace=False)
+    pool = np.setdiff1d(drawn, known)
     with borrow_torch(like.data.device, like.settings.threads):
-        scores = _scores(like, seed, teacher, pool)
+        scores = _scores(like, seed, _load(like, teacher), pool)
     if examples.info.classes:
         labels = _surer_half(scores.argmax(1), scores.max(1))[:, None]
     else:
@@ -100,7 +88,7 @@ def _sure_answers(like: Trainer, seed: SeedData, teacher: Weighted) -> tuple[Pos
     return pool[sure], labels[sure].astype(examples.labels.dtype)
 
 
-def _surer_half(answers: Positions, sureness: Matrix) -> Matrix:
+def _surer_half(answers: Positions, sureness: Scores) -> Labels:
     """`answers`, with NaN for the less sure half of each, so rare classes keep their share."""
     order = np.lexsort([-sureness, answers])
     _, starts, counts = np.unique(answers[order], return_index=True, return_counts=True)
@@ -110,8 +98,7 @@ def _surer_half(answers: Positions, sureness: Matrix) -> Matrix:
     return labels
 
 
-def _scores(like: Trainer, seed: SeedData, teacher: Weighted, rows: Positions) -> Matrix:
-    models = [(weight, _load(like, part)) for weight, part in teacher]
+def _scores(like: Trainer, seed: SeedData, models: WeightedModels, rows: Positions) -> Scores:
     views = sorted((view for _, model in models for view in model.views), key=lambda v: v.terms)
     inputs = seed.inputs(views)  # of each view, the most terms that any model reads
     step = SPAN_BYTES // max(model.working_row_bytes for _, model in models) + 1
@@ -126,20 +113,20 @@ def _scores(like: Trainer, seed: SeedData, teacher: Weighted, rows: Positions) -
     return np.concatenate(scores)
 
 
-def _load(like: Trainer, part: ModelFolder) -> Model:
-    examples, about = like.data.examples, part.outcome
-    views = examples.views(about["views"], about["recipe"].get("order"))
-    source = ModelSource(
-        part, {}, views, examples.polynomials(views), examples.info, like.data.device
-    )
-    ((_, model),) = load_part(source, about)
-    return model
+def _load(like: Trainer, parts: WeightedParts) -> WeightedModels:
+    examples, models = like.data.examples, []
+    for weight, part in parts:
+        recipe = part.outcome["recipe"]
+        views = examples.views(part.outcome["views"], recipe.get("order"))
+        source = ModelSource(part, recipe, views, examples.info, like.data.device)
+        models += [(weight, model) for _, model in trainer_of(part.outcome["model"]).load(source)]
+    return models
 
 
 def _student(
-    like: Trainer, seed: SeedData, rows: Positions, labels: Matrix
-) -> tuple[Trainer, SeedData]:
-    """A trainer whose training rows are the true ones and these, and its split."""
+    like: Trainer, seed: SeedData, rows: Positions, labels: Labels
+) -> tuple[SeedData, Trainer]:
+    """A split whose training rows are the true ones and these, and a trainer for it."""
     examples, (train, valid, test) = like.data.examples, seed.split
     repeats = max(1, round(len(rows) * _TRUE_SHARE / (1 - _TRUE_SHARE) / len(train)))
     true = np.concatenate([valid, test, train.repeat(repeats)])
@@ -156,4 +143,4 @@ def _student(
     if "weight_decay" in recipe:
         recipe["weight_decay"] *= share**0.5
     names = [view.name for view in like.views]
-    return type(like)(data, replace(like.settings, **recipe), names), replace(seed, split=split)
+    return replace(seed, split=split), type(like)(data, replace(like.settings, **recipe), names)

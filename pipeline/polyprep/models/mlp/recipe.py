@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any, get_args
 
 from polyprep.models.learning.inputs import NARROW_CHANNELS
-from polyprep.models.learning.kinds import FEW_LABELS, Recipe, look_up
+from polyprep.models.learning.recipe import FEW_LABELS, Recipe, look_up
 from polyprep.nn.bases import BASES, find_basis
 from polyprep.runs.records import TrainedView
 from polyprep.settings.train import AlphaName, HeadName, TrainSettings

@@ -10,8 +10,8 @@ from itertools import pairwise
 
 import numpy as np
 
+from polyprep.core.arrays import Positions
 from polyprep.inputs.streams import Split
-from polyprep.models.learning.splits import Positions
 
 Spans = list[slice]  # one batch, as ranges of `Sampler.order`
 _BLOCKS_PER_BATCH = 8

@@ -1,0 +1,1 @@
+"""Mini-batches of a store's rows, for the MLP and for users' own models."""
