@@ -21,8 +21,8 @@ from torch.utils.data import DataLoader, TensorDataset
 
 import polyprep
 from polyprep.core.events import quiet
-from polyprep.models.mlp.rows import ResidentRows
-from polyprep.models.mlp.streaming import StreamedRows
+from polyprep.models.batches.rows import ResidentRows
+from polyprep.models.batches.streaming import StreamedRows
 from polyprep.models.setup import Setup
 from polyprep.settings.train import TrainSettings
 

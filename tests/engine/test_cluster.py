@@ -16,7 +16,8 @@ import polyprep
 from benchmarks.measuring import POLYPREP
 from graph_reference import as_flags, bits, interrupt_at, random_input, redone, save_input
 from polyprep.core.events import quiet
-from polyprep.core.files import Location, fingerprint, format_1_identities
+from polyprep.core.files import Location, fingerprint
+from polyprep.core.upgrade import format_1_identities
 from polyprep.engine.execution.cluster import open_cluster
 from polyprep.settings.resources import Resources
 from polyprep.store.lease import hold

@@ -21,7 +21,7 @@ from polyprep.engine.execution.workers import Workers, connect, local_machine, r
 from polyprep.settings.resources import Resources
 from polyprep.store.flushing import Flusher
 from polyprep.store.lease import Lease, give_up
-from polyprep.store.tasks import FLUSHERS, LOWER_MEMORY, Phase, Stage, Task, execute
+from polyprep.store.tasks import FLUSHERS, LOWER_MEMORY, Phase, Task, execute
 
 Answer = TypeVar("Answer")
 _POLL_SECONDS = 0.2
@@ -92,13 +92,17 @@ class Cluster:
         if self._local is None:
             self._workers.call(function, *arguments)
 
-    def run(self, stages: Sequence[Stage], at_once: int, hands_on: bool = False) -> None:
+    def run(self, stages: Sequence[Any], at_once: int, hands_on: bool = False) -> None:
         """Finish the stages side by side, with at most `at_once` tasks on a worker.
 
         With `hands_on`, their last units may still be on their way to the disk, until the next call
         without it returns.
         """
-        active = [state for stage in stages if (state := _next_phase(stage.phases()))]
+        active = [
+            state
+            for stage in stages
+            if (state := _next_phase(stage if isinstance(stage, Iterator) else stage.phases()))
+        ]
         try:
             while active:
                 self._hand_out(active, at_once)

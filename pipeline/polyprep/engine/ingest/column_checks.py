@@ -2,12 +2,13 @@
 
 import numpy as np
 
+from polyprep.core.arrays import Floats
 from polyprep.core.errors import InputError
 from polyprep.core.events import Notice, Progress
 from polyprep.engine.ingest.features import channel_label, ordinary_sizes
-from polyprep.inputs.transforms import Floats, column_scaling
+from polyprep.inputs.transforms import column_scaling
+from polyprep.store.folder import StoreFolder
 from polyprep.store.records import SPECTRAL, SignalRecord
-from polyprep.store.stages import StoredStages
 
 _OFF_CENTRE = 20  # a mean of this many deviations drowns the column in the degrees' signal
 _TOO_SMALL = 1e-38  # below this, float32 loses digits
@@ -15,10 +16,10 @@ _MOST_ERROR = 0.01  # of a column's ordinary values, from rounding to float16
 
 
 def checked_statistics(
-    stages: StoredStages, stage: str, signal: SignalRecord, progress: Progress
+    store: StoreFolder, stage: str, signal: SignalRecord, progress: Progress
 ) -> Floats:
     """The means and deviations of a features stage's columns. Refuses any that would be lost."""
-    contents, markers = stages.contents, stages.markers(stage)
+    contents, markers = store.contents, store.markers(stage)
     statistics: Floats = markers.open("statistics").read()
     if contents.row_table is not None:  # the rows' own columns are not multiplied
         return statistics

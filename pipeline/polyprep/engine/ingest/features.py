@@ -14,13 +14,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from polyprep.core.arrays import Floats
 from polyprep.core.errors import InputError
 from polyprep.core.files import Location
 from polyprep.engine.ingest.batches import in_order, row_cutter
 from polyprep.engine.ingest.chunk_queue import ChunkQueue
 from polyprep.engine.ingest.costs import IngestCost, batches_bytes
 from polyprep.inputs.streams import FeatureStream
-from polyprep.inputs.transforms import ROW_WISE, Floats, transform_rows
+from polyprep.inputs.transforms import ROW_WISE, transform_rows
 from polyprep.store.arrays import Receipt, StoredArray
 from polyprep.store.grids import Grid, feature_units
 from polyprep.store.markers import Marker, Markers

@@ -1,6 +1,5 @@
 """A nodes stage: a type's ids and, for the target, its kept nodes with their labels and splits."""
 
-import hashlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -9,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from polyprep.core.arrays import digest
 from polyprep.core.errors import InputError
 from polyprep.engine.ingest.batches import row_cutter
 from polyprep.engine.ingest.costs import IngestCost, batches_bytes
 from polyprep.inputs.labels import is_labeled
-from polyprep.inputs.roles import node_roles
 from polyprep.inputs.streams import LabelStream, NodeType, Source
 from polyprep.store.arrays import TEXT, Receipt, StoredArray
 from polyprep.store.contents import Contents
@@ -41,24 +40,17 @@ def survey_nodes(source: Source, only_labeled: bool) -> KeptNodes:
     """Also checks the labels and splits, which is cheap beside the work that follows."""
     largest = 0
     if source.splits is not None:
-        roles = (node_roles(source.splits, n, _count(source)) for n in range(source.splits.count))
+        roles = (source.splits.roles(n, _count(source)) for n in range(source.splits.count))
         largest = max(int(np.count_nonzero(each)) for each in roles)
     if source.rows is not None:
         rows = _table_rows(source, only_labeled)
-        return KeptNodes(len(rows.nodes), _digest(rows.nodes, rows.times, rows.places), largest)
+        return KeptNodes(len(rows.nodes), digest(rows.nodes, rows.times, rows.places), largest)
     if (kept := _kept(source, only_labeled)) is None:
         return KeptNodes(source.nodes, "all", largest)
     left_out = 0
     if source.selection is not None and source.labels is not None:
         left_out = len(np.setdiff1d(labeled_nodes(source.labels, source.nodes), kept, True))
-    return KeptNodes(len(kept), _digest(kept), largest, left_out)
-
-
-def _digest(*arrays: NDArray[Any] | None) -> str:
-    digest = hashlib.sha256()
-    for array in arrays:
-        digest.update(b"" if array is None else np.ascontiguousarray(array).data)
-    return digest.hexdigest()
+    return KeptNodes(len(kept), digest(kept), largest, left_out)
 
 
 def _count(source: Source) -> int:
@@ -180,7 +172,7 @@ class NodeStage:
         ]
         if source.splits is not None:
             for n in range(source.splits.count):
-                roles = pick(iter([node_roles(source.splits, n, count)[:, None]]))
+                roles = pick(iter([source.splits.roles(n, count)[:, None]]))
                 files += _write_rows(self.arrays["splits"], roles, watch, n)
         return files
 

@@ -12,10 +12,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from polyprep.core.arrays import Keys
 from polyprep.core.files import Location
 from polyprep.store.arrays import Receipt, damaged, read_checked, write_checked
 from polyprep.views.kernels import ingest
-from polyprep.views.kernels.ingest import FENCE, FILE, KEYS, START, STOP, Keys
+from polyprep.views.kernels.ingest import FENCE, FILE, KEYS, START, STOP
 
 BLOCK_KEYS = 4096
 LAST_KEY = 2**64 - 1  # above every real key, since no node has the id 2³² - 1

@@ -9,11 +9,11 @@ from weakref import WeakValueDictionary
 import numpy as np
 from numpy.typing import NDArray
 
+from polyprep.core.arrays import Keys
 from polyprep.core.files import Location
 from polyprep.engine.ingest.sorted_runs import BLOCK_KEYS, Parts, SortedRun, blocks_between
 from polyprep.store.arrays import Receipt, read_checked, write_checked
 from polyprep.store.markers import Markers
-from polyprep.views.kernels.ingest import Keys
 
 # What a merged range holds: for each entry, and for each of its rows.
 MERGED = {

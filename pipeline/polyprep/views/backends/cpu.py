@@ -11,13 +11,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from polyprep.core.arrays import Floats, Positions, Singles
 from polyprep.settings.names import Precision
 from polyprep.views.backends.interface import Backend, Block, spans
-from polyprep.views.backends.matrix import Chunk, Matrix, Positions
+from polyprep.views.backends.matrix import Chunk, Matrix
 from polyprep.views.backends.plan import BlockPlan
 from polyprep.views.backends.tiling import FasterWay, multiply_in_rows
 from polyprep.views.kernels import lanczos
-from polyprep.views.kernels.lanczos import Numbers, Singles, Sums
+from polyprep.views.kernels.lanczos import Numbers
 from polyprep.views.kernels.simd import bits, lanes_of, new_block
 
 
@@ -26,7 +27,7 @@ class _Swept(NamedTuple):
 
     results: list[Any]  # of each chunk's finished rows
     rows: Positions  # the chunks' last rows
-    totals: Sums  # and their neighbours' sums or maxima
+    totals: Floats  # and their neighbours' sums or maxima
 
 
 class CpuBackend(Backend):
@@ -56,8 +57,8 @@ class CpuBackend(Backend):
         x: Numbers,
         first_row: int,
         first_column: int,
-        offset: Sums,
-        scale: Sums,
+        offset: Floats,
+        scale: Floats,
         degrees: Numbers | None = None,
     ) -> None:
         put_rows(block[first_row:], first_column, x, offset, scale, degrees)
@@ -72,7 +73,7 @@ class CpuBackend(Backend):
     ) -> Singles:
         return take_rows(block, rows, columns, scale, degrees)
 
-    def rescale(self, block: Block, factors: Sums) -> None:
+    def rescale(self, block: Block, factors: Floats) -> None:
         lanczos.rescale(bits(block), factors, lanes_of(block))
 
     def mean(
@@ -100,7 +101,9 @@ class CpuBackend(Backend):
         _, last, largest = self._sweep(matrix, rows, u, finish, np.maximum)
         out[last] = np.where(largest > -np.inf, largest, 0)
 
-    def multiply(self, graph: Matrix, blocks: tuple[Block, Block, Block], factors: Singles) -> Sums:
+    def multiply(
+        self, graph: Matrix, blocks: tuple[Block, Block, Block], factors: Singles
+    ) -> Floats:
         u, before, w = map(bits, blocks)
         rest, way = ((u, before, w), factors, lanes_of(u)), multiply_in_rows
         if self._plan.tries_tiles:
@@ -110,15 +113,17 @@ class CpuBackend(Backend):
         shares, last, totals = self._sweep(graph, None, u, lambda c: way(c, graph, *rest), np.add)
         return reduce(np.add, shares, lanczos.finish_rows(last, totals, graph.degrees, *rest))
 
-    def subtract(self, graph: Matrix, w: Block, u: Block, amount: Sums) -> Sums:
+    def subtract(self, graph: Matrix, w: Block, u: Block, amount: Floats) -> Floats:
         amounts = amount.astype(np.float32)
         return self._sum_over_rows(graph, lanczos.subtract, bits(w), bits(u), amounts)
 
-    def inner(self, graph: Matrix, w: Block, u: Block) -> Sums:
+    def inner(self, graph: Matrix, w: Block, u: Block) -> Floats:
         return self._sum_over_rows(graph, lanczos.inner, bits(w), bits(u))
 
-    def _sum_over_rows(self, graph: Matrix, kernel: Callable[..., Sums], *arrays: Numbers) -> Sums:
-        def share(span: slice) -> Sums:
+    def _sum_over_rows(
+        self, graph: Matrix, kernel: Callable[..., Floats], *arrays: Numbers
+    ) -> Floats:
+        def share(span: slice) -> Floats:
             with self._cores:
                 return kernel(*arrays, graph.degrees, span.start, span.stop, lanes_of(arrays[0]))
 
@@ -136,7 +141,7 @@ class CpuBackend(Backend):
         """Call `finish` on every chunk, and gather each chunk's last row with `join`."""
         lanes = lanes_of(u)
 
-        def gather(chunk: Chunk, start: int, stop: int) -> Sums:
+        def gather(chunk: Chunk, start: int, stop: int) -> Floats:
             out = np.empty(len(lanes))
             if join is np.add:
                 lanczos.sum_entries(out, chunk.neighbors, chunk.weights, start, stop, u, lanes)
@@ -144,7 +149,7 @@ class CpuBackend(Backend):
                 lanczos.largest_entry(out, chunk.neighbors, start, stop, u, lanes)
             return out
 
-        def visit(number: int) -> tuple[Sums, tuple[Any, int, Sums] | None]:
+        def visit(number: int) -> tuple[Floats, tuple[Any, int, Floats] | None]:
             chunk, own = matrix.chunk(number, rows), None
             tail = chunk.head + int(chunk.counts[:-1].sum(dtype=np.int64))
             with self._cores:
@@ -156,7 +161,7 @@ class CpuBackend(Backend):
 
         # Each pass starts where the last ended, with the chunks that the page cache still has.
         self._direction = direction = -self._direction
-        results, last, totals = [], [], list[Sums]()
+        results, last, totals = [], [], list[Floats]()
         for head, own in self.map(visit, range(matrix.chunks)[::direction])[::direction]:
             if totals:
                 totals[-1] = join(totals[-1], head)
@@ -168,7 +173,7 @@ class CpuBackend(Backend):
 
 
 def put_rows(
-    block: Numbers, first: int, x: Numbers, offset: Sums, scale: Sums, degrees: Numbers | None
+    block: Numbers, first: int, x: Numbers, offset: Floats, scale: Floats, degrees: Numbers | None
 ) -> None:
     """`Backend.put`, for an array on the host and from its first row."""
     if len(x) > len(block) or first + x.shape[1] > block.shape[1]:

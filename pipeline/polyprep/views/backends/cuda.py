@@ -12,18 +12,19 @@ import psutil
 import torch
 import triton
 
+from polyprep.core.arrays import Floats, Positions, Singles
 from polyprep.core.devices import card_problem, first_line
 from polyprep.settings.names import Precision
 from polyprep.views.backends import plan
 from polyprep.views.backends.cpu import take_rows
 from polyprep.views.backends.interface import Backend, Block
-from polyprep.views.backends.matrix import Matrix, Positions
+from polyprep.views.backends.matrix import Matrix
 from polyprep.views.backends.plan import MOST_SHARES, BlockPlan
 from polyprep.views.backends.slabs import Slab, SlabReader
 from polyprep.views.backends.spot_check import SpotCheck, confirm_put
 from polyprep.views.backends.transfers import card_is_full, pinned
 from polyprep.views.kernels import cuda
-from polyprep.views.kernels.lanczos import Numbers, Singles, Sums
+from polyprep.views.kernels.lanczos import Numbers
 
 INTERPRETED = bool(triton.knobs.runtime.interpret)
 # A thread block's share of a pass, which affects no bits. The interpreter pays for each block.
@@ -102,8 +103,8 @@ class CudaBackend(Backend):
         x: Numbers,
         first_row: int,
         first_column: int,
-        offset: Sums,
-        scale: Sums,
+        offset: Floats,
+        scale: Floats,
         degrees: Numbers | None = None,
     ) -> None:
         """The raw values go to the card, which converts them with the CPU's own steps."""
@@ -132,7 +133,7 @@ class CudaBackend(Backend):
         part = block[rows if isinstance(rows, slice) else self._upload(rows), columns]
         return take_rows(part.contiguous().cpu().numpy(), slice(None), slice(None), scale, degrees)
 
-    def rescale(self, block: Block, factors: Sums) -> None:
+    def rescale(self, block: Block, factors: Floats) -> None:
         block.mul_(self._upload(factors))
 
     def mean(
@@ -145,7 +146,9 @@ class CudaBackend(Backend):
     ) -> None:
         self._sweep(cuda.MAXIMUM.value, matrix, rows, (source, None, out))
 
-    def multiply(self, graph: Matrix, blocks: tuple[Block, Block, Block], factors: Singles) -> Sums:
+    def multiply(
+        self, graph: Matrix, blocks: tuple[Block, Block, Block], factors: Singles
+    ) -> Floats:
         shares = min(triton.next_power_of_2(graph.rows), _ROUNDING_SHARES)
         shape = shares, 2, blocks[0].shape[1]
         errors = torch.zeros(shape, dtype=torch.float64, device=self._device)
@@ -153,13 +156,13 @@ class CudaBackend(Backend):
         self._sweep(cuda.MULTIPLY.value, graph, None, blocks, factors, measured)
         return np.vstack([self.inner(graph, blocks[2], blocks[0]), _total(errors)])
 
-    def subtract(self, graph: Matrix, w: Block, u: Block, amount: Sums) -> Sums:
+    def subtract(self, graph: Matrix, w: Block, u: Block, amount: Floats) -> Floats:
         return self._sum_over_rows(graph, w, u, self._upload(amount.astype(np.float32)))
 
-    def inner(self, graph: Matrix, w: Block, u: Block) -> Sums:
+    def inner(self, graph: Matrix, w: Block, u: Block) -> Floats:
         return np.asarray(self._sum_over_rows(graph, w, u, None)[0])
 
-    def _sum_over_rows(self, graph: Matrix, w: Block, u: Block, amount: Any) -> Sums:
+    def _sum_over_rows(self, graph: Matrix, w: Block, u: Block, amount: Any) -> Floats:
         whole, width = triton.next_power_of_2(graph.rows), u.shape[1]
         shares, tile = min(whole, max(whole // 128, 4096), MOST_SHARES), _tile_rows(u)
         out = torch.empty((shares, 2, width), dtype=torch.float64, device=self._device)
@@ -215,7 +218,7 @@ class CudaBackend(Backend):
         return torch.from_numpy(np.require(values, None, ["C", "W"])).to(self._device)
 
 
-def _inverse_roots(degrees: Numbers) -> Sums:
+def _inverse_roots(degrees: Numbers) -> Floats:
     return 1 / np.sqrt(np.where(degrees > 0, degrees, 1).astype(np.float32), dtype=np.float64)
 
 
@@ -262,7 +265,7 @@ def _add_rows(values: torch.Tensor | None, rows: int, shares: torch.Tensor | Non
         )
 
 
-def _total(shares: torch.Tensor) -> Sums:
+def _total(shares: torch.Tensor) -> Floats:
     """The sum of a power of two of shares. torch's own would choose its order by the width."""
     count = len(shares)
     while count := count // 2:

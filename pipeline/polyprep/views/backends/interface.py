@@ -11,13 +11,14 @@ from typing import Any, Self, TypeAlias, TypeVar
 
 import numpy as np
 
+from polyprep.core.arrays import Floats, Positions, Singles
 from polyprep.core.files import Location
 from polyprep.settings.names import Precision
 from polyprep.store.grids import SPAN_ROWS
 from polyprep.store.matrices import GraphArrays
-from polyprep.views.backends.matrix import Matrix, Positions
+from polyprep.views.backends.matrix import Matrix
 from polyprep.views.backends.plan import BLOCK_DTYPES, READERS, BlockPlan
-from polyprep.views.kernels.lanczos import Numbers, Singles, Sums
+from polyprep.views.kernels.lanczos import Numbers
 
 __all__ = ["Backend", "Block", "Matrix", "spans"]
 
@@ -103,8 +104,8 @@ class Backend(ABC):
         x: Numbers,
         first_row: int,
         first_column: int,
-        offset: Sums,
-        scale: Sums,
+        offset: Floats,
+        scale: Floats,
         degrees: Numbers | None = None,
     ) -> None:
         """Enter (x - offset)·scale, divided by the roots of its rows' `degrees` if given."""
@@ -121,7 +122,7 @@ class Backend(ABC):
         """Part of a block, times `scale` and the roots of those rows' `degrees` if given."""
 
     @abstractmethod
-    def rescale(self, block: Block, factors: Sums) -> None:
+    def rescale(self, block: Block, factors: Floats) -> None:
         """Multiply each column by its factor."""
 
     @abstractmethod
@@ -140,16 +141,18 @@ class Backend(ABC):
         """As `mean`, for the maximum. Weights are ignored."""
 
     @abstractmethod
-    def multiply(self, graph: Matrix, blocks: tuple[Block, Block, Block], factors: Singles) -> Sums:
+    def multiply(
+        self, graph: Matrix, blocks: tuple[Block, Block, Block], factors: Singles
+    ) -> Floats:
         """For blocks (u, before, w): w = factors[0]·D⁻¹Au - factors[1]·before.
 
         Returns ⟨w, u⟩, ⟨e, u⟩ and ⟨e, w⟩, where e is what rounding to float16 added to w.
         """
 
     @abstractmethod
-    def subtract(self, graph: Matrix, w: Block, u: Block, amount: Sums) -> Sums:
+    def subtract(self, graph: Matrix, w: Block, u: Block, amount: Floats) -> Floats:
         """w -= amount·u. Returns ⟨w, w⟩ and ⟨e, w⟩, with e as in `multiply`."""
 
     @abstractmethod
-    def inner(self, graph: Matrix, w: Block, u: Block) -> Sums:
+    def inner(self, graph: Matrix, w: Block, u: Block) -> Floats:
         """⟨w, u⟩ for each column: the sum of w·u, weighted by the graph's degrees."""

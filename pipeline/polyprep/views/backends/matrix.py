@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from polyprep.core.arrays import Positions, Singles
 from polyprep.core.errors import DamagedStoreError
 from polyprep.core.files import Location
 from polyprep.store.arrays import CHECKSUM_BYTES, StoredArray, damaged
 from polyprep.store.matrices import GraphArrays
-from polyprep.views.kernels.lanczos import Numbers, Singles
+from polyprep.views.kernels.lanczos import Numbers
 
-Positions = NDArray[np.int64]
 Entries = tuple[NDArray[np.uint32], Singles | None]
 
 

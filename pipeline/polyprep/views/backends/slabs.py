@@ -12,9 +12,10 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from polyprep.core.arrays import Positions
 from polyprep.views.backends import plan
 from polyprep.views.backends.interface import Backend
-from polyprep.views.backends.matrix import Chunk, Matrix, Positions, ranges
+from polyprep.views.backends.matrix import Chunk, Matrix, ranges
 from polyprep.views.kernels.lanczos import RUN
 
 Table = NDArray[np.uint32]  # a row for each segment: its start, its length and its row

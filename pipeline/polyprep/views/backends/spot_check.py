@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from polyprep.core.arrays import Floats, Positions, Singles
 from polyprep.core.errors import PolyprepError
 from polyprep.views.backends.cpu import put_rows
 from polyprep.views.backends.interface import Backend, Block
-from polyprep.views.backends.matrix import Matrix, Positions
+from polyprep.views.backends.matrix import Matrix
 from polyprep.views.kernels import lanczos
-from polyprep.views.kernels.lanczos import Numbers, Singles, Sums
+from polyprep.views.kernels.lanczos import Numbers
 from polyprep.views.kernels.simd import lanes_of
 
 _PLACES, _ROWS_AT_EACH = 8, 32
@@ -51,7 +52,12 @@ class SpotCheck:
 
 
 def confirm_put(
-    backend: Backend, target: Block, x: Numbers, offset: Sums, scale: Sums, degrees: Numbers | None
+    backend: Backend,
+    target: Block,
+    x: Numbers,
+    offset: Floats,
+    scale: Floats,
+    degrees: Numbers | None,
 ) -> None:
     """Compare the first rows that `Backend.put` wrote to `target` with the CPU's."""
     x = x[:_ROWS_AT_EACH]

@@ -8,17 +8,18 @@ from typing import Any
 
 import numpy as np
 
+from polyprep.core.arrays import Floats, Singles
 from polyprep.store.arrays import even_chunk
 from polyprep.views.backends.matrix import Chunk, Matrix
 from polyprep.views.backends.plan import TILE_SUM_BYTES
 from polyprep.views.kernels import lanczos, radix, tiles
-from polyprep.views.kernels.lanczos import Numbers, Singles, Sums
+from polyprep.views.kernels.lanczos import Numbers
 from polyprep.views.kernels.simd import lanes_of, new_block
 
 _TRIALS = 15  # chunks that are timed each way
 
 
-def multiply_in_rows(chunk: Chunk, graph: Matrix, *rest: Any) -> Sums:
+def multiply_in_rows(chunk: Chunk, graph: Matrix, *rest: Any) -> Floats:
     """Finish a chunk's rows but its last. `rest` is `multiply_rows`'s blocks, factors and lanes."""
     sums, rows = np.zeros((3, len(rest[-1]))), (chunk.first_row, chunk.last_row)
     entries = chunk.neighbors, chunk.weights, chunk.head
@@ -34,7 +35,7 @@ class Tile:
         self._weights = list(np.empty((2, entries), np.float32)) if weighted else [None, None]
         self._sums = new_block(TILE_SUM_BYTES // 4, 1).ravel()
 
-    def multiply(self, chunk: Chunk, graph: Matrix, *rest: Any) -> Sums:
+    def multiply(self, chunk: Chunk, graph: Matrix, *rest: Any) -> Floats:
         """As `multiply_in_rows`, and with the same bits."""
         (u, _, _), _, lanes = rest
         sums, entry = np.zeros((3, len(lanes))), chunk.head
@@ -67,7 +68,7 @@ class FasterWay:
             self._tiles.put(Tile(graph.chunk_entries, graph.weighted))
         self._seconds: dict[bool, list[float]] = {False: [], True: []}
 
-    def multiply(self, chunk: Chunk, graph: Matrix, *rest: Any) -> Sums:
+    def multiply(self, chunk: Chunk, graph: Matrix, *rest: Any) -> Floats:
         seconds, tile = self._seconds, self._tiles.get()
         on_trial = min(map(len, seconds.values())) < _TRIALS
         if on_trial:

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from polyprep.core.arrays import Keys
 from polyprep.core.compiled import kernel
 from polyprep.views.kernels.simd import decode, encode
 
-Keys = NDArray[np.uint64]
 SHIFT = np.uint64(32)
 # What a sorted run's index has for each block. START and STOP are bytes of its file.
 INDEX_COLUMNS = 6

@@ -1,15 +1,13 @@
 """The loop that reads the classes back out of a sum of their codes."""
 
 import numpy as np
-from numpy.typing import NDArray
 
+from polyprep.core.arrays import Singles
 from polyprep.core.compiled import kernel
-
-Values = NDArray[np.float32]
 
 
 @kernel
-def pursue(sums: Values, directions: Values, picks: int) -> Values:
+def pursue(sums: Singles, directions: Singles, picks: int) -> Singles:
     """Matching pursuit: each row as a sum of up to `picks` columns of `directions`.
 
     Those have length 1 or 0. The result has the amount of each, and none is negative.

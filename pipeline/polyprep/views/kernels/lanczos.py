@@ -1,7 +1,7 @@
 """The loops of the operators, on blocks of shape (rows, width) in float32 or float16.
 
 For the recurrence a block holds u = D^-1/2 v, so that multiplying by P is a plain sum of
-neighbours' rows, and inner products carry the weight D. Sums are float32 and inner products
+neighbours' rows, and inner products carry the weight D. Floats are float32 and inner products
 float64. No operation mixes channels or is fused, so a channel's bits are the same at every width.
 
 Nothing here checks bounds.
@@ -14,6 +14,7 @@ from numba import types
 from numba.extending import overload
 from numpy.typing import NDArray
 
+from polyprep.core.arrays import Floats, Singles
 from polyprep.core.compiled import inlined, kernel
 from polyprep.views.kernels.simd import (
     AHEAD_BYTES,
@@ -37,8 +38,6 @@ UNCACHED_BYTES = 2**29  # the rows of a block this large are seldom met again
 _EARLY_ENTRIES = 8
 RUN = 256  # longer rows are summed in runs: float32 alone is 1% off at degree 1M
 
-Singles = NDArray[np.float32]
-Sums = NDArray[np.float64]
 Numbers = NDArray[Any]
 
 
@@ -91,7 +90,7 @@ def _choose_weighting(value, weights, entry, lanes):  # type: ignore[no-untyped-
 
 @kernel
 def sum_entries(
-    out: Sums, neighbors: Any, weights: Any, start: int, stop: int, u: Numbers, lanes: Lanes
+    out: Floats, neighbors: Any, weights: Any, start: int, stop: int, u: Numbers, lanes: Lanes
 ) -> None:
     """out = the sum of the rows of u that the entries `start` to `stop` name, however many."""
     total = splat(np.float64(0), lanes)
@@ -101,13 +100,13 @@ def sum_entries(
 
 
 @inlined
-def _load_sums(sums: Sums, lanes: Lanes) -> Any:
+def _load_sums(sums: Floats, lanes: Lanes) -> Any:
     """Held in registers while rows are finished: adding to them in memory stalls the gather."""
     return load(sums, 0, lanes), load(sums, 1, lanes), load(sums, 2, lanes)
 
 
 @inlined
-def _store_sums(sums: Sums, held: Any) -> None:
+def _store_sums(sums: Floats, held: Any) -> None:
     for number in range(3):
         store(sums, number, held[number])
 
@@ -131,7 +130,7 @@ def _finish_row(
 
 @kernel
 def multiply_rows(
-    sums: Sums,
+    sums: Floats,
     neighbors: NDArray[np.uint32],
     weights: Singles | None,
     entry: int,
@@ -172,12 +171,12 @@ def multiply_rows(
 @kernel
 def finish_rows(
     rows: NDArray[np.int64],
-    totals: Sums,
+    totals: Floats,
     degrees: Numbers,
     blocks: tuple[Numbers, Numbers, Numbers],
     factors: Singles,
     lanes: Lanes,
-) -> Sums:
+) -> Floats:
     """As `multiply_rows`, for rows whose neighbours are already summed in `totals`."""
     sums = np.zeros((3, len(lanes)))
     held = _load_sums(sums, lanes)
@@ -213,7 +212,7 @@ def mean_rows(
 
 
 @kernel
-def largest_entry(out: Sums, neighbors: Any, start: int, stop: int, u: Any, lanes: Lanes) -> None:
+def largest_entry(out: Floats, neighbors: Any, start: int, stop: int, u: Any, lanes: Lanes) -> None:
     """As `sum_entries`, for the maximum. That of no entries is -inf."""
     store(out, 0, widen(_largest(neighbors, start, stop, u, lanes)))
 
@@ -235,7 +234,7 @@ def maximum_rows(
 @kernel
 def subtract(
     w: Numbers, u: Numbers, amount: Singles, degrees: Numbers, start: int, stop: int, lanes: Lanes
-) -> Sums:
+) -> Floats:
     """w -= amount·u on a range of rows. Returns their shares of ⟨w, w⟩ and ⟨e, w⟩."""
     out = np.empty((2, len(lanes)))
     square = rounding = splat(np.float64(0), lanes)
@@ -252,7 +251,7 @@ def subtract(
 
 
 @kernel
-def inner(w: Numbers, u: Numbers, degrees: Numbers, start: int, stop: int, lanes: Lanes) -> Sums:
+def inner(w: Numbers, u: Numbers, degrees: Numbers, start: int, stop: int, lanes: Lanes) -> Floats:
     """A range of rows' share of ⟨w, u⟩."""
     out, dot = np.empty(len(lanes)), splat(np.float64(0), lanes)
     for row in range(start, stop):
@@ -263,13 +262,13 @@ def inner(w: Numbers, u: Numbers, degrees: Numbers, start: int, stop: int, lanes
 
 
 @kernel
-def rescale(u: Numbers, factors: Sums, lanes: Lanes) -> None:
+def rescale(u: Numbers, factors: Floats, lanes: Lanes) -> None:
     for row in range(len(u)):
         store(u, row, narrow(widen(load(u, row, lanes)) * load(factors, 0, lanes)))
 
 
 @kernel
-def signal_squares(x: Numbers, offset: Sums, scale: Sums) -> Sums:
+def signal_squares(x: Numbers, offset: Floats, scale: Floats) -> Floats:
     """Each channel's sum of squares of (x - offset)·scale."""
     out = np.zeros(x.shape[1])
     for i in range(len(x)):
@@ -281,7 +280,7 @@ def signal_squares(x: Numbers, offset: Sums, scale: Sums) -> Sums:
 
 @kernel
 def put_signal(
-    u: Numbers, first: int, x: Numbers, offset: Sums, scale: Sums, degrees: Numbers
+    u: Numbers, first: int, x: Numbers, offset: Floats, scale: Floats, degrees: Numbers
 ) -> None:
     """u = D^-1/2·(x - offset)·scale, from column `first`."""
     for i in range(len(x)):

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from polyprep.core.arrays import Keys
 from polyprep.core.compiled import inlined, kernel
-from polyprep.views.kernels.ingest import SHIFT, Keys
+from polyprep.views.kernels.ingest import SHIFT
 
 Weights = NDArray[np.float32] | None
 _ONE, _COLUMN = np.uint64(1), np.uint64(2**32 - 1)

@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from polyprep.core.arrays import Keys
 from polyprep.core.compiled import kernel
-from polyprep.views.kernels.ingest import SHIFT, Keys
+from polyprep.views.kernels.ingest import SHIFT
 from polyprep.views.kernels.simd import Lanes, load, prefetch_to_keep, splat, store
 
 _GATHER_AHEAD, _SUM_AHEAD = np.uint64(64), np.uint64(16)

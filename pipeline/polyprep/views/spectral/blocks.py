@@ -7,10 +7,11 @@ from itertools import count, product
 import numpy as np
 from numpy.typing import NDArray
 
+from polyprep.core.arrays import Floats
 from polyprep.store.arrays import StoredArray
 from polyprep.store.tasks import Watch
 from polyprep.views.backends.interface import Backend, Block, Matrix, spans
-from polyprep.views.kernels.lanczos import Numbers, Sums
+from polyprep.views.kernels.lanczos import Numbers
 from polyprep.views.signals.signal import SignalRows
 from polyprep.views.spectral.checkpoints import Checkpoints, Strip
 from polyprep.views.spectral.recurrence import BlockRecurrence
@@ -26,8 +27,8 @@ class BasisRequest:
     order: int
     reorthogonalize: bool
     index: StoredArray | None  # the kept nodes; None is all
-    favard: Sums | None = None  # as `BlockRecurrence` takes `given`, with a column each channel
-    filters: Sums | None = None  # (S, order+1, channels): keep these sums of the hops instead
+    favard: Floats | None = None  # as `BlockRecurrence` takes `given`, with a column each channel
+    filters: Floats | None = None  # (S, order+1, channels): keep these sums of the hops instead
 
 
 class BlockRun:
@@ -54,7 +55,7 @@ class BlockRun:
         )
         self._writes: list[Iterator[None]] = []
 
-    def run(self, checkpoints: int, checkpoint_seconds: float | None) -> Sums:
+    def run(self, checkpoints: int, checkpoint_seconds: float | None) -> Floats:
         """Write every strip's chunks, and return the recurrence's state."""
         recurrence, order = self._recurrence, self._request.order
         blocks = recurrence.blocks + self._sums
@@ -78,7 +79,7 @@ class BlockRun:
         self._await_writes()
         return recurrence.state
 
-    def _by_column(self, values: Sums, padding: float) -> Sums:
+    def _by_column(self, values: Floats, padding: float) -> Floats:
         """Per-channel values, arranged as the block's columns are."""
         out = np.full((*values.shape[:-1], self._width), padding, np.float64)
         for strip in self._strips:
@@ -92,7 +93,7 @@ class BlockRun:
         runs = _runs_of(self._strips, _PART_VALUES // (spans[0].stop - spans[0].start))
         transforms = [signal.transform(channels) for _, channels in runs]
 
-        def parts(rows: slice) -> Iterator[tuple[int, Numbers, Sums, Sums]]:
+        def parts(rows: slice) -> Iterator[tuple[int, Numbers, Floats, Floats]]:
             for (column, channels), (offset, scale) in zip(runs, transforms, strict=True):
                 yield column, signal.raw(rows, channels), offset, scale
             watch.detail = f"loading a block: {next(loaded) / len(spans):.0%}"

@@ -11,6 +11,7 @@ from itertools import product
 
 import numpy as np
 
+from polyprep.core.arrays import Floats
 from polyprep.core.errors import DamagedStoreError
 from polyprep.core.files import Location
 from polyprep.store.arrays import (
@@ -23,7 +24,6 @@ from polyprep.store.arrays import (
 )
 from polyprep.store.markers import receipt_check
 from polyprep.views.backends.interface import Backend, Block, spans
-from polyprep.views.kernels.lanczos import Sums
 
 _STATE = "state"
 _LEAST_SECONDS = 120
@@ -52,11 +52,11 @@ class Strip:
         names = filter(str.isdigit, self.folder.children())
         return {int(name) for name in names if (self.folder / name / _STATE).exists()}
 
-    def write_state(self, hop: int, state: Sums) -> None:
+    def write_state(self, hop: int, state: Floats) -> None:
         record = {"state": state[..., self.columns].tolist(), "files": self.files}
         write_checked(self.folder / hop / _STATE, json.dumps(record).encode())
 
-    def read_state(self, hop: int) -> Sums:
+    def read_state(self, hop: int) -> Floats:
         record = json.loads(read_checked(self.folder / hop / _STATE).tobytes())
         self.files = [Receipt(*file) for file in record["files"]]
         if not all(map(receipt_check(self.output.location.parent), self.files)):
@@ -72,7 +72,7 @@ class Strip:
 
 class Checkpoints:
     def __init__(
-        self, backend: Backend, strips: list[Strip], blocks: list[Block], state: Sums
+        self, backend: Backend, strips: list[Strip], blocks: list[Block], state: Floats
     ) -> None:
         self._backend, self._strips, self._blocks, self._state = backend, strips, blocks, state
         self._saved, self._saved_hop = time.monotonic(), 0

@@ -16,21 +16,22 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from polyprep.core.arrays import Floats, Positions, Singles
 from polyprep.core.errors import InputError
 from polyprep.nn.bases import BREAKDOWN
 from polyprep.settings.names import Precision
 from polyprep.store.polynomials import COEFFICIENTS, ROUNDINGS
 from polyprep.views.backends.cpu import signal_bits
 from polyprep.views.backends.interface import Backend, Block, spans
-from polyprep.views.backends.matrix import Matrix, Positions
+from polyprep.views.backends.matrix import Matrix
 from polyprep.views.kernels import lanczos
-from polyprep.views.kernels.lanczos import Numbers, Singles, Sums
+from polyprep.views.kernels.lanczos import Numbers
 
 BREAKDOWNS = {"single": BREAKDOWN, "half": 1e-3}  # each is above its precision's rounding noise
 _HALF_CEILING = 2.0**15
 _WIDEST_DEGREES = 1e17  # their sum over the least; there, underflow costs as much as rounding
 
-SignalParts = Callable[[slice], Iterator[tuple[int, Numbers, Sums, Sums]]]
+SignalParts = Callable[[slice], Iterator[tuple[int, Numbers, Floats, Floats]]]
 """For a span of rows, each part of a signal: its first column, raw values, offset and scale."""
 
 
@@ -59,7 +60,7 @@ class BlockRecurrence:
         blocks: list[Block],
         order: int,
         reorthogonalize: bool,
-        given: Sums | None,
+        given: Floats | None,
     ) -> None:
         self._backend, self._graph, self._half = backend, graph, backend.precision == "half"
         self._reorthogonalize, self._free = reorthogonalize, given is None
@@ -140,30 +141,30 @@ class BlockRecurrence:
     def _block(self, hop: int) -> Block:
         return self.blocks[hop % len(self.blocks)]
 
-    def _applied_sqrt_beta(self, k: int) -> Sums:
+    def _applied_sqrt_beta(self, k: int) -> Floats:
         return np.asarray(self._sqrt_beta[k] + self._sqrt_beta_rounding[k])
 
-    def _matched(self, k: int, length: Sums) -> Sums:
+    def _matched(self, k: int, length: Floats) -> Floats:
         """To repeat an earlier view, `length` is rounded up to a power of two times its √β."""
         if not self._repeats:
             return length
         earlier = np.where(self._sqrt_beta[k] > 0, self._applied_sqrt_beta(k), 1)
         return np.asarray(np.ldexp(earlier, np.frexp(length / earlier)[1]))
 
-    def _follow(self, k: int, length: Sums) -> None:
+    def _follow(self, k: int, length: Floats) -> None:
         """Record the norm of a given recurrence's term k, which has `length` before its √β."""
         ended = (self._sqrt_beta[: k + 1] == 0).any(axis=0)
         applied = self._applied_sqrt_beta(k)
         self._norms[k] = np.divide(length, applied, np.ones_like(length), where=~ended)
         self._scales[k, ended] = 0
 
-    def _gain(self, length: Sums) -> Sums:
+    def _gain(self, length: Floats) -> Floats:
         """The power of two by which to hold a vector of at most this length."""
         if not self._half:
             return np.ones_like(length)
         return np.ldexp(self._longest, -np.frexp(length)[1])
 
-    def _load(self, rows: slice, parts: SignalParts) -> Sums:
+    def _load(self, rows: slice, parts: SignalParts) -> Floats:
         """Enter a span of the signal. In half precision, return the lengths that set its gains."""
         lengths, degrees = np.zeros(self._width), self._graph.degrees[rows]
         for first, x, offset, scale in parts(rows):
@@ -174,7 +175,7 @@ class BlockRecurrence:
             self._backend.put(self.blocks[0], x, rows.start, first, offset, scale, degrees)
         return lengths
 
-    def _level(self, rows: list[slice], lengths: list[Sums]) -> Sums:
+    def _level(self, rows: list[slice], lengths: list[Floats]) -> Floats:
         """Bring all spans to one gain, and return it. This saves reading the signal twice."""
         gain = self._gain(np.sqrt(sum((part**2 for part in lengths), np.zeros(self._width))))
 
@@ -202,11 +203,11 @@ def _longest_in_half(graph: Matrix) -> float:
     return float(_HALF_CEILING * 2 ** np.floor(np.log2(least) / 2))
 
 
-def _inverse(values: Sums) -> Sums:
+def _inverse(values: Floats) -> Floats:
     return np.divide(1, values, out=np.zeros_like(values), where=values > 0)
 
 
-def _finite(values: Sums) -> Sums:
+def _finite(values: Floats) -> Floats:
     if not np.isfinite(values).all():
         raise InputError(
             "The recurrence left float32's range. Bring the features and edge weights, or Favard's "

@@ -11,6 +11,7 @@ from itertools import groupby, product
 
 import numpy as np
 
+from polyprep.core.arrays import Floats
 from polyprep.core.errors import DamagedStoreError
 from polyprep.core.files import Location
 from polyprep.store.arrays import Receipt, StoredArray
@@ -20,7 +21,6 @@ from polyprep.store.tasks import Phase, Task, Watch, share_out
 from polyprep.views.backends.interface import Backend, Matrix
 from polyprep.views.backends.plan import BlockPlan
 from polyprep.views.backends.registry import open_backend
-from polyprep.views.kernels.lanczos import Sums
 from polyprep.views.spectral.blocks import BasisRequest, BlockRun
 from polyprep.views.spectral.checkpoints import Strip
 from polyprep.views.spectral.recurrence import recorded
@@ -108,7 +108,7 @@ class BasisStage:
             for groups in blocks:
                 yield from run(backend, graph, groups, watch)
 
-    def _run(self, backend: Backend, graph: Matrix, strips: list[Strip], watch: Watch) -> Sums:
+    def _run(self, backend: Backend, graph: Matrix, strips: list[Strip], watch: Watch) -> Floats:
         shape, width = self.shape, strips[-1].columns.stop
         heights = [shape.nodes] * (shape.recurrence_vectors + shape.filters)
         blocks = backend.zeros(heights, width, shape.filters)
@@ -151,7 +151,7 @@ class BasisStage:
         return self.vectors.write_chunk((*place, group), np.concatenate(pieces, axis=2))
 
     def _finish(
-        self, backend: Backend, group: int, files: list[Receipt], state: Sums
+        self, backend: Backend, group: int, files: list[Receipt], state: Floats
     ) -> Iterator[Marker]:
         channels = self.vectors.span(group, 2)
         rows = list(recorded(self.shape.precision).values())
