@@ -179,6 +179,14 @@ def test_the_command_trains_a_named_set_with_its_published_settings(cli_here, da
     assert open_run(tmp_path / result["run"]).record.settings["order"] == 2
 
 
+def test_a_planetoid_set_has_its_public_split(train, data_dir):
+    events, named = [], {"dataset": "cora", "data_dir": data_dir} | dict.fromkeys(GRAPH)
+    train(**named, model="gcn", split="public", epochs=1, progress=events.append)
+    assert any("140 training, 500 validation and 1,000 test" in str(event) for event in events)
+    with pytest.raises(InputError, match="is Planetoid's"):
+        train(split="public")
+
+
 @pytest.mark.parametrize("weight", [-1.0, np.inf, np.nan])
 def test_both_commands_name_a_bad_weight_in_a_sparse_matrix(train, tmp_path, weight):
     edges = tmp_path / "edges.npz"

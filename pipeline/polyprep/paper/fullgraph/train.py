@@ -70,7 +70,7 @@ def train_on(data: InMemory, settings: TrainFullSettings, progress: Progress) ->
     labels, info = as_task(data.labels, data.label_info, settings.task)
     recipe = choose_recipe(settings, data.dataset, data.transform)
     device, name = choose_device(settings.device), f"{data.name}-{recipe.model}"
-    scorer, seeds, _ = settle_protocol(name, settings, labels, info, data.splits, progress)
+    scorer, seeds, _ = settle_protocol(data.name, settings, labels, info, data.splits, progress)
     _warn_of_unused(data, settings, progress)
     record = RunRecord(
         command="train-full",
