@@ -120,6 +120,16 @@ def test_the_dataset_reads_any_view_and_a_label_view_holds_its_own_split(graph, 
         np.testing.assert_allclose(next(iter(dataset))[0], expected[dataset.rows, None], atol=1e-5)
 
 
+def test_a_refused_dataset_leaves_no_label_views_behind(store_of_all, tmp_path, monkeypatch):
+    def refuse(*_):
+        raise polyprep.InputError("no room")
+
+    monkeypatch.setattr(Headroom, "beside", refuse)
+    with pytest.raises(polyprep.InputError, match="no room"):
+        polyprep.StoreDataset(store_of_all, view="labels/edges", seed=4, scratch=tmp_path)
+    assert not list(tmp_path.iterdir())
+
+
 def test_spans_that_are_read_on_threads_come_in_order():
     rows = np.array([0, 1, 1, 3, *range(10, 100, 3)])
     view = SimpleNamespace(chunk_rows=10, channels=1, polynomials=None)

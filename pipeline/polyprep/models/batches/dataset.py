@@ -78,27 +78,21 @@ class StoreDataset(IterableDataset[tuple[Tensor, Tensor]]):
         settings = TrainSettings.load(basis=basis, order=order, batch_size=batch_size, **options)
         opened = StoreFolder.open(store)
         scratch = scratch_folder(settings, opened)
-        cache = scratch / f"polyprep-labels-{uuid.uuid4().hex}"
-        self.rows, self._targets, chosen = _choose_rows(opened, view, part, settings, cache)
-        self._change, terms = torch.ones(1, 1), chosen.terms
-        if chosen.polynomials:
-            stored = chosen.polynomials.up_to(chosen.order if order is None else order)
-            change = (
-                stored.sizes if basis in (None, stored.basis) else stored.coordinates(str(basis))
-            )
-            self._change, terms = torch.tensor(change).float(), stored.order + 1
         self._shuffle, self._epoch = part == "train" if shuffle is None else shuffle, 0
-        every, none = np.arange(len(self.rows)), self.rows[:0]
-        split = Split(every, none, none) if self._shuffle else Split(none, every, none)
-        self._sampler = Sampler.of(split, batch_size, settings.seed)
-        request = RowRequest([Input(chosen, terms)], self.rows, quiet)
-        copies = 6 * 4 * min(batch_size, len(every)) * terms * chosen.channels
-        room = Headroom.measure(settings), scratch
-        self._source = place_rows(
-            request, torch.device("cpu"), *room, batch_size, copies, SharedScratchFile
-        )
-        self._source.prepare(self._sampler)
-        Location.of(cache).remove()  # the rows have been copied
+        cache = scratch / f"polyprep-labels-{uuid.uuid4().hex}"
+        try:
+            self.rows, self._targets, chosen = _choose_rows(opened, view, part, settings, cache)
+            self._change = _change_of_basis(chosen, basis, order)
+            every, none = np.arange(len(self.rows)), self.rows[:0]
+            split = Split(every, none, none) if self._shuffle else Split(none, every, none)
+            self._sampler = Sampler.of(split, batch_size, settings.seed)
+            request = RowRequest([Input(chosen, terms := len(self._change))], self.rows, quiet)
+            copies = 6 * 4 * min(batch_size, len(every)) * terms * chosen.channels
+            where = torch.device("cpu"), Headroom.measure(settings), scratch
+            self._source = place_rows(request, *where, batch_size, copies, SharedScratchFile)
+            self._source.prepare(self._sampler)
+        finally:
+            Location.of(cache).remove()  # the rows have been copied
 
     def __len__(self) -> int:
         """The number of batches."""
@@ -126,6 +120,15 @@ class StoreDataset(IterableDataset[tuple[Tensor, Tensor]]):
         if self._change.ndim == 2:
             return vectors.float().mul_(self._change)
         return torch.einsum("njc,kjc->nkc", vectors.float(), self._change).contiguous()
+
+
+def _change_of_basis(view: View, basis: str | None, order: int | None) -> Tensor:
+    """A factor for each term and channel, or for another basis a matrix for each channel."""
+    if view.polynomials is None:
+        return torch.ones(1, 1)
+    stored = view.polynomials.up_to(view.order if order is None else order)
+    is_stored = basis is None or basis == stored.basis
+    return torch.tensor(stored.sizes if is_stored else stored.coordinates(str(basis))).float()
 
 
 def _choose_rows(
