@@ -18,7 +18,7 @@ from polyprep.store.matrix_shape import MatrixShape, Placement
 from polyprep.views.backends.plan import BlockPlan
 from polyprep.views.backends.registry import open_backend
 
-UNWATCHED = SimpleNamespace(advance=lambda amount=0: None, threads=1, defers_flush=False)
+UNWATCHED = SimpleNamespace(advance=lambda amount=0: None, threads=1)
 
 
 def random_matrix(rows=90, columns=700, weighted=True):

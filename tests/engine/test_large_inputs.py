@@ -1,7 +1,10 @@
 """Where a sort waits, flushing behind the job, and a compressed input on several threads."""
 
+import json
 import threading
+import time
 import zipfile
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -59,12 +62,15 @@ def test_where_papers100m_is_sorted(tmp_path, memory_gib, card_gib, expected):
 
 
 def test_views_begin_before_the_flush_and_no_marker_does(tmp_path, monkeypatch):
-    options, may_flush, flush = (
-        save_input(tmp_path, *random_input()),
-        threading.Event(),
-        Location.flush,
-    )
-    monkeypatch.setattr(Location, "flush", lambda file: may_flush.wait(60) and flush(file))
+    options, may_flush = save_input(tmp_path, *random_input()), threading.Event()
+    flush = Location.flush
+
+    def slow_flush(file):
+        if file.parent.name in ("values", "neighbors", "offsets") and file.name != "zarr.json":
+            may_flush.wait(60)
+        flush(file)
+
+    monkeypatch.setattr(Location, "flush", slow_flush)
     early = []
 
     def watch(event):
@@ -76,6 +82,37 @@ def test_views_begin_before_the_flush_and_no_marker_does(tmp_path, monkeypatch):
     assert early == ["nodes"]
     assert polyprep.verify(options["store"]).ok
     assert not any(redone(polyprep.precompute(**options, overwrite=True)).values())
+
+
+@pytest.mark.parametrize("checkpoint_seconds", [None, 0])
+def test_no_marker_or_checkpoint_is_written_before_its_files_are_flushed(
+    tmp_path, monkeypatch, checkpoint_seconds
+):
+    flushed, checked, flush, write = set(), Counter(), Location.flush, Location.write
+
+    def slow_flush(file):
+        time.sleep(0.005)
+        flush(file)
+        flushed.add(file.url)
+
+    def checked_write(file, *parts, durable=True):
+        if durable and file.name != "zarr.json" and file.parent.name == "done":
+            listed = json.loads(bytes(parts[0]))["files"]
+            assert {f"{file.parent.parent}/{name}" for name, _, _ in listed} <= flushed
+            checked["markers"] += 1
+        elif file.name == "state":
+            listed = json.loads(bytes(parts[0]))["files"]
+            assert all(any(url.endswith(name) for url in flushed) for name, _, _ in listed)
+            assert {f"{file.parent}/{name}" for name in file.parent.children()} <= flushed
+            checked["checkpoints"] += 1
+        write(file, *parts, durable=durable)
+
+    monkeypatch.setattr(Location, "flush", slow_flush)
+    monkeypatch.setattr(Location, "write", checked_write)
+    options = save_input(tmp_path, *random_input())
+    polyprep.precompute(**options, paths=1, checkpoint_seconds=checkpoint_seconds)
+    assert checked["markers"] > 8
+    assert bool(checked["checkpoints"]) == (checkpoint_seconds == 0)
 
 
 def test_a_flush_that_fails_fails_the_job_and_its_units_are_redone(tmp_path, monkeypatch):

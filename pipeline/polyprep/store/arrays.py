@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 
 from polyprep.core.errors import DamagedStoreError
 from polyprep.core.files import Location
+from polyprep.store.flushing import start_flush
 
 METADATA = "zarr.json"
 TEXT = "string"
@@ -122,7 +123,8 @@ class StoredArray:
             "dimension_names": self.dimensions or [None] * len(self.shape),
         }
         text = json.dumps(about, indent=1).encode()
-        (self.location / METADATA).write(text)
+        (self.location / METADATA).write(text, durable=False)
+        start_flush(self.location / METADATA)
         return Receipt(f"{self.location.name}/{METADATA}", len(text), checksum(text))
 
     def at(self, location: Location) -> "StoredArray":
@@ -141,14 +143,20 @@ class StoredArray:
         return self.location / ".".join(["c", *map(str, index)])
 
     def write_chunk(self, index: Index, values: NDArray[Any], durable: bool = True) -> Receipt:
-        """Write one chunk. `values` shorter than a chunk are padded, as Zarr requires."""
+        """Write one chunk. `values` shorter than a chunk are padded, as Zarr requires.
+
+        A durable chunk is flushed in the background, and its unit's marker waits for that.
+        """
         text = self.dtype == TEXT
         if values.shape != self.chunks:
             padded = np.full(self.chunks, "" if text else 0, object if text else self.dtype)
             padded[tuple(map(slice, values.shape))] = values
             values = padded
         data = encode_texts(values) if text else np.ascontiguousarray(values, self.dtype)
-        return write_checked(self.file(index), data, durable)
+        receipt = write_checked(self.file(index), data, durable=False)
+        if durable:
+            start_flush(self.file(index))
+        return receipt
 
     def chunk_buffer(self) -> NDArray[np.uint8]:
         """Room for a chunk of numbers, and a byte more, which shows a file that is too long."""

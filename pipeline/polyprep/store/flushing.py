@@ -1,58 +1,83 @@
-"""Flushing finished units to the disk behind the job, so that the next stage need not wait.
+"""Flushing chunks to the disk in the background, so that no thread that computes waits for it.
 
-Until its chunks are on the disk, a unit's marker is only in this process's memory. The job goes on
-as if the unit were done, and after a kill or a power cut it is made again.
+Whatever says that chunks are there, a marker or a checkpoint, is written after their flushes. Most
+tasks wait for that. A task that copies the input leaves it to a `MarkerQueue`, and the job goes on
+as if its units were done. After a kill or a power cut, those without a marker are made again.
 """
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterable
 from concurrent import futures
+from functools import cache
 from pathlib import Path
 
 from polyprep.core.files import Location, flush_folder
 
 _THREADS = 8  # a disk takes several flushes at once much faster than in turn
+_NEW_FOLDERS = 3  # that may list a new name: the array's, the stage's, and the one above
+_FLUSHES: dict[Location, futures.Future[None]] = {}
+_WAITING: dict[Location, bytes] = {}
 
 
-class Flusher:
-    """The units of one job that are on their way to the disk. They all lie under `root`."""
+@cache
+def _flushing_threads(process: int) -> futures.ThreadPoolExecutor:
+    """One pool for each process, since a forked one does not have its parent's threads."""
+    return futures.ThreadPoolExecutor(_THREADS, "flush")
 
-    def __init__(self, root: Location) -> None:
-        self._root, self._pool = Path(root.url), futures.ThreadPoolExecutor(_THREADS, "flush")
-        self._flushes: dict[Location, futures.Future[None]] = {}
 
-    def add(
-        self, marker: Location, text: bytes, files: list[Location], write: Callable[[], object]
-    ) -> None:
-        """Flush `files`, and then call `write`, which saves `text` as `marker`."""
+def start_flush(file: Location) -> None:
+    """Begin to make `file`, which was written with `durable=False`, survive a power cut."""
+    if file.is_local:
+        _FLUSHES[file] = _flushing_threads(os.getpid()).submit(file.flush)
+
+
+def await_flushes(files: Iterable[Location]) -> None:
+    """Finish the flushes that this process began of `files`, and raise the first error."""
+    folders = set[Path]()
+    for file in files:
+        if (flush := _FLUSHES.get(file)) is None:
+            continue
+        if flush.cancel():  # it has not started, and may be far back in the queue
+            file.flush()
+        else:
+            flush.result()
+        _FLUSHES.pop(file, None)
+        folders.update(Path(file.url).parents[:_NEW_FOLDERS])
+    for folder in folders:
+        flush_folder(folder)
+
+
+class MarkerQueue:
+    """The markers of one job that wait for their chunks. This process already reads them."""
+
+    def __init__(self) -> None:
+        self._pool = futures.ThreadPoolExecutor(_THREADS, "mark")
+        self._writes: dict[Location, futures.Future[None]] = {}
+
+    def add(self, marker: Location, text: bytes, write: Callable[[], None]) -> None:
+        """`write` waits for the unit's chunks, and then saves `text` as `marker`."""
+
+        def write_despite_sweeping() -> None:
+            try:
+                write()
+            except FileNotFoundError:  # the job swept away half-written files at that moment
+                write()
+
         _WAITING[marker] = text
-        self._flushes[marker] = self._pool.submit(self._flush, files, write)
+        self._writes[marker] = self._pool.submit(write_despite_sweeping)
 
     def finish(self, seconds: float | None = None) -> None:
-        """Wait for the units, and raise the first error. Those not begun in time are dropped."""
-        flushes, self._flushes = self._flushes, {}
+        """Wait for the markers, and raise the first error. Those not begun in time are dropped."""
+        writes, self._writes = self._writes, {}
         try:
-            futures.wait(flushes.values(), seconds)
+            futures.wait(writes.values(), seconds)
         finally:
-            begun = [flush for flush in flushes.values() if not flush.cancel()]
+            begun = [write for write in writes.values() if not write.cancel()]
             futures.wait(begun)
-            for marker in flushes:
+            for marker in writes:
                 _WAITING.pop(marker, None)
-        for flush in begun:
-            flush.result()
-
-    def _flush(self, files: list[Location], write: Callable[[], object]) -> None:
-        for file in files:
-            file.flush()
-        for folder in {folder for file in files for folder in Path(file.url).parents}:
-            if folder.is_relative_to(self._root):
-                flush_folder(folder)
-        try:
-            write()
-        except FileNotFoundError:  # the job swept away half-written files at that moment
-            write()
-
-
-_WAITING: dict[Location, bytes] = {}
+        for write in begun:
+            write.result()
 
 
 def waiting_text(marker: Location) -> bytes | None:

@@ -7,7 +7,7 @@ marker `complete` is written last, and names all the stage's units.
 import json
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 from polyprep.core.errors import DamagedStoreError
@@ -22,7 +22,7 @@ from polyprep.store.arrays import (
     write_checked,
     write_group,
 )
-from polyprep.store.flushing import Flusher, waiting_names, waiting_text
+from polyprep.store.flushing import MarkerQueue, await_flushes, waiting_names, waiting_text
 
 COMPLETE = "complete"
 
@@ -32,7 +32,6 @@ class Marker:
     unit: str
     files: list[Receipt]
     facts: dict[str, Any] = field(default_factory=dict)
-    is_flushed: bool = True  # if not, it may be written only through a `Flusher`
 
 
 @dataclass(frozen=True)
@@ -46,15 +45,18 @@ class Markers:
         files = waiting_names(self.folder / "done").union((self.folder / "done").children())
         return {name for name in files if name != METADATA and not name.endswith(PARTIAL)}
 
-    def write(self, marker: Marker, flusher: Flusher | None = None) -> None:
+    def write(self, marker: Marker, queue: MarkerQueue | None = None) -> None:
+        """Once the unit's files are on the disk. With a `queue`, that is the one to wait."""
         text = json.dumps({"files": marker.files, "facts": marker.facts}).encode()
-        write = partial(write_checked, self._file(marker.unit), text, self.durable)
-        if marker.is_flushed:
+
+        def write() -> None:
+            await_flushes(self.folder / receipt.name for receipt in marker.files)
+            write_checked(self._file(marker.unit), text, self.durable)
+
+        if queue is None:
             write()
         else:
-            assert flusher is not None
-            files = [self.folder / receipt.name for receipt in marker.files]
-            flusher.add(self._file(marker.unit), text, files, write)
+            queue.add(self._file(marker.unit), text, write)
 
     def read(self, unit: str) -> Marker | None:
         file = self._file(unit)

@@ -10,14 +10,14 @@ from functools import cache
 from typing import NamedTuple, Protocol, TypeVar
 
 from polyprep.core.errors import PolyprepError
-from polyprep.store.flushing import Flusher
+from polyprep.store.flushing import MarkerQueue
 from polyprep.store.lease import LEASE_SECONDS, Lease
 from polyprep.store.markers import Marker, Markers
 
 Unit = TypeVar("Unit")
 Error = TypeVar("Error", bound=Exception)
 LOWER_MEMORY = "Run the command again with a lower --memory: it resumes."
-FLUSHERS: dict[str, Flusher] = {}  # of the commands in this process, by their lease's token
+MARKER_QUEUES: dict[str, MarkerQueue] = {}  # of this process's commands, by their lease's token
 _REPORT_SECONDS = 0.25
 _REMOTE_CHECK_SECONDS = 2.0
 
@@ -34,7 +34,6 @@ class Watch:
         self._done, self._restored, self._checked, self._stale_seconds = 0, 0, 0.0, 0.0
         self._expiry: float | None = None
         self.threads = threads  # for how many ordinary tasks this one has the memory and the cores
-        self.defers_flush = lease.token in FLUSHERS  # whether its markers may be unflushed
         self.detail = ""  # what the task is doing, where its count alone does not show that
 
     def advance(self, amount: int = 0) -> None:
@@ -85,6 +84,7 @@ class Task:
     size: int  # in its phase's measure
     make: Callable[[Watch], Iterator[Marker | StageUnit]]
     reads_stream: bool = False  # one that cannot be cut: it starts first, and gets several threads
+    hands_on: bool = False  # whether the job may use its units before they are on the disk
 
     def threads(self, at_once: int) -> int:
         """How many of a worker's places it takes. Two streams share them: edges and features."""
@@ -124,7 +124,8 @@ def execute(parcel: bytes) -> tuple[Counter[str], PolyprepError | OSError | None
 
     task, stage, markers, lease, at_once, key = pickle.loads(parcel)
     worker, made = get_worker(), Counter[str]()
-    threads, flusher = task.threads(at_once), FLUSHERS.get(lease.token)
+    threads = task.threads(at_once)
+    queue = MARKER_QUEUES.get(lease.token) if task.hands_on else None
     watch = Watch(lease, lambda *counts: worker.log_event(lease.token, (key, counts)), threads)
     try:
         with _gate(at_once):
@@ -133,7 +134,7 @@ def execute(parcel: bytes) -> tuple[Counter[str], PolyprepError | OSError | None
                 done = unit if isinstance(unit, StageUnit) else StageUnit(stage, markers, unit)
                 # Mark the unit last: a crash before this line only repeats work.
                 watch.check()
-                done.markers.write(done.marker, flusher)
+                done.markers.write(done.marker, queue)
                 made[done.stage] += 1
     except (PolyprepError, OSError) as error:
         return made, portable(error)

@@ -19,9 +19,9 @@ from polyprep.core.files import Location
 from polyprep.core.machine import Machine, return_freed_memory
 from polyprep.engine.execution.workers import Workers, connect, local_machine, reaching
 from polyprep.settings.resources import Resources
-from polyprep.store.flushing import Flusher
+from polyprep.store.flushing import MarkerQueue
 from polyprep.store.lease import Lease, give_up
-from polyprep.store.tasks import FLUSHERS, LOWER_MEMORY, Phase, Task, execute
+from polyprep.store.tasks import LOWER_MEMORY, MARKER_QUEUES, Phase, Task, execute
 
 Answer = TypeVar("Answer")
 _POLL_SECONDS = 0.2
@@ -55,9 +55,9 @@ class Cluster:
         self._running: dict[Any, tuple[_ActivePhase, Task, str]] = {}  # by future, with the worker
         self._finished = threading.Event()
         self._reported: dict[str, tuple[int, int, str]] = {}  # by each task's `Watch`
-        self._flusher = Flusher(lease.file.parent.parent)
+        self._markers = MarkerQueue()
         if self._local is not None and self._local.hands_on and lease.file.is_local:
-            FLUSHERS[lease.token] = self._flusher
+            MARKER_QUEUES[lease.token] = self._markers
         self.made: Counter[str] = Counter()
         self.seconds: dict[str, float] = defaultdict(float)
         client.subscribe_topic(lease.token, lambda event: self._reported.update([event[1]]))
@@ -115,11 +115,11 @@ class Cluster:
                 active = [state for state in moved_on if state]
         except DamagedStoreError:
             self._drain()  # the repair may hand out the running tasks' units again
-            self._flusher.finish()
+            self._markers.finish()
             raise
         return_freed_memory()
         if not hands_on:
-            self._flusher.finish()
+            self._markers.finish()
 
     def _hand_out(self, active: list[_ActivePhase], at_once: int) -> None:
         """Give each waiting task to the emptiest worker that has room for it."""
@@ -163,7 +163,7 @@ class Cluster:
         give_up(self._lease)
         self._drain(_STOP_SECONDS)
         with suppress(OSError):  # what stopped the job matters more
-            self._flusher.finish(_STOP_SECONDS)
+            self._markers.finish(_STOP_SECONDS)
 
     def _drain(self, seconds: float = math.inf) -> None:
         deadline = time.monotonic() + seconds
@@ -224,6 +224,6 @@ def open_cluster(resources: Resources, lease: Lease, progress: Progress) -> Iter
             cluster.stop_tasks()
             raise
         finally:
-            FLUSHERS.pop(lease.token, None)
+            MARKER_QUEUES.pop(lease.token, None)
             with suppress(OSError, distributed.client.ClosedClientError):
                 client.unsubscribe_topic(lease.token)

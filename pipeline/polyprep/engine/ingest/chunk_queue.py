@@ -1,4 +1,4 @@
-"""Writing chunks so that a task computes while the disk flushes."""
+"""Writing chunks so that a task computes while they are uploaded."""
 
 import threading
 from collections.abc import Iterable
@@ -14,13 +14,9 @@ _WRITERS = 4
 
 
 class ChunkQueue:
-    """Writes and flushes a few chunks at a time, in the background. Any thread may give it one.
+    """Uploads a few chunks at a time, and writes local ones at once. Any thread may give it one."""
 
-    With `defers_flush` a chunk is only handed to the operating system, and its marker says so.
-    """
-
-    def __init__(self, defers_flush: bool) -> None:
-        self._defers_flush = defers_flush
+    def __init__(self) -> None:
         self._pool, self._room = ThreadPoolExecutor(_WRITERS), threading.Semaphore(_WRITERS)
 
     def __enter__(self) -> Self:
@@ -31,9 +27,9 @@ class ChunkQueue:
 
     def write(self, array: StoredArray, index: Index, values: NDArray[Any]) -> Future[Receipt]:
         """The caller may not change `values` afterwards."""
-        if self._defers_flush:
+        if array.location.is_local:
             written = Future[Receipt]()
-            written.set_result(array.write_chunk(index, values, durable=False))
+            written.set_result(array.write_chunk(index, values))
             return written
         self._room.acquire()
         written = self._pool.submit(array.write_chunk, index, values)
@@ -42,5 +38,4 @@ class ChunkQueue:
 
     def marker(self, unit: object, chunks: Iterable[Future[Receipt]], **facts: Any) -> Marker:
         """Wait for a unit's chunks."""
-        files = [chunk.result() for chunk in chunks]
-        return Marker(str(unit), files, facts, is_flushed=not self._defers_flush)
+        return Marker(str(unit), [chunk.result() for chunk in chunks], facts)

@@ -36,7 +36,11 @@ class EventStage:
         if self.markers.finished():
             return
         tasks = [
-            Task(sum(len(self._inputs(run)) for run in share), partial(self._sort, share))
+            Task(
+                sum(len(self._inputs(run)) for run in share),
+                partial(self._sort, share),
+                hands_on=True,
+            )
             for share in share_out(self.markers.missing(self.shape.runs), self.events.seekable)
         ]
         yield Phase(self.name, self.name, "events", self.events.count, self.markers, tasks)
@@ -51,7 +55,7 @@ class EventStage:
         start, stop = self._inputs(runs[0]).start, self._inputs(runs[-1]).stop
         cutter = BatchCutter(self.events.name, self.events.batches(start, stop), start)
         arrays, size = self.shape.arrays(self.markers.folder), self.shape.chunk_rows
-        with ChunkQueue(watch.defers_flush) as queue:
+        with ChunkQueue() as queue:
             for run in runs:
                 events = self._read(cutter, self._inputs(run), watch)
                 order = in_order(events.keys, events.times if self.events.dated else None)

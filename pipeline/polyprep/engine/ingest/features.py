@@ -97,7 +97,12 @@ class FeatureStage:
             self.markers.finish([], [])
             return
         tasks = [
-            Task(sum(map(len, map(self._rows, share))), partial(self._copy, share), len(share) > 1)
+            Task(
+                sum(map(len, map(self._rows, share))),
+                partial(self._copy, share),
+                reads_stream=len(share) > 1,
+                hands_on=True,
+            )
             for share in share_out(self.markers.missing(units), self.features.seekable)
         ]
         yield Phase(self.name, self.name, "rows", self.nodes, self.markers, tasks)
@@ -121,7 +126,7 @@ class FeatureStage:
         Path(self.scratch.url).mkdir(parents=True, exist_ok=True)
         with ExitStack() as stack:
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=self.scratch.url)))
-            queue = stack.enter_context(ChunkQueue(watch.defers_flush))
+            queue = stack.enter_context(ChunkQueue())
             read, write = self._read(units, scratch, watch), partial(self._write, queue)
             copied = stack.enter_context(closing(in_order(write, read, watch.threads)))
             for unit in units:

@@ -94,7 +94,11 @@ class GraphStage:
         arrays, done = lay_out(self.markers.folder, sort.shape, starts[-1]), self.markers.done()
         work = {_OFFSETS: partial(self._write_offsets, arrays)}
         work |= {str(n): partial(self._write_entries, arrays, starts, n) for n in range(runs)}
-        tasks = [Task(1, make) for unit, make in work.items() if unit not in done]
+        # A sort on the disk is deleted when the stage ends, so its result must be safe by then.
+        hands_on = sort.memory is not None
+        tasks = [
+            Task(1, make, hands_on=hands_on) for unit, make in work.items() if unit not in done
+        ]
         yield Phase(self.name, f"{self.name}: write", "ranges", len(work), self.markers, tasks)
         self.markers.finish(work, arrays.per_node + arrays.per_entry, entries=starts[-1])
 
@@ -128,10 +132,6 @@ class GraphStage:
         tasks += [Task(0, partial(sort.spill_loops, n)) for n in missing if n >= len(spans)]
         return Phase(self.name, f"{self.name}: sort", "edges", shape.edges, sort.spilled, tasks)
 
-    def _queue(self, watch: Watch) -> ChunkQueue:
-        """A sort on the disk is deleted when the stage ends, so its result must be safe by then."""
-        return ChunkQueue(watch.defers_flush and self.sort.memory is not None)
-
     def _write_entries(
         self, arrays: GraphArrays, starts: list[int], unit: int, watch: Watch
     ) -> Iterator[Marker]:
@@ -139,7 +139,7 @@ class GraphStage:
         chunks = range(unit * count // runs, (unit + 1) * count // runs)
         first = int(np.searchsorted(starts, arrays.neighbors.span(chunks.start).start, "right")) - 1
         files = []
-        with self._queue(watch) as queue:
+        with ChunkQueue() as queue:
             for array in arrays.per_entry:
                 name = array.location.name
                 ranges = (self.sort.spill.read_merged(name, n) for n in range(first, runs))
@@ -153,7 +153,7 @@ class GraphStage:
 
     def _write_offsets(self, arrays: GraphArrays, watch: Watch) -> Iterator[Marker]:
         files, total = [], 0
-        with self._queue(watch) as queue:
+        with ChunkQueue() as queue:
             for chunk, counts in enumerate(self._per_row("counts", arrays.offsets)):
                 ends = total + np.cumsum(counts)
                 files.append(queue.write(arrays.offsets, (chunk,), ends - counts))

@@ -25,7 +25,7 @@ CACHE_LINE_BYTES, _PAGE_BYTES = 64, 4096
 # which keeps rows from pushing the page tables out of the cache.
 _EARLY_ZEN = binding.get_host_cpu_name() in ("znver1", "znver2", "znver3")
 _LOCALITIES = (3, 0) if _EARLY_ZEN else (2, 2)
-AHEAD_BYTES = 2**13 if _EARLY_ZEN else 2**14  # how far a prefetch runs ahead of its use
+AHEAD_BYTES = 2**12 if _EARLY_ZEN else 2**14  # how far a prefetch runs ahead of its use
 _I16, _I32, _I64, _F32 = ir.IntType(16), ir.IntType(32), ir.IntType(64), ir.FloatType()
 
 

@@ -22,6 +22,7 @@ from polyprep.store.arrays import (
     read_checked,
     write_checked,
 )
+from polyprep.store.flushing import await_flushes
 from polyprep.store.markers import receipt_check
 from polyprep.views.backends.interface import Backend, Block, spans
 
@@ -53,6 +54,7 @@ class Strip:
         return {int(name) for name in names if (self.folder / name / _STATE).exists()}
 
     def write_state(self, hop: int, state: Floats) -> None:
+        await_flushes(self.output.location.parent / receipt.name for receipt in self.files)
         record = {"state": state[..., self.columns].tolist(), "files": self.files}
         write_checked(self.folder / hop / _STATE, json.dumps(record).encode())
 
@@ -141,6 +143,8 @@ class Checkpoints:
                 return error  # raised once no thread is writing to the blocks any more
             return None
 
-        for error in backend.map(copy, product(range(arrays[0].count()), range(len(blocks)), [0])):
+        indices = list(product(range(arrays[0].count()), range(len(blocks)), [0]))
+        for error in backend.map(copy, indices):
             if error is not None:
                 raise error
+        await_flushes(map(arrays[0].file, indices))
