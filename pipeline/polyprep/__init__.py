@@ -14,7 +14,7 @@ _HOMES = {
     "LoadedRun": "apply.scoring.model",
     "PolyprepError": "core.errors",
     "Store": "store.reader",
-    "StoreDataset": "models.mlp.dataset",
+    "StoreDataset": "models.batches.dataset",
     "UnknownIdError": "apply.scoring.index",
     "clean": "engine.maintenance.clean",
     "datasets": "inputs.named.catalog",

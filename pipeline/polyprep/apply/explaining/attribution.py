@@ -15,9 +15,9 @@ from torch import Tensor
 
 from polyprep.apply.explaining.hops import HopBases
 from polyprep.apply.prediction.predictor import Member, Predictor
+from polyprep.core.arrays import Floats
 from polyprep.core.sizes import MIB
-from polyprep.inputs.transforms import Floats
-from polyprep.models.learning.inputs import Values
+from polyprep.models.learning.inputs import ViewValues
 
 _QUADRATURE = np.polynomial.legendre.leggauss(48)
 _SAMPLE_BYTES, _SAMPLE_ROWS, _SAMPLE_PLACES = 32 * MIB, 2**14, 8
@@ -36,7 +36,7 @@ class Attributor:
         self.splits_every_class = bool(self._trees)  # which takes memory for each
 
     def attribute(
-        self, values: Values, seeds: Floats, outputs: Outputs, scores: Floats
+        self, values: ViewValues, seeds: Floats, outputs: Outputs, scores: Floats
     ) -> tuple[Parts, Floats]:
         """The parts and the baseline of each row's score. The parts add up to score - baseline.
 
@@ -57,7 +57,9 @@ class Attributor:
         _absorb(scores - baseline, parts)
         return parts, baseline
 
-    def _of_networks(self, values: Values, seeds: Floats, outputs: Outputs) -> tuple[Parts, Floats]:
+    def _of_networks(
+        self, values: ViewValues, seeds: Floats, outputs: Outputs
+    ) -> tuple[Parts, Floats]:
         device, conversions = self._predictor.device, self._predictor.conversions
         shares = torch.tensor(seeds[:, :, None], dtype=torch.float32, device=device)
 
@@ -78,7 +80,9 @@ class Attributor:
         }
         return parts, baseline
 
-    def _of_trees(self, trees: Member, values: Values, outputs: Outputs) -> tuple[Parts, Floats]:
+    def _of_trees(
+        self, trees: Member, values: ViewValues, outputs: Outputs
+    ) -> tuple[Parts, Floats]:
         by_view, bias = trees.model.contributions(trees.by_view(self._predictor.converted(values)))
         parts = {trees.keys[name]: part for name, part in by_view.items()}
         if self._predictor.info.task == "regression":
@@ -115,12 +119,12 @@ class Attributor:
 
 
 def _mean_slopes(
-    function: Function, start: Values, moves: Values, outputs: Outputs, device: torch.device
+    function: Function, start: ViewValues, moves: ViewValues, outputs: Outputs, device: torch.device
 ) -> tuple[dict[str, Floats], Floats]:
     """The gradient of each row's output, averaged from `start` to `start + moves`, and the output
     at `start`."""
 
-    def tensors(arrays: Values) -> dict[str, Tensor]:
+    def tensors(arrays: ViewValues) -> dict[str, Tensor]:
         return {k: torch.tensor(v, dtype=torch.float32, device=device) for k, v in arrays.items()}
 
     first, steps = tensors(start), tensors(moves)

@@ -9,11 +9,11 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from polyprep.core.arrays import Floats
 from polyprep.inputs.encoding.rows import channel_columns
-from polyprep.inputs.transforms import Floats
-from polyprep.models.learning.inputs import Input, Values
+from polyprep.models.learning.inputs import Input, ViewValues
 from polyprep.nn.bases import find_basis
-from polyprep.store.reader import Store
+from polyprep.store.folder import StoreFolder
 from polyprep.store.records import HISTORY
 from polyprep.store.views import View
 from polyprep.views.rows.snapshots import SNAPSHOT
@@ -26,7 +26,7 @@ _DIGITS = 6  # of a value. Later ones are what scaling and float32 did to it
 class Causes:
     """Numbers the causes. The channels of one column, such as a category's, count as one."""
 
-    def __init__(self, store: Store, inputs: Mapping[str, Input]) -> None:
+    def __init__(self, store: StoreFolder, inputs: Mapping[str, Input]) -> None:
         self._readers = {key: _ValueReader(store, each) for key, each in inputs.items()}
         numbers: dict[tuple[str, int | None, str], int] = {}
         cells = []  # for each value that is read: its cause, its channel, and whether it is one-hot
@@ -50,7 +50,7 @@ class Causes:
         return np.add.reduceat(self._flat(parts), self._starts, axis=1)
 
     def columns(
-        self, causes: NDArray[np.int64], values: Values, parts: Mapping[str, Floats]
+        self, causes: NDArray[np.int64], values: ViewValues, parts: Mapping[str, Floats]
     ) -> dict[str, Any]:
         """The names and values of each row's `causes`. The number after the last is all others.
 
@@ -77,7 +77,7 @@ class Causes:
 class _ValueReader:
     """Turns what a model reads of a view back into the user's own units. NaN is unknown."""
 
-    def __init__(self, store: Store, source: Input) -> None:
+    def __init__(self, store: StoreFolder, source: Input) -> None:
         self._view = view = source.view
         self._powers: Floats | None = None  # from the stored vectors to Pᵏx
         if view.polynomials is not None:

@@ -9,8 +9,8 @@ from polyprep.apply.explaining.causes import Causes
 from polyprep.apply.prediction.batches import Batch
 from polyprep.apply.prediction.predictions import key_columns
 from polyprep.apply.prediction.predictor import Predictor
+from polyprep.core.arrays import Floats
 from polyprep.core.errors import InputError
-from polyprep.inputs.transforms import Floats
 
 _VALUE_BYTES = 160  # for each value that is explained: its copies on the way, or its row of output
 

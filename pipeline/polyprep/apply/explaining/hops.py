@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from polyprep.inputs.transforms import Floats
+from polyprep.core.arrays import Floats
 from polyprep.nn.bases import find_basis
 from polyprep.store.polynomials import Polynomials
 

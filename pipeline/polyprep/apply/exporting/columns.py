@@ -9,12 +9,13 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from polyprep.apply.exporting.parts import ExportPart
+from polyprep.core.arrays import Positions
 from polyprep.core.errors import InputError
 from polyprep.inputs.labels import ROLES, UNUSED
 from polyprep.models.learning.examples import stored_labels
-from polyprep.models.learning.splits import Positions, choose_split
+from polyprep.models.learning.splits import choose_split
 from polyprep.settings.fitting import ProtocolSettings
-from polyprep.store.reader import Store
+from polyprep.store.folder import StoreFolder
 
 _REFUSED = re.compile(r'[",:\[\]{}<\r\n]')  # in a column's name, by LightGBM or XGBoost
 
@@ -41,7 +42,7 @@ def flat_names(parts: list[ExportPart]) -> list[str]:
     return [_REFUSED.sub("_", name) for name in names]
 
 
-def label_columns(store: Store, rows: Positions) -> dict[str, pa.Array]:
+def label_columns(store: StoreFolder, rows: Positions) -> dict[str, pa.Array]:
     """The labels as the user wrote them, null where there is none."""
     info, labels, columns = store.label_info, store.labels_of(rows), {}
     assert info is not None
@@ -57,7 +58,7 @@ def label_columns(store: Store, rows: Positions) -> dict[str, pa.Array]:
 
 
 def choose_splits(
-    store: Store, parts: list[ExportPart], with_labels: bool
+    store: StoreFolder, parts: list[ExportPart], with_labels: bool
 ) -> Callable[[Positions], dict[str, NDArray[np.int8]]]:
     """What gives some rows' roles in each split that goes with an export, by column name.
 
@@ -78,7 +79,7 @@ def choose_splits(
     return lambda rows: {}
 
 
-def _default_split(store: Store) -> NDArray[np.int8]:
+def _default_split(store: StoreFolder) -> NDArray[np.int8]:
     """The one that `train` makes for a store that was given none, as its label views assume."""
     rows, labels, info = stored_labels(store)
     times = None if store.row_times is None else store.row_times[rows]

@@ -13,7 +13,7 @@ from polyprep.core.errors import InputError
 from polyprep.core.events import Notice, Progress, quiet
 from polyprep.core.outputs import output_path, require_disk
 from polyprep.settings.export import ExportSettings
-from polyprep.store.reader import Store, open_store
+from polyprep.store.folder import StoreFolder
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ def export(
         >>> polyprep.export("shop.zarr", flat=True, with_labels=True, out="table.parquet")
         >>> polyprep.export("shop.zarr", response=lambda at: 1 - at / 2, out="smooth.npy")
     """
-    settings, opened = ExportSettings.load(config, **options), open_store(store)
+    settings, opened = ExportSettings.load(config, **options), StoreFolder.open(store)
     path = _target(settings, opened)
     output = Output(opened, settings, ending := path.suffix.lower(), progress)
     require_disk(path, 4 * math.prod(output.shape), "The export", "Choose another --out.")
@@ -67,7 +67,7 @@ def export(
     return ExportResult(files, output.contents, output.shape, error, output.names)
 
 
-def _target(settings: ExportSettings, store: Store) -> Path:
+def _target(settings: ExportSettings, store: StoreFolder) -> Path:
     out = settings.out
     if out is None or (path := output_path(out)).suffix.lower() not in WRITERS:
         raise InputError(f"Give --out a file whose name ends in one of {', '.join(WRITERS)}.")

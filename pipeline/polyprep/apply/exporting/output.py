@@ -22,13 +22,13 @@ from polyprep.apply.prediction.predictions import (
     key_columns,
     split_column,
 )
+from polyprep.core.arrays import Positions
 from polyprep.core.errors import InputError
 from polyprep.core.events import Advance, Progress
 from polyprep.core.sizes import MIB, format_size, memory_budget
 from polyprep.inputs.labels import ROLES
-from polyprep.models.learning.splits import Positions
 from polyprep.settings.export import ExportSettings
-from polyprep.store.reader import Store
+from polyprep.store.folder import StoreFolder
 
 _LIBRARY_BYTES = 300 * MIB
 _COLUMN_BYTES = 4096  # what Arrow takes for each column of a table, however short
@@ -47,7 +47,7 @@ class Output:
     """
 
     def __init__(
-        self, store: Store, settings: ExportSettings, ending: str, progress: Progress
+        self, store: StoreFolder, settings: ExportSettings, ending: str, progress: Progress
     ) -> None:
         self.store, self.progress, self._with_labels = store, progress, settings.with_labels
         self.parts = parts = choose_parts(store, settings, progress)
@@ -91,7 +91,7 @@ class Output:
         ends = np.cumsum([len(part.channels) for part in self.parts for _ in part.lists])
         for rows, values in zip(self._batches(), self.values(), strict=True):
             if self.names and self._is_flat:
-                own = dict(zip(self.names, values.T, strict=True))
+                own = dict(zip(self.names, values.T.copy(), strict=True))
             else:
                 own = dict(zip(lists, map(_as_lists, np.hsplit(values, ends[:-1])), strict=True))
             yield self._first_columns(rows) | own
@@ -122,7 +122,9 @@ class Output:
         return arrays | {"split": _ROLE_NAMES[splits[0]]} if splits else arrays
 
 
-def _chosen_rows(store: Store, settings: ExportSettings, progress: Progress) -> Positions | range:
+def _chosen_rows(
+    store: StoreFolder, settings: ExportSettings, progress: Progress
+) -> Positions | range:
     rows, are_kept = select_nodes(store, settings.nodes, settings, progress)
     if not are_kept:
         raise InputError(

@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from polyprep.apply.exporting.fixed import fixed_filter
 from polyprep.apply.prediction.batches import rows_of, steps
 from polyprep.apply.prediction.seeds import chosen_seeds
+from polyprep.core.arrays import Positions
 from polyprep.core.errors import InputError
 from polyprep.core.events import Notice, Progress
-from polyprep.models.learning.splits import Positions
 from polyprep.nn.bases import find_basis
 from polyprep.runs.filters import Filter
 from polyprep.runs.reader import RunFolder, open_run
@@ -23,7 +23,7 @@ from polyprep.settings.apply import PredictorSettings
 from polyprep.settings.base import flag_name
 from polyprep.settings.export import ExportSettings
 from polyprep.store.blueprint import REVERSE
-from polyprep.store.reader import Store
+from polyprep.store.folder import StoreFolder
 from polyprep.store.records import HISTORY, LABELS
 from polyprep.store.views import SpectralView, View
 from polyprep.views.rows.own import OWN
@@ -50,7 +50,9 @@ class ExportPart:
     split: Callable[[Positions], NDArray[np.int8]] | None = None  # of the run that it came from
 
 
-def choose_parts(store: Store, settings: ExportSettings, progress: Progress) -> list[ExportPart]:
+def choose_parts(
+    store: StoreFolder, settings: ExportSettings, progress: Progress
+) -> list[ExportPart]:
     _refuse_unused(settings)
     if settings.run is not None:
         run = open_run(settings.run)
@@ -144,7 +146,7 @@ def _path(view: View) -> ExportPart:
 
 
 def _hidden_layer(
-    store: Store, run: RunFolder, seed: int, settings: ExportSettings, progress: Progress
+    store: StoreFolder, run: RunFolder, seed: int, settings: ExportSettings, progress: Progress
 ) -> ExportPart:
     """That of the seed's MLP, or of the one with most weight in its blend."""
     from polyprep.apply.prediction.predictor import STEP_BYTES, Predictor  # which imports torch

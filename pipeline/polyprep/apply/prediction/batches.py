@@ -7,23 +7,23 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from polyprep.core.arrays import Positions
 from polyprep.core.errors import InputError
 from polyprep.core.events import Progress
 from polyprep.inputs.user.replacements import read_rows, read_selection
 from polyprep.models.learning.examples import stored_labels
-from polyprep.models.learning.inputs import Values
-from polyprep.models.learning.splits import Positions
+from polyprep.models.learning.inputs import ViewValues
 from polyprep.settings.inputs import NODE_WORDS, LabelSettings, TableSettings
-from polyprep.store.reader import Store
+from polyprep.store.folder import StoreFolder
 
-RowKeys = dict[str, NDArray[Any]]  # the ids and times of some rows, as `Store.row_keys` gives them
+RowKeys = dict[str, NDArray[Any]]  # some rows' ids and times, by column name
 
 
 class Batch(NamedTuple):
     """Rows to score, whether from a store, from its lookup or made up for new nodes."""
 
     keys: RowKeys
-    values: Values  # the predictor's inputs
+    values: ViewValues  # the predictor's inputs
     is_new: bool = False  # new rows are in no split, whatever their ids
     counts: Mapping[str, NDArray[np.int64]] = {}  # for new rows, what had to be made up
 
@@ -36,7 +36,7 @@ class ChosenNodes(NamedTuple):
 
 
 def select_nodes(
-    store: Store, nodes: object, tables: TableSettings, progress: Progress
+    store: StoreFolder, nodes: object, tables: TableSettings, progress: Progress
 ) -> ChosenNodes:
     """`nodes` is None for the stored rows, `all`, `labeled`, a file of ids, or the ids.
 

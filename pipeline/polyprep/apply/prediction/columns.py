@@ -12,7 +12,7 @@ from polyprep.apply.prediction.predictor import Predictor
 from polyprep.apply.prediction.seeds import exposure
 from polyprep.core.errors import InputError
 from polyprep.core.events import Notice
-from polyprep.models.learning.metrics import Matrix
+from polyprep.models.learning.metrics import Scores
 from polyprep.runs.decisions import Goal
 from polyprep.runs.figures import pick_threshold
 from polyprep.settings.apply import ScoreSettings
@@ -36,7 +36,7 @@ class ScoreColumns:
             )
             predictor.progress(Notice(text, warning=True))
 
-    def table(self, batch: Batch, scores: Matrix) -> pa.Table:
+    def table(self, batch: Batch, scores: Scores) -> pa.Table:
         settings, splits, columns = self._settings, self._splits, self._answers(scores)
         if settings.held_out or settings.with_splits:
             roles = splits.roles(batch.keys, batch.is_new)
@@ -49,7 +49,7 @@ class ScoreColumns:
         columns |= batch.counts
         return pa.table(key_columns(batch.keys, columns) | columns)
 
-    def _answers(self, scores: Matrix) -> dict[str, Any]:
+    def _answers(self, scores: Scores) -> dict[str, Any]:
         info = self._info
         names: tuple[Any, ...] = info.classes or info.columns
         if info.task == "regression":

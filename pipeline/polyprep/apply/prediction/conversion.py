@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from polyprep.inputs.transforms import Floats
+from polyprep.core.arrays import Floats
 from polyprep.store.polynomials import Polynomials
 
 

@@ -12,17 +12,17 @@ from polyprep.apply.prediction.columns import ScoreColumns
 from polyprep.apply.prediction.predictor import Predictor
 from polyprep.apply.prediction.seeds import exposure
 from polyprep.core.errors import InputError
+from polyprep.core.times import as_given
 from polyprep.inputs.labels import LabelInfo, is_labeled
 from polyprep.inputs.tables.columns import key
 from polyprep.inputs.tables.opening import open_table
 from polyprep.inputs.user.argument import Argument
 from polyprep.inputs.user.coded_labels import recode
 from polyprep.inputs.user.replacements import read_labels
-from polyprep.models.learning.metrics import Matrix, Scorer, varies
+from polyprep.models.learning.metrics import Labels, Scorer, Scores, varies
 from polyprep.runs.decisions import Ranking
 from polyprep.settings.apply import PredictSettings
 from polyprep.settings.inputs import LabelSettings
-from polyprep.store.times import as_given
 
 _MOST_PERIODS = 60
 
@@ -78,10 +78,10 @@ class Evaluator:
         if store.row_times is not None:
             times = store.row_times[nodes.places][self._is_known]
             self._times = as_given(times, store.contents.time_unit)
-        self._scores: list[Matrix] = []
+        self._scores: list[Scores] = []
         self._seen: list[NDArray[np.bool_]] = []
 
-    def add(self, keys: RowKeys, scores: Matrix) -> None:
+    def add(self, keys: RowKeys, scores: Scores) -> None:
         known = self._is_known[self._done : self._done + len(scores)]
         self._done += len(scores)
         self._scores.append(scores[known])
@@ -105,7 +105,7 @@ class Evaluator:
         score = metrics.get(metric)
         return Evaluation(metric, score, len(unseen), metrics, by_date, seen_rows, seen_score)
 
-    def _metrics(self, labels: Matrix, scores: Matrix) -> dict[str, float | None]:
+    def _metrics(self, labels: Labels, scores: Scores) -> dict[str, float | None]:
         """With a threshold, the figures of decisions are those of the `prediction` column."""
         if not len(labels):
             return {}

@@ -17,9 +17,9 @@ from polyprep.core.errors import InputError
 from polyprep.core.events import Notice, Progress
 from polyprep.core.outputs import output_path, replacing
 from polyprep.core.sizes import MIB
+from polyprep.core.times import DAY
 from polyprep.inputs.labels import ROLES
-from polyprep.store.reader import Store
-from polyprep.store.times import DAY
+from polyprep.store.folder import StoreFolder
 
 if TYPE_CHECKING:
     import pandas
@@ -83,7 +83,7 @@ def table_path(out: str | None) -> Path | None:
 def collect(
     tables: Iterator[pa.Table],
     path: Path | None,
-    store: Store,
+    store: StoreFolder,
     progress: Progress,
     **parquet_options: Any,
 ) -> Predictions:
@@ -120,7 +120,7 @@ def _csv_writer(path: Path, schema: pa.Schema) -> csv.CSVWriter:
     return csv.CSVWriter(str(path), schema, write_options=csv.WriteOptions(batch_size=rows))
 
 
-def _shortest_time_type(store: Store) -> pa.DataType:
+def _shortest_time_type(store: StoreFolder) -> pa.DataType:
     """So that a CSV spells a date with no time of day, and whole seconds with no fraction."""
     if (times := store.row_times) is None or (times % 1).any():
         return pa.timestamp("us")

@@ -12,24 +12,23 @@ import torch
 from polyprep.apply.prediction.batches import Batch, ChosenNodes, rows_of, steps
 from polyprep.apply.prediction.conversion import Conversion
 from polyprep.apply.prediction.seeds import SeedSplits, chosen_seeds
+from polyprep.core.arrays import Floats
 from polyprep.core.errors import InputError
 from polyprep.core.events import Advance, Notice, Progress
 from polyprep.core.files import Location
 from polyprep.core.sizes import MIB
-from polyprep.inputs.transforms import Floats
-from polyprep.models.kinds import trainer_of
+from polyprep.models.kinds import Model, load_models
 from polyprep.models.learning.devices import choose_device
 from polyprep.models.learning.examples import with_label_views
-from polyprep.models.learning.inputs import SPAN_BYTES, Input, Values, span_bytes, spans
-from polyprep.models.learning.kinds import Model, ModelSource
+from polyprep.models.learning.inputs import SPAN_BYTES, Input, ViewValues, span_bytes, spans
 from polyprep.models.learning.memory import spare_bytes
-from polyprep.models.learning.metrics import Matrix
+from polyprep.models.learning.metrics import Scores
 from polyprep.runs.compatibility import is_training_store
-from polyprep.runs.models import TAUGHT
-from polyprep.runs.reader import LABEL_VIEWS, RunFolder, open_run
+from polyprep.runs.files import LABEL_VIEWS, TRAINING_LABELS
+from polyprep.runs.reader import RunFolder, open_run
 from polyprep.settings.apply import PredictorSettings
 from polyprep.settings.resources import Resources
-from polyprep.store.reader import Store, open_store
+from polyprep.store.folder import StoreFolder
 from polyprep.views.signals.labels import TrainingLabels
 
 STEP_BYTES = 64 * MIB
@@ -58,8 +57,7 @@ class Predictor:
         inputs: What to read. A key is a view's name, or `name#seed` for a label view that differs
             between seeds: on the training store, each seed has those of its own training rows.
         training_labels: By key, those that an input was made of, if not the store's own.
-        trained: The polynomials of the training store's spectral views.
-        conversions: To those, for the spectral views that have others here.
+        conversions: For the spectral views that differ from the training store's.
         home: Where temporary views and the lookup go.
     """
 
@@ -71,12 +69,11 @@ class Predictor:
         self.device, self.info = choose_device(settings.device), run.record.labels
         self.resources, self.progress = Resources.taken_from(settings), progress
         run.check_store(store)
-        seeds, views = chosen_seeds(run, settings.seed), run.record.views
-        self.trained = {v.name: found for v in views if (found := run.polynomials(v.name))}
+        seeds = chosen_seeds(run, settings.seed)
         self.conversions = {
-            v.name: Conversion(store.spectral_view(v.name).polynomials, self.trained[v.name])
-            for v in views
-            if v.name in self.trained and store.view(v.name).fingerprint != v.fingerprint
+            view.name: Conversion(store.spectral_view(view.name).polynomials, view.polynomials)
+            for view in run.record.views
+            if view.polynomials and store.view(view.name).fingerprint != view.fingerprint
         }
         self.inputs: dict[str, Input] = {}
         self.training_labels: dict[str, TrainingLabels] = {}
@@ -95,11 +92,11 @@ class Predictor:
         converted = 12 * sum(each.row_values for each in self.conversions.values())
         return max(1, STEP_BYTES // int(self.row_bytes + working + converted + more_row_bytes))
 
-    def score(self, batch: Batch) -> Matrix:
+    def score(self, batch: Batch) -> Scores:
         """The seeds' mean score, as (rows, outputs)."""
         return self.splits.mean(self.seed_scores(batch.values), batch)
 
-    def seed_scores(self, values: Values) -> Matrix:
+    def seed_scores(self, values: ViewValues) -> Scores:
         """Each seed's scores, as (seeds, rows, outputs)."""
         values = self.converted(values)
         return np.stack(
@@ -109,7 +106,7 @@ class Predictor:
             ]
         )
 
-    def converted(self, values: Values) -> Values:
+    def converted(self, values: ViewValues) -> ViewValues:
         """`values`, with each spectral view as the training store's vectors."""
         names = values.keys() & self.conversions.keys()
         return values | {n: self.conversions[n](torch.tensor(values[n])).numpy() for n in names}
@@ -157,16 +154,13 @@ class Predictor:
 
     def _load(self, seed: int) -> list[Member]:
         """The seed's models. What they read is added to `inputs`."""
-        record, folder, store, training = self.run.record, self.run.seed(seed), self.store, None
-        source = ModelSource(
-            folder, record.settings, record.views, self.trained, self.info, self.device
-        )
-        models = trainer_of(record.model).load(source)
+        run, record, store, training = self.run, self.run.record, self.store, None
+        models = load_models(run, seed, self.device)
         views = {view.name: view for _, model in models for view in model.views}
         if is_training_store(record, store) and any(view.uses_labels for view in views.values()):
-            taught, cache = folder.arrays(TAUGHT), self.run.path / LABEL_VIEWS
-            store = with_label_views(store, taught, self.info, cache, self.resources, self.progress)
-            training = TrainingLabels(taught["rows"], taught["labels"], self.info)
+            saved, cache = run.seed(seed).arrays(TRAINING_LABELS), run.path / LABEL_VIEWS
+            store = with_label_views(store, saved, self.info, cache, self.resources, self.progress)
+            training = TrainingLabels(saved["rows"], saved["labels"], self.info)
         keys, terms = {}, {view.name: view.terms for view in record.views}
         for name in views:
             view, known = store.view(name), self.inputs.get(name)
@@ -181,16 +175,16 @@ class Predictor:
         ]
 
 
-def _find_store(run: RunFolder, given: str | None) -> Store:
+def _find_store(run: RunFolder, given: str | None) -> StoreFolder:
     trained_on = run.store_facts()["path"]
     if given is None and not Location.of(trained_on).exists():
         raise InputError(
             f"The run was trained on {trained_on}, which is no longer there. Name a --store."
         )
-    return open_store(given or trained_on)
+    return StoreFolder.open(given or trained_on)
 
 
-def _warn_of_other_scaling(run: RunFolder, store: Store, progress: Progress) -> None:
+def _warn_of_other_scaling(run: RunFolder, store: StoreFolder, progress: Progress) -> None:
     """A store that was not made with --like is standardised by its own means and spreads."""
     signals = (store.contents.signals[store.view(view.name).signal] for view in run.record.views)
     is_own = any(each.transform in ("standardize", "log") and not each.scaling for each in signals)

@@ -6,8 +6,7 @@ from numpy.typing import NDArray
 from polyprep.apply.prediction.batches import Batch, RowKeys
 from polyprep.core.errors import InputError
 from polyprep.inputs.labels import TRAIN, UNUSED, VALID
-from polyprep.models.learning.metrics import Matrix
-from polyprep.runs.figures import SavedEvaluation
+from polyprep.models.learning.metrics import Scores
 from polyprep.runs.reader import RunFolder
 
 Roles = NDArray[np.int8]  # (seeds, rows)
@@ -18,7 +17,7 @@ class SeedSplits:
 
     def __init__(self, run: RunFolder, seeds: list[int], stored_splits: int) -> None:
         self._run, self.seeds = run, seeds
-        self.saved = [SavedEvaluation(kept) for seed in seeds if (kept := run.evaluation(seed))]
+        self.saved = [kept for seed in seeds if (kept := run.seed(seed).evaluation())]
         if self.saved:
             self.differ = not all(map(self.saved[0].has_split_of, self.saved))
         else:
@@ -50,7 +49,7 @@ class SeedSplits:
         chosen = seen == seen.min(0)
         return np.asarray(chosen / chosen.sum(0))
 
-    def mean(self, scores: Matrix, batch: Batch) -> Matrix:
+    def mean(self, scores: Scores, batch: Batch) -> Scores:
         """From each seed's scores, as (seeds, rows, outputs), to the rows' own."""
         return np.asarray((scores * self.weights(batch)[:, :, None]).sum(0), scores.dtype)
 

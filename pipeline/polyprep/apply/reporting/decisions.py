@@ -9,7 +9,6 @@ from polyprep.apply.reporting.evidence import Evidence
 from polyprep.apply.reporting.markup import Html, joined, note, percent, table
 from polyprep.apply.reporting.summary import class_name, metric_name
 from polyprep.runs.decisions import Goal, Ranking
-from polyprep.runs.figures import SavedEvaluation
 from polyprep.runs.reader import RunFolder
 
 _MOST_BINS, _BIN_ROWS = 10, 20
@@ -69,7 +68,7 @@ def _threshold(evidence: Evidence) -> tuple[float, str]:
 
 def _ranking(run: RunFolder, part: str) -> tuple[Ranking, int, str]:
     """The seeds' scores as one ranking, how many copies of a split that holds, and whose it is."""
-    seeds = [SavedEvaluation(kept) for seed in run.record.seeds if (kept := run.evaluation(seed))]
+    seeds = [kept for seed in run.record.seeds if (kept := run.seed(seed).evaluation())]
     actual, scores = zip(*(each for seed in seeds if (each := seed.ranking(part))), strict=True)
     if all(map(seeds[0].has_split_of, seeds)):
         whose = ", by the seeds' mean score" * (len(seeds) > 1)

@@ -12,22 +12,22 @@ from pyarrow import compute
 from polyprep.apply.explaining.explainer import Explainer
 from polyprep.apply.prediction.batches import ChosenNodes
 from polyprep.apply.prediction.predictor import Predictor
-from polyprep.apply.reporting.intervals import Score, guessing_score, run_score
+from polyprep.apply.reporting.intervals import Score, guessing_score, run_score, saved_arrays
+from polyprep.core.arrays import Positions
 from polyprep.core.errors import InputError
 from polyprep.core.events import Advance, Event, Notice, Progress
+from polyprep.core.times import format_time
 from polyprep.inputs.labels import TEST
 from polyprep.models.learning.devices import borrow_torch
 from polyprep.models.learning.examples import own_features
-from polyprep.models.learning.splits import Positions
 from polyprep.models.train import train
 from polyprep.runs.compatibility import is_training_store
 from polyprep.runs.reader import RunFolder, open_run
 from polyprep.runs.records import TrainResult
 from polyprep.settings.apply import PredictorSettings, ReportSettings
 from polyprep.store.events import is_of_labels
-from polyprep.store.reader import Store, open_store
+from polyprep.store.folder import StoreFolder
 from polyprep.store.records import HISTORY
-from polyprep.store.times import format_time
 from polyprep.store.views import View
 from polyprep.views.history.signal import histories
 
@@ -92,20 +92,20 @@ def gather(run: RunFolder, settings: ReportSettings, progress: Progress) -> Evid
     return evidence
 
 
-def _training_store(run: RunFolder, given: str | None) -> Store | None:
+def _training_store(run: RunFolder, given: str | None) -> StoreFolder | None:
     if given is not None:
-        if not is_training_store(run.record, store := open_store(given)):
+        if not is_training_store(run.record, store := StoreFolder.open(given)):
             raise InputError(f"--store {given} is not the store that {run.path} was trained on.")
         return store
     try:
-        store = open_store(run.store_facts()["path"])
+        store = StoreFolder.open(run.store_facts()["path"])
     except InputError:
         return None
     return store if is_training_store(run.record, store) else None
 
 
 def _with_baseline(
-    evidence: Evidence, store: Store, settings: ReportSettings, progress: Progress
+    evidence: Evidence, store: StoreFolder, settings: ReportSettings, progress: Progress
 ) -> Evidence:
     """Train a model on the same splits, on the rows' own columns alone.
 
@@ -139,11 +139,11 @@ def _with_baseline(
 def _same_examples(run: RunFolder, other: RunFolder) -> bool:
     if any(run.record.inputs[k] != other.record.inputs[k] for k in ("the labels", "the splits")):
         return False
-    ours, theirs = (each.evaluation(each.record.seeds[0]) for each in (run, other))
+    ours, theirs = (saved_arrays(each, each.record.seeds[0]) for each in (run, other))
     return not (ours and theirs) or np.array_equal(ours["valid_rows"], theirs["valid_rows"])
 
 
-def _period(store: Store, tested: Positions, is_sample: bool) -> str:
+def _period(store: StoreFolder, tested: Positions, is_sample: bool) -> str:
     if store.row_times is None or not len(tested):
         return ""
     times, unit = store.row_times[tested], store.contents.time_unit
@@ -167,7 +167,7 @@ def _influences(predictor: Predictor, rows: Positions) -> tuple[tuple[Influence,
     return tuple(sorted(found, key=lambda each: (-each.share, each))), len(rows)
 
 
-def _by_source(why: pa.Table, store: Store) -> pa.Table:
+def _by_source(why: pa.Table, store: StoreFolder) -> pa.Table:
     """The `size` of what each `column` added to each row, from each `source`."""
     views = why["view"].combine_chunks().dictionary_encode()
     sources = [_sources(store.view(name)) for name in views.dictionary.to_pylist()]

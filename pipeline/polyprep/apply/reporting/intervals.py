@@ -1,13 +1,15 @@
 """How far a test score could move if other rows had been tested, and what guessing would score."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from polyprep.inputs.labels import TEST
-from polyprep.models.learning.metrics import Matrix, Scorer, varies
+from polyprep.models.learning.metrics import Labels, Scorer, Scores, varies
 from polyprep.runs.reader import RunFolder
 
 _RESAMPLES, _MOST_SEEDS = 400, 4
@@ -60,18 +62,28 @@ def wilson_interval(share: float, rows: int) -> tuple[float, float]:
     return centre - half, centre + half
 
 
+def split_sizes(run: RunFolder) -> list[int]:
+    """By role, how many rows the first seed had. They are 0 if the run did not keep its split."""
+    roles = saved_arrays(run, run.record.seeds[0]).get("roles", np.zeros(0, np.int8))
+    return list(np.bincount(roles, minlength=TEST + 1).tolist())
+
+
+def saved_arrays(run: RunFolder, seed: int) -> Mapping[str, NDArray[Any]]:
+    """What a seed kept of its split and its scores, which in format 1 is nothing."""
+    return kept.arrays if (kept := run.seed(seed).evaluation()) else {}
+
+
 def tested_rows(run: RunFolder) -> int:
     """How many rows the first seed was judged on."""
-    seed = run.record.seeds[0]
-    if (kept := run.evaluation(seed)) and "roles" in kept and (kept["roles"] == TEST).any():
-        return int((kept["roles"] == TEST).sum())
-    counts = [row["rows"] for row in run.classes(seed)]
+    if tested := split_sizes(run)[TEST]:
+        return tested
+    counts = [row["rows"] for row in run.seed(run.record.seeds[0]).outcome["classes"]]
     return int(sum(counts) if run.record.labels.classes else max(counts))
 
 
-def test_sample(run: RunFolder, seed: int) -> tuple[Matrix, Matrix] | None:
+def test_sample(run: RunFolder, seed: int) -> tuple[Labels, Scores] | None:
     """The labels and scores that a seed kept of its test rows."""
-    kept = run.evaluation(seed) or {}
+    kept = saved_arrays(run, seed)
     if "test_scores" in kept:  # of a binary task, for every row
         order = [1 - (positive := run.positive()), positive]
         scores = np.column_stack([1 - kept["test_scores"], kept["test_scores"]])[:, order]
@@ -85,7 +97,7 @@ def _scorer(run: RunFolder) -> Scorer:
 
 
 def _bootstrap(
-    scorer: Scorer, labels: Matrix, scores: Matrix, rows: int, seeds: int
+    scorer: Scorer, labels: Labels, scores: Scores, rows: int, seeds: int
 ) -> list[float]:
     """How the score moves when the rows are drawn again, with replacement.
 

@@ -12,7 +12,8 @@ from polyprep.apply.reporting.markup import Html, element
 from polyprep.core.errors import InputError
 from polyprep.core.events import Progress, quiet
 from polyprep.core.outputs import output_path, replacing
-from polyprep.runs.reader import REPORT, open_run
+from polyprep.runs.files import REPORT
+from polyprep.runs.reader import open_run
 from polyprep.settings.apply import ReportSettings
 
 # Each gives None for a run that it does not apply to.

@@ -22,7 +22,7 @@ def by_label(evidence: Evidence) -> Html | None:
         return None
     seeds: dict[object, list[dict[str, Any]]] = {}
     for seed in run.record.seeds:
-        for row in run.classes(seed):
+        for row in run.seed(seed).outcome["classes"]:
             seeds.setdefault(row["label"], []).append(row)
     names, cell = (["rmse"], number) if is_regression else (["precision", "recall", "f1"], bar)
     rows = [
@@ -71,7 +71,8 @@ def scores(evidence: Evidence) -> Html | None:
 def views(evidence: Evidence) -> Html | None:
     """Which views mattered, and in a blend, which candidates."""
     run = evidence.run
-    shares, candidates = list(map(run.importance, run.record.seeds)), evidence.result.candidates
+    shares = [run.seed(seed).outcome["importance"] for seed in run.record.seeds]
+    candidates = evidence.result.candidates
     if not all(shares) or (len(run.record.views) == 1 and not candidates):
         return None
     means = {v.name: np.mean([each.get(v.name, 0) for each in shares]) for v in run.record.views}
@@ -90,16 +91,16 @@ def views(evidence: Evidence) -> Html | None:
 
 def learning_curves(evidence: Evidence) -> Html | None:
     run = evidence.run
-    if not run.history(run.record.seeds[0]):
+    if not run.seed(run.record.seeds[0]).history():
         return None  # a blend, for one, has no epochs of its own
     loss, score = new_chart("epoch", "loss"), new_chart("epoch", metric_name(run.record.metric))
     for index, seed in enumerate(run.record.seeds):
-        epoch, train_loss, valid_loss, valid = np.transpose(run.history(seed))
+        epoch, train_loss, valid_loss, valid = np.transpose(run.seed(seed).history())
         style: dict[str, Any] = {"linewidth": 1.2, "marker": "." if len(epoch) == 1 else None}
         loss.plot(epoch, train_loss, color=colour(0), alpha=0.7, **style)
         loss.plot(epoch, valid_loss, color=colour(1), alpha=0.7, **style)
         score.plot(epoch, valid, color=colour(index), **style)
-        best = run.best_epoch(seed)
+        best = run.seed(seed).outcome["best_epoch"]
         score.plot(best, valid[best - 1], "o", color=colour(index), mec="white", zorder=3)
     for axes in loss, score:
         axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
@@ -117,7 +118,7 @@ def settings(evidence: Evidence) -> Html:
     training = [(key, value) for key, value in facts.items() if value is not None]
     tables = [table(["training", ""], training, "settings")]
     if record.store is not None:
-        store = record.store | {"channel_names": ", ".join(record.store["channel_names"] or ())}
+        store = {**record.store, "channel_names": ", ".join(record.store["channel_names"] or ())}
         cells = [(key, element("div", x)) for key, x in store.items() if x not in ("", None)]
         tables.append(table(["store", ""], cells, "settings"))
     return side_by_side(*tables)

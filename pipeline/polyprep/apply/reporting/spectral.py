@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from polyprep.apply.reporting.charts import COLOURS, colour, figure, new_chart, side_by_side
 from polyprep.apply.reporting.evidence import Evidence
 from polyprep.apply.reporting.markup import Html, joined, note
-from polyprep.inputs.transforms import Floats
+from polyprep.core.arrays import Floats
 from polyprep.nn.bases import find_basis
 from polyprep.runs.reader import RunFolder
 from polyprep.store.polynomials import Polynomials
@@ -19,7 +19,7 @@ _ENOUGH_NODES = 6
 def filter_responses(evidence: Evidence) -> Html | None:
     run = evidence.run
     best, seeds = run.best_seed(), run.record.seeds
-    if (learned := run.filter(best)) is None or not learned.order:
+    if (learned := run.seed(best).filter()) is None or not learned.order:
         return None
     # The next layer can flip any channel's sign, so signs would cancel in a summary.
     medians = np.transpose([np.median(abs(_responses(run, seed)), axis=1) for seed in seeds])
@@ -106,7 +106,8 @@ def _rule(gamma: Floats, sqrt_beta: Floats) -> tuple[Floats, Floats]:
 
 
 def _tridiagonal(run: RunFolder) -> Polynomials | None:
-    if (stored := run.polynomials()) is None or not find_basis(stored.basis).adaptive:
+    stored = run.record.views[0].polynomials if run.record.views else None
+    if stored is None or not find_basis(stored.basis).adaptive:
         return None
     return stored if stored.order and stored.sqrt_beta[0].any() else None
 
@@ -121,7 +122,7 @@ def _reach(run: RunFolder) -> float:
 
 
 def _responses(run: RunFolder, seed: int) -> Floats:
-    found = run.filter(seed)
+    found = run.seed(seed).filter()
     assert found is not None
     responses = found.response(_EIGENVALUES)
     used = responses.any(axis=0)

@@ -2,18 +2,15 @@
 
 from pathlib import PurePath
 
-import numpy as np
-
 from polyprep.apply.reporting.evidence import Evidence
-from polyprep.apply.reporting.intervals import Score, tested_rows
+from polyprep.apply.reporting.intervals import Score, split_sizes, tested_rows
 from polyprep.apply.reporting.markup import Html, bar, element, joined, note, number, table
 from polyprep.core.errors import InputError
+from polyprep.core.times import format_time
 from polyprep.inputs.labels import ROLES
-from polyprep.runs.reader import RunFolder, read_blueprint
+from polyprep.runs.reader import RunFolder
 from polyprep.settings.names import ERROR_METRICS
 from polyprep.store.blueprint import Blueprint
-from polyprep.store.times import format_time
-from polyprep.store.upgrade import with_reading
 
 _METRIC_NAMES = {
     "roc-auc": "ROC-AUC",
@@ -143,7 +140,7 @@ def _card(caption: str, score: Score, kind: str = "") -> Html:
 
 def _blueprint(run: RunFolder) -> Blueprint | None:
     try:
-        return Blueprint.from_json(with_reading(read_blueprint(run.path)))
+        return run.blueprint()
     except InputError:  # runs of format 1 and of train-full have none
         return None
 
@@ -182,10 +179,10 @@ def _cut_off(made: Blueprint | None) -> str:
 
 
 def _split(run: RunFolder, made: Blueprint | None) -> str:
-    kept, kind = run.evaluation(run.record.seeds[0]), run.record.settings["split"]
+    sizes, kind = split_sizes(run), run.record.settings["split"]
     is_dated = made is not None and made.has_dated_rows and not made.splits
     how = _SPLITS.get("time" if kind == "default" and is_dated else kind, "")
-    if not kept or "roles" not in kept:
+    if not any(sizes):
         return how
-    train, valid, test = np.bincount(kept["roles"], minlength=4)[list(ROLES.values())]
+    train, valid, test = (sizes[role] for role in ROLES.values())
     return f"{train:,} training, {valid:,} validation and {test:,} test rows. {how}".strip()

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from polyprep.apply.scoring.pages import PageFiles
 from polyprep.core.errors import InputError
 from polyprep.inputs.ids.keys import as_integers
-from polyprep.store.reader import Store
+from polyprep.store.folder import StoreFolder
 from polyprep.views.operators.new_nodes import UNSEEN
 
 FILE_IDS = 2**20
@@ -48,7 +48,7 @@ class IdIndex:
     """Gives the store's rows for `kept` ids, and otherwise positions among all nodes of a type."""
 
     def __init__(
-        self, place: Callable[[int], PageFiles], store: Store, node_type: str, kept: bool
+        self, place: Callable[[int], PageFiles], store: StoreFolder, node_type: str, kept: bool
     ) -> None:
         """`place` says where so many files are kept."""
         self._store, self._type, self._kept = store, node_type, kept

@@ -20,9 +20,9 @@ from polyprep.apply.scoring.new_nodes import NewNodeViews
 from polyprep.apply.scoring.new_rows import NewRowViews
 from polyprep.core.errors import InputError
 from polyprep.core.events import Progress, quiet
+from polyprep.core.times import as_given
 from polyprep.settings.apply import LoadRunSettings
 from polyprep.settings.base import Data
-from polyprep.store.times import as_given
 
 Label = str | int | float | bool
 

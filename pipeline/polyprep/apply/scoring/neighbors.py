@@ -10,15 +10,14 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from polyprep.apply.scoring.index import Id, Ids, as_list, as_texts, is_single
+from polyprep.core.arrays import Floats, Positions
 from polyprep.core.errors import InputError
 from polyprep.inputs.encoding.rows import named_table
 from polyprep.inputs.ids.links import linked_values
 from polyprep.inputs.tables.columns import key
-from polyprep.inputs.transforms import Floats
-from polyprep.models.learning.splits import Positions
 from polyprep.store.blueprint import PathStep
 from polyprep.store.contents import Contents
-from polyprep.store.reader import Store
+from polyprep.store.folder import StoreFolder
 from polyprep.views.operators.new_nodes import (
     UNSEEN,
     EdgeRow,
@@ -49,7 +48,9 @@ def with_links(features: Any, given: Neighbors | None, contents: Contents) -> Ne
     return given
 
 
-def read_neighbors(given: Neighbors, store: Store, find: FindRows, needs_steps: bool) -> NewNodes:
+def read_neighbors(
+    given: Neighbors, store: StoreFolder, find: FindRows, needs_steps: bool
+) -> NewNodes:
     """`given` has a list of ids for each new node, or such lists for each step of the graph.
 
     `needs_steps` says that the run can tell the steps apart.
@@ -65,7 +66,7 @@ def read_neighbors(given: Neighbors, store: Store, find: FindRows, needs_steps: 
         weights = _checked([row.get(_WEIGHT, 1) for row in rows])
         ids = as_texts([row["id"] for row in rows])
         found.neighbor_ids[kind], found.rows[kind], columns = _distinct(ids, partial(find, kind))
-        shape, adds = (found.count, len(found.rows[kind])), store.duplicates == "sum"
+        shape, adds = (found.count, len(found.rows[kind])), contents.duplicates == "sum"
         found.undirected[kind], start = _merged(nodes, columns, weights, shape, adds), 0
         for step, (own, _) in edges.items():
             span = slice(start, start := start + len(own))
@@ -95,7 +96,9 @@ def _distinct(
     return spellings[firsts], rows[firsts], same[which]
 
 
-def _step_edges(lists: list[Any], step: PathStep, store: Store) -> tuple[Positions, list[EdgeRow]]:
+def _step_edges(
+    lists: list[Any], step: PathStep, store: StoreFolder
+) -> tuple[Positions, list[EdgeRow]]:
     """Each edge's new node and its columns. A blank id joins its node to nothing."""
     by_node = [[row for row in _edge_rows(each) if not is_blank(row["id"])] for each in lists]
     rows = list(chain(*by_node))

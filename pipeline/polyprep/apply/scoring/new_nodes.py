@@ -12,11 +12,11 @@ from polyprep.apply.prediction.predictor import Predictor
 from polyprep.apply.scoring.index import as_texts
 from polyprep.apply.scoring.lookup import Lookup
 from polyprep.apply.scoring.neighbors import Neighbors, read_neighbors, with_links
+from polyprep.core.arrays import Floats
 from polyprep.core.errors import InputError
 from polyprep.core.events import Notice
 from polyprep.inputs.encoding.rows import encode_rows, named_table
 from polyprep.inputs.tables import columns
-from polyprep.inputs.transforms import Floats
 from polyprep.store.records import FEATURES
 from polyprep.views.operators.catalog import OPERATORS
 from polyprep.views.operators.new_nodes import UNSEEN, NewNodes, WantedView, steps_to_target

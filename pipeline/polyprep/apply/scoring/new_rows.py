@@ -12,15 +12,15 @@ from polyprep.apply.prediction.predictor import Predictor
 from polyprep.apply.scoring.index import as_texts
 from polyprep.apply.scoring.lookup import Lookup
 from polyprep.apply.scoring.new_nodes import wanted_views
+from polyprep.core.arrays import Floats
 from polyprep.core.errors import InputError
 from polyprep.core.events import Notice
+from polyprep.core.times import as_given
 from polyprep.inputs.encoding.rows import channel_columns, encode_rows, named_table
 from polyprep.inputs.tables import columns
 from polyprep.inputs.tables.table import Cells, Table
-from polyprep.inputs.transforms import Floats
 from polyprep.store.records import FEATURES, ROW
 from polyprep.store.rows import Rows
-from polyprep.store.times import as_given
 from polyprep.views.operators.catalog import OPERATORS
 from polyprep.views.operators.new_nodes import UNSEEN, NewRows, is_blank, read_times
 
