@@ -110,7 +110,9 @@ def test_a_basis_takes_its_parameters(store, exported):
 def test_a_run_exports_the_filter_of_the_chosen_seed(store, exported, tmp_path):
     result = polyprep.train(store=store, order=3, epochs=5, runs=2, out=tmp_path / "run")
     for seed in 0, 1:
-        expected = filtered(lambda at, seed=seed: open_run(result).filter(seed).response(at[:, 0]))
+        expected = filtered(
+            lambda at, seed=seed: open_run(result).seed(seed).filter().response(at[:, 0])
+        )
         assert_allclose(exported(store, run=result, seed=seed), expected, atol=1e-4)
     best = max(result.runs, key=lambda run: run.valid).seed
     assert_array_equal(exported(store, run=result), exported(store, run=result, seed=best))

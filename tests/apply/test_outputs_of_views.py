@@ -74,7 +74,7 @@ def test_lightgbm_takes_the_names_of_a_flat_table():
 
 def test_views_are_chosen_by_pattern(views_store):
     store = polyprep.open_store(views_store)
-    names = store.match_views("degree*")
+    names = [name for name in store.views if name.startswith("degree")]
     polyprep.export(store, views="degree*", out="d.npy")
     assert_allclose(np.load("d.npy"), np.hstack([store.read(view=name)[:, 0] for name in names]))
     polyprep.export(store, views="features,degree", out="d.parquet")

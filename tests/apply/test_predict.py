@@ -14,6 +14,7 @@ import polyprep
 from graph_reference import gram_schmidt, interrupt_at
 from polyprep import InputError
 from polyprep.runs.reader import open_run
+from polyprep.store.folder import StoreFolder
 from training_inputs import ORDER, QUICK, Interrupt, favard_terms, scores_from_vectors, scores_of
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -27,21 +28,35 @@ def table_store(graph, folder, labels, names="abcdef"):
     return polyprep.precompute(edges=edges, features=nodes, labels=nodes, order=2, store=folder)
 
 
+@pytest.fixture(scope="module")
+def later(graph):
+    return type(graph).make(nodes=1200, seed=1)
+
+
+@pytest.fixture(scope="module")
+def later_store(later, tmp_path_factory):
+    return later.precompute(tmp_path_factory.mktemp("later"))
+
+
+@pytest.fixture(scope="module")
+def few(graph):
+    """With labels on a quarter of the nodes."""
+    return replace(graph, labels=np.where(np.arange(900) % 4, -1, graph.labels))
+
+
 @pytest.mark.parametrize("options", [{}, {"basis": "favard"}, {"head": "concat"}], ids=str)
-def test_another_store_gets_the_same_polynomials(graph, store, tmp_path, options):
+def test_another_store_gets_the_same_polynomials(graph, store, later, later_store, options):
     run = open_run(polyprep.train(store=store, **MOVED, **options))
-    same = scores_from_vectors(run, polyprep.open_store(store).view().read_stored())
+    same = scores_from_vectors(run, StoreFolder.open(store).view().read_stored())
     np.testing.assert_allclose(scores_of(polyprep.predict(run.path)), same, atol=1e-5)
 
     # The training graph's Lanczos polynomials, found in float64 and applied to a larger graph.
     v, lengths = gram_schmidt(graph.p, graph.features, ORDER)
     gamma = np.stack([(v[:, k] * (graph.p @ v[:, k])).sum(0) for k in range(ORDER + 1)])
-    later = type(graph).make(nodes=1200, seed=1)
     vectors = np.stack(favard_terms(later.p, later.features, gamma, lengths), axis=1) * 900**0.5
-    later_store = later.precompute(tmp_path)
     found = scores_of(polyprep.predict(run.path, store=later_store))
     np.testing.assert_allclose(found, scores_from_vectors(run, vectors), atol=1e-4)
-    unconverted = scores_from_vectors(run, polyprep.open_store(later_store).view().read_stored())
+    unconverted = scores_from_vectors(run, StoreFolder.open(later_store).view().read_stored())
     assert np.abs(found - unconverted).max() > 1e-2
 
 
@@ -51,21 +66,19 @@ def warnings_of(run, store):
     return " ".join(event.text for event in events if getattr(event, "warning", False))
 
 
-def test_only_a_store_with_a_scaling_of_its_own_is_warned_about(graph, store, tmp_path):
-    later = type(graph).make(nodes=1200, seed=1)
-    assert not warnings_of(polyprep.train(store=store, **QUICK), later.precompute(tmp_path / "a"))
+def test_only_a_store_with_a_scaling_of_its_own_is_warned_about(
+    graph, store, later, later_store, tmp_path
+):
+    assert not warnings_of(polyprep.train(store=store, **QUICK), later_store)
     scaled = {"transform": "standardize", "order": 1}
     run = polyprep.train(store=graph.precompute(tmp_path / "old", **scaled), **QUICK)
     assert "--like" in warnings_of(run, later.precompute(tmp_path / "new", **scaled))
 
 
-def test_all_nodes_are_scored_from_a_store_that_kept_the_labelled_ones(graph, store, tmp_path):
-    few = replace(graph, labels=np.where(np.arange(900) % 4, -1, graph.labels))
+def test_all_nodes_are_scored_from_a_store_that_kept_the_labelled_ones(few, store, tmp_path):
     kept = few.precompute(tmp_path, nodes="labeled")
     result = polyprep.train(store=kept, **MOVED)
-    expected = scores_from_vectors(
-        open_run(result), polyprep.open_store(store).view().read_stored()
-    )
+    expected = scores_from_vectors(open_run(result), StoreFolder.open(store).view().read_stored())
     for nodes, ids in (
         (None, range(0, 900, 4)),
         ("labeled", range(0, 900, 4)),
@@ -78,8 +91,7 @@ def test_all_nodes_are_scored_from_a_store_that_kept_the_labelled_ones(graph, st
         np.testing.assert_allclose(scores_of(found), expected[list(ids)], atol=1e-4)
 
 
-def test_scoring_all_nodes_carries_on_after_an_interruption(graph, tmp_path, cli_here):
-    few = replace(graph, labels=np.where(np.arange(900) % 4, -1, graph.labels))
+def test_scoring_all_nodes_carries_on_after_an_interruption(few, tmp_path, cli_here):
     result = polyprep.train(store=few.precompute(tmp_path, nodes="labeled"), **QUICK)
     whole = polyprep.predict(result, nodes="all").to_pandas()
     with pytest.raises(KeyboardInterrupt):
@@ -143,7 +155,8 @@ def test_a_run_of_format_1_still_predicts_the_same(name):
     found = polyprep.predict(run, store=FIXTURES / "format-1/store.zarr").to_pandas()
     pd.testing.assert_frame_equal(found, pd.read_csv(expected), check_dtype=False, atol=1e-5)
     opened = open_run(run)
-    assert opened.history(0)[opened.best_epoch(0) - 1].valid == opened.result().runs[0].valid
+    seed = opened.seed(0)
+    assert seed.history()[seed.outcome["best_epoch"] - 1].valid == opened.result().runs[0].valid
 
 
 def test_favard_parameters_are_read_without_torch():
@@ -169,8 +182,7 @@ def test_a_damaged_or_later_run_is_refused():
         polyprep.predict(store)
 
 
-def test_scoring_all_nodes_spares_an_unfinished_precompute(graph, tmp_path):
-    few = replace(graph, labels=np.where(np.arange(900) % 4, -1, graph.labels))
+def test_scoring_all_nodes_spares_an_unfinished_precompute(few, tmp_path):
     result = polyprep.train(store=few.precompute(tmp_path, nodes="labeled"), **QUICK)
     with pytest.raises(KeyboardInterrupt):
         few.precompute(tmp_path, order=9, overwrite=True, progress=interrupt_at("basis"))

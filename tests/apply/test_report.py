@@ -75,7 +75,9 @@ def test_the_page_stands_alone_and_users_text_stays_text(store, cli_here, tmp_pa
     assert not {"script", "link", "a"} & {tag for tag, _ in page.tags}
     assert [image[:18] for image in page.images] == ["data:image/svg+xml"] * 6
     assert page.after("test accuracy") == f"{result.test:.3f}"
-    recall = np.mean([open_run(result).classes(seed)[1]["recall"] for seed in (0, 1)])
+    recall = np.mean(
+        [open_run(result).seed(seed).outcome["classes"][1]["recall"] for seed in (0, 1)]
+    )
     assert page.after("007", 3) == f"{recall:.1%}"
 
 

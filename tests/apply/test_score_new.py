@@ -12,6 +12,7 @@ from dated_inputs import payments
 from polyprep import InputError
 from polyprep.models.learning.inputs import Input
 from polyprep.runs.reader import open_run
+from polyprep.store.folder import StoreFolder
 
 NEW = {"visits": 0.3, "city": "Lyon", "id": "new", "amount": 2.5, "age": -1.0}
 SENDERS, RECEIVERS = [3, 40, 77], [40, 200]
@@ -33,13 +34,14 @@ def test_every_kind_of_model_scores_as_after_a_precompute(accounts, views_run):
 
 def assert_views_are_exact(run, features, neighbors, joined, atol=1e-5):
     """The last row of the store `joined` is the new node's."""
-    model, store = polyprep.load_run(run), polyprep.open_store(joined)
+    model, store = polyprep.load_run(run), StoreFolder.open(joined)
     made = next(model._prepared().batches(features, neighbors, 10)).values
-    assert list(made) == [view.name for view in open_run(run).record.views]
+    trained = {view.name: view.polynomials for view in open_run(run).record.views}
+    assert list(made) == list(trained)
     for name, values in made.items():
         expected = Input(store.view(name), values.shape[1]).read(np.array([store.rows - 1]))
         if store.view(name).polynomials:  # each store scales its vectors to one length
-            conversion = store.view(name).polynomials.expressing(open_run(run).polynomials(name))
+            conversion = store.view(name).polynomials.expressing(trained[name])
             expected = np.einsum("njc,kjc->nkc", expected, conversion)
         most = 0.03 if name.endswith(":far") else atol  # ten hops are not exact
         np.testing.assert_allclose(values, expected, atol=most, err_msg=name)
