@@ -10,7 +10,7 @@ import numpy as np
 from polyprep.core.events import Notice
 from polyprep.core.files import Location
 from polyprep.inputs.locate import locate
-from polyprep.inputs.streams import Workspace
+from polyprep.inputs.workspace import Workspace
 from polyprep.settings.inputs import InputSettings
 
 

@@ -11,9 +11,10 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from polyprep.core.sizes import counted
-from polyprep.inputs.encoding.encoder import CellEncoder, Matrix, stable_hash
+from polyprep.inputs.encoding.encoder import Encoder, stable_hash
 from polyprep.inputs.labels import TRUTHS
-from polyprep.inputs.tables.classes import folded, respellings
+from polyprep.inputs.tables.numbers import FloatRows
+from polyprep.inputs.tables.spellings import folded, respellings
 from polyprep.inputs.tables.table import BLANKS, Cells, natural_order, shorten
 
 _COUNTED_VALUES = 2**17  # Past twice this many distinct values, the rarest are forgotten.
@@ -21,13 +22,13 @@ _WHOLE_FLOAT = re.compile(r"(-?\d+)\.0")
 
 
 @dataclass(kw_only=True)
-class CategoryEncoder(CellEncoder):
+class CategoryEncoder(Encoder):
     """A cell is parsed to its value's hash. A blank is a category like any other."""
 
     kind = "category"
     needs_value = False
 
-    limit: int
+    limit: int  # --max-categories
     values: list[str] = field(default_factory=list)  # those with a channel of their own
     shared: int = 0  # the channels into which all other values are hashed
     same: dict[str, str] = field(default_factory=dict)  # for other spellings, the value
@@ -40,7 +41,7 @@ class CategoryEncoder(CellEncoder):
         common = [f"{self.name}={value or '(blank)'}" for value in self.values]
         return common + [f"{self.name}=(other {at + 1})" for at in range(self.shared)]
 
-    def parse(self, cells: Cells) -> Matrix:
+    def parse(self, cells: Cells) -> FloatRows:
         if pa.types.is_nested(cells.values.type):
             raise cells.error(0, "a category is one value. For lists of words, use --text.")
         encoded = cells.values.dictionary_encode(null_encoding="encode")
@@ -64,7 +65,7 @@ class CategoryEncoder(CellEncoder):
         meanings = {meaning(value): value for value in self.values}
         return [v if v in known else meanings.get(meaning(v), self.same.get(v, v)) for v in values]
 
-    def fit(self, means: Matrix) -> None:
+    def fit(self, means: FloatRows) -> None:
         self.same = respellings(self._counts)
         for other, value in self.same.items():
             self._counts[value] += self._counts.pop(other)
@@ -73,14 +74,13 @@ class CategoryEncoder(CellEncoder):
         self.values = sorted(ranked[: self.limit], key=lambda value: (natural_order(value), value))
         self.shared = min(max(len(ranked) - self.limit, 0), (self.limit + 1) // 2)
 
-    def expand(self, parsed: Matrix) -> NDArray[Any]:
+    def expand(self, parsed: FloatRows) -> NDArray[Any]:
         hashes = np.nan_to_num(parsed[:, 0], nan=stable_hash("")).astype(np.int64)
         if self.same:
             same = {stable_hash(other): stable_hash(value) for other, value in self.same.items()}
             distinct, places = np.unique(hashes, return_inverse=True)
-            hashes = np.array([same.get(each, each) for each in distinct.tolist()], np.int64)[
-                places
-            ]
+            respelled = np.array([same.get(each, each) for each in distinct.tolist()], np.int64)
+            hashes = respelled[places]
         common = np.array(list(map(stable_hash, self.values)))
         is_common = hashes[:, None] == common
         if not self.shared:
@@ -96,16 +96,14 @@ class CategoryEncoder(CellEncoder):
         if self._is_new:
             common = counted(len(self.values), "category", "categories")
             rest = f", and the rarer ones hashed into {self.shared} more" if self.shared else ""
-            same = [f"; {shorten(a)} is read as {shorten(b)}" for a, b in self.same.items()][:1]
-            return [f"{column}: a channel each for {common}{rest}{''.join(same)}."]
+            same = (f"; {shorten(a)} is read as {shorten(b)}" for a, b in self.same.items())
+            return [f"{column}: a channel each for {common}{rest}{next(same, '')}."]
         known = set(self.values)
         others = {value: count for value, count in self._counts.items() if value not in known}
         if not others:
             return []
-        rows, example = (
-            counted(sum(others.values()), "row"),
-            shorten(max(others, key=others.__getitem__)),
-        )
+        rows = counted(sum(others.values()), "row")
+        example = shorten(max(others, key=others.__getitem__))
         if self.shared:
             return [f"{column}: hashed {rows} with a rare or unseen category, such as {example}."]
         return [f"{column}: gave zeros to {rows} with an unseen category, such as {example}."]

@@ -4,9 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from polyprep.inputs.encoding.encoder import CellEncoder, Matrix
+from polyprep.core.times import DAY
+from polyprep.inputs.encoding.encoder import Encoder
+from polyprep.inputs.tables.date_text import DateOrder
+from polyprep.inputs.tables.numbers import FloatRows
 from polyprep.inputs.tables.table import Cells
-from polyprep.inputs.tables.times import DAY, DateOrder, TimeReader, look_like_times
+from polyprep.inputs.tables.times import TimeReader, look_like_times
 
 _YEAR = 365.2425 * DAY
 _CYCLES = {"season": _YEAR, "weekday": 7 * DAY, "hour": DAY}
@@ -14,7 +17,7 @@ _LARGEST_DAY_COUNT = 10**6  # Years and a spreadsheet's day numbers are all belo
 
 
 @dataclass(kw_only=True)
-class DateEncoder(CellEncoder):
+class DateEncoder(Encoder):
     """A cell is parsed to epoch seconds. A missing date gets zeros, near each channel's mean."""
 
     kind = "date"
@@ -31,7 +34,7 @@ class DateEncoder(CellEncoder):
         waves = [f"{cycle}_{wave}" for cycle in self._cycles() for wave in ("sin", "cos")]
         return [f"{self.name}:{part}" for part in ("years", *waves)]
 
-    def parse(self, cells: Cells) -> Matrix:
+    def parse(self, cells: Cells) -> FloatRows:
         seconds = self._times.read(cells)
         known = seconds[~np.isnan(seconds)]
         if known.any() and abs(known).max() < _LARGEST_DAY_COUNT and not look_like_times(cells):
@@ -46,10 +49,10 @@ class DateEncoder(CellEncoder):
             self.has_clock |= bool((known % DAY).any())
         return seconds[:, None]
 
-    def fit(self, means: Matrix) -> None:
-        self.origin, self.first = DAY * round(means[0] / DAY), self._times.order
+    def fit(self, means: FloatRows) -> None:
+        self.origin, self.first = int(DAY) * round(means[0] / DAY), self._times.order
 
-    def expand(self, parsed: Matrix) -> Matrix:
+    def expand(self, parsed: FloatRows) -> FloatRows:
         periods = [_CYCLES[cycle] for cycle in self._cycles()]
         angles = [2 * np.pi * (parsed % period) / period for period in periods]
         waves = [wave(angle) for angle in angles for wave in (np.sin, np.cos)]

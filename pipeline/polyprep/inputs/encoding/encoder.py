@@ -10,12 +10,13 @@ from abc import ABC, abstractmethod
 from dataclasses import asdict, dataclass, field
 from typing import Any, ClassVar
 
-import numpy as np
 from numpy.typing import NDArray
 
+from polyprep.inputs.tables.numbers import FloatRows, read_numbers
 from polyprep.inputs.tables.table import Cells
+from polyprep.inputs.tables.vectors import item_names
 
-Matrix = NDArray[np.floating[Any]]
+CORRECT_IT = "Correct it, or leave the column out with --exclude-columns."
 
 
 @dataclass(kw_only=True)
@@ -34,11 +35,15 @@ class Encoder(ABC):
         """Without the indicator's."""
 
     @abstractmethod
-    def fit(self, means: Matrix) -> None:
+    def parse(self, cells: Cells) -> FloatRows:
+        """The cells' parsed values, as (rows, width)."""
+
+    @abstractmethod
+    def fit(self, means: FloatRows) -> None:
         """Settle the channels, after the last row. `means` are those of the parsed values."""
 
     @abstractmethod
-    def expand(self, parsed: Matrix) -> NDArray[Any]:
+    def expand(self, parsed: FloatRows) -> NDArray[Any]:
         """(rows, channels) from (rows, width). NaN stands for a blank."""
 
     def to_json(self) -> dict[str, Any]:
@@ -55,14 +60,6 @@ class Encoder(ABC):
         return []
 
 
-class CellEncoder(Encoder):
-    """Parses its own cells. Columns of numbers do not: a wide table's are parsed all at once."""
-
-    @abstractmethod
-    def parse(self, cells: Cells) -> Matrix:
-        """(rows, width)."""
-
-
 @dataclass(kw_only=True)
 class NumberEncoder(Encoder):
     """A number, a boolean, or a list of `width` numbers. Each is a channel as it stands."""
@@ -72,12 +69,15 @@ class NumberEncoder(Encoder):
     means: list[float] = field(default_factory=list)
 
     def channel_names(self) -> list[str]:
-        return [self.name] if self.width == 1 else [f"{self.name}_{at}" for at in range(self.width)]
+        return item_names(self.name, self.width)
 
-    def fit(self, means: Matrix) -> None:
+    def parse(self, cells: Cells) -> FloatRows:
+        return read_numbers(cells, CORRECT_IT)
+
+    def fit(self, means: FloatRows) -> None:
         self.means = means.tolist()
 
-    def expand(self, parsed: Matrix) -> Matrix:
+    def expand(self, parsed: FloatRows) -> FloatRows:
         return parsed
 
 

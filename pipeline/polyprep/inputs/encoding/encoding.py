@@ -8,8 +8,9 @@ import numpy as np
 from polyprep.core.errors import InputError
 from polyprep.inputs.encoding.categories import CategoryEncoder
 from polyprep.inputs.encoding.dates import DateEncoder
-from polyprep.inputs.encoding.encoder import Encoder, Matrix, NumberEncoder
+from polyprep.inputs.encoding.encoder import Encoder, NumberEncoder
 from polyprep.inputs.encoding.words import WordEncoder
+from polyprep.inputs.tables.numbers import FloatRows
 from polyprep.settings.columns import Missing
 
 _KINDS: dict[str, type[Encoder]] = {
@@ -62,7 +63,7 @@ class Encoding:
         ends = np.cumsum([column.width for column in self.columns]).tolist()
         return [(c, slice(end - c.width, end)) for c, end in zip(self.columns, ends, strict=True)]
 
-    def expand(self, parsed: Matrix, fills: Matrix, dtype: str) -> Matrix:
+    def expand(self, parsed: FloatRows, fills: FloatRows, dtype: str) -> FloatRows:
         """The channels. `fills` take the place of NaN in `parsed`, which is changed."""
         blanks = np.isnan(parsed)
         np.copyto(parsed, fills, where=blanks)

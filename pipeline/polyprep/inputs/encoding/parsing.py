@@ -8,15 +8,14 @@ import numpy as np
 from polyprep.core.errors import InputError
 from polyprep.core.limits import check_limits
 from polyprep.core.sizes import counted
-from polyprep.inputs.encoding.encoder import CellEncoder, Matrix, NumberEncoder
+from polyprep.inputs.encoding.encoder import CORRECT_IT, NumberEncoder
 from polyprep.inputs.encoding.encoding import Encoding
 from polyprep.inputs.streams import BATCH_BYTES
-from polyprep.inputs.tables.numbers import NumberColumns, blanked
+from polyprep.inputs.tables.numbers import FloatRows, NumberColumns, blanked
 from polyprep.inputs.tables.table import Cells
 from polyprep.inputs.tables.vectors import dense_length
 from polyprep.settings.columns import Missing
 
-CORRECT_IT = "Correct it, or leave the column out with --exclude-columns."
 FILL_IT = "Fill it in, or pass --missing indicator, --missing mean or --missing zero."
 NO_VALUES = (
     "has no values. Leave it out with --exclude-columns, or list the features with "
@@ -25,7 +24,10 @@ NO_VALUES = (
 
 
 class FeatureParser:
-    """With `is_fitted` it follows `encoding` as it stands. Otherwise `finish` fits it."""
+    """Turns cells into parsed values, and counts what fitting and filling gaps will need.
+
+    With `is_fitted` it follows `encoding` as it stands. Otherwise `finish` fits it.
+    """
 
     def __init__(
         self, name: str, encoding: Encoding, is_fitted: bool, missing: Missing | None = None
@@ -40,10 +42,10 @@ class FeatureParser:
         self.sums: Any = np.longdouble(0)  # for each parsed value
         self._blanks: Any = 0  # likewise
 
-    def parse(self, batch: Sequence[Cells]) -> Iterator[Matrix]:
+    def parse(self, batch: Sequence[Cells]) -> Iterator[FloatRows]:
         """The parsed values, with NaN for blanks, in pieces that are small enough."""
         # Text and sparse vectors take far more room once they are parsed.
-        widths = (e.width for e in self.encoding.columns if isinstance(e, CellEncoder))
+        widths = (e.width for e in self.encoding.columns if not isinstance(e, NumberEncoder))
         width = sum(widths) + sum(dense_length(cells.values) for cells in batch)
         step = max(1, BATCH_BYTES // (8 * max(width, 1)))
         for start in range(0, len(batch[0]), step):
@@ -55,7 +57,7 @@ class FeatureParser:
     def add_blank_rows(self, count: int) -> None:
         self.rows, self._blanks = self.rows + count, self._blanks + count
 
-    def finish(self, dtype: np.dtype[Any]) -> Matrix:
+    def finish(self, dtype: np.dtype[Any]) -> FloatRows:
         """Fit the encoding, and give what replaces each parsed value where it is missing."""
         if not self._is_fitted:
             self._fit(dtype)
@@ -76,7 +78,9 @@ class FeatureParser:
 
     def notes(self) -> list[str]:
         notes = [note for encoder in self.encoding.columns for note in encoder.notes()]
-        blanks = self._blanks * self._need_values()
+        blanks = np.zeros_like(self._blanks)
+        for encoder, span in self.encoding.spans():
+            blanks[span] = self._blanks[span] if encoder.needs_value else 0
         if blanks.any():
             values = counted(int(blanks.sum()), "missing value")
             where = counted(int(np.count_nonzero(blanks)), "column")
@@ -86,9 +90,10 @@ class FeatureParser:
             notes.append(f"Filled {values} in {where} with {fill}{marks}.")
         return notes
 
-    def _parsed(self, batch: Sequence[Cells]) -> Matrix:
+    def _parsed(self, batch: Sequence[Cells]) -> FloatRows:
+        """The columns of numbers are parsed all at once, since a wide table has thousands."""
         pairs = list(zip(self.encoding.columns, batch, strict=True))
-        numbers: Matrix = np.empty((len(batch[0]), 0))
+        numbers: FloatRows = np.empty((len(batch[0]), 0))
         if self._number_encoders:
             numbers = self._numbers.read([c for e, c in pairs if isinstance(e, NumberEncoder)])
             for encoder, width in zip(self._number_encoders, self._numbers.widths, strict=True):
@@ -96,10 +101,10 @@ class FeatureParser:
         if len(self._number_encoders) == len(batch):
             return numbers
         parts = iter(np.split(numbers, np.cumsum(self._numbers.widths, dtype=int), axis=1))
-        every = [e.parse(c) if isinstance(e, CellEncoder) else next(parts) for e, c in pairs]
+        every = [next(parts) if isinstance(e, NumberEncoder) else e.parse(c) for e, c in pairs]
         return np.concatenate(every, axis=1, dtype=np.float64)
 
-    def _count(self, parsed: Matrix, batch: Sequence[Cells]) -> None:
+    def _count(self, parsed: FloatRows, batch: Sequence[Cells]) -> None:
         check_limits(self._name, channels=parsed.shape[1])
         known, blanks = parsed, np.zeros(parsed.shape[1], np.int64)
         if not np.isfinite(parsed).all():
@@ -111,7 +116,7 @@ class FeatureParser:
         self.sums = self.sums + known.sum(axis=0, dtype=wide)
         self.rows, self._blanks = self.rows + len(parsed), self._blanks + blanks
 
-    def _refuse_gaps(self, parsed: Matrix, batch: Sequence[Cells]) -> None:
+    def _refuse_gaps(self, parsed: FloatRows, batch: Sequence[Cells]) -> None:
         wrong = np.isinf(parsed) if self.missing != "error" else ~np.isfinite(parsed)
         if wrong.any():
             row, at = map(int, np.unravel_index(wrong.argmax(), wrong.shape))
@@ -131,7 +136,3 @@ class FeatureParser:
             encoder.fit(means[span])
             has_gaps = encoder.needs_value and bool(self._blanks[span].any())
             encoder.indicator = has_gaps and self.missing == "indicator"
-
-    def _need_values(self) -> Any:
-        columns = self.encoding.columns
-        return np.repeat([c.needs_value for c in columns], [c.width for c in columns])

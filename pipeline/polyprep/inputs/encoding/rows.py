@@ -8,22 +8,22 @@ import numpy as np
 
 from polyprep.core.errors import InputError
 from polyprep.core.events import quiet
-from polyprep.inputs.encoding.encoder import Encoder, Matrix, NumberEncoder
+from polyprep.inputs.encoding.encoder import NumberEncoder
 from polyprep.inputs.encoding.encoding import Encoding
 from polyprep.inputs.encoding.parsing import FeatureParser
 from polyprep.inputs.encoding.selection import recorded_encoders
 from polyprep.inputs.formats import objects
 from polyprep.inputs.tables.columns import IDS, remaining, usual
-from polyprep.inputs.tables.numbers import read_numbers
+from polyprep.inputs.tables.numbers import FloatRows, read_numbers
 from polyprep.inputs.tables.opening import object_table
 from polyprep.inputs.tables.readers.in_memory import columns_of_rows, python_column
-from polyprep.inputs.tables.table import Cells, Table
+from polyprep.inputs.tables.table import Cells, Table, abridged
 
 _NAME = "the features argument"
 
 
 class EncodedRows(NamedTuple):
-    values: Matrix  # (rows, channels), before the store's transform
+    values: FloatRows  # (rows, channels), before the store's transform
     notes: list[str]  # about unseen categories and filled values
 
 
@@ -45,13 +45,10 @@ def encode_rows(
         raise InputError(f"{_NAME.capitalize()} has no rows.")
     chosen = list(recorded_encoders(table, recorded))
     parser = FeatureParser(table.name, recorded, is_fitted=True)
-    pieces = [
-        piece
-        for numbers, arrays in table.read(chosen)
-        for piece in parser.parse(
-            [Cells(values, table, at, numbers) for values, at in zip(arrays, chosen, strict=True)]
-        )
-    ]
+    pieces: list[FloatRows] = []
+    for numbers, arrays in table.read(chosen):  # Unlike `batches`, this keeps a row of blanks.
+        pairs = zip(arrays, chosen, strict=True)
+        pieces += parser.parse([Cells(values, table, column, numbers) for values, column in pairs])
     parsed = np.concatenate(pieces, dtype=np.float64)
     values = recorded.expand(parsed, parser.finish(parsed.dtype), "float64")
     return EncodedRows(values, parser.notes())
@@ -68,20 +65,17 @@ def channel_columns(
 
 def named_table(rows: Any) -> Table | None:
     """A frame, an Arrow table or dicts as a table, or None if no column has a name."""
-    return None if (named := _named_columns(rows)) is None else object_table(named, _NAME)
-
-
-def _named_columns(rows: Any) -> Any:
-    """The rows as something that Arrow takes for a table, or None if no column has a name."""
     if hasattr(rows, "iloc") and rows.ndim == 1:
         rows = {str(name): value for name, value in rows.items()}
     if isinstance(rows, Mapping) and any(np.ndim(value) == 0 for value in rows.values()):
         rows = [rows]
     if isinstance(rows, list | tuple) and rows and all(isinstance(row, Mapping) for row in rows):
-        return columns_of_rows(rows)
-    if isinstance(rows, Mapping):
-        return {str(name): python_column(list(values)) for name, values in rows.items()}
-    return rows if objects.is_table(rows) else None
+        rows = columns_of_rows(rows)
+    elif isinstance(rows, Mapping):
+        rows = {str(name): python_column(list(values)) for name, values in rows.items()}
+    elif not objects.is_table(rows):
+        return None
+    return object_table(rows, _NAME)
 
 
 def _array_table(rows: Any, encoding: Encoding | None) -> tuple[Table, Encoding]:
@@ -90,10 +84,9 @@ def _array_table(rows: Any, encoding: Encoding | None) -> tuple[Table, Encoding]
     encoding = encoding or Encoding([NumberEncoder(name="features", width=array.shape[1])])
     widths = [c.width if isinstance(c, NumberEncoder) else 1 for c in encoding.columns]
     if array.shape[1:] != (sum(widths),):
-        names = ", ".join(column.name for column in encoding.columns[:12])
         raise InputError(
             f"{_NAME.capitalize()} has shape {array.shape}, and a row needs {sum(widths):,} "
-            f"values, for the columns {names}{', ...' * (len(widths) > 12)}."
+            f"values, for the columns {abridged(column.name for column in encoding.columns)}."
         )
     parts = np.split(array, np.cumsum(widths)[:-1], axis=1)
     columns = {
@@ -113,5 +106,4 @@ def _plain_encoding(table: Table, channel_names: Sequence[str] | None) -> Encodi
     for name in channel_names or ():
         stem = name.rpartition("_")[0]
         widths[stem if name not in table.columns and stem in table.columns else name] += 1
-    columns: list[Encoder] = [NumberEncoder(name=n, width=w) for n, w in widths.items()]
-    return Encoding(columns)
+    return Encoding([NumberEncoder(name=name, width=width) for name, width in widths.items()])

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from polyprep.core.errors import InputError
 from polyprep.core.sizes import counted
@@ -12,26 +12,21 @@ from polyprep.inputs.encoding.encoder import Encoder, NumberEncoder
 from polyprep.inputs.encoding.encoding import Encoding
 from polyprep.inputs.encoding.words import WordEncoder
 from polyprep.inputs.tables import columns
-from polyprep.inputs.tables.table import Table, shorten
+from polyprep.inputs.tables.table import Table, abridged, shorten
 from polyprep.settings.columns import ColumnSettings
 
 _MASKS = tuple(f"{role}mask" for role in ("train", "val", "valid", "validation", "test"))
 _LIKE_MASK = re.compile(r"(?:is|in)?(train|val|test)(?:ing|id|idation)?(?:masks?|set|split)?\d*")
-_NEW_ENCODERS: dict[str, Callable[[str, ColumnSettings], Encoder]] = {
-    "categorical": lambda name, chosen: CategoryEncoder(name=name, limit=chosen.max_categories),
-    "dates": lambda name, _: DateEncoder(name=name),
-    "text": lambda name, chosen: WordEncoder(name=name, width=chosen.text_channels),
-}
 
 
-def flagged_columns(table: Table, settings: ColumnSettings) -> dict[int, str]:
+def _flagged_columns(table: Table, settings: ColumnSettings) -> dict[int, str]:
     """The columns that --categorical, --dates and --text list, each with that setting's name."""
     flagged: dict[int, str] = {}
-    for setting in _NEW_ENCODERS:
+    for setting in "categorical", "dates", "text":
         for column in columns.chosen(table, getattr(settings, setting), f"--{setting}"):
             if flagged.setdefault(column, setting) != setting:
                 raise InputError(
-                    f"Column {table.title(column)} of {table.name} is listed in both "
+                    f"Column {table.full_title(column)} is listed in both "
                     f"--{flagged[column]} and --{setting}. Keep it in one of them."
                 )
     return flagged
@@ -41,7 +36,7 @@ def new_encoders(
     table: Table, settings: ColumnSettings, barred: Collection[int]
 ) -> dict[int, Encoder]:
     """By column. One with a usual name for ids, labels or splits is a feature only if listed."""
-    flagged = flagged_columns(table, settings)
+    flagged = _flagged_columns(table, settings)
     left_out = {*barred, *columns.chosen(table, settings.exclude_columns, "--exclude-columns")}
     if settings.feature_columns is None:
         usual = columns.usual(table, (*columns.IDS, *columns.LABELS, *columns.SPLITS, *_MASKS))
@@ -49,22 +44,28 @@ def new_encoders(
     else:
         wanted = [*columns.chosen(table, settings.feature_columns, "--feature-columns"), *flagged]
     return {
-        column: _NEW_ENCODERS[flagged[column]](table.label(column), settings)
-        if column in flagged
-        else NumberEncoder(name=table.label(column))
+        column: _new_encoder(table.label(column), flagged.get(column), settings)
         for column in wanted
         if column not in left_out
     }
+
+
+def _new_encoder(name: str, setting: str | None, settings: ColumnSettings) -> Encoder:
+    if setting == "categorical":
+        return CategoryEncoder(name=name, limit=settings.max_categories)
+    if setting == "text":
+        return WordEncoder(name=name, width=settings.text_channels)
+    return DateEncoder(name=name) if setting == "dates" else NumberEncoder(name=name)
 
 
 def selection_doubts(
     table: Table, settings: ColumnSettings, features: Sequence[int], barred: Collection[int]
 ) -> Iterator[str]:
     """Warnings about columns that are features, or are not, perhaps against the user's wish."""
-    flagged = flagged_columns(table, settings)
+    flagged = _flagged_columns(table, settings)
     for column in sorted(flagged.keys() & barred):
         yield (
-            f"Column {table.title(column)} of {table.name} holds ids, labels or splits, so it is "
+            f"Column {table.full_title(column)} holds ids, labels or splits, so it is "
             f"not a feature, though --{flagged[column]} lists it."
         )
     if settings.feature_columns is not None:
@@ -97,9 +98,8 @@ def recorded_encoders(table: Table, encoding: Encoding) -> dict[int, Encoder]:
         else:
             absent.append(encoder.name)
     if absent:
-        names = ", ".join(map(shorten, absent[:12])) + ", ..." * (len(absent) > 12)
         raise InputError(
             f"{table.name} lacks {counted(len(absent), 'column')} that the model was trained "
-            f"with: {names}. {columns.listing(table)}"
+            f"with: {abridged(map(shorten, absent))}. {columns.listing(table)}"
         )
     return found

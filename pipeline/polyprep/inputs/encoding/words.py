@@ -7,7 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from polyprep.inputs.encoding.encoder import CellEncoder, Matrix, stable_hash
+from polyprep.inputs.encoding.encoder import Encoder, stable_hash
+from polyprep.inputs.tables.numbers import FloatRows
 from polyprep.inputs.tables.table import Cells
 
 _BETWEEN_WORDS = r"[^\pL\pM\pN]+"
@@ -15,7 +16,7 @@ _UNSPACED = r"([\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}])"  # Each character cou
 
 
 @dataclass(kw_only=True)
-class WordEncoder(CellEncoder):
+class WordEncoder(Encoder):
     """A row holds its word counts, scaled to length 1. Letter case and punctuation are ignored."""
 
     kind = "text"
@@ -24,7 +25,7 @@ class WordEncoder(CellEncoder):
     def channel_names(self) -> list[str]:
         return [f"{self.name}:words_{at}" for at in range(self.width)]
 
-    def parse(self, cells: Cells) -> Matrix:
+    def parse(self, cells: Cells) -> FloatRows:
         text = pc.replace_substring_regex(_text(cells), _UNSPACED, r" \1 ")
         lists = pc.split_pattern_regex(text.fill_null(""), _BETWEEN_WORDS)
         words = lists.flatten().dictionary_encode()
@@ -36,10 +37,10 @@ class WordEncoder(CellEncoder):
         counts = counts.reshape(len(cells), -1)[:, :spare]
         return np.asarray(counts / np.linalg.norm(counts, axis=1, keepdims=True).clip(1))
 
-    def fit(self, means: Matrix) -> None:
+    def fit(self, means: FloatRows) -> None:
         pass
 
-    def expand(self, parsed: Matrix) -> Matrix:
+    def expand(self, parsed: FloatRows) -> FloatRows:
         return np.nan_to_num(parsed)
 
     def _channel(self, word: str) -> int:

@@ -3,8 +3,7 @@
 import math
 import re
 import shlex
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from typing import Any
 from unicodedata import normalize
@@ -13,6 +12,7 @@ from polyprep.core.errors import InputError
 from polyprep.inputs.arrays.labels import are_quantities
 from polyprep.inputs.tables.columns import key
 from polyprep.inputs.tables.numbers import MISSING
+from polyprep.inputs.tables.spellings import lookalikes, respellings
 from polyprep.inputs.tables.table import Table, shorten
 
 # `01` is a code, not a number, and so is a run of digits too long to be exact.
@@ -21,7 +21,6 @@ _NUMBER = re.compile(r"(?ai)[-+]?(((0|[1-9]\d{0,17})(\.\d*)?|\.\d+)(e[-+]?\d+)?|
 _AMOUNT = re.compile(r"-?[$€£¥] ?-?\d[\d.,]*|-?\d[\d.,]*\s?[%$€£¥]|-?\d{1,3}([.,'\s]\d{3})+[.,]\d+")
 _NO_LABEL = ("unlabeled", "unlabelled", "?", "#n/a", "<na>", "nan", "null")
 _PERHAPS_NO_LABEL = ("unknown", "missing", "undefined", *_NO_LABEL)
-_PLAIN_MARKS = str.maketrans("‘’“”–—", "''\"\"--")
 _SWAPPED_MARKS = str.maketrans(".,", ",.")
 
 
@@ -50,36 +49,6 @@ def label_meanings(values: list[Any], table: Table) -> list[Any]:
     return [word and same.get(word, word) for word in words]
 
 
-def respellings(words: Iterable[str]) -> dict[str, str]:
-    """For words that differ only in letter case or punctuation, the one that stands for all.
-
-    That is the plainest spelling, in the letter case of most of the words, whatever their order.
-    """
-    alike, cases = defaultdict(list), Counter[int]()
-    for word in words:
-        alike[folded(word)].append(word)
-        cases[_case(word)] += 1
-
-    def oddness(word: str) -> tuple[object, ...]:
-        return word.casefold() != folded(word), -cases[_case(word)], _case(word), word
-
-    kept = {key: min(group, key=oddness) for key, group in alike.items() if len(group) > 1}
-    return {word: first for key, first in kept.items() for word in alike[key] if word != first}
-
-
-def folded(word: str) -> str:
-    """One spelling for `Card`, `CARD` and `card.`. Codes such as `a`, `A` and `xK9` stay apart."""
-    plain = normalize("NFKC", word).translate(_PLAIN_MARKS).removesuffix(".")
-    is_word = re.search(r"[^\W\d_]{2}", plain) and _case(plain) < 3
-    return plain.casefold() if is_word else word
-
-
-def _case(word: str) -> int:
-    """0 for lower case, 1 for capitalised words, 2 for upper case, and 3 for a mixture."""
-    is_title = not any(map(str.isupper, "".join(re.findall(r"(?<=\w)\w", word))))
-    return [word == word.lower(), is_title, word == word.upper(), True].index(True)
-
-
 def look_like_quantities(classes: Sequence[Any], labelled: int) -> bool:
     """Text counts if it is mostly numbers that seldom repeat: one bad cell must not retype it."""
     if not any(isinstance(value, str) for value in classes):
@@ -99,21 +68,10 @@ def word_doubts(words: Sequence[str], where: str) -> Iterator[str]:
     not_numbers = [word for word in words if not (word.isdigit() or _NUMBER.fullmatch(word))]
     if 2 * len(not_numbers) < len(words):
         odd = odd or not_numbers
-    for value in odd[:1]:
-        advice = f"If it means that there is no label, pass --unlabeled={shlex.quote(value)}."
-        yield f"{shorten(value)} {where} is taken as a class. {advice}"
+    if odd:
+        advice = f"If it means that there is no label, pass --unlabeled={shlex.quote(odd[0])}."
+        yield f"{shorten(odd[0])} {where} is taken as a class. {advice}"
     yield from lookalikes(words, where, "classes")
-
-
-def lookalikes(words: Iterable[str], where: str, plural: str) -> Iterator[str]:
-    """A warning if two of `words` differ only in letter case, spaces or a closing full stop."""
-    alike = defaultdict(list)
-    for word in words:
-        # `A-` is a grade beside `A`, and `-1` a number beside `1`.
-        plain = re.sub(r"\s|(?<=[^\W\d])[_-](?=\w)", "", normalize("NFKC", word).casefold())
-        alike[plain.rstrip(".") or word].append(shorten(word))
-    for first, second, *_ in [group for group in alike.values() if len(group) > 1][:1]:
-        yield f"{first} and {second} {where} are taken as different {plural}."
 
 
 def _number(text: str) -> Any:

@@ -52,12 +52,16 @@ def key(name: str) -> str:
 
 
 def usual(table: Table, names: Collection[str]) -> list[int]:
+    """The columns that have one of `names`, which are spelled as `key` spells them."""
     return [column for column, name in enumerate(table.columns) if key(name) in names]
 
 
 def matching(table: Table, name: str) -> list[int]:
-    """The columns that `name` means: exactly, in another spelling, without a type
-    as in `age:int`, by pattern, by number or as `last`."""
+    """The columns that `name` means.
+
+    It is tried as it is, in other spellings, without a type as in `age:int`, as a pattern, as a
+    number, and as the word `last`.
+    """
     numbered = list(enumerate(table.columns))
     return (
         [column for column, title in numbered if title == name]
@@ -65,7 +69,7 @@ def matching(table: Table, name: str) -> list[int]:
         or [column for column, title in numbered if key(title.partition(":")[0]) == key(name) != ""]
         or [column for column, title in numbered if fnmatchcase(title.casefold(), name.casefold())]
         or [column for column, _ in numbered if str(column + 1) == name]
-        or [len(numbered) - 1] * (name == "last")
+        or [column for column, _ in numbered[-1:] if name == "last"]
     )
 
 
@@ -81,6 +85,7 @@ def chosen(table: Table, value: object, flag: str) -> list[int]:
 
 
 def single(table: Table, candidates: list[int], part: str, flag: str) -> int:
+    """The only candidate for `part`. If there are more or none, the user must choose."""
     if len(candidates) == 1:
         return candidates[0]
     detail = f"It could be {table.titles(candidates)}." if candidates else listing(table)
@@ -135,18 +140,19 @@ def index_doubts(table: Table, description: Description, taken: Collection[int])
     settings = description.feature_settings
     flags = settings.feature_columns, settings.categorical, settings.dates, settings.text
     features = [at for flag in flags for name in listed(flag) for at in matching(table, name)]
-    for other in {*remaining(table, [column, *taken])[:1]} - {*features}:
-        if batch := first_cells(table, [column, other]):
-            ids, others = (cells.values[:_SAMPLE_ROWS].to_pylist() for cells in batch)
-            counts = [[str(first + at) for at in range(len(ids))] for first in (0, 1)]
-            distinct = {str(value) for value in others if re.fullmatch(r"[\w@+-]+", str(value))}
-            if list(map(str, ids)) in counts and len(distinct) == len(ids) > 2:
-                return [
-                    f"The ids of {table.name} are taken from its index, which counts the rows. If "
-                    f"column {table.title(other)} holds them, name it with --id-column. If not, "
-                    "give the index the name id."
-                ]
-    return []
+    other = remaining(table, [column, *taken])[:1]
+    if not other or other[0] in features or not (batch := first_cells(table, [column, *other])):
+        return []
+    ids, others = (list(map(str, cells.values[:_SAMPLE_ROWS].to_pylist())) for cells in batch)
+    counts = [[str(first + at) for at in range(len(ids))] for first in (0, 1)]
+    distinct = {value for value in others if re.fullmatch(r"[\w@+-]+", value)}
+    if ids not in counts or not len(distinct) == len(ids) > 2:
+        return []
+    return [
+        f"The ids of {table.name} are taken from its index, which counts the rows. If column "
+        f"{table.titles(other)} holds them, name it with --id-column. If not, give the index the "
+        "name id."
+    ]
 
 
 def _ids_by_type(table: Table, description: Description) -> list[int]:
@@ -187,12 +193,11 @@ def unnamed(table: Table) -> list[int]:
     return [column for column, name in enumerate(names) if pattern.fullmatch(name)]
 
 
-def remaining(table: Table, taken: Collection[int], unnamed_too: bool = False) -> list[int]:
-    """With `unnamed_too`, columns that have no name count if there are no others."""
-    taken = {*taken, table.index_column} if table.index_column is not None else set(taken)
-    every = [column for column in range(len(table.columns)) if column not in taken]
-    named = sorted(set(every) - set(unnamed(table)))
-    return named or every if unnamed_too else named
+def remaining(table: Table, taken: Collection[int | None], unnamed_too: bool = False) -> list[int]:
+    """The named columns that are not `taken`. With `unnamed_too`, the rest if there are none."""
+    every = set(range(len(table.columns))) - {*taken, table.index_column}
+    named = every - set(unnamed(table))
+    return sorted(every if unnamed_too and not named else named)
 
 
 def first_cells(table: Table, columns: Sequence[int]) -> list[Cells]:
@@ -208,6 +213,7 @@ def first_values(table: Table, columns: Sequence[int]) -> set[str]:
 
 
 def listing(table: Table) -> str:
+    """The table's columns, as a sentence of a message."""
     if table.has_header:
         return f"Its columns are {table.titles()}."
     return f"It has no header, so its columns are numbered from 1 to {len(table.columns)}."

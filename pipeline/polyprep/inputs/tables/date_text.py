@@ -21,14 +21,17 @@ from polyprep.inputs.tables.table import is_filled
 Seconds = NDArray[np.float64]
 DateOrder = Literal["day", "month"]  # which comes first in 01/02/2024
 
+YEAR = r"(?:1[89]\d\d|2[01]\d\d|9999)"
+# A date, and perhaps a clock and a zone. `Wed Jan 31 21:30:00 PST 2024` has its year at the end.
 _PARTS = (
     r"(?is)^(?P<date>.*?)(?:(?:t|[ ,:_]+|,? at )(?P<hour>[01]?\d|2[0-3]):(?P<minute>[0-5]\d)"
     r"(?::(?P<second>[0-6]\d(?:[.,]\d+)?))?(?:\pZ?(?P<half>[ap])\.?m\b\.?)?"
     r" ?(?P<zone>.*?)(?P<year> \d{4})?)?$"
 )
+_CLOCK = "hour", "minute", "second"
 _DATES = "%Y %m %d", "%d %b %Y", "%b %d %Y", "%Y %b %d", "%Y %m", "%b %Y"
 _YEAR_LAST = {"day": "%d %m %Y", "month": "%m %d %Y"}
-_NO_PART_OF_A_DATE = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)\b")
+_WEEKDAY_OR_ORDINAL = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)\b")
 _OFFSET = re.compile(r"(?i)(?:utc|gmt)?([-+])([01]?\d):?([0-5]\d)?(?: ?[\[(a-z].*)?")
 # Hours east of UTC. CST, IST and the like are left out, since each names several zones.
 _ZONES = {
@@ -43,15 +46,13 @@ def from_text(text: pa.Array, order: DateOrder) -> Seconds:
     """Seconds since 1970, with NaN for a cell that is no time."""
     parts = pc.extract_regex(text.fill_null(""), _PARTS)
     dates = pc.binary_join_element_wise(parts.field("date"), parts.field("year"), "")
-    hour, minute, second = (
-        np.asarray(
-            pc.utf8_lpad(pc.replace_substring(parts.field(name), ",", "."), 1, "0").cast("f8")
-        )
-        for name in ("hour", "minute", "second")
-    )
+    clock = (pc.replace_substring(parts.field(name), ",", ".") for name in _CLOCK)
+    hour, minute, second = (np.asarray(pc.utf8_lpad(part, 1, "0").cast("f8")) for part in clock)
     half = np.asarray(pc.utf8_lower(parts.field("half")))
     hour = np.where((half == "") | (hour > 12), hour, hour % 12 + 12 * (half == "p"))
-    seconds = _each(dates, partial(_midnight, order=order)) + 60 * (60 * hour + minute) + second
+    seconds = (
+        _read_distinct(dates, partial(_midnight, order=order)) + 60 * (60 * hour + minute) + second
+    )
     zones = parts.field("zone").dictionary_encode()
     for number, zone in enumerate(zones.dictionary.to_pylist()):
         rows = (zones.indices.to_numpy() == number) & ~np.isnan(seconds)
@@ -73,7 +74,7 @@ def from_format(text: pa.Array, date_format: str) -> Seconds:
         ) from None
     if example.isdigit() and "%f" not in date_format:  # As a number, 01022024 loses its zero.
         text = pc.utf8_lpad(text, len(example), "0")
-    return _each(text.fill_null(""), partial(_moment, formats=[date_format]))
+    return _read_distinct(text.fill_null(""), partial(_moment, formats=[date_format]))
 
 
 def from_timestamps(timestamps: pa.Array) -> Seconds:
@@ -82,7 +83,7 @@ def from_timestamps(timestamps: pa.Array) -> Seconds:
     return np.where(is_filled(timestamps), whole + rest / ticks, np.nan)
 
 
-def _each(text: pa.Array, read: Callable[[str], float]) -> Seconds:
+def _read_distinct(text: pa.Array, read: Callable[[str], float]) -> Seconds:
     encoded = text.dictionary_encode()
     distinct = np.array([*map(read, encoded.dictionary.to_pylist())], float)
     return np.asarray(distinct[encoded.indices.to_numpy()])
@@ -90,7 +91,8 @@ def _each(text: pa.Array, read: Callable[[str], float]) -> Seconds:
 
 @lru_cache(2**16)
 def _midnight(date: str, order: DateOrder) -> float:
-    date = _NO_PART_OF_A_DATE.sub("", date.lower())
+    """`Wed, Jan 31st, 2024` is tidied to `jan 31 2024`, so that a few formats cover all dates."""
+    date = _WEEKDAY_OR_ORDINAL.sub("", date.lower())
     if not re.fullmatch(r"[-/., \da-z]*", date) or re.fullmatch(r"\d+[.,]\d+", date):
         return np.nan
     words = [word[:3] if word.isalpha() else word for word in re.findall(r"\d+|[a-z]+", date)]

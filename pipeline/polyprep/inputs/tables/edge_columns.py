@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from polyprep.core.arrays import Floats
 from polyprep.core.errors import InputError
 from polyprep.inputs.description import Description
 from polyprep.inputs.tables import columns
@@ -21,6 +22,7 @@ _TIME_NAME = re.compile(
     r"|(creat|updat)ed_?(at|on)|ed_(at|on)$"
 )
 _EPOCH_SECONDS = 6e8, 2.2e9  # 1989 to 2039
+_USUAL_WIDTH = 4  # of an edge list without names: two ends, a weight and a time
 _WIDEST_LIST = 16  # No edge list has more columns of numbers without names.
 _FEW_EDGES = 4
 _CHOOSE = "Choose them with --source-column and --target-column."
@@ -62,17 +64,17 @@ def refuse_two_types(table: Table, chosen: EdgeColumns, is_declared: bool) -> No
     if is_declared or not names_two_types(table, chosen.ends):
         return
     batch = [cells.values.cast(pa.string()) for cells in columns.first_cells(table, chosen.ends)]
-    for shared in batch[0].filter(pc.is_in(*batch)).drop_null()[:1].to_pylist() if batch else ():
+    if batch and len(shared := batch[0].filter(pc.is_in(*batch)).drop_null()):
         raise InputError(
             f"Columns {table.titles(chosen.ends)} of {table.name} look like two kinds of node, and "
-            f"both have the id {shared!r}, which would become one node. To keep them apart, "
-            f"{TWO_TYPES}. If they are one kind, describe that one type in such a file."
+            f"both have the id {shared[0].as_py()!r}, which would become one node. To keep them "
+            f"apart, {TWO_TYPES}. If they are one kind, describe that one type in such a file."
         )
 
 
 def shape_doubts(table: Table) -> list[str]:
     """A warning if the table may be a matrix."""
-    shape = _other_shape(table) if len(table.columns) > _WIDEST_LIST // 4 else ""
+    shape = _other_shape(table) if len(table.columns) > _USUAL_WIDTH else ""
     return [f"Only two columns of {table.name} are read as edges. {shape}"] if shape else []
 
 
@@ -91,9 +93,8 @@ def count_line_doubts(table: Table, edges: int, nodes: int) -> list[str]:
     """A warning if the first of the `edges` rows gives the numbers of nodes and of edges."""
     if table.has_header or not table.is_text or len(table.columns) > 3 or edges < _FEW_EDGES:
         return []
-    top = [
-        cells.values[0].as_py() for cells in columns.first_cells(table, range(len(table.columns)))
-    ]
+    batch = columns.first_cells(table, range(len(table.columns)))
+    top = [cells.values[0].as_py() for cells in batch]
     # As an edge, that row may have added a node for each of its two numbers.
     if top[-1] != str(edges - 1) or top[0] not in (str(nodes - added) for added in range(3)):
         return []
@@ -107,16 +108,15 @@ def hold_times(cells: Cells) -> bool:
     """Whether the cells are dates, or numbers of the size of epoch seconds or milliseconds."""
     if look_like_times(cells):
         return True
-    if (
-        _words(cells.table.columns[cells.column]).endswith("id")
-        or not (numbers := _numbers(cells)).size
-    ):
+    is_id = _words(cells.table.columns[cells.column]).endswith("id")
+    if is_id or not (numbers := _numbers(cells)).size:
         return False
     low, high = _EPOCH_SECONDS
     return any(low * unit < numbers.min() and numbers.max() < high * unit for unit in (1, 1000))
 
 
-def _numbers(cells: Cells) -> np.typing.NDArray[np.float64]:
+def _numbers(cells: Cells) -> Floats:
+    """The filled cells, or nothing unless all are numbers."""
     try:
         return np.asarray(cells.values.drop_null().cast(pa.float64(), safe=False))
     except pa.ArrowException:
@@ -124,6 +124,7 @@ def _numbers(cells: Cells) -> np.typing.NDArray[np.float64]:
 
 
 def _ends(table: Table, description: Description, taken: list[int]) -> tuple[int, int]:
+    """By flag, by name, or as the only two columns left."""
     flags = (
         columns.flagged(table, description.source_column, "sources", "--source-column"),
         columns.flagged(table, description.target_column, "targets", "--target-column"),
@@ -144,9 +145,8 @@ def _ends(table: Table, description: Description, taken: list[int]) -> tuple[int
         is_turned = len(others) == 2 and _is_turned([table.columns[at] for at in others], kinds)
         pairs = {(*source, *others[:: -1 if is_turned else 1], *target)}
     if len(pairs) != 1:
-        raise InputError(
-            f"Cannot tell which columns of {table.name} hold an edge's two ends. {_way_out(table)}"
-        )
+        fact = f"Cannot tell which columns of {table.name} hold an edge's two ends."
+        raise InputError(f"{fact} {_about_ends(table)}")
     ((first, second),) = pairs
     return first, second
 
@@ -174,11 +174,11 @@ def _named(table: Table, name: str) -> list[int]:
     return columns.usual(table, [name]) or [at for at, key in enumerate(bare) if key == name]
 
 
-def _way_out(table: Table) -> str:
+def _about_ends(table: Table) -> str:
     advice, shape = f"{columns.listing(table)} {_CHOOSE}", _other_shape(table)
     if len(table.columns) == 1:
         return f"{advice} If it has more columns, pass --separator."
-    if shape and len(table.columns) <= _WIDEST_LIST // 4:
+    if shape and len(table.columns) <= _USUAL_WIDTH:
         return f"{shape} If each row is an edge: {advice}"
     return shape or advice
 

@@ -12,7 +12,6 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from polyprep.core.errors import InputError
-from polyprep.core.events import Notice
 from polyprep.core.sizes import counted
 from polyprep.inputs.arrays.npy import FileArray, read_ahead
 from polyprep.inputs.arrays.staging import stage_rows, staged_edges
@@ -21,12 +20,12 @@ from polyprep.inputs.events.columns import EventColumns
 from polyprep.inputs.ids.collector import ScratchArray
 from polyprep.inputs.streams import BATCH_BYTES, EdgeBatch, EdgeStream, EventStream, tidy_name
 from polyprep.inputs.tables import columns
-from polyprep.inputs.tables.classes import lookalikes
+from polyprep.inputs.tables.date_text import Seconds
 from polyprep.inputs.tables.edge_columns import EdgeColumns
 from polyprep.inputs.tables.join import Join
 from polyprep.inputs.tables.numbers import read_numbers
-from polyprep.inputs.tables.table import Cells, Table, natural_order, shorten
-from polyprep.inputs.tables.times import Seconds
+from polyprep.inputs.tables.spellings import lookalikes
+from polyprep.inputs.tables.table import Cells, Table, abridged, natural_order, shorten
 from polyprep.inputs.workspace import Workspace
 
 MAX_EDGE_TYPES = 1000
@@ -35,6 +34,8 @@ Records = NDArray[np.uint32]
 
 
 class EdgeSet(NamedTuple):
+    """The edges of one type, and the same as events if a view needs those."""
+
     edges: EdgeStream
     events: EventStream | None = None
     label_events: EventStream | None = None
@@ -77,15 +78,15 @@ class EdgeReader:
         note = f"Edges: {rows} of {table.name}, columns {table.titles(chosen.ends)}"
         note += "." if chosen.weight is None else f", weighted by {table.title(chosen.weight)}."
         if chosen.type is not None:
-            sizes = [f"{kind} {each.edges.count:,}" for kind, each in sets.items()]
-            more = f" and {len(sizes) - 12:,} more" * (len(sizes) > 12)
-            note += f" By {table.title(chosen.type)}: {'; '.join(sizes[:12])}{more}."
+            sizes = (f"{kind} {each.edges.count:,}" for kind, each in sets.items())
+            note += f" By {table.title(chosen.type)}: {abridged(sizes, separator='; ')}."
         if in_events := [column for each in self.events for column in each.columns]:
             note += f" Histories sum up {table.titles(in_events)}."
         if unused := columns.remaining(table, [*chosen.ends, *chosen.others, *in_events]):
-            hint = " (for weights, see --weight-column)" * (chosen.weight is None)
             lead = "Not in them" if in_events else "Not used"
-            note += f" {lead}: {table.titles(unused)}{'' if self.events else hint}."
+            may_weigh = chosen.weight is None and not self.events
+            hint = " (for weights, see --weight-column)" if may_weigh else ""
+            note += f" {lead}: {table.titles(unused)}{hint}."
         return [note, *(text for each in self.events for text in each.notes), *self.join.notes]
 
     def _batches(self) -> Iterator[tuple[Records, dict[int, Cells]]]:
@@ -99,7 +100,8 @@ class EdgeReader:
                 words.append(read_weights(cells[chosen.weight]).view(np.uint32))
             is_training = np.ones(len(ends[0]), bool)
             if self.times is not None and (self._keeps_times or self.on_times is not None):
-                times = self.times.read(cells[self.times.column], "a history" * self._keeps_times)
+                needed_for = "a history" if self._keeps_times else ""
+                times = self.times.read(cells[self.times.column], needed_for)
                 if self.on_times is not None:
                     self.on_times(EdgeBatch(ends[0], ends[1]), times)
                 if self._keeps_times:
@@ -124,6 +126,7 @@ class EdgeReader:
         return EdgeSet(edges, *(each if each.dated or each.columns else None for each in events))
 
     def _by_type(self, column: int) -> dict[str, ScratchArray]:
+        """Each type's records, on the local disk, since only one file is staged at a time."""
         files: dict[str, ScratchArray] = {}
         for records, cells in self._batches():
             for value, rows in _types(cells[column], files):
@@ -132,9 +135,8 @@ class EdgeReader:
                 files[value].append(records[rows].reshape(-1))
         table = self.join.table
         names = _type_names(list(files), table, column)
-        where = f"in column {table.title(column)} of {table.name}"
-        for doubt in lookalikes(files, where, "types of edge"):
-            self.workspace.progress(Notice(doubt, warning=True))
+        where = f"in column {table.full_title(column)}"
+        self.workspace.warn(*lookalikes(files, where, "types of edge"))
         return {name: files[names[name]] for name in sorted(names, key=natural_order)}
 
     def _replayed(self, file: ScratchArray) -> Iterator[Records]:
@@ -147,9 +149,7 @@ class EdgeReader:
 def _types(cells: Cells, met: dict[str, ScratchArray]) -> Iterator[tuple[str, NDArray[np.intp]]]:
     """Each type in a batch, with its rows."""
     if pa.types.is_nested(cells.values.type):
-        raise cells.error(
-            0, f"an edge's type is a word, and these are of type {cells.values.type}."
-        )
+        raise cells.error(0, f"an edge's type is a word, and these are {cells.values.type}.")
     text = pc.utf8_trim_whitespace(cells.values.cast(pa.string())).fill_null("")
     if (at := pc.index(text, "").as_py()) >= 0:
         raise cells.error(at, "the edge's type is blank. Give it one, or remove the row.")
@@ -159,7 +159,7 @@ def _types(cells: Cells, met: dict[str, ScratchArray]) -> Iterator[tuple[str, ND
     values, codes = merged.dictionary.to_pylist(), merged.indices.take(encoded.indices).to_numpy()
     if len({*met, *values}) > MAX_EDGE_TYPES:
         raise InputError(
-            f"Column {cells.table.title(cells.column)} of {cells.table.name} has over "
+            f"Column {cells.table.full_title(cells.column)} has over "
             f"{MAX_EDGE_TYPES:,} values, the limit for types of edge. Give --edge-type-column a "
             "column with few values."
         )
@@ -185,10 +185,12 @@ def read_weights(cells: Cells) -> NDArray[np.float32]:
         raise cells.error(0, f"a weight is one number. {_RULE}")
     with np.errstate(over="ignore"):
         weights = numbers[:, 0].astype(np.float32)
-    for at in np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))[:1]:
-        value = cells.shown(at) if cells.values[int(at)].is_valid else "blank"
+    if (are_wrong := ~np.isfinite(weights) | (weights < 0)).any():
+        at = int(are_wrong.argmax())
+        value = cells.shown(at) if cells.values[at].is_valid else "blank"
         raise cells.error(at, f"the weight is {value}. {_RULE}")
-    for at in np.flatnonzero((weights == 0) & (numbers[:, 0] != 0))[:1]:
-        problem = f"the weight {cells.shown(at)} is too small for float32."
-        raise cells.error(at, f"{problem} Multiply all the weights by one large number.")
+    cells.refuse(
+        (weights == 0) & (numbers[:, 0] != 0),
+        "is too small for a float32 weight. Multiply all the weights by one large number.",
+    )
     return weights

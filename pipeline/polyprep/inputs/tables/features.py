@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polyprep.core.errors import InputError
-from polyprep.core.events import Notice, Progress, quiet
+from polyprep.core.events import quiet
 from polyprep.core.files import Location, fingerprint
 from polyprep.core.sizes import counted
 from polyprep.inputs.arrays.npy import FileArray
@@ -20,20 +20,19 @@ from polyprep.inputs.arrays.staging import stage_rows
 from polyprep.inputs.arrays.streams import ArrayFeatures
 from polyprep.inputs.description import Description
 from polyprep.inputs.encoding.advice import column_error
-from polyprep.inputs.encoding.encoder import Matrix
 from polyprep.inputs.encoding.encoding import Encoding
 from polyprep.inputs.encoding.parsing import FeatureParser
 from polyprep.inputs.encoding.selection import new_encoders, recorded_encoders, selection_doubts
 from polyprep.inputs.streams import BATCH_BYTES, LONE_TYPE
 from polyprep.inputs.tables import columns
-from polyprep.inputs.tables.classes import lookalikes
 from polyprep.inputs.tables.join import Join
-from polyprep.inputs.tables.numbers import blanked
+from polyprep.inputs.tables.numbers import FloatRows, blanked
+from polyprep.inputs.tables.spellings import lookalikes
 from polyprep.inputs.tables.table import Cells, Table, is_filled
 from polyprep.inputs.workspace import Encodings, Workspace
 from polyprep.settings.inputs import listed
 
-_SURVEYED_CELLS = 2**22  # how far a refusal looks for other columns that need attention
+_CHECKED_CELLS = 2**22  # how far a refusal looks for other columns that need attention
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,7 +80,7 @@ class FeatureReader:
     def in_row_order(self, on_ids: Callable[[Cells], None], workspace: Workspace) -> ArrayFeatures:
         """Nodes are the table's rows. `on_ids` is given each batch of the id column."""
 
-        def matrices() -> Iterator[Matrix]:
+        def matrices() -> Iterator[FloatRows]:
             last, progress = None, workspace.progress
             for ids, *cells in self._table.batches([self._id_column, *self.columns], progress):
                 for parsed in self._parse(cells):
@@ -91,13 +90,13 @@ class FeatureReader:
             if last is not None:
                 self._refuse_totals(*last)
 
-        return self._stream(self._stage(matrices(), workspace), workspace.progress)
+        return self._stream(self._stage(matrices(), workspace), workspace)
 
     def for_nodes(self, join: Join, workspace: Workspace) -> ArrayFeatures:
         """Rows go to the nodes that they name, by way of a copy in the table's order."""
         order = bytearray()
 
-        def matrices() -> Iterator[Matrix]:
+        def matrices() -> Iterator[FloatRows]:
             for positions, cells in join.nodes(self._id_column, self.columns):
                 order.extend(positions.astype(np.uint32).data)
                 yield from self._parse(cells)
@@ -110,24 +109,25 @@ class FeatureReader:
         self._parser.add_blank_rows(unnamed)
         self.notes += join.notes
         windows = _in_node_order(copy, np.frombuffer(order, np.uint32), nodes, workspace)
-        return self._stream(self._stage(windows, workspace), workspace.progress)
+        return self._stream(self._stage(windows, workspace), workspace)
 
-    def _parse(self, batch: Sequence[Cells]) -> Iterator[Matrix]:
+    def _parse(self, batch: Sequence[Cells]) -> Iterator[FloatRows]:
         try:
             yield from self._parser.parse(batch)
         except InputError as error:
             if self._recorded:  # No flag would change how these columns are read.
                 raise
-            raise self._survey(batch) or error from None
+            raise self._column_error(batch) or error from None
 
-    def _survey(self, refused: Sequence[Cells]) -> InputError | None:
+    def _column_error(self, refused: Sequence[Cells]) -> InputError | None:
         """One refusal for all the columns at fault, in the first rows and in those of `refused`."""
         batches, seen, is_whole = [], 0, True
         every = self._table.batches([self._id_column, *self.columns], quiet)
         with closing(every):
             for ids, *batch in every:
-                if not (is_whole := seen < _SURVEYED_CELLS):
+                if seen >= _CHECKED_CELLS:
                     batches.append(list(refused))
+                    is_whole = False
                     break
                 if (are_nodes := is_filled(ids.values)).any():
                     batches.append([cells.part(are_nodes) for cells in batch])
@@ -139,21 +139,20 @@ class FeatureReader:
             hint += " If it holds the ids, name it with --id-column."
         return column_error(batches, self._encoders, self._description, is_whole, hint)
 
-    def _stage(self, matrices: Iterator[Matrix], workspace: Workspace) -> FileArray:
+    def _stage(self, matrices: Iterator[FloatRows], workspace: Workspace) -> FileArray:
         if (first := next(matrices, None)) is None:
             raise InputError(f"{self._table.name} has no rows.")
         every = chain([first], matrices)
         return stage_rows(every, first.shape[1:], first.dtype, self._table.name, workspace)
 
-    def _stream(self, array: FileArray, progress: Progress) -> TableFeatures:
+    def _stream(self, array: FileArray, workspace: Workspace) -> TableFeatures:
         fills, encoding = self._parser.finish(array.dtype), self._parser.encoding
         names = tuple(name for name, _ in encoding.channels())
         # A table of plain numbers keeps the fingerprint that stores of format 1 recorded.
         expansion = [] if encoding.is_plain else [encoding.to_json()]
         keys = list(map(columns.key, names))
-        self._describe(len(names))
-        for warning in self._doubts():
-            progress(Notice(warning, warning=True))
+        self.notes += [self._note(len(names)), *self._parser.notes()]
+        workspace.warn(*self._doubts())
         return TableFeatures(
             name=array.name,
             fingerprint=fingerprint(array.fingerprint, fills.tolist(), keys, *expansion),
@@ -165,18 +164,14 @@ class FeatureReader:
             fills=fills,
         )
 
-    def _describe(self, channels: int) -> None:
+    def _note(self, channels: int) -> str:
         table = self._table
         note = f"Features: {counted(channels, 'channel')} from {table.titles(self.columns)}."
         unused = sorted({*range(len(table.columns))} - {self._id_column, *self.columns})
         if unused := [at for at in unused if table.columns[at] or at != table.index_column]:
-            lead = (
-                "Ignored, since the model has no such features"
-                if self._recorded
-                else "Not features"
-            )
-            note += f" {lead}: {table.titles(unused)}."
-        self.notes += [note, *self._parser.notes()]
+            ignored = "Ignored, since the model has no such features"
+            note += f" {ignored if self._recorded else 'Not features'}: {table.titles(unused)}."
+        return note
 
     def _doubts(self) -> Iterator[str]:
         table, settings = self._table, self._description.feature_settings
@@ -185,10 +180,10 @@ class FeatureReader:
             return
         yield from selection_doubts(table, settings, self.columns, {self._id_column, *self._parts})
         for column, encoder in self._encoders.items():
-            where = f"in column {table.title(column)} of {table.name}"
+            where = f"in column {table.full_title(column)}"
             yield from lookalikes(encoder.categories(), where, "categories")
 
-    def _refuse_totals(self, ids: Cells, parsed: Matrix) -> None:
+    def _refuse_totals(self, ids: Cells, parsed: FloatRows) -> None:
         """A spreadsheet's last row of sums would otherwise become a node."""
         at, last = len(ids) - 1, parsed[-1].astype(np.float64)
         name, sums = str(ids.values[at].as_py()), self._parser.sums.astype(np.float64)
@@ -212,16 +207,16 @@ def open_features(
     return None
 
 
-def no_features_error(table: Table, way_out: str) -> InputError:
+def no_features_error(table: Table, advice: str) -> InputError:
     return InputError(
         f"{table.name} has no feature columns, once ids, labels, splits and excluded columns are "
-        f"left out. {columns.listing(table)} {way_out}"
+        f"left out. {columns.listing(table)} {advice}"
     )
 
 
 def _in_node_order(
     copy: FileArray, order: NDArray[np.uint32], nodes: int, workspace: Workspace
-) -> Iterator[Matrix]:
+) -> Iterator[FloatRows]:
     """One pass over `copy` for each window of nodes that fits in memory."""
     step = max(1, workspace.spare_bytes // 4 // (copy.width * copy.dtype.itemsize))
     for first in range(0, nodes, step):

@@ -6,16 +6,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from polyprep.core.arrays import Positions
 from polyprep.core.errors import InputError
 from polyprep.core.events import Notice, Progress, quiet
 from polyprep.core.sizes import counted
 from polyprep.inputs.description import Description
-from polyprep.inputs.ids.index import NodeIndex, Positions
+from polyprep.inputs.ids.index import NodeIndex, look_up
 from polyprep.inputs.ids.keys import require_id_type
 from polyprep.inputs.tables import unknown_ids
 from polyprep.inputs.tables.table import Cells, Table
 
-Located = tuple[list[Positions], list[Cells]]
+Located = tuple[list[Positions], list[Cells]]  # the nodes that each id column names, and the cells
+NodeRows = tuple[Positions, list[Cells]]  # each row's node, and its other cells
 _OTHER_VALUE = (
     " Its rows do not agree. If each is about another date, name the times of both the edges and "
     "this table with --time-column, or say that the edges have none with --time-column edges=none."
@@ -23,7 +25,7 @@ _OTHER_VALUE = (
 
 
 class Join:
-    """Applies --unknown-ids, and counts the rows that it drops.
+    """A table's rows with their nodes. It applies --unknown-ids, and counts the rows that it drops.
 
     `other_indexes` serve the id columns after the first.
     """
@@ -40,18 +42,17 @@ class Join:
         self._indexes = (index, *other_indexes)
         self._drops = description.unknown_ids == "drop"
         self._dropped, self._first_dropped, self._later = 0, "", 0
-        self._filled: tuple[NDArray[Any], NDArray[np.bool_]] | None = None
 
     @property
     def notes(self) -> list[str]:
-        dropped, later = counted(self._dropped, "row"), counted(self._later, "row")
-        notes = {
-            f"Dropped {dropped} with an unknown id. The first is {self._first_dropped}.": (
-                self._dropped
-            ),
-            f"Left out {later} of {self.table.name} naming nodes from --until on.": self._later,
-        }
-        return [note for note, count in notes.items() if count]
+        notes = []
+        if self._dropped:
+            rows = counted(self._dropped, "row")
+            notes.append(f"Dropped {rows} with an unknown id. The first is {self._first_dropped}.")
+        if self._later:
+            rows = counted(self._later, "row")
+            notes.append(f"Left out {rows} of {self.table.name} naming nodes from --until on.")
+        return notes
 
     def batches(
         self, ids: Sequence[int], others: Sequence[int], may_be_empty: bool = False
@@ -60,9 +61,11 @@ class Join:
         self._dropped = self._later = kept = 0
         for positions, batch in self._located(ids, others, self._progress):
             wanted = np.minimum.reduce(positions) >= 0
-            if not wanted.all():
-                self._drop(positions, batch, wanted)
             known = int(wanted.sum())
+            if known < len(wanted) and not self._dropped:
+                self._meet_unknown(positions, batch, int(wanted.argmin()))
+            self._dropped += len(wanted) - known
+            # The nodes that --until left out come after the others.
             for column, index in zip(positions, self._indexes, strict=False):
                 wanted &= column < index.count
             self._later += known - int(wanted.sum())
@@ -77,92 +80,75 @@ class Join:
         if not (kept or may_be_empty):
             raise InputError(f"{self.table.name} has no rows.")
 
-    def nodes(
-        self, id_column: int, others: Sequence[int]
-    ) -> Iterator[tuple[Positions, list[Cells]]]:
-        """For a table with one row for a node: positions, and the cells of `others`."""
-        seen = np.zeros(self.index.count, bool)
+    def rows(self, id_column: int, others: Sequence[int]) -> Iterator[NodeRows]:
+        """For a table whose rows each name one node."""
+        self._id_column, self._seen = id_column, np.zeros(self.index.count, bool)
         for (positions,), (_, *cells) in self.batches([id_column], others):
+            yield positions, cells
+            self._seen[positions] = True
+
+    def nodes(self, id_column: int, others: Sequence[int]) -> Iterator[NodeRows]:
+        """Like `rows`, where no node may have two."""
+        for positions, cells in self.rows(id_column, others):
             ordered = np.sort(positions)
-            repeats = [*ordered[1:][ordered[1:] == ordered[:-1]], *positions[seen[positions]]]
+            repeats = [*ordered[1:][ordered[1:] == ordered[:-1]], *positions[self._seen[positions]]]
             if repeats:
-                raise self._repeat_error(id_column, int(repeats[0]))
-            seen[positions] = True
+                raise self._repeat_error(repeats[0])
             yield positions, cells
 
-    def fill(
-        self, id_column: int, positions: Positions, values: NDArray[Any], out: NDArray[Any]
-    ) -> None:
-        """Put each row's `values` in its node's row of `out`. A node's rows must agree."""
-        if self._filled is None or self._filled[0] is not out:
-            self._filled = out, np.zeros(self.index.count, bool)
-        is_new = ~self._filled[1][positions]
-        out[positions[is_new]], self._filled[1][positions] = values[is_new], True
+    def put(self, out: NDArray[Any], positions: Positions, values: NDArray[Any]) -> None:
+        """Put the `values` of the latest batch of `rows` in `out`. A node's rows must agree."""
+        is_new = ~self._seen[positions]
+        out[positions[is_new]] = values[is_new]
         held = out[positions]
-        if (wrong := (held != values) & ((held == held) | (values == values))).any():
-            row = wrong.reshape(len(wrong), -1).any(axis=1).argmax()
-            raise self._repeat_error(id_column, int(positions[row]), _OTHER_VALUE)
+        differ = (held != values) & ((held == held) | (values == values))  # NaN agrees with NaN.
+        if differ.any():
+            raise self._repeat_error(positions[differ.nonzero()[0][0]], _OTHER_VALUE)
+
+    def fill(self, ids: int, positions: Positions, values: NDArray[Any], out: NDArray[Any]) -> None:
+        if getattr(self, "_out", None) is not out:
+            self._out, self._id_column, self._seen = out, ids, np.zeros(self.index.count, bool)
+        self.put(out, positions, values)
+        self._seen[positions] = True
 
     def _located(
         self, ids: Sequence[int], others: Sequence[int], progress: Progress
     ) -> Iterator[Located]:
-        indexes = self._indexes[: len(ids)]
-        by_index = {index: index.lookup() for index in dict.fromkeys(indexes)}
-        lookups = [by_index[index] for index in indexes]
-
         def read() -> Iterator[list[Cells]]:
             for batch in self.table.batches([*ids, *others], progress):
                 for cells in batch[: len(ids)]:
                     require_id_type(cells)
                 yield batch
 
-        if any(lookup.needs_preview for lookup in lookups):
-            for batch in read():
-                for lookup, cells in zip(lookups, batch, strict=False):
-                    lookup.preview(cells.values)
-        for batch in read():
-            pairs = zip(lookups, batch, strict=False)
-            yield [lookup.find(cells.values) for lookup, cells in pairs], batch
+        return look_up(self._indexes[: len(ids)], read)
 
-    def _drop(
-        self, positions: list[Positions], batch: list[Cells], known: NDArray[np.bool_]
-    ) -> None:
-        if not self._dropped:
-            at = int(known.argmin())
-            end = int(np.argmin([column[at] for column in positions]))
-            self._meet_unknown(positions, batch[: len(positions)], end, at)
-        self._dropped += len(known) - int(known.sum())
-
-    def _meet_unknown(
-        self, positions: list[Positions], ids: list[Cells], end: int, at: int
-    ) -> None:
-        """The first unknown id is row `at` of `ids[end]`."""
+    def _meet_unknown(self, positions: list[Positions], batch: list[Cells], at: int) -> None:
+        """Row `at` has the first unknown id. Refuse it, unless such rows may be dropped."""
+        ids, end = batch[: len(positions)], int(np.argmin([column[at] for column in positions]))
         cells, index = ids[end], self._indexes[end]
         is_blank = not cells.values[at].is_valid
         fact = "the id is blank." if is_blank else f"{cells.shown(at)} is not a node's id."
         fact += f" {index.origin}"
-        same_type = [
-            column.column for column, i in zip(ids, self._indexes, strict=False) if i is index
-        ]
+        same_type = [c.column for c, own in zip(ids, self._indexes, strict=False) if own is index]
         highest = unknown_ids.highest_from_one(self.table, same_type, index)
         is_one_past = highest > index.count and cells.shown(at).strip("'") == str(index.count)
         if highest == index.count or (is_one_past and not self._drops):
             raise cells.error(at, f"{fact} {unknown_ids.FROM_ONE}")
-        doubt, is_likely = (
-            unknown_ids.second_type(positions, ids) if len(same_type) == 2 else ("", False)
-        )
+        doubt, is_likely = "", False
+        if len(same_type) == 2:
+            doubt, is_likely = unknown_ids.second_type(positions, ids)
         if not self._drops:
-            drop = unknown_ids.way_out(positions)
+            drop = unknown_ids.about_dropping(positions)
             advice = doubt if is_likely else f"{doubt} If not: {drop}" if doubt else drop
             raise cells.error(at, f"{fact} {advice}")
         if is_likely:
             self._progress(Notice(f"{self.table.name}: {doubt}", warning=True))
         self._first_dropped = f"{cells.shown(at)} at {cells.place(at)}"
 
-    def _repeat_error(self, id_column: int, position: int, advice: str = "") -> InputError:
+    def _repeat_error(self, position: int, advice: str = "") -> InputError:
         places = (
             (ids, int(at))
-            for (positions,), (ids,) in self._located([id_column], [], quiet)
+            for (positions,), (ids,) in self._located([self._id_column], [], quiet)
             for at in np.flatnonzero(positions == position)
         )
         return repeat_error(places, advice)

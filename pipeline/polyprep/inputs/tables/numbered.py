@@ -6,12 +6,11 @@ import numpy as np
 import pyarrow as pa
 
 from polyprep.core.errors import InputError
-from polyprep.core.events import quiet
 from polyprep.core.sizes import counted
 from polyprep.inputs.description import Description
 from polyprep.inputs.tables import columns
 from polyprep.inputs.tables.numbers import read_numbers
-from polyprep.inputs.tables.table import Batches, Table, WrappedTable, is_filled
+from polyprep.inputs.tables.table import Batches, Cells, Table, WrappedTable, is_filled
 from polyprep.settings.inputs import listed
 
 _SAMPLE_ROWS = 1000
@@ -61,11 +60,10 @@ class NumberedTable(WrappedTable):
 
 
 def with_ids(table: Table, description: Description, nodes: int | None = None) -> Table:
-    return (
-        NumberedTable(table, nodes, description.first_id or 0)
-        if _lacks_ids(table, description)
-        else table
-    )
+    """`table`, with its rows' numbers as ids if it has none."""
+    if _lacks_ids(table, description):
+        return NumberedTable(table, nodes, description.first_id or 0)
+    return table
 
 
 def _lacks_ids(table: Table, description: Description) -> bool:
@@ -82,14 +80,17 @@ def _lacks_ids(table: Table, description: Description) -> bool:
     parts = (*columns.LABELS, *columns.SPLITS, *map(columns.key, flagged))
     if len(table.columns) == 1 or 0 in columns.usual(table, parts):
         return True
-    for (cells,) in table.batches([0], quiet):
-        try:
-            numbers = read_numbers(cells, "")
-        except InputError:
-            return False
-        sample = numbers[np.isfinite(numbers).all(axis=1)][:_SAMPLE_ROWS]
-        are_flags = len(sample) > 2 and np.isin(sample, (0, 1)).all()
-        is_text_by_type = pa.types.is_string(cells.values.type) and not table.is_text
-        has_fractions = (sample != np.rint(sample)).any()
-        return bool(numbers.shape[1] > 1 or ((are_flags or has_fractions) and not is_text_by_type))
-    return False
+    return any(map(_are_features, columns.first_cells(table, [0])))
+
+
+def _are_features(cells: Cells) -> bool:
+    """Whether the cells are vectors, fractions or flags, which no ids are."""
+    try:
+        numbers = read_numbers(cells, "")
+    except InputError:
+        return False
+    sample = numbers[np.isfinite(numbers).all(axis=1)][:_SAMPLE_ROWS]
+    are_flags = len(sample) > 2 and np.isin(sample, (0, 1)).all()
+    is_text_by_type = pa.types.is_string(cells.values.type) and not cells.table.is_text
+    has_fractions = (sample != np.rint(sample)).any()
+    return bool(numbers.shape[1] > 1 or ((are_flags or has_fractions) and not is_text_by_type))

@@ -1,4 +1,4 @@
-"""Cells as numbers."""
+"""Cells as numbers, whether they are typed or written out, single or in lists."""
 
 import re
 from collections.abc import Sequence
@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 
 from polyprep.core.errors import InputError
 from polyprep.inputs.labels import TRUTHS
-from polyprep.inputs.tables.table import BLANKS, Cells, cast_or_none, is_filled
+from polyprep.inputs.tables.table import BLANKS, Cells, cast_or_none, is_filled, matches
 from polyprep.inputs.tables.vectors import as_lists
 
+FloatRows = NDArray[np.floating[Any]]  # (rows, values), in the precision that the table has
 # How R, pandas, databases and spreadsheets write a missing number, in lower case.
 MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "none", *map(str.lower, BLANKS[1:]))
 _WORDS = {
@@ -24,7 +25,7 @@ _WORDS = {
 _NUMBER = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity|nan)$"
 _QUANTITY = r"^-?(0|[1-9][0-9]{0,14})(\.[0-9]*)?([eE][-+]?[0-9]+)?$"  # short enough to be exact
 _DAY = re.compile(r"\d{4}-\d\d-\d\d")
-_MARKED = re.compile(r"[-+]?(\d+|\d{1,3}(,\d\d)*([.,'\s]\d{3})+)([.,']\d+)?")
+_MARKED = re.compile(r"[-+]?(\d+|\d{1,3}(,\d\d)*([.,'\s]\d{3})+)([.,']\d+)?")  # 1,234 or 0,5
 _MARKS = (
     "If it has thousands marks or a decimal comma, name the decimal mark with --decimal point or "
     "--decimal comma. If the cell is a list, write it in brackets."
@@ -50,21 +51,22 @@ def share_of_numbers(cells: Cells) -> float:
     return float(any(is_kind(values.type) for is_kind in kinds))
 
 
-def read_numbers(cells: Cells, way_out: str, is_list: bool = False) -> NDArray[np.floating[Any]]:
+def read_numbers(cells: Cells, advice: str, is_list: bool = False) -> FloatRows:
     """(rows, 1), or (rows, length) for a column of lists, with NaN for missing values.
 
-    Lists that are all missing give (rows, 0). `way_out` ends the message about other values.
+    Lists that are all missing give (rows, 0). `advice` ends the message about other values.
     `is_list` says that the column is already known to hold lists.
     """
     if (values := as_lists(cells, is_list)) is None:
-        return _numbers(cells.values, cells, np.arange(len(cells)), way_out)[:, None]
+        return _numbers(cells.values, cells, np.arange(len(cells)), advice)[:, None]
     filled = np.flatnonzero(is_filled(values))
     lengths = pc.list_value_length(values).drop_null().to_numpy()
-    for at in np.flatnonzero(lengths != lengths[:1])[:1]:
+    if (are_uneven := lengths != lengths[:1]).any():
+        at = are_uneven.argmax()
         problem = f"this list has {lengths[at]:,} values, and earlier ones have {lengths[0]:,}."
-        raise cells.error(filled[at], f"{problem} {way_out}")
+        raise cells.error(filled[at], f"{problem} {advice}")
     length = int(lengths.max(initial=0))
-    flat = _numbers(values.flatten(), cells, np.repeat(filled, length), way_out)
+    flat = _numbers(values.flatten(), cells, np.repeat(filled, length), advice)
     matrix = np.full((len(values), length), np.nan, flat.dtype)
     matrix[filled] = flat.reshape(len(filled), length)
     return matrix
@@ -80,8 +82,7 @@ def blanked(cells: Cells, placeholders: Sequence[str]) -> Cells:
     if numbers := [float(value) for value in placeholders if re.match(_QUANTITY, value)]:
         is_blank = is_blank | _equal_to_any(_with_points(text, cells), numbers)
     if days := "|".join(filter(_DAY.fullmatch, placeholders)):
-        is_day = pc.match_substring_regex(text, f"^({days})[ T]")
-        is_blank = is_blank | np.asarray(is_day.fill_null(False))
+        is_blank = is_blank | matches(text, f"^({days})[ T]")
     return replace(cells, values=pc.if_else(is_blank, pa.scalar(None, values.type), values))
 
 
@@ -97,52 +98,34 @@ def _equal_to_any(text: pa.Array, numbers: list[float]) -> NDArray[np.bool_]:
 
 
 class NumberColumns:
-    """Reads the same columns batch after batch, as one matrix."""
+    """Reads the same columns batch after batch, as one matrix. The first batch fixes its shape."""
 
-    def __init__(self, way_out: str, widths: Sequence[int] = ()) -> None:
+    def __init__(self, advice: str, widths: Sequence[int] = ()) -> None:
         """`widths` gives the number of values in each column's cells, if that is settled."""
-        self._way_out = way_out
-        self.widths = list(widths)
-        self.dtype: np.dtype[Any] = np.dtype(np.float64)
-        self._numbered: list[str] = []
+        self._advice, self.widths = advice, list(widths)
+        self.dtype: np.dtype[Any] | None = None
 
-    @property
-    def names(self) -> tuple[str, ...]:
-        """One for each column of the matrix: a list column `e` gives `e_0`, `e_1`, ..."""
-        return tuple(self._numbered)
-
-    def read(self, batch: Sequence[Cells]) -> NDArray[np.floating[Any]]:
-        are_single = len(batch) == len(self._numbered)
-        if are_single and (plain := _plain_text_matrix(batch)) is not None:
-            return plain.astype(self.dtype, copy=False)
+    def read(self, batch: Sequence[Cells]) -> FloatRows:
+        if sum(self.widths) == len(batch) and (plain := _plain_text_matrix(batch)) is not None:
+            self.dtype = plain.dtype
+            return plain
         parts = [
-            read_numbers(cells, self._way_out, width > 1)
+            read_numbers(cells, self._advice, width > 1)
             for cells, width in zip(batch, self.widths or [1] * len(batch), strict=True)
         ]
-        if not self._numbered:
-            self._take_shape(batch, parts)
-        matrix = np.empty((sum(self.widths), len(batch[0])), self.dtype)
-        start = 0
+        if self.dtype is None:
+            self.widths = self.widths or [part.shape[1] for part in parts]
+            self.dtype = np.result_type(*{part.dtype for part in parts})
+        matrix, start = np.empty((sum(self.widths), len(batch[0])), self.dtype), 0
         for cells, part, width in zip(batch, parts, self.widths, strict=True):
+            if not width:
+                raise cells.error(0, "the first lists are all empty, so their length is unknown.")
             if part.shape[1] != width and not np.isnan(part).all():
                 problem = f"this list has {part.shape[1]:,} values, and earlier ones {width:,}."
-                raise cells.error(int(is_filled(cells.values).argmax()), problem)
+                raise cells.error(is_filled(cells.values).argmax(), problem)
             matrix[start : start + width] = part.T if part.shape[1] == width else np.nan
             start += width
         return matrix.T
-
-    def owner(self, batch: Sequence[Cells], column: int) -> Cells:
-        """The cells that a column of the matrix came from."""
-        return batch[int(np.searchsorted(np.cumsum(self.widths), column, side="right"))]
-
-    def _take_shape(self, batch: Sequence[Cells], parts: Sequence[NDArray[Any]]) -> None:
-        self.widths = self.widths or [part.shape[1] for part in parts]
-        self.dtype = np.result_type(*{part.dtype for part in parts})
-        for cells, width in zip(batch, self.widths, strict=True):
-            if not width:
-                raise cells.error(0, "the first lists are all empty, so their length is unknown.")
-            name = cells.table.label(cells.column)
-            self._numbered += [name] if width == 1 else [f"{name}_{at}" for at in range(width)]
 
 
 def _plain_text_matrix(batch: Sequence[Cells]) -> NDArray[np.float64] | None:
@@ -159,18 +142,19 @@ def _plain_text_matrix(batch: Sequence[Cells]) -> NDArray[np.float64] | None:
 
 
 def _numbers(
-    values: pa.Array, cells: Cells, owners: NDArray[np.intp], way_out: str
+    values: pa.Array, cells: Cells, owners: NDArray[np.intp], advice: str
 ) -> NDArray[np.floating[Any]]:
+    """`values` are the cells' own, or the items of their lists. `owners` has each one's row."""
     kind = values.type
     if pa.types.is_string(kind):
-        values = _parse(values, cells, owners, way_out)
+        values = _parse(values, cells, owners, advice)
     elif pa.types.is_decimal(kind) or (pa.types.is_integer(kind) and kind.bit_width > 16):
         values = values.cast(pa.float64(), safe=False)
     elif pa.types.is_integer(kind) or pa.types.is_boolean(kind) or pa.types.is_null(kind):
         values = values.cast(pa.float32())
     elif not pa.types.is_floating(kind):
-        column = f"Column {cells.table.title(cells.column)} of {cells.table.name}"
-        raise InputError(f"{column} holds values of type {kind}, not numbers. {way_out}")
+        title = cells.table.full_title(cells.column)
+        raise InputError(f"Column {title} holds values of type {kind}, not numbers. {advice}")
     return np.asarray(values.to_numpy(zero_copy_only=False))
 
 
@@ -191,12 +175,12 @@ def _with_points(text: pa.Array, cells: Cells) -> pa.Array:
 def _ungrouped(text: pa.Array, decimal: str) -> pa.Array:
     """Without thousands marks, if a cell such as 1,234.5 or the user shows that they are such."""
     is_grouped = pc.match_substring_regex(text, rf"{_GROUPED}(?:\.\d+)?$")
-    if decimal != "point" and not pc.match_substring_regex(text, rf"{_GROUPED}\.\d+$").true_count:
+    if decimal != "point" and not matches(text, rf"{_GROUPED}\.\d+$").any():
         return text
     return pc.if_else(is_grouped, pc.replace_substring_regex(text, r"[,'’\pZ]", ""), text)
 
 
-def _parse(text: pa.Array, cells: Cells, owners: NDArray[np.intp], way_out: str) -> pa.Array:
+def _parse(text: pa.Array, cells: Cells, owners: NDArray[np.intp], advice: str) -> pa.Array:
     text = _with_points(text, cells)
     if (numbers := cast_or_none(text, pa.float64())) is not None:
         return numbers
@@ -205,6 +189,6 @@ def _parse(text: pa.Array, cells: Cells, owners: NDArray[np.intp], way_out: str)
     if (wrong := pc.index(pc.match_substring_regex(distinct, _NUMBER), False).as_py()) >= 0:
         at = int(owners[pc.index(encoded.indices, wrong).as_py()])
         marks = _NO_MARKS if cells.table.decimal != "auto" else _MARKS
-        advice = marks if _MARKED.fullmatch(distinct[wrong].as_py()) else way_out
+        advice = marks if _MARKED.fullmatch(distinct[wrong].as_py()) else advice
         raise cells.error(at, f"{cells.shown(at)} is not a number. {advice}")
     return distinct.cast(pa.float64()).take(encoded.indices)

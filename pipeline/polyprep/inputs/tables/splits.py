@@ -38,8 +38,8 @@ def split_columns(table: Table, description: Description) -> list[int]:
     if description.split_column is not None:
         return columns.chosen(table, description.split_column, "--split-column")
     time = columns.time_column(table, description, optional=True)
-    keys = [columns.id_column(table, description), *([] if time is None else [time])]
-    others = columns.remaining(table, keys, unnamed_too=True)
+    ids = columns.id_column(table, description)
+    others = columns.remaining(table, [ids, time], unnamed_too=True)
     named = columns.usual(table, columns.SPLITS) or columns.usual(table, ("set", "subset"))
     if not named and (masks := usual_split_columns(table) or list(_masks(table, others))):
         return masks
@@ -54,16 +54,15 @@ def _masks(table: Table, candidates: list[int]) -> dict[int, int]:
 
 
 def read_roles(join: Join, description: Description) -> NDArray[np.int8]:
-    """As (splits, nodes)."""
+    """Each node's role in each split, as (splits, nodes)."""
     table, ids = join.table, columns.id_column(join.table, description)
     chosen = split_columns(table, description)
     mask_roles = _masks(table, chosen)
     are_masks = len(mask_roles) == len(chosen)
     roles = np.full((1 if are_masks else len(chosen), join.index.count), UNUSED, np.int8)
-    by_node = roles.T
-    for (positions,), (_, *batch) in join.batches([ids], chosen):
+    for positions, batch in join.rows(ids, chosen):
         found = [_masked(batch, mask_roles)] if are_masks else list(map(_roles, batch))
-        join.fill(ids, positions, np.stack(found, axis=1), by_node)
+        join.put(roles.T, positions, np.stack(found, axis=1))
     if not roles.any():
         raise InputError(f"Column {table.titles(chosen)} of {table.name} puts no node in a split.")
     return roles
@@ -82,7 +81,7 @@ def stage_roles(roles: NDArray[np.int8], name: str, workspace: Workspace) -> Spl
 def read_positions(join: Join, description: Description) -> NDArray[np.int64]:
     """The nodes that a table lists, ascending and distinct."""
     listed = np.zeros(join.index.count, bool)
-    for (positions,), _ in join.batches([columns.id_column(join.table, description)], []):
+    for positions, _ in join.rows(columns.id_column(join.table, description), []):
         listed[positions] = True
     return np.flatnonzero(listed)
 
@@ -91,11 +90,13 @@ def _masked(batch: list[Cells], mask_roles: dict[int, int]) -> NDArray[np.int8]:
     roles = np.full(len(batch[0]), UNUSED, np.int8)
     for cells in batch:
         flags = np.nan_to_num(read_numbers(cells, _MASK_RULE))
-        for at in np.flatnonzero(~np.isin(flags, (0, 1)).all(axis=1) | (flags.shape[1] != 1))[:1]:
-            raise cells.error(at, f"{cells.shown(at)} is neither true nor false. {_MASK_RULE}")
-        for at in np.flatnonzero((flags[:, 0] == 1) & (roles != UNUSED))[:1]:
-            raise cells.error(at, "the node is in two masks. It can have only one role in a split.")
-        roles[flags[:, 0] == 1] = mask_roles[cells.column]
+        are_wrong = ~np.isin(flags, (0, 1)).all(axis=1) | (flags.shape[1] != 1)
+        cells.refuse(are_wrong, f"is neither true nor false. {_MASK_RULE}")
+        is_set = flags[:, 0] == 1
+        if (twice := is_set & (roles != UNUSED)).any():
+            problem = "the node is in two masks. It can have only one role in a split."
+            raise cells.error(twice.argmax(), problem)
+        roles[is_set] = mask_roles[cells.column]
     return roles
 
 
@@ -105,10 +106,9 @@ def _roles(cells: Cells) -> NDArray[np.int8]:
     encoded = cells.values.cast(pa.string()).fill_null("").dictionary_encode()
     words = [_WORDS.get(columns.key(word), -1) for word in encoded.dictionary.to_pylist()]
     roles = np.array(words, np.int8)[encoded.indices.to_numpy()]
-    for at in np.flatnonzero(roles < 0)[:1]:
-        raise cells.error(
-            at,
-            f"{cells.shown(at)} is not a split. Write train, valid or test, or leave the cell "
-            "blank. If another column holds the splits, name it with --split-column.",
-        )
+    cells.refuse(
+        roles < 0,
+        "is not a split. Write train, valid or test, or leave the cell blank. If another column "
+        "holds the splits, name it with --split-column.",
+    )
     return np.asarray(roles)

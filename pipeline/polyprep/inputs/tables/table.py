@@ -142,6 +142,11 @@ def is_filled(values: pa.Array) -> NDArray[np.bool_]:
     return np.asarray(values.is_valid().to_numpy(zero_copy_only=False))
 
 
+def matches(text: pa.Array, pattern: str) -> NDArray[np.bool_]:
+    """Which cells hold `pattern`. A blank does not."""
+    return np.asarray(pc.match_substring_regex(text, pattern).fill_null(False))
+
+
 def cast_or_none(text: pa.Array, kind: pa.DataType) -> pa.Array | None:
     """`text` as `kind`, or None if some cell does not convert."""
     try:

@@ -1,4 +1,8 @@
-"""Cells as times: seconds since 1970 in UTC. A time without a zone is taken to be in UTC."""
+"""Cells as times: seconds since 1970 in UTC. A time without a zone is taken to be in UTC.
+
+`date_text` and `date_numbers` know the spellings. Here is what holds for a whole column: the order
+of day and month, the unit of its numbers, and whether it follows --date-format.
+"""
 
 import datetime
 import re
@@ -9,47 +13,37 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from polyprep.core.errors import InputError
-from polyprep.inputs.tables.date_text import DateOrder as DateOrder
-from polyprep.inputs.tables.date_text import Seconds as Seconds
-from polyprep.inputs.tables.date_text import from_format, from_text, from_timestamps
+from polyprep.inputs.tables.date_numbers import PACKINGS, find_packing, with_separators
+from polyprep.inputs.tables.date_text import (
+    YEAR,
+    DateOrder,
+    Seconds,
+    from_format,
+    from_text,
+    from_timestamps,
+)
 from polyprep.inputs.tables.numbers import MISSING, are_numbers, read_numbers
 from polyprep.inputs.tables.readers.in_memory import ArrowTable
-from polyprep.inputs.tables.table import Cells, cast_or_none, is_filled
+from polyprep.inputs.tables.table import Cells, cast_or_none, is_filled, matches
 
-DAY = 86_400
-ZERO_DATE = r"^0000-00-00"
+ZERO_DATE = "0000-00-00"
 _ADVICE = "Write times like 2024-01-31T09:30:00+01:00, or give their format with --date-format."
-_TICKS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}  # in a second
-_UNITS = dict(zip(_TICKS, ("seconds", "milliseconds", "microseconds", "nanoseconds"), strict=True))
-_LATEST_SECONDS = 1e11  # the year 5138, or 1973 in milliseconds
+_NO_TIME = f"is not a time. {_ADVICE}"
+_UNITS = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
+# Each unit has a range of its own for the years from 1973 to 5138, and these are their ends.
+_UNIT_LIMITS = 1e11, 1e14, 1e17, 1e20
 _SAMPLE_VALUES = 1000
 
-_Y, _M, _D = r"(?:1[89]\d\d|2[01]\d\d|9999)", r"(?:0[1-9]|1[0-2])", r"(?:0[1-9]|[12]\d|3[01])"
-_CLOCK = r"(?:[01]\d|2[0-3])(?:[0-5]\d(?:[0-5]\d(?:\d{3})?)?)?"
-_DAY_AND_MONTH = rf"(?:{_D}{_M}|{_M}{_D}|[1-9]{_D})"
 _ABOVE_12 = r"(?:1[3-9]|2\d|3[01])"
 _SHOWS_ORDER: dict[DateOrder, str] = {
-    "day": rf"^\D*{_ABOVE_12}(?:[-/. ]\d\d?[-/. ]|\d\d){_Y}(?:\D|$)",
-    "month": rf"^\D*\d\d?(?:[-/. ]{_ABOVE_12}[-/. ]|{_ABOVE_12}){_Y}(?:\D|$)",
+    "day": rf"^\D*{_ABOVE_12}(?:[-/. ]\d\d?[-/. ]|\d\d){YEAR}(?:\D|$)",
+    "month": rf"^\D*\d\d?(?:[-/. ]{_ABOVE_12}[-/. ]|{_ABOVE_12}){YEAR}(?:\D|$)",
 }
-# Dates packed into numbers. Before 1950, one with an hour would look like today's epoch seconds.
-_PACKED = {
-    "year first": rf"^(?:{_Y}{_M}{_D}|(?:19[5-9]|20\d)\d{_M}{_D}{_CLOCK})$",
-    "months": rf"^(?:19[5-9]|20\d)\d{_M}$",
-    "year last": rf"^{_DAY_AND_MONTH}(?:19\d\d|20\d\d|9999)$",
-}
-# Those that need --date-format: an example of it, how many days make it likely, and the pattern.
-_DOUBTFUL = (
-    ("%y%m%d%H", 1, rf"^(?P<day>\d\d{_M}{_D})(?:[01]\d|2[0-3])$"),
-    ("%y%m%d%H%M", 3, rf"^(?P<day>\d\d{_M}{_D}){_CLOCK}$"),
-    ("%d%m%y", 8, rf"^(?P<day>{_DAY_AND_MONTH}\d\d)$"),
-    ("%d%m%Y%H%M", 3, rf"^(?P<day>{_DAY_AND_MONTH}{_Y}){_CLOCK}$"),
-    ("%Y%j", 3, r"^(?P<day>(?:19|20)\d\d(?:[0-2]\d\d|3[0-6]\d))$"),
-)
+# Why a cell that matches the pattern could not be read.
 _FAULTS = {
-    ZERO_DATE: (
+    f"^{ZERO_DATE}": (
         "is MySQL's zero date, which stands for no date. Leave such cells blank or, in a feature, "
-        "pass --missing-values 0000-00-00."
+        f"pass --missing-values {ZERO_DATE}."
     ),
     r"^\d\d?[-/.]\w+[-/.]\d\d($|\D)": (
         "is ambiguous: its year has only two digits. Give the format, as in --date-format %d/%m/%y."
@@ -61,7 +55,6 @@ _FAULTS = {
     r"^\d\d?[-/.]\d\d?[-/.]\d{4}": (
         f"is not a time, with the day and the month in the order of the other rows. {_ADVICE}"
     ),
-    "": f"is not a time. {_ADVICE}",
 }
 
 
@@ -75,7 +68,7 @@ class TimeReader:
     def __init__(self, order: DateOrder | None = None, date_format: str | None = None) -> None:
         """`date_format` serves where the table has none."""
         self.order, self._format = order, date_format
-        self.unit: str | None = None  # of a number: a key of _TICKS or of _PACKED
+        self.unit: str | None = None  # of a column of numbers: a key of _UNITS or of PACKINGS
         self._is_order_settled = False
         self._fits_format: bool | None = None
 
@@ -92,13 +85,10 @@ class TimeReader:
                 return seconds
         if not pa.types.is_string(values.type):
             return self._from_numbers(cells)
-        for zone in None, "UTC":
+        for zone in None, "UTC":  # Arrow reads ISO dates far faster than `from_text` does.
             if (timestamps := cast_or_none(values, pa.timestamp("us", zone))) is not None:
                 return from_timestamps(timestamps)
-        if self.unit in _TICKS:
-            return self._from_numbers(cells)
-        text = _as_text(values)
-        if are_numbers(text.drop_null()[:1]).all():
+        if self.unit in _UNITS or are_numbers((text := _as_text(values)).drop_null()[:1]).all():
             return self._from_numbers(cells)
         return self._from_text(text, cells)
 
@@ -118,48 +108,48 @@ class TimeReader:
         if not self._is_order_settled and (shown := _order_shown(text)):
             self.order, self._is_order_settled = shown, True
         seconds = from_text(text, self.order or "day")
-        for at in np.flatnonzero(np.isnan(seconds) & is_filled(text))[:1]:
-            fault = next(v for k, v in _FAULTS.items() if re.search(k, text[int(at)].as_py()))
-            raise cells.error(at, f"{cells.shown(at)} {fault}")
-        if self._is_order_settled or not _count(text, r"^\D*\d\d?[-/. ]\d\d?[-/. ]\d{4}"):
+        if (unread := np.isnan(seconds) & is_filled(text)).any():
+            first = text[int(unread.argmax())].as_py()
+            faults = (fault for pattern, fault in _FAULTS.items() if re.search(pattern, first))
+            cells.refuse(unread, next(faults, _NO_TIME))
+        if self._is_order_settled or not matches(text, r"^\D*\d\d?[-/. ]\d\d?[-/. ]\d{4}").any():
             return seconds
         with closing(cells.table.scan(cells.column)) as column:
             self.order = next(filter(None, map(_order_shown, map(_as_text, column))), self.order)
-        if self.order is None:
-            for at in np.flatnonzero(abs(seconds - from_text(text, "month")) > 0)[:1]:
-                raise cells.error(
-                    at,
-                    f"{cells.shown(at)} is ambiguous: the day or the month could come first. Say "
-                    "which, as in --date-format %d/%m/%Y or --date-format %m/%d/%Y.",
-                )
-            return seconds
-        self._is_order_settled = True
-        return from_text(text, self.order)
+        self._is_order_settled = self.order is not None
+        if self.order is not None:
+            return from_text(text, self.order)
+        cells.refuse(
+            abs(seconds - from_text(text, "month")) > 0,
+            "is ambiguous: the day or the month could come first. Say which, as in --date-format "
+            "%d/%m/%Y or --date-format %m/%d/%Y.",
+        )
+        return seconds
 
     def _from_numbers(self, cells: Cells) -> Seconds:
         matrix = read_numbers(cells, _ADVICE)
         if matrix.shape[1] != 1 or pa.types.is_boolean(cells.values.type):
-            raise cells.error(0, f"{cells.shown(0)} is not a time. {_ADVICE}")
+            raise cells.error(0, f"{cells.shown(0)} {_NO_TIME}")
         numbers = matrix[:, 0].astype(np.float64)
         if np.isnan(numbers).all():
             return numbers
         if self.unit is None and self._format != "%s":
-            self.unit = _packing(cells)
-        if self.unit in _PACKED:
-            return self._from_text(_unpacked(cells, str(self.unit)), cells)
-        # Each unit has a range of its own for the years from 1973 on.
-        limits = [_LATEST_SECONDS * ticks for ticks in _TICKS.values()]
-        units = np.searchsorted(limits, np.abs(np.nan_to_num(numbers)), "right")
-        for at in np.flatnonzero(units == len(limits))[:1]:
-            raise cells.error(at, f"{cells.shown(at)} is not a time. {_ADVICE}")
-        self.unit = self.unit or list(_TICKS)[units.max()]
-        for at in np.flatnonzero((units != list(_TICKS).index(self.unit)) & (abs(numbers) > 0))[:1]:
-            raise cells.error(
-                at,
-                f"{cells.shown(at)} is ambiguous: the column's other numbers are epoch "
-                f"{_UNITS[self.unit]}, and this one is of another size. {_ADVICE}",
-            )
-        return numbers / _TICKS[self.unit]
+            self.unit = find_packing(_digits(cells), cells)
+        if self.unit in PACKINGS:
+            digits = _digits(cells)
+            are_wrong = is_filled(digits) & ~matches(digits, PACKINGS[self.unit])
+            cells.refuse(are_wrong, f"is no date, unlike the other numbers. {_ADVICE}")
+            return self._from_text(with_separators(digits, self.unit), cells)
+        powers = np.searchsorted(_UNIT_LIMITS, np.abs(np.nan_to_num(numbers)), "right")
+        cells.refuse(powers == len(_UNITS), _NO_TIME)
+        self.unit = self.unit or list(_UNITS)[powers.max()]
+        power = list(_UNITS).index(self.unit)
+        cells.refuse(
+            (powers != power) & (abs(numbers) > 0),
+            f"is ambiguous: the column's other numbers are epoch {_UNITS[self.unit]}, and this one "
+            f"is of another size. {_ADVICE}",
+        )
+        return np.asarray(numbers / 1000**power)
 
 
 def parse_time(
@@ -174,22 +164,21 @@ def parse_time(
     except InputError as error:
         raise InputError(str(error).replace(f"{cells.place(0)}:", flag, 1)) from None
     if np.isnan(seconds):
-        raise InputError(f"{flag} {value!r} is not a time. {_ADVICE}")
+        raise InputError(f"{flag} {value!r} {_NO_TIME}")
     return seconds
 
 
 def look_like_times(cells: Cells) -> bool:
-    """Whether the cells are dates by their type or their spelling, even an ambiguous one."""
+    """Whether most cells are dates by their type or their spelling, even an ambiguous one."""
     values = cells.values
     if not pa.types.is_string(values.type):
         return bool(pa.types.is_date(values.type) or pa.types.is_timestamp(values.type))
     text = _as_text(values).drop_null()[:_SAMPLE_VALUES]
-    pattern = rf"{ZERO_DATE}|^(?:\d\d?/\d\d?/\d\d|\d\d?[-/.]\d\d?[-/.]\d{{4}})(?:$|[T ,:]+\d)"
-    has_year = np.asarray(pc.match_substring_regex(text, _Y))
-    if 2 * has_year.sum() > len(text):
-        are_times = has_year & ~np.isnan(from_text(text, "day"))
-        return bool(2 * (are_times | pc.match_substring_regex(text, pattern)).sum() > len(text))
-    return 2 * _count(text, pattern) > len(text)
+    year_last = r"^(?:\d\d?/\d\d?/\d\d|\d\d?[-/.]\d\d?[-/.]\d{4})(?:$|[T ,:]+\d)"
+    are_times, have_years = matches(text, f"^{ZERO_DATE}|{year_last}"), matches(text, YEAR)
+    if 2 * have_years.sum() > len(text):
+        are_times = are_times | (have_years & ~np.isnan(from_text(text, "day")))
+    return bool(2 * are_times.sum() > len(text))
 
 
 def _as_text(values: pa.Array) -> pa.Array:
@@ -206,48 +195,7 @@ def _digits(cells: Cells) -> pa.Array:
     return pc.replace_substring_regex(_as_text(cells.values), r"\.0+$", "")
 
 
-def _count(text: pa.Array, pattern: str) -> int:
-    return int(pc.sum(pc.match_substring_regex(text, pattern)).as_py() or 0)
-
-
 def _order_shown(text: pa.Array) -> DateOrder | None:
     """Only a number above 12 tells the day from the month."""
-    counts = {order: _count(text, pattern) for order, pattern in _SHOWS_ORDER.items()}
+    counts = {order: matches(text, pattern).sum() for order, pattern in _SHOWS_ORDER.items()}
     return max(counts, key=counts.__getitem__) if any(counts.values()) else None
-
-
-def _packing(cells: Cells) -> str | None:
-    """How dates are packed into the column's numbers, or None if they count time."""
-    distinct = pc.unique(_digits(cells)).drop_null()
-    distinct = distinct.filter(pc.match_substring_regex(distinct, "[1-9]"))
-    for packing, pattern in _PACKED.items():
-        if 2 * _count(distinct, pattern) > len(distinct):
-            return packing
-    for example, least_days, pattern in _DOUBTFUL:
-        # Counts have such a form now and then, but not all of them, day after day.
-        found = pc.extract_regex(distinct, pattern)
-        if not found.null_count and len(pc.unique(found.field("day"))) >= least_days:
-            at = int(is_filled(cells.values).argmax())
-            kind = "whose year has only two digits" if "%y" in example else "without separators"
-            raise cells.error(
-                at,
-                f"{cells.shown(at)} is ambiguous: it could be a date {kind}, or count seconds or "
-                f"steps. Say which, as in --date-format {example}, or %s for a count.",
-            )
-    return None
-
-
-def _unpacked(cells: Cells, packing: str) -> pa.Array:
-    """With separators: 20240131 as 2024-01-31 00:00:00.000, and 1022024 as 1/02/2024."""
-    digits = _digits(cells)
-    is_wrong = np.asarray(
-        pc.invert(pc.match_substring_regex(digits, _PACKED[packing])).fill_null(False)
-    )
-    for at in np.flatnonzero(is_wrong)[:1]:
-        raise cells.error(at, f"{cells.shown(at)} is no date, unlike the other numbers. {_ADVICE}")
-    if packing == "year last":
-        return pc.replace_substring_regex(digits, r"^(..?)(..)(....)$", r"\1/\2/\3")
-    if packing == "months":
-        return pc.replace_substring_regex(digits, r"^(....)(..)$", r"\1-\2-01")
-    fields = r"^(....)(..)(..)(..)(..)(..)(...)$", r"\1-\2-\3 \4:\5:\6.\7"
-    return pc.replace_substring_regex(pc.utf8_rpad(digits, 17, "0"), *fields)

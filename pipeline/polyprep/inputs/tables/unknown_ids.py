@@ -7,8 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from polyprep.core.arrays import Positions
 from polyprep.core.events import quiet
-from polyprep.inputs.ids.index import NodeIndex, Positions
+from polyprep.inputs.ids.index import NodeIndex
 from polyprep.inputs.ids.keys import as_integers
 from polyprep.inputs.tables.table import Cells, Table
 
@@ -24,8 +25,10 @@ _FEW_ROWS = 5
 
 def highest_from_one(table: Table, columns: Sequence[int], index: NodeIndex) -> int:
     """The highest id in `columns`, if the ids may count from 1. Otherwise 0."""
+    if not index.may_count_from_one:
+        return 0
     highest = 0
-    for batch in table.batches(columns, quiet) if index.may_count_from_one else ():
+    for batch in table.batches(columns, quiet):
         for cells in batch:
             ids = as_integers(cells.values, pa.int64()).drop_null().to_numpy()
             if (ids < 1).any():
@@ -34,7 +37,7 @@ def highest_from_one(table: Table, columns: Sequence[int], index: NodeIndex) -> 
     return highest
 
 
-def way_out(positions: Sequence[Positions]) -> str:
+def about_dropping(positions: Sequence[Positions]) -> str:
     """Dropping is advised only for stray rows. `positions` are those of one batch."""
     unknown, rows = int((np.minimum.reduce(positions) < 0).sum()), len(positions[0])
     if rows >= _FEW_ROWS and 2 * unknown > rows:

@@ -32,6 +32,11 @@ def as_lists(cells: Cells, is_known: bool = False) -> pa.Array | None:
     return values if hasattr(values.type, "value_type") else None
 
 
+def item_names(name: str, length: int) -> list[str]:
+    """A name for each value in a column's cells: `e_0`, `e_1` and so on for a list column `e`."""
+    return [name] if length == 1 else [f"{name}_{at}" for at in range(length)]
+
+
 def dense_length(values: pa.Array) -> int:
     """The most values that a sparse cell stands for, or 0 if there is no such cell."""
     has_sizes = is_spark_vector(values.type) and "size" in values.type.names
@@ -83,8 +88,8 @@ def _from_spark(vectors: pa.StructArray, cells: Cells) -> pa.Array:
     owners = np.repeat(np.arange(len(vectors)), counts)
     places = np.arange(len(owners)) - np.repeat(np.cumsum(counts) - counts, counts)
     places[is_sparse[owners]] = parts["indices"].filter(is_sparse).flatten().to_numpy()
-    for at in np.flatnonzero((places < 0) | (places >= lengths[owners]))[:1]:
-        raise cells.error(owners[at], "this sparse vector has an index beyond its size.")
+    if (outside := (places < 0) | (places >= lengths[owners])).any():
+        raise cells.error(owners[outside][0], "this sparse vector has an index beyond its size.")
     dense = np.zeros(offsets[-1])
     dense[offsets[owners] + places] = values.flatten().to_numpy(zero_copy_only=False)
     return pa.LargeListArray.from_arrays(offsets, dense, mask=pa.array(~is_filled(vectors)))

@@ -1,5 +1,6 @@
 """Arrays of edges as tables, so that they can be joined on ids, cut by time or split by type."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -10,10 +11,11 @@ from numpy.typing import NDArray
 from polyprep.core.errors import InputError
 from polyprep.inputs.arrays.npy import BinaryArray, RowReader
 from polyprep.inputs.formats.member_names import per_edge
-from polyprep.inputs.formats.members import Member, Members, WholeMember
+from polyprep.inputs.formats.members import Member, Members
 from polyprep.inputs.streams import EdgeStream
 from polyprep.inputs.tables.readers.in_memory import batch_rows, plain_values
 from polyprep.inputs.tables.table import Batches, Table
+from polyprep.inputs.tables.vectors import item_names
 
 
 class EdgeStreamTable(Table):
@@ -46,8 +48,8 @@ class EdgeArrayTable(Table):
         self._rows = shape[1] if shape[0] == 2 else shape[0]
         places = {"source": (key, 0), "target": (key, 1)}
         for other in per_edge(members, members[key]):
-            width = (*members[other].shape, 1)[1]
-            places |= {f"{other}_{at}" if width > 1 else other: (other, at) for at in range(width)}
+            names = item_names(other, math.prod(members[other].shape[1:]))
+            places |= {title: (other, at) for at, title in enumerate(names)}
         self.columns, self._places = tuple(places), list(places.values())
 
     def row_count(self) -> int:
@@ -69,6 +71,5 @@ def _pieces(member: Member, are_pairs: bool, step: int) -> Iterator[NDArray[Any]
     if isinstance(member, BinaryArray):
         reader = RowReader(member.transposed() if is_turned else member)
         return (reader.take(min(step, count - at)) for at in range(0, count, step))
-    assert isinstance(member, WholeMember)
     whole = member.loader().T if is_turned else member.loader()
     return (whole[at : at + step] for at in range(0, count, step))

@@ -28,6 +28,7 @@ from polyprep.inputs.tables.table import (
     IsNode,
     Table,
     holds_any,
+    matches,
     shorten,
     with_blanks,
 )
@@ -244,10 +245,8 @@ class TextTable(Table):
         lines = pc.ascii_trim_whitespace(lines.fill_null(""))
         words = pc.ascii_split_whitespace(lines)
         counts = pc.list_value_length(words).to_numpy()
-        blank, comment, remark = (
-            pc.match_substring_regex(lines, pattern).to_numpy(zero_copy_only=False)
-            for pattern in (f"^$|{FOOTER}", "^[#%]", r"^[#%]+(\s|$)")
-        )
+        blank, comment = matches(lines, f"^$|{FOOTER}"), matches(lines, "^[#%]")
+        remark = matches(lines, r"^[#%]+(\s|$)")
         if remark.any():
             marks = pa.array(self._layout.id_marks, pa.string())
             remark &= ~np.asarray(pc.is_in(pc.list_element(words, 0), marks))
