@@ -11,7 +11,7 @@ from polyprep.core.errors import InputError
 from polyprep.inputs.events.clock import Clock, TimeColumn
 from polyprep.inputs.ids.collector import IdCollector
 from polyprep.inputs.ids.index import NodeIndex, look_up
-from polyprep.inputs.ids.spilled import build_index
+from polyprep.inputs.ids.keyed import build_index
 from polyprep.inputs.tables.table import Batches, Cells, Table, WrappedTable
 from polyprep.inputs.workspace import Workspace
 
@@ -38,8 +38,8 @@ class TimeTable:
         keys = collector.finish(table.name)
         if not keys.count:
             raise InputError(f"{table.name} has no rows.")
-        where = f"column {table.title(self.id_column)} of {table.name}"
-        index = build_index(keys, keys.count, where, workspace.index_bytes // 4, workspace.scratch)
+        where = f"column {table.full_title(self.id_column)}"
+        index = build_index(keys, keys.count, where, workspace.index_bytes // 4)
         if index.repeat is not None:
             raise InputError(f"An id is repeated in {where}, so it cannot give an edge one time.")
         return column, index, np.concatenate(times)
@@ -81,9 +81,11 @@ class BorrowedTimes(WrappedTable):
             rows = batch[0].rows
             times, known = np.full(len(rows), np.nan), np.ones(len(rows), bool)
             for number, found in enumerate(positions):
-                if not self._drops_unknown and (found < 0).any():
-                    raise _unknown_id_error(
-                        batch[number], int(found.argmin()), self._indexes[number]
+                if not self._drops_unknown:
+                    batch[number].refuse(
+                        found < 0,
+                        f"is not in {self._indexes[number].name}, so this edge has no time. "
+                        "Correct the row, or leave out such rows with --unknown-ids drop.",
                     )
                 times, known = np.fmax(times, self._times[number][found]), known & (found >= 0)
             values = {cells.column: cells.values for cells in batch} | {last: self._as_cells(times)}
@@ -95,11 +97,3 @@ class BorrowedTimes(WrappedTable):
             return pa.array(times, mask=blanks)
         ticks = np.round(np.nan_to_num(times) * 1e6).astype(np.int64)
         return pa.array(ticks, pa.timestamp("us"), mask=blanks)
-
-
-def _unknown_id_error(cells: Cells, at: int, index: NodeIndex) -> InputError:
-    return cells.error(
-        at,
-        f"{cells.shown(at)} is not in {index.origin}, so this edge has no time. Correct the row, "
-        "or leave out such rows with --unknown-ids drop.",
-    )

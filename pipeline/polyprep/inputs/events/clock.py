@@ -1,7 +1,6 @@
 """Reads the time columns of one input, and holds them to one scale."""
 
 from collections.abc import Mapping
-from datetime import UTC, datetime, timedelta
 from itertools import permutations
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polyprep.core.errors import InputError
+from polyprep.core.times import format_time
 
 if TYPE_CHECKING:  # Arrays alone never load pyarrow.
     from polyprep.inputs.tables.table import Cells, Table
@@ -25,7 +25,7 @@ class TimeColumn:
         from polyprep.inputs.tables.times import TimeReader
 
         self.column, self.reader = column, TimeReader(order)
-        self.name = f"{table.title(column)} of {table.name}"
+        self.name = table.full_title(column)
         self.first, self.last = np.inf, -np.inf
 
     def read(self, cells: "Cells", needed_for: str = "") -> NDArray[np.float64]:
@@ -55,7 +55,7 @@ class TimeColumn:
         )
 
     def shown(self, seconds: float) -> str:
-        return f"{seconds:.12g}" if self.may_be_offsets else as_time(seconds)
+        return format_time(seconds, "step") if self.may_be_offsets else as_time(seconds)
 
 
 class Clock:
@@ -94,7 +94,6 @@ class Clock:
 
 
 def as_time(seconds: float) -> str:
-    if abs(seconds) < LARGEST_STEP:
-        return f"{seconds:.10g}"
-    moment = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=seconds)
-    return f"{moment:%Y-%m-%d %H:%M:%S} UTC".replace(" 00:00:00", "")
+    """A time whose unit is not known, as a step or a date by its size."""
+    is_step = abs(seconds) < LARGEST_STEP
+    return format_time(seconds, "step") if is_step else f"{format_time(seconds, 'date')} UTC"

@@ -5,8 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from polyprep.core.errors import InputError
@@ -17,7 +15,7 @@ from polyprep.inputs.encoding.encoder import Encoder, NumberEncoder, stable_hash
 from polyprep.inputs.encoding.encoding import Encoding
 from polyprep.inputs.encoding.selection import recorded_encoders
 from polyprep.inputs.events.staged import BLANK, StagedEvents
-from polyprep.inputs.tables.numbers import are_numbers, blanked, read_numbers
+from polyprep.inputs.tables.numbers import blanked, read_numbers
 from polyprep.inputs.tables.table import Cells, Table, is_filled
 from polyprep.settings.columns import ColumnSettings
 from polyprep.settings.inputs import listed
@@ -133,25 +131,13 @@ def new_encoding(
     return Encoding(encoders, missing_values=tuple(listed(settings.missing_values)))
 
 
-def share_of_numbers(cells: Cells) -> float:
-    values, types = cells.values.drop_null(), pa.types
-    if types.is_string(values.type):
-        if cells.table.decimal == "comma":
-            values = pc.replace_substring(values, ",", ".")
-        return float(are_numbers(values).mean()) if len(values) else 1
-    kinds = types.is_integer, types.is_floating, types.is_decimal, types.is_boolean, types.is_null
-    return float(any(is_kind(values.type) for is_kind in kinds))
-
-
 def read_quantities(cells: Cells) -> NDArray[np.float32]:
     numbers = read_numbers(cells, _WAY_OUT)
     if numbers.shape[1] != 1:
         raise cells.error(0, f"an edge column holds one number, and not a list. {_WAY_OUT}")
     with np.errstate(over="ignore"):
         values = numbers[:, 0].astype(np.float32)
-    if (are_infinite := np.isinf(values)).any():
-        at = int(are_infinite.argmax())
-        raise cells.error(at, f"{cells.shown(at)} is too large for float32. {_WAY_OUT}")
+    cells.refuse(np.isinf(values), f"is too large for float32. {_WAY_OUT}")
     return values
 
 

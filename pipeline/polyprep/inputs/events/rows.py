@@ -14,8 +14,8 @@ from polyprep.inputs.arrays.npy import FileArray
 from polyprep.inputs.arrays.staging import stage
 from polyprep.inputs.description import Description
 from polyprep.inputs.events.clock import TimeColumn
-from polyprep.inputs.ids.index import NodeIndex, PositionIndex
-from polyprep.inputs.ids.keys import Keys
+from polyprep.inputs.ids.index import NodeIndex
+from polyprep.inputs.ids.keys import PackedIds
 from polyprep.inputs.streams import FeatureStream, RowTable
 from polyprep.inputs.tables.join import Join
 from polyprep.inputs.tables.table import Batches, Table, WrappedTable
@@ -88,7 +88,7 @@ class RowKeys:
 
         The keywords replace fields of the description.
         """
-        index = PositionIndex(len(self), self.table.name, 0)
+        index = NodeIndex(len(self), self.table.name)
         description = replace(self.description, id_column=_POSITION, row_ids=None, **changes)
         table = _ChosenRows(self.table, self.numbers)
         return Join(table, index, description, workspace.progress), description
@@ -143,11 +143,13 @@ def match_rows(wanted: Sequence[NDArray[Any]], given: Sequence[NDArray[Any]]) ->
 
     record = np.dtype([(f"key{at}", column.dtype) for at, column in enumerate(given)])
 
-    def keys(columns: Sequence[NDArray[Any]]) -> Keys:
+    def keys(columns: Sequence[NDArray[Any]]) -> PackedIds:
         records = np.empty(len(columns[0]), record)
         for at, column in enumerate(columns):
             records[f"key{at}"] = column + 0  # never -0.0
-        return Keys("str", records.view(np.uint8), record.itemsize * np.arange(len(records) + 1))
+        return PackedIds(
+            "str", records.view(np.uint8), record.itemsize * np.arange(len(records) + 1)
+        )
 
     table, found = HashTable.of(keys(given))[0], np.empty(len(wanted[0]), np.int64)
     for start in range(0, len(found), _MATCHED_ROWS):

@@ -16,7 +16,7 @@ from polyprep.core.errors import InputError
 from polyprep.core.files import fingerprint
 from polyprep.inputs.arrays.npy import FileArray
 from polyprep.inputs.arrays.staging import stage_rows
-from polyprep.inputs.ids.keys import Keys, are_blank, as_integers, require_id_type
+from polyprep.inputs.ids.keys import PackedIds, are_blank, as_integers, require_id_type
 from polyprep.inputs.streams import IdStream
 from polyprep.inputs.tables.table import Cells
 from polyprep.inputs.workspace import Workspace
@@ -50,16 +50,16 @@ class ScratchArray:
         self._path.unlink()
 
 
-class KeyFile:
-    """`Keys` on the local disk."""
+class IdFile:
+    """`PackedIds` in files of the local `folder`, which grow at their end."""
 
     def __init__(self, dtype: str, folder: Path) -> None:
-        self.dtype, self.count = dtype, 0
+        self.dtype, self.folder, self.count = dtype, folder, 0
         self._data, self._offsets = ScratchArray(np.uint8, folder), ScratchArray(np.int64, folder)
         self._offsets.append(np.zeros(int(dtype == "str")))
 
     @classmethod
-    def of(cls, batches: Iterator[NDArray[Any]], folder: Path) -> "KeyFile":
+    def of(cls, batches: Iterator[NDArray[Any]], folder: Path) -> "IdFile":
         """From at least one array of integers or of strings."""
         first = next(batches)
         is_text = first.dtype.kind not in "iu"
@@ -73,25 +73,27 @@ class KeyFile:
         return self._data.count + 8 * self._offsets.count
 
     def append(self, values: pa.Array) -> None:
-        keys = Keys.of(values)
+        keys = PackedIds.of(values)
         self._offsets.append(keys.offsets[1:] + self._data.count)
         self._data.append(keys.data)
         self.count += len(keys)
 
-    def read(self, start: int, stop: int) -> Keys:
+    def read(self, start: int, stop: int) -> PackedIds:
         if self.dtype != "str":
-            return Keys(self.dtype, self._data.read(8 * start, 8 * stop), np.empty(0, np.int64))
+            return PackedIds(
+                self.dtype, self._data.read(8 * start, 8 * stop), np.empty(0, np.int64)
+            )
         offsets = self._offsets.read(start, stop + 1)
         data = self._data.read(int(offsets[0]), int(offsets[-1]))
         offsets -= offsets[0]
-        return Keys(self.dtype, data, offsets)
+        return PackedIds(self.dtype, data, offsets)
 
-    def batches(self, stop: int | None = None) -> Iterator[Keys]:
+    def batches(self, stop: int | None = None) -> Iterator[PackedIds]:
         stop = self.count if stop is None else stop
         return (self.read(at, min(at + _BATCH_IDS, stop)) for at in range(0, stop, _BATCH_IDS))
 
-    def mapped(self) -> Keys:
-        return Keys(self.dtype, self._data.mapped(), self._offsets.mapped())
+    def mapped(self) -> PackedIds:
+        return PackedIds(self.dtype, self._data.mapped(), self._offsets.mapped())
 
     def are_positions(self) -> bool:
         """Whether the ids are 0, 1, 2 and so on."""
@@ -110,7 +112,7 @@ class IdCollector:
 
     def __init__(self, folder: Path) -> None:
         self.count = 0
-        self._integers, self._text = KeyFile("int64", folder), KeyFile("str", folder)
+        self._integers, self._text = IdFile("int64", folder), IdFile("str", folder)
         self._are_integers, self._has_negative = True, False
 
     def add(self, cells: Cells) -> None:
@@ -127,7 +129,7 @@ class IdCollector:
             raise inexact_id_error(cells)
         self.count += len(cells)
 
-    def finish(self, name: str) -> KeyFile:
+    def finish(self, name: str) -> IdFile:
         if self._are_integers:
             self._text.remove()
             return self._integers
@@ -136,9 +138,9 @@ class IdCollector:
         return self._text
 
     def _add_integers(self, values: pa.Array) -> None:
-        integers = as_integers(values, pa.int64())
+        integers = as_integers(values, "int64")
         if integers.null_count:
-            integers, self._integers.dtype = as_integers(values, pa.uint64()), "uint64"
+            integers, self._integers.dtype = as_integers(values, "uint64"), "uint64"
         else:
             self._has_negative |= pc.min(integers).as_py() < 0
         if integers.null_count or (self._has_negative and self._integers.dtype == "uint64"):
@@ -148,7 +150,7 @@ class IdCollector:
 
 
 def inexact_id_error(cells: Cells) -> InputError:
-    is_inexact = as_integers(cells.values, pa.int64()).is_null()
+    is_inexact = as_integers(cells.values, "int64").is_null()
     at = max(pc.index(is_inexact, True).as_py(), 0)
     return cells.error(
         at,
@@ -168,12 +170,12 @@ class StagedIds(IdStream):
             if self.dtype == "str":
                 offsets = _span(self.offsets, first, last + 1)
                 data = _span(self.data, int(offsets[0]), int(offsets[-1]))
-                yield Keys(self.dtype, data, offsets - offsets[0]).values()
+                yield PackedIds(self.dtype, data, offsets - offsets[0]).values()
             else:
                 yield _span(self.data, 8 * first, 8 * last).view(self.dtype)
 
 
-def stage_ids(keys: KeyFile, count: int, name: str, workspace: Workspace) -> StagedIds:
+def stage_ids(keys: IdFile, count: int, name: str, workspace: Workspace) -> StagedIds:
     """The first `count` ids, where workers can stream them."""
 
     def ends() -> Iterator[NDArray[np.int64]]:

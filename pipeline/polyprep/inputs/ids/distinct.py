@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from polyprep.inputs.ids.collector import KeyFile, inexact_id_error
+from polyprep.inputs.ids.collector import IdFile, inexact_id_error
 from polyprep.inputs.ids.keys import are_blank, as_integers, as_text, require_id_type
 from polyprep.inputs.tables.table import Cells
 
@@ -23,7 +23,7 @@ class _OtherTypeError(Exception):
     """An id does not fit the type that was being tried."""
 
 
-def distinct_ids(columns: Callable[[], Iterator[Cells]], memory: int, folder: Path) -> KeyFile:
+def distinct_ids(columns: Callable[[], Iterator[Cells]], memory: int, folder: Path) -> IdFile:
     """Integers if all the ids are, and otherwise text. Blanks are passed over."""
     run_bytes = min(memory // _COPIES, _LARGEST_RUN_BYTES)
     for dtype in "int64", "uint64":
@@ -42,18 +42,18 @@ def _typed(cells: Cells, dtype: str) -> pa.Array:
             raise inexact_id_error(cells)
         return text
     is_typed_text = pa.types.is_string(cells.values.type) and not cells.table.is_text
-    integers = as_integers(cells.values, pa.type_for_alias(dtype))
+    integers = as_integers(cells.values, dtype)
     if is_typed_text or integers.null_count:
         raise _OtherTypeError
     return integers
 
 
-def _sorted(batches: Iterable[pa.Array], dtype: str, run_bytes: int, folder: Path) -> KeyFile:
+def _sorted(batches: Iterable[pa.Array], dtype: str, run_bytes: int, folder: Path) -> IdFile:
     runs = []
     for group in _groups(batches, run_bytes):
-        runs.append(KeyFile(dtype, folder))
+        runs.append(IdFile(dtype, folder))
         runs[-1].append(_ascending(group))
-    merged = KeyFile(dtype, folder)
+    merged = IdFile(dtype, folder)
     for ids in _merged(runs, run_bytes):
         merged.append(ids)
     for run in runs:
@@ -80,7 +80,7 @@ def _ascending(arrays: list[pa.Array]) -> pa.Array:
     return pa.array(numbers[np.append(True, numbers[1:] != numbers[:-1])])
 
 
-def _merged(runs: list[KeyFile], size: int) -> Iterator[pa.Array]:
+def _merged(runs: list[IdFile], size: int) -> Iterator[pa.Array]:
     """Each round reads the next ids of every run, and takes those that no unread id is below."""
     starts = dict.fromkeys(runs, 0)
     while starts:

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from polyprep.core.errors import InputError
-from polyprep.inputs.ids.collector import KeyFile
+from polyprep.inputs.ids.collector import IdFile
 from polyprep.inputs.ids.index import NodeIndex
 from polyprep.inputs.tables.table import shorten
 
@@ -23,7 +23,7 @@ _FEW_SHARE = 0.01
 _SAMPLE_IDS = 1000
 
 
-def id_doubts(keys: KeyFile, index: NodeIndex, files: str) -> Iterator[str]:
+def id_doubts(keys: IdFile, index: NodeIndex, files: str) -> Iterator[str]:
     """At most one warning, about the text ids that `files` name. A sure slip is refused."""
     if keys.dtype != "str":
         return
@@ -50,7 +50,7 @@ def id_doubts(keys: KeyFile, index: NodeIndex, files: str) -> Iterator[str]:
     yield f"{shorten(found[0])} in {files} is taken as a node's id. {problem}"
 
 
-def _survey(keys: KeyFile) -> tuple[int, dict[str, list[str]]]:
+def _survey(keys: IdFile) -> tuple[int, dict[str, list[str]]]:
     """How many ids are integers, and the first of the others that show each sign."""
     integers, examples = 0, {sign: list[str]() for sign in (*_SIGNS, "other")}
     any_sign = "|".join(f"({pattern})" for pattern in _SIGNS.values())

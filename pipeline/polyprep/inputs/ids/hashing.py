@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polyprep.core.compiled import inlined, kernel
-from polyprep.inputs.ids.keys import Keys
+from polyprep.inputs.ids.keys import PackedIds
 
 Bytes = NDArray[np.uint8]
 Offsets = NDArray[np.int64]
@@ -23,11 +23,11 @@ _STEP = 2**20
 
 @dataclass(frozen=True)
 class HashTable:
-    keys: Keys
+    keys: PackedIds
     slots: Slots
 
     @classmethod
-    def of(cls, keys: Keys) -> tuple["HashTable", tuple[int, int] | None]:
+    def of(cls, keys: PackedIds) -> tuple["HashTable", tuple[int, int] | None]:
         """The table and, if a key is repeated, the first two places that have one key."""
         # Half the slots stay empty, since each collision misses the cache.
         table = cls(keys, np.full(1 << (2 * len(keys)).bit_length(), _EMPTY, np.uint32))
@@ -38,13 +38,13 @@ class HashTable:
                 repeat = repeat or (int(earlier[at]), start + int(at))
         return table, repeat
 
-    def find(self, asked: Keys, insert_from: int = -1) -> NDArray[np.int64]:
+    def find(self, asked: PackedIds, insert_from: int = -1) -> NDArray[np.int64]:
         held, found = self.keys, np.empty(len(asked), np.int64)
         probe(self.slots, held.data, held.offsets, asked.data, asked.offsets, found, insert_from)
         return found
 
 
-def partitions_of(keys: Keys, count: int) -> NDArray[np.uint16]:
+def partitions_of(keys: PackedIds, count: int) -> NDArray[np.uint16]:
     """For each key, a number below `count` that depends on the key alone."""
     numbers = np.empty(len(keys), np.uint16)
     _fill_partitions(keys.data, keys.offsets, count, numbers)

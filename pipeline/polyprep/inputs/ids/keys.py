@@ -16,7 +16,7 @@ _EXPONENT = r"^-?\d(\.\d{15,})?e\+\d\d$"
 _NULL = pa.scalar(None, pa.string())
 
 
-def as_integers(values: pa.Array, kind: pa.DataType) -> pa.Array:
+def as_integers(values: pa.Array, kind: pa.DataType | str) -> pa.Array:
     """Null where a value is not a whole number of that type, or is spelled like `007`."""
     if pa.types.is_floating(values.type):
         values = _exact_floats(values)
@@ -66,7 +66,7 @@ def _whole_text(text: pa.Array) -> pa.Array:
 
 
 @dataclass(frozen=True)
-class Keys:
+class PackedIds:
     """Ids laid end to end: the UTF-8 bytes of strings, or 8 bytes each and no offsets."""
 
     dtype: str  # int64, uint64 or str
@@ -74,7 +74,7 @@ class Keys:
     offsets: NDArray[np.int64]
 
     @classmethod
-    def of(cls, values: pa.Array) -> "Keys":
+    def of(cls, values: pa.Array) -> "PackedIds":
         """Nulls become 0 or the empty string."""
         if not pa.types.is_string(values.type):
             data = values.fill_null(0).to_numpy(zero_copy_only=False, writable=True)
@@ -87,10 +87,10 @@ class Keys:
     def __len__(self) -> int:
         return len(self.offsets) - 1 if self.dtype == "str" else len(self.data) // 8
 
-    def part(self, start: int, stop: int) -> "Keys":
+    def part(self, start: int, stop: int) -> "PackedIds":
         if self.dtype == "str":
-            return Keys(self.dtype, self.data, self.offsets[start : stop + 1])
-        return Keys(self.dtype, self.data[8 * start : 8 * stop], self.offsets)
+            return PackedIds(self.dtype, self.data, self.offsets[start : stop + 1])
+        return PackedIds(self.dtype, self.data[8 * start : 8 * stop], self.offsets)
 
     def array(self) -> pa.Array:
         """For a batch, whose text is under 2 GiB."""

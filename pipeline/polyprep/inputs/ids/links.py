@@ -9,11 +9,11 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from polyprep.core.errors import InputError
-from polyprep.inputs.events.columns import share_of_numbers
 from polyprep.inputs.ids.edge_ends import NULL_WORDS
 from polyprep.inputs.ids.keys import as_text
 from polyprep.inputs.ids.lists import list_mark, split_lists
 from polyprep.inputs.tables import columns
+from polyprep.inputs.tables.numbers import share_of_numbers
 from polyprep.inputs.tables.table import Batches, Table, WrappedTable
 
 Marks = dict[int, str]  # a link's columns, each with what separates the values in one cell

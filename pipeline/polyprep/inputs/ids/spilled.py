@@ -15,41 +15,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from polyprep.inputs.ids.collector import KeyFile, ScratchArray
+from polyprep.core.arrays import Positions
+from polyprep.inputs.ids.collector import IdFile, ScratchArray
 from polyprep.inputs.ids.hashing import HashTable, partitions_of
-from polyprep.inputs.ids.index import (
-    DenseIndex,
-    HashedIndex,
-    KeyedIndex,
-    Positions,
-    other_spellings,
-)
-from polyprep.inputs.ids.keys import Keys
+from polyprep.inputs.ids.keyed import KeyedIndex, other_spellings
+from polyprep.inputs.ids.keys import PackedIds
 from polyprep.inputs.tables.table import is_filled
 
-_TABLE_BYTES = 20  # for each id beside its own bytes: at most four slots, and a position
-_SLOTS_FOR_AN_ID = 16
 _HAS_OTHER_SPELLINGS = r"^-?\d+[.,e]|[^\x00-\x7f]"
-
-
-def build_index(keys: KeyFile, count: int, origin: str, memory: int, folder: Path) -> KeyedIndex:
-    """An index that takes at most about `memory` bytes."""
-    if keys.dtype == "int64" and keys.count:
-        ranges = [(int(ids.min()), int(ids.max())) for ids in map(Keys.values, keys.batches())]
-        low, high = min(low for low, _ in ranges), max(high for _, high in ranges)
-        is_dense = high - low < min(_SLOTS_FOR_AN_ID * keys.count, memory // 4, 2**31)
-        if is_dense and max(-low, high) < 2**62:
-            return DenseIndex(keys, count, origin, low, high)
-    partitions = -(-(keys.nbytes + _TABLE_BYTES * keys.count) // memory)
-    if partitions <= 1:
-        return HashedIndex(keys, count, origin)
-    return SpilledIndex(keys, count, origin, partitions, folder)
 
 
 class _Partition:
     def __init__(self, dtype: str, folder: Path) -> None:
-        self.keys, self.positions = KeyFile(dtype, folder), ScratchArray(np.uint32, folder)
-        self._slots, self._folder = ScratchArray(np.uint32, folder), folder
+        self.keys, self.positions = IdFile(dtype, folder), ScratchArray(np.uint32, folder)
+        self._slots = ScratchArray(np.uint32, folder)
 
     def seal(self) -> tuple[int, int] | None:
         """Write the hash table. Gives the first two positions with one id, if there are any."""
@@ -60,10 +39,10 @@ class _Partition:
         first, second = self.positions.mapped()[list(repeat)].tolist()
         return first, second
 
-    def answer(self, questions: KeyFile) -> ScratchArray:
+    def answer(self, questions: IdFile) -> ScratchArray:
         """The position of each asked id, or -1. The questions' file is removed."""
         table, known = HashTable(self.keys.mapped(), self._slots.mapped()), self.positions.mapped()
-        answers = ScratchArray(np.int64, self._folder)
+        answers = ScratchArray(np.int64, self.keys.folder)
         for asked in questions.batches():
             found = table.find(asked)
             found[found >= 0] = known[found[found >= 0]]
@@ -73,12 +52,9 @@ class _Partition:
 
 
 class SpilledIndex(KeyedIndex):
-    def __init__(
-        self, keys: KeyFile, count: int, origin: str, partitions: int, folder: Path
-    ) -> None:
-        super().__init__(keys, count, origin)
-        self.folder, self.dtype = folder, keys.dtype
-        self.partitions = [_Partition(keys.dtype, folder) for _ in range(partitions)]
+    def __init__(self, keys: IdFile, count: int, name: str, partitions: int) -> None:
+        super().__init__(keys, count, name)
+        self.partitions = [_Partition(keys.dtype, keys.folder) for _ in range(partitions)]
         start = 0
         for batch in keys.batches():
             ids = batch.array()
@@ -99,7 +75,7 @@ class SpilledIndex(KeyedIndex):
 
     def deal(self, ids: pa.Array) -> Iterator[tuple[int, NDArray[np.intp]]]:
         """Each partition that gets any of `ids`, with their rows."""
-        numbers = partitions_of(Keys.of(ids), len(self.partitions))
+        numbers = partitions_of(PackedIds.of(ids), len(self.partitions))
         shares = np.split(np.argsort(numbers, kind="stable"), np.bincount(numbers).cumsum()[:-1])
         return ((number, rows) for number, rows in enumerate(shares) if len(rows))
 
@@ -110,7 +86,7 @@ class SpilledLookup:
     def __init__(self, index: SpilledIndex) -> None:
         self._index = index
         # These are by partition.
-        self._questions: dict[int, KeyFile] = {}
+        self._questions: dict[int, IdFile] = {}
         self._answers: dict[int, ScratchArray] = {}
         self._taken = Counter[int]()
 
@@ -118,7 +94,7 @@ class SpilledLookup:
         keys, _ = self._spellings(ids)
         for number, rows in self._index.deal(keys):
             if number not in self._questions:
-                self._questions[number] = KeyFile(self._index.dtype, self._index.folder)
+                self._questions[number] = IdFile(self._index.keys.dtype, self._index.keys.folder)
             self._questions[number].append(keys.take(rows))
 
     needs_preview, preview = True, ask

@@ -13,11 +13,10 @@ from polyprep.core.errors import InputError
 from polyprep.core.files import Location, fingerprint
 from polyprep.inputs.arrays.npy import BinaryArray
 from polyprep.inputs.description import Description, describe
-from polyprep.inputs.formats import member_names, wildcards
+from polyprep.inputs.formats import member_names, objects, wildcards
 from polyprep.inputs.formats.catalog import SQLITE, WORKBOOK, NamedTable, find_format
-from polyprep.inputs.formats.members import Member, Members, WholeMember, is_sparse, load, streamed
+from polyprep.inputs.formats.members import Members, WholeMember, is_sparse, load, streamed
 from polyprep.inputs.formats.opening import open_members
-from polyprep.inputs.user import objects
 from polyprep.inputs.workspace import Workspace
 from polyprep.settings.inputs import TableSettings
 
@@ -84,9 +83,9 @@ class Argument:
         return isinstance(self.data, Location)
 
     @property
-    def member(self) -> Member:
-        """The one array or matrix of a file."""
-        return next(iter(self.members.values()))
+    def member(self) -> Any:
+        """The one array or matrix: a `Member` of a file, or else the object itself."""
+        return next(iter(self.members.values())) if self.is_file else self.data
 
     def described(self, **changes: Any) -> "Argument":
         """With other values for some fields of its description."""
@@ -117,7 +116,7 @@ class Argument:
 
     def array(self, workspace: Workspace) -> BinaryArray:
         """The array where workers can stream it."""
-        return streamed(self.member if self.is_file else self.data, self.name, workspace)
+        return streamed(self.member, self.name, workspace)
 
     def arrays(self, workspace: Workspace) -> dict[str, BinaryArray]:
         named = self.members if self.is_file else self.data
@@ -134,7 +133,7 @@ class Argument:
         return open_table(self.data, self.name, self.description.text_format, is_node)
 
     def holds_text(self) -> bool:
-        dtype = getattr(self.member if self.is_file else self.data, "dtype", None)
+        dtype = getattr(self.member, "dtype", None)
         return dtype is not None and dtype.kind in "USO"
 
     def require(self, forms: tuple[Form, ...], rule: str) -> None:

@@ -1,52 +1,24 @@
-"""Labels as codes: where workers can stream them, and as an earlier run would have coded them."""
+"""Labels as an earlier run would have coded them."""
 
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from polyprep.core.errors import InputError
-from polyprep.core.files import fingerprint
 from polyprep.core.sizes import counted
-from polyprep.inputs.arrays.labels import Float32Check
-from polyprep.inputs.arrays.npy import FileArray
-from polyprep.inputs.arrays.staging import stage
+from polyprep.inputs.arrays.labels import Codes, target_dtype
 from polyprep.inputs.labels import LabelInfo
-from polyprep.inputs.streams import LabelStream
-from polyprep.inputs.workspace import Workspace
 
-Codes = NDArray[np.floating[Any]]
 _TRUTHS = {"true": "1", "false": "0"}
-
-
-@dataclass(frozen=True, kw_only=True)
-class CodedLabels(LabelStream):
-    codes: FileArray
-
-    def batches(self, start: int, stop: int) -> Iterator[Codes]:
-        return self.codes.rows(start, stop)
-
-
-def stage_labels(
-    codes: Codes, info: LabelInfo, name: str, workspace: Workspace, keys: Sequence[str] = ()
-) -> CodedLabels:
-    """`keys` stand for the columns' names in the fingerprint."""
-    staged = stage(codes, name, workspace)
-    state = fingerprint(staged.fingerprint, info.task, info.classes, list(keys))
-    return CodedLabels(
-        name=name, fingerprint=state, info=info, dtype=codes.dtype.name, codes=staged
-    )
 
 
 def recode(codes: Codes, info: LabelInfo, known: LabelInfo, name: str) -> tuple[Codes, list[str]]:
     """`codes`, which mean what `info` says, as `known` would have them. Also gives warnings."""
     if known.classes and codes.shape[1] == len(known.classes) > 1:  # one-hot
-        return np.where(codes.max(axis=1) > 0, codes.argmax(axis=1), np.nan)[:, None].astype(
-            "f4"
-        ), []
+        classes = np.where(codes.max(axis=1) > 0, codes.argmax(axis=1), np.nan)
+        return classes[:, None].astype(np.float32), []
     if codes.shape[1] != (1 if known.classes else len(known.columns)):
         raise InputError(
             f"{name} has {counted(codes.shape[1], 'label column')}, and the run was trained on "
@@ -61,10 +33,9 @@ def recode(codes: Codes, info: LabelInfo, known: LabelInfo, name: str) -> tuple[
     meanings = _classes(values, known) if known.classes else _quantities(values, name)
     recoded = np.full(codes.shape, np.nan)
     recoded[filled, 0] = meanings[places]
-    rounding = Float32Check()
-    rounding.add(recoded)
+    recoded = recoded.astype(target_dtype([recoded]))
     if not len(unseen := np.flatnonzero(np.isnan(meanings))):
-        return recoded.astype(rounding.dtype), []
+        return recoded, []
     if len(unseen) == len(values):
         raise InputError(
             f"No label in {name} is one of the run's classes. It has {values[0]!r}, and the run "
@@ -74,7 +45,7 @@ def recode(codes: Codes, info: LabelInfo, known: LabelInfo, name: str) -> tuple[
         f"{counted(int(np.isin(places, unseen).sum()), 'label')} in {name}, such as "
         f"{values[unseen[0]]!r}, are of a class that the run never saw, and count as unlabelled."
     )
-    return recoded.astype(rounding.dtype), [warning]
+    return recoded, [warning]
 
 
 def _classes(values: list[Any], known: LabelInfo) -> NDArray[np.float64]:

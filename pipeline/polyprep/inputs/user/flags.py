@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from polyprep.inputs.formats.objects import as_array, is_table, rereadable
 from polyprep.inputs.streams import LONE_TYPE
 from polyprep.inputs.user.argument import other_parts
 from polyprep.inputs.user.layout import (
@@ -13,7 +14,6 @@ from polyprep.inputs.user.layout import (
     arguments,
     time_from_argument,
 )
-from polyprep.inputs.user.objects import as_array, is_table, rereadable
 from polyprep.settings.inputs import InputSettings
 
 

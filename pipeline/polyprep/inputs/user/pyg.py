@@ -9,6 +9,7 @@ import numpy as np
 
 from polyprep.core.errors import InputError
 from polyprep.core.files import Location
+from polyprep.inputs.formats.objects import as_array
 from polyprep.inputs.formats.tensors import holds_typed_graph, load_torch
 from polyprep.inputs.streams import LONE_TYPE, tidy_name
 from polyprep.inputs.user.layout import (
@@ -20,7 +21,6 @@ from polyprep.inputs.user.layout import (
     arguments,
     without,
 )
-from polyprep.inputs.user.objects import as_array
 from polyprep.settings.inputs import InputSettings
 
 Attributes = dict[str, Any]  # of one node type or one relation. A `Data` keeps both together.

@@ -15,11 +15,11 @@ from polyprep.core.events import Notice, Progress, quiet
 from polyprep.core.files import Location
 from polyprep.core.sizes import memory_budget
 from polyprep.inputs.events.clock import Clock
+from polyprep.inputs.ids.index import NodeIndex
 from polyprep.inputs.labels import UNUSED, LabelInfo, is_labeled
 from polyprep.inputs.streams import LabelStream
 from polyprep.inputs.user.argument import Argument
 from polyprep.inputs.user.reading.parts import PartReader
-from polyprep.inputs.user.reading.state import KnownNodes
 from polyprep.inputs.workspace import Workspace, releasing_memory
 from polyprep.settings.inputs import LabelSettings
 
@@ -124,7 +124,7 @@ def _parts(store: StoredNodes, settings: LabelSettings, progress: Progress) -> I
         progress(Notice(note))
 
 
-def _known_nodes(store: StoredNodes, node_type: str, workspace: Workspace) -> KnownNodes:
+def _known_nodes(store: StoredNodes, node_type: str, workspace: Workspace) -> NodeIndex:
     count = store.contents.node_types[node_type].nodes
 
     def batches() -> Iterator[tuple[int, NDArray[Any]]]:
@@ -133,14 +133,14 @@ def _known_nodes(store: StoredNodes, node_type: str, workspace: Workspace) -> Kn
 
     for first in 0, 1:
         if all(np.array_equal(ids, first + at + np.arange(len(ids))) for at, ids in batches()):
-            return KnownNodes(count, store.path, first)
-    from polyprep.inputs.ids.collector import KeyFile
-    from polyprep.inputs.ids.spilled import build_index
+            return NodeIndex(count, store.path, first)
+    from polyprep.inputs.ids.collector import IdFile
+    from polyprep.inputs.ids.keyed import build_index
 
-    keys = KeyFile.of((ids for _, ids in batches()), workspace.scratch)
-    origin = f"The ids are those of the store {store.path}."
-    index = build_index(keys, keys.count, origin, workspace.index_bytes, workspace.scratch)
-    return KnownNodes(count, store.path, own_ids=index)
+    keys = IdFile.of((ids for _, ids in batches()), workspace.scratch)
+    nodes = build_index(keys, keys.count, store.path, workspace.index_bytes)
+    nodes.origin = f"The ids are those of the store {store.path}."
+    return nodes
 
 
 def _match(

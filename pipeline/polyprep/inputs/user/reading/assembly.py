@@ -7,9 +7,10 @@ from collections import Counter
 from dataclasses import replace
 
 from polyprep.core.errors import InputError
-from polyprep.inputs.arrays.sparse import sparse_rows, sparse_shape
 from polyprep.inputs.arrays.streams import ArrayFeatures, feature_stream, require_rows
 from polyprep.inputs.events.clock import Clock
+from polyprep.inputs.formats.sparse import sparse_rows, sparse_shape
+from polyprep.inputs.ids.index import NodeIndex
 from polyprep.inputs.streams import (
     LONE_TYPE,
     FeatureStream,
@@ -24,7 +25,7 @@ from polyprep.inputs.user.reading.coverage import coverage_doubts
 from polyprep.inputs.user.reading.node_times import NodeTimes
 from polyprep.inputs.user.reading.parts import PartReader
 from polyprep.inputs.user.reading.relations import RelationReader
-from polyprep.inputs.user.reading.state import KnownNodes, Reading
+from polyprep.inputs.user.reading.state import Reading
 from polyprep.inputs.workspace import Workspace
 
 _ROWS = "rows"  # in `Source.inferred`, if the label table was read as dated rows
@@ -65,7 +66,7 @@ def read_graph(layout: Layout, workspace: Workspace) -> Source:
 def read_over_named_set(source: Source, layout: Layout, workspace: Workspace) -> Source:
     """A named data set's `source`, with the user's parts in place of its own."""
     reading, settings, own = _start(layout, workspace), layout.settings, source.target
-    nodes = KnownNodes(own.count, settings.dataset or "the graph", settings.first_id)
+    nodes = NodeIndex(own.count, settings.dataset or "the graph", settings.first_id)
     reading.nodes[layout.target.name], parts = nodes, PartReader(nodes, workspace)
     if "features" in layout.target.parts:
         own = replace(own, features=_replaced_features(layout.target, own.name, parts))
@@ -94,7 +95,7 @@ def _read_types(reading: Reading, edges: list[RelationReader]) -> tuple[NodeType
 
 def _read_nodes(
     section: NodeSection, reading: Reading, edges: list[RelationReader]
-) -> tuple[KnownNodes, FeatureStream | None]:
+) -> tuple[NodeIndex, FeatureStream | None]:
     """The features say which nodes there are. Without them, the labels and the edges do."""
     given, first_id = section.parts.get("features"), section.settings.first_id
     if given is not None and given.form != "table":
@@ -102,10 +103,10 @@ def _read_nodes(
         count = features.array.shape[0]
         if len(reading.layout.nodes) > 1:
             reading.notes.append(f"Nodes: the {count:,} rows of {given.name}.")
-        return KnownNodes(count, given.name, first_id), features
+        return NodeIndex(count, given.name, first_id), features
     if given is None and (stated := _stated_count(section, reading)) is not None:
         reading.notes.append(f"Nodes: {stated[0]:,}, as in {stated[1]}.")
-        return KnownNodes(*stated, first_id), None
+        return NodeIndex(*stated, first_id), None
     from polyprep.inputs.user.reading.node_tables import nodes_by_name, nodes_by_row
 
     if given is None:
@@ -121,7 +122,8 @@ def _stated_count(section: NodeSection, reading: Reading) -> tuple[int, str] | N
         return labels.array(reading.workspace).shape[0], labels.name
     for edges in reading.layout.edges:
         if edges.given.form == "sparse" and section.name in edges.types:
-            return sparse_shape(edges.given)[edges.types.index(section.name)], edges.given.name
+            shape = sparse_shape(edges.given.member, edges.given.name)
+            return shape[edges.types.index(section.name)], edges.given.name
     if "labels" in section.tables:
         from polyprep.inputs.tables.numbered import NumberedTable
 
@@ -195,5 +197,6 @@ def _replaced_features(section: NodeSection, node_type: str, parts: PartReader) 
 
 def _array_features(given: Argument, workspace: Workspace) -> ArrayFeatures:
     given.require(("array", "sparse"), "Features are one array, a sparse matrix or a table.")
-    array = sparse_rows(given, workspace) if given.form == "sparse" else given.array(workspace)
-    return feature_stream(array)
+    if given.form == "sparse":
+        return feature_stream(sparse_rows(given.member, given.name, workspace))
+    return feature_stream(given.array(workspace))

@@ -5,20 +5,20 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from polyprep.inputs.ids.index import NodeIndex
 from polyprep.inputs.streams import Relation, Source
-from polyprep.inputs.user.reading.state import KnownNodes
 
 
 def coverage_doubts(
-    source: Source, nodes: Mapping[str, KnownNodes], tables: Sequence[Relation]
+    source: Source, nodes: Mapping[str, NodeIndex], tables: Sequence[Relation]
 ) -> Iterator[str]:
     """`tables` are the relations that were read from tables."""
     for name, known in nodes.items():
         files = [edges for edges in tables if name in (edges.source, edges.target)]
-        is_assumed = known.first_id is None and bool(files)
+        is_assumed = known.may_count_from_one and bool(files)
         if is_assumed and not any((ends == 0).any() for ends in edge_ends(files, name)):
             yield (
-                f"{files[0].edges.name} never names node 0 of {known.origin}. If its ids count "
+                f"{files[0].edges.name} never names node 0 of {known.name}. If its ids count "
                 "from 1, pass --first-id 1. If they count from 0, say so with --first-id 0."
             )
     if source.labels is None or nodes[source.target.name].has_rows:

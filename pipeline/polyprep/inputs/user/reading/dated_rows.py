@@ -52,7 +52,7 @@ def _read_keys(reading: Reading, parts: PartReader) -> RowKeys:
     target, ends, until = reading.layout.target, reading.layout.row_ends, reading.layout.until
     table, time = target.tables["labels"], target.time_column("labels")
     times = None if time is None else reading.clock.column(table, time, "the labels")
-    indexes = {column: reading.nodes[name].index for column, name in ends.items()}
+    indexes = {column: reading.nodes[name] for column, name in ends.items()}
     rows = RowKeys.read(table, target.parts["labels"].description, indexes, times, parts.workspace)
     note = f"Rows: {len(rows):,} of {table.name}, about {table.titles([*ends])}"
     if times is not None:
@@ -150,7 +150,7 @@ def _read_features(
     named = columns.usual(table, {*map(columns.key, listed(flag))})
     if wrong := [column for column in named if column in barred]:
         raise InputError(
-            f"Column {table.title(wrong[0])} of {table.name} holds labels or splits, so it cannot "
+            f"Column {table.full_title(wrong[0])} holds labels or splits, so it cannot "
             "be in --row-columns."
         )
     # A pattern such as * takes neither the ids nor the time.

@@ -132,7 +132,7 @@ def _open_file(
         given = replace(given, data=pairs.T if len(pairs) == 2 else pairs)
 
     def is_node(text: str) -> bool:
-        return text in some_ids or any(nodes.index.has(text) for nodes in ends if nodes)
+        return text in some_ids or any(nodes.has(text) for nodes in ends if nodes)
 
     chosen = edge_columns(table := given.table(is_node), given.description)
     if not all(ends) and table.is_text and table.has_header:
@@ -141,7 +141,7 @@ def _open_file(
     reading.workspace.warn(*table.warnings, *shape_doubts(table))
     nulls, marks = {end: [*NULL_WORDS] for end in chosen.ends}, {}
     for cells, nodes in zip(columns.first_cells(table, chosen.ends), ends, strict=False):
-        is_listed = nodes.index.has if nodes and nodes.has_rows else lambda _: False
+        is_listed = nodes.has if nodes and nodes.has_rows else lambda _: False
         nulls[cells.column] = [word for word in null_words(cells.values) if not is_listed(word)]
         marks[cells.column] = _list_mark(cells, is_listed, section.name, reading)
     # Ids made of several parts look like lists, and are at both ends.

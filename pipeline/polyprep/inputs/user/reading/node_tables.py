@@ -1,15 +1,16 @@
 """Nodes with ids of their own: the rows of a node table, or all that the edges name."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 
 from polyprep.core.errors import InputError
 from polyprep.core.events import quiet
 from polyprep.core.limits import check_limits
 from polyprep.inputs.events.until import EarlierRows, earlier_node_rows
-from polyprep.inputs.ids.collector import IdCollector, KeyFile, stage_ids
+from polyprep.inputs.ids.collector import IdCollector, IdFile, stage_ids
 from polyprep.inputs.ids.distinct import distinct_ids
 from polyprep.inputs.ids.doubts import id_doubts
+from polyprep.inputs.ids.index import NodeIndex
+from polyprep.inputs.ids.keyed import KeyedIndex, build_index
 from polyprep.inputs.ids.links import LinkTable
 from polyprep.inputs.streams import FeatureStream
 from polyprep.inputs.tables import columns
@@ -19,11 +20,11 @@ from polyprep.inputs.tables.numbered import NumberedTable
 from polyprep.inputs.tables.table import Cells, Table
 from polyprep.inputs.user.layout import NodeSection
 from polyprep.inputs.user.reading.relations import RelationReader
-from polyprep.inputs.user.reading.state import KnownNodes, Reading
+from polyprep.inputs.user.reading.state import Reading
 from polyprep.inputs.workspace import Workspace
 
 
-def nodes_by_row(section: NodeSection, reading: Reading) -> tuple[KnownNodes, FeatureStream | None]:
+def nodes_by_row(section: NodeSection, reading: Reading) -> tuple[NodeIndex, FeatureStream | None]:
     """The nodes are the feature table's rows, in order."""
     table, description = section.tables["features"], section.parts["features"].description
     column, workspace = section.id_column("features"), reading.workspace
@@ -45,19 +46,20 @@ def nodes_by_row(section: NodeSection, reading: Reading) -> tuple[KnownNodes, Fe
     where = "the index" if column == table.index_column else f"column {table.title(column)}"
     reading.notes += [*table.notes, _note(count, keys, f"in {where} of {table.name}"), *notes]
     if isinstance(table, NumberedTable) and count == keys.count:
-        return KnownNodes(count, table.name, description.first_id), features
-    origin = f"The ids are those in {where} of {table.name} (see --id-column)."
-    if not columns.evident_ids(table, description):
-        origin += " If that table has no ids, pass --id-column none."
-    nodes = _indexed(keys, count, table.name, origin, reading)
-    if nodes.own_ids is not None and (repeat := nodes.own_ids.repeat) is not None:
-        raise repeat_error(_places(early or table, column, repeat))
+        return NodeIndex(count, table.name, description.first_id), features
+    nodes = _indexed(keys, count, table.name, reading)
+    if isinstance(nodes, KeyedIndex):
+        if nodes.repeat is not None:
+            raise repeat_error(_places(early or table, column, nodes.repeat))
+        nodes.origin = f"The ids are those in {where} of {table.name} (see --id-column)."
+        if not columns.evident_ids(table, description):
+            nodes.origin += " If that table has no ids, pass --id-column none."
     return nodes, features
 
 
 def nodes_by_name(
     section: NodeSection, reading: Reading, edges: Sequence[RelationReader]
-) -> KnownNodes:
+) -> NodeIndex:
     """The nodes are all that the edges, the labels and the splits name, in ascending order."""
     id_columns, workspace = _id_columns(section, reading, edges), reading.workspace
 
@@ -75,12 +77,13 @@ def nodes_by_name(
         raise InputError(f"There are no nodes: {files} has no rows.")
     check_limits(files, nodes=keys.count)
     reading.notes.append(_note(keys.count, keys, f"named in {files}"))
-    nodes = _indexed(keys, keys.count, files, f"The ids are those in {files}.", reading)
+    nodes = _indexed(keys, keys.count, files, reading)
+    nodes.has_rows = False
     if keys.dtype == "str":
-        workspace.warn(*id_doubts(keys, nodes.index, files))
+        workspace.warn(*id_doubts(keys, nodes, files))
         for table, chosen in id_columns:
             workspace.warn(*_header_doubts(table, chosen, nodes))
-    return replace(nodes, has_rows=False)
+    return nodes
 
 
 def _id_columns(
@@ -103,15 +106,13 @@ def _id_columns(
     return own + found
 
 
-def _indexed(keys: KeyFile, count: int, name: str, origin: str, reading: Reading) -> KnownNodes:
+def _indexed(keys: IdFile, count: int, name: str, reading: Reading) -> NodeIndex:
     """The first `count` of `keys` are nodes. Any others are those that --until left out."""
     if count == keys.count and keys.are_positions():
-        return KnownNodes(count, name)
-    from polyprep.inputs.ids.spilled import build_index
-
-    index = build_index(keys, count, origin, reading.index_bytes, reading.workspace.scratch)
-    staged = stage_ids(keys, count, name, reading.workspace)
-    return KnownNodes(count, name, own_ids=index, staged_ids=staged)
+        return NodeIndex(count, name)
+    nodes = build_index(keys, count, name, reading.index_bytes)
+    nodes.ids = stage_ids(keys, count, name, reading.workspace)
+    return nodes
 
 
 def _read_features(
@@ -133,20 +134,20 @@ def _read_features(
     return None, [f"Features: none in {table.name}."]
 
 
-def _header_doubts(table: Table, ends: list[int], nodes: KnownNodes) -> Iterator[str]:
+def _header_doubts(table: Table, ends: list[int], nodes: NodeIndex) -> Iterator[str]:
     """Joined files leave their headers among the rows, perhaps after a byte-order mark."""
     names = [table.columns[column] for column in ends]
     is_named = all(names) and not any(map(str.isdecimal, names))
     if not (table.is_text and is_named) or isinstance(table, LinkTable):
         return
-    if all(nodes.index.has(name) or nodes.index.has(f"\ufeff{name}") for name in names):
+    if all(nodes.has(name) or nodes.has(f"\ufeff{name}") for name in names):
         yield (
             f"A node is named {table.title(ends[-1])}, like a column of {table.name}. If the "
             "header is repeated among the rows, remove those lines."
         )
 
 
-def _note(count: int, keys: KeyFile, where: str) -> str:
+def _note(count: int, keys: IdFile, where: str) -> str:
     return f"Nodes: {count:,} {'text' if keys.dtype == 'str' else 'integer'} ids {where}."
 
 

@@ -11,17 +11,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polyprep.core.errors import InputError
-from polyprep.inputs.arrays.labels import label_stream
+from polyprep.inputs.arrays.labels import label_stream, stage_labels
 from polyprep.inputs.arrays.npy import BinaryArray, FileArray
 from polyprep.inputs.arrays.staging import stage
 from polyprep.inputs.arrays.streams import split_parts, split_source
 from polyprep.inputs.description import Description
+from polyprep.inputs.ids.index import NodeIndex
 from polyprep.inputs.labels import ROLES
 from polyprep.inputs.streams import LabelStream, Selection, SplitSource
 from polyprep.inputs.user.argument import Argument
-from polyprep.inputs.user.coded_labels import recode, stage_labels
+from polyprep.inputs.user.coded_labels import recode
 from polyprep.inputs.user.reading.label_summary import summarize_labels
-from polyprep.inputs.user.reading.state import KnownNodes
 from polyprep.inputs.workspace import Workspace
 from polyprep.settings.inputs import listed
 
@@ -39,7 +39,7 @@ class StagedSelection(Selection):
 
 
 class PartReader:
-    def __init__(self, nodes: KnownNodes, workspace: Workspace) -> None:
+    def __init__(self, nodes: NodeIndex, workspace: Workspace) -> None:
         self.nodes, self.workspace = nodes, workspace
         self.notes: list[str] = []
 
@@ -119,11 +119,11 @@ class PartReader:
         """For a table with a row for each node, which needs no ids if they are row numbers."""
         from polyprep.inputs.tables.numbered import with_ids
 
-        table, nodes = given.table(self.nodes.index.has), self.nodes
+        table, nodes = given.table(self.nodes.has), self.nodes
         numbered = with_ids(table, replace(given.description, first_id=nodes.first_id), nodes.count)
-        if numbered is not table and nodes.own_ids is not None:
+        if numbered is not table and nodes.has_own_ids:
             raise InputError(
-                f"{given.name} has no id column, and the nodes of {nodes.origin} have ids. Add "
+                f"{given.name} has no id column, and the nodes of {nodes.name} have ids. Add "
                 "that column, or name it with --id-column."
             )
         return self._join(numbered, given.description)
@@ -133,7 +133,7 @@ class PartReader:
 
         self.notes += table.notes
         self.workspace.warn(*table.warnings)
-        return Join(table, self.nodes.index, description, self.workspace.progress)
+        return Join(table, self.nodes, description, self.workspace.progress)
 
     def _empty(self, name: str) -> BinaryArray:
         return stage(np.empty(0, np.int64), name, self.workspace)
@@ -149,7 +149,7 @@ class PartReader:
                 return part
             positions = self._positions(Argument(part.name, "array", values, description))
             return stage(positions, part.name, self.workspace)
-        elif self.nodes.own_ids is not None:
+        elif self.nodes.has_own_ids:
             self.notes += self.nodes.follow_rows(part.name)
         return part
 
@@ -167,7 +167,7 @@ class PartReader:
             if is_mask or not given.data.size:
                 return np.flatnonzero(given.data)
             given, description = replace(given, data=given.data.reshape(-1)), Description()
-        join = self._join(given.table(self.nodes.index.has), given.description)
+        join = self._join(given.table(self.nodes.has), given.description)
         positions = read_positions(join, description)
         self.notes += join.notes
         return positions
@@ -176,7 +176,7 @@ class PartReader:
         nodes = self.nodes
         if nodes.are_shuffled:
             raise InputError(
-                f"{name} has a value for each node, and the ids of {nodes.origin} are 0 to "
+                f"{name} has a value for each node, and the ids of {nodes.name} are 0 to "
                 f"{nodes.count - 1:,} out of order, so it could follow the rows or the ids. Give "
                 "it as a table with an id column, or sort the nodes by id."
             )

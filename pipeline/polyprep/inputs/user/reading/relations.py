@@ -6,8 +6,8 @@ The table readers are imported where they are used, so that arrays alone never l
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from polyprep.inputs.arrays.sparse import sparse_edges
 from polyprep.inputs.arrays.streams import edge_stream
+from polyprep.inputs.formats.sparse import sparse_edges
 from polyprep.inputs.streams import LONE_RELATION, EdgeStream, EventStream, Relation
 from polyprep.inputs.user.layout import EdgeSection
 from polyprep.inputs.user.reading.node_times import OnTimes
@@ -44,7 +44,7 @@ class RelationReader:
         ):
             self.relations = [self._relation("", self._from_array())]
             return
-        indexes = [reading.nodes[name].index for name in section.types]
+        indexes = [reading.nodes[name] for name in section.types]
         sets = self.table().read(indexes, len(reading.layout.edges) > 1, on_times, training_end)
         self.relations = [self._relation(kind, *streams) for kind, streams in sets.items()]
 
@@ -83,13 +83,14 @@ class RelationReader:
         if given.form == "sparse":
             directed = section.directed or section.source != section.target
             directed |= getattr(section.settings, "directed", False)
-            edges = sparse_edges(given, (ends[0].count, ends[1].count), reading.workspace, directed)
+            counts = ends[0].count, ends[1].count
+            edges = sparse_edges(given.member, given.name, counts, reading.workspace, directed)
             are_ids = [nodes.are_shuffled for nodes in ends]
             if edges.weighted:
                 reading.notes.append(f"The values of {given.name} are edge weights.")
         else:
             edges, drops = self._array, given.description.unknown_ids == "drop"
-            are_ids = [end.numbers_are_ids or (drops and end.own_ids is None) for end in ends]
+            are_ids = [end.numbers_are_ids or (drops and not end.has_own_ids) for end in ends]
         for nodes, by_id in zip(ends, are_ids, strict=True):
             reading.notes += [] if by_id else nodes.follow_rows(given.name)
         if not (any(are_ids) and edges.count):
@@ -97,5 +98,5 @@ class RelationReader:
         from polyprep.inputs.user.reading.edge_tables import EdgeTable
 
         pairs = zip(ends, are_ids, strict=True)
-        indexes = [nodes.index if by_id else nodes.row_index for nodes, by_id in pairs]
+        indexes = [nodes if by_id else nodes.by_row for nodes, by_id in pairs]
         return EdgeTable(section, reading, edges).read(indexes)[""].edges

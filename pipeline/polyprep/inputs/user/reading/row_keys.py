@@ -10,6 +10,7 @@ from polyprep.core.errors import InputError
 from polyprep.inputs.description import Description
 from polyprep.inputs.events.clock import Clock
 from polyprep.inputs.events.rows import RowKeys
+from polyprep.inputs.ids.index import NodeIndex
 from polyprep.inputs.streams import LabelStream
 from polyprep.inputs.tables import columns
 from polyprep.inputs.tables.edge_columns import hold_times
@@ -18,13 +19,12 @@ from polyprep.inputs.tables.splits import read_roles, split_columns
 from polyprep.inputs.tables.table import Table
 from polyprep.inputs.user.argument import Argument
 from polyprep.inputs.user.reading.parts import PartReader
-from polyprep.inputs.user.reading.state import KnownNodes
 from polyprep.inputs.workspace import Workspace
 
 
 def read_row_keys(
     given: Argument,
-    ends: Mapping[str, KnownNodes],
+    ends: Mapping[str, NodeIndex],
     time_name: str | None,
     clock: Clock,
     workspace: Workspace,
@@ -42,7 +42,7 @@ def read_row_keys(
     time = None if time_name is None else _time_column(table, description, time_name, ids)
     if time is None and len(ids) == 1:
         return None
-    indexes = {column: nodes.index for column, nodes in zip(ids, ends.values(), strict=False)}
+    indexes = dict(zip(ids, ends.values(), strict=False))
     times = None if time is None else clock.column(table, time, f"the {part}")
     description = replace(
         description,

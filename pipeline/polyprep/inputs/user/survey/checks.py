@@ -77,5 +77,5 @@ def _survey_nodes(nodes: NodeSection, layout: Layout) -> None:
 
 def _unread_array(given: Argument | None) -> BinaryArray | None:
     """The array in a file, if its shape and type are known without reading it."""
-    member = given.member if given and given.is_file and given.form == "array" else None
+    member = given.member if given and given.form == "array" else None
     return member if isinstance(member, BinaryArray) else None

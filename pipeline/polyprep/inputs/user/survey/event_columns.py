@@ -11,10 +11,10 @@ from polyprep.inputs.events.columns import (
     EventColumns,
     new_encoding,
     read_quantities,
-    share_of_numbers,
 )
 from polyprep.inputs.tables import columns
 from polyprep.inputs.tables.edge_columns import EdgeColumns, hold_times
+from polyprep.inputs.tables.numbers import share_of_numbers
 from polyprep.inputs.tables.splits import usual_split_columns
 from polyprep.inputs.tables.table import Cells, Table
 from polyprep.inputs.user.layout import EdgeSection, Layout
@@ -81,7 +81,7 @@ def _label_names(
     for column in chosen.type, chosen.weight:
         if layout.has_rows and column is not None and columns.key(table.label(column)) in names:
             raise InputError(
-                f"Column {table.title(column)} of {table.name} holds labels, so it cannot be the "
+                f"Column {table.full_title(column)} holds labels, so it cannot be the "
                 "edges' type or weight. Earlier labels enter a history with --label-delay."
             )
     asked_for = {*map(columns.key, listed(edges.given.description.edge_columns))}
@@ -94,7 +94,7 @@ def _flagged(table: Table, flag: object, barred: Collection[int]) -> list[int]:
     for column in columns.usual(table, {*map(columns.key, listed(flag))}):
         if column in barred:
             raise InputError(
-                f"Column {table.title(column)} of {table.name} holds labels or splits, so it "
+                f"Column {table.full_title(column)} holds labels or splits, so it "
                 "cannot be in --edge-columns. Earlier labels enter a history with --label-delay."
             )
     return found

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 from polyprep.core.errors import InputError
 from polyprep.inputs.description import Description
-from polyprep.inputs.events.columns import share_of_numbers
 from polyprep.inputs.ids.links import link_columns
 from polyprep.inputs.tables import columns
 from polyprep.inputs.tables.labels import row_id_columns
+from polyprep.inputs.tables.numbers import share_of_numbers
 from polyprep.inputs.tables.splits import usual_split_columns
 from polyprep.inputs.tables.table import Table
 from polyprep.inputs.user.argument import Argument
@@ -91,7 +91,7 @@ def row_ends(layout: Layout) -> dict[int, str]:
         ends[column] = entry.partition("=")[2] or types.get(columns.key(label), only_type)
         if ends[column] not in layout.nodes:
             raise InputError(
-                f"Cannot tell which type of node column {table.title(column)} of {table.name} "
+                f"Cannot tell which type of node column {table.full_title(column)} "
                 f"names. In --row-ids, write {label}=TYPE, with one of: {', '.join(layout.nodes)}."
             )
     return ends

@@ -96,7 +96,7 @@ def _keep_from_features(nodes: NodeSection, part: str) -> list[str]:
     nodes.not_features += namesakes
     expected = *_feature_flags(nodes, "exclude_columns"), *_usual_columns(features, part)
     return [
-        f"Column {features.title(column)} of {features.name} is not a feature, since the {part} "
+        f"Column {features.full_title(column)} is not a feature, since the {part} "
         f"in {table.name} have its name. If it is something else, list it in --feature-columns. "
         "If not, list it in --exclude-columns."
         for column in namesakes
