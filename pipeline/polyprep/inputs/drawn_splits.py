@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from polyprep.core.arrays import Keys as Keys
+from polyprep.core.arrays import Positions
 from polyprep.inputs.labels import LabelInfo, is_labeled
 
-Positions = NDArray[np.int64]
-Keys = NDArray[np.uint64]
 TRAIN_SHARE, VALID_SHARE = 0.6, 0.2
 _WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,19}")
 

@@ -1,7 +1,7 @@
 """A whole input in memory, for models that need the full graph at every step."""
 
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -67,16 +67,16 @@ def load_graph(
             features=_features(source, scratch),
             channel_names=source.features.channel_names,
             transform=inputs.transform,
-            labels=np.concatenate(list(labels.batches(0, nodes))) if labels else None,
+            labels=labels.read(nodes) if labels else None,
             label_info=labels.info if labels else None,
             splits=source.splits.all_roles(nodes) if source.splits else None,
         )
 
 
 def _require_plain(source: Source, name: str) -> None:
-    if len(source.types) > 1 or len(source.relations) > 1:
-        fact = f"has {len(source.types)} node types and {len(source.relations)} relations"
-        fact = fact.replace(" 1 node types and", "").replace(" and 1 relations", "")
+    counts = {"node types": len(source.types), "relations": len(source.relations)}
+    if several := [f"{count} {kind}" for kind, count in counts.items() if count > 1]:
+        fact = f"has {' and '.join(several)}"
     elif source.relations[0].directed:
         fact = "keeps its edges' direction"
     elif source.rows is not None:
@@ -123,7 +123,8 @@ def _edges(stream: EdgeStream, nodes: int) -> tuple[NDArray[np.int64], NDArray[n
 
 def _features(source: Source, scratch: Path) -> NDArray[np.float32]:
     with np.errstate(over="ignore"):
-        features = _joined(source.features.batches(0, source.nodes, scratch))
+        batches = source.features.batches(0, source.nodes, scratch)
+        features = np.concatenate(list(batches), dtype=np.float32)
     if not (finite := np.isfinite(features)).all():
         row, column = np.unravel_index(finite.argmin(), finite.shape)
         raise InputError(
@@ -131,7 +132,3 @@ def _features(source: Source, scratch: Path) -> NDArray[np.float32]:
             "Features must be finite float32 numbers: fill it in, or leave the column out."
         )
     return features
-
-
-def _joined(batches: Iterable[NDArray[Any]]) -> NDArray[np.float32]:
-    return np.concatenate(list(batches), dtype=np.float32)

@@ -7,6 +7,9 @@ from polyprep.inputs.streams import Inputs
 from polyprep.inputs.user.unused_settings import refuse_unused
 from polyprep.settings.inputs import InputSettings
 
+# With any of these, a named data set is read together with the user's own files.
+_OWN_PARTS = "features", "labels", "splits", "time_column", "until", "first_id"
+
 
 def locate(settings: InputSettings, nodes: object = None) -> Inputs:
     """Find the input without reading it. `nodes` is the file or the ids that --nodes gives."""
@@ -20,14 +23,7 @@ def locate(settings: InputSettings, nodes: object = None) -> Inputs:
 
         return locate_user_graph(settings, nodes)
     inputs = _named(settings.dataset, settings.data_dir)
-    replaced = (
-        settings.features,
-        settings.labels,
-        settings.splits,
-        settings.time_column,
-        settings.until,
-    )
-    if any(part is not None for part in (*replaced, settings.first_id, nodes)):
+    if nodes is not None or any(getattr(settings, name) is not None for name in _OWN_PARTS):
         from polyprep.inputs.user.graph import replace_parts
 
         inputs = replace_parts(inputs, settings, nodes)

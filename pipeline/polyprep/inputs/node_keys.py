@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from polyprep.core.arrays import Keys as Keys
 from polyprep.core.compiled import kernel
 
 U64 = np.uint64
-Keys = NDArray[np.uint64]
 
 
 @kernel

@@ -9,19 +9,23 @@ import re
 import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from polyprep.core.errors import InputError
+from polyprep.core.times import DAY
 from polyprep.inputs.labels import ROLES, UNUSED, LabelInfo, is_labeled
 from polyprep.inputs.workspace import Encodings as Encodings
 from polyprep.inputs.workspace import Workspace as Workspace
 from polyprep.settings.precompute import Transform
+
+if TYPE_CHECKING:
+    from polyprep.inputs.arrays.npy import FileArray
 
 # No batch is larger than this, and a stream holds no more than a few batches at once.
 BATCH_BYTES = 16 * 2**20
@@ -124,7 +128,7 @@ class EventStream(Stream, ABC):
         first, last, whole_days = np.inf, -np.inf, True
         for times in self.time_batches():
             first, last = float(times.min(initial=first)), float(times.max(initial=last))
-            whole_days = whole_days and not (times % 86_400).any()
+            whole_days = whole_days and not (times % DAY).any()
         return first, last, whole_days
 
 
@@ -169,10 +173,17 @@ class IdStream(Stream, ABC):
 
 
 @dataclass(frozen=True, kw_only=True)
-class TimeStream(Stream, ABC):
-    @abstractmethod
+class TimeStream(Stream):
+    array: "FileArray"
+    are_years: bool = False  # if so, a time is the start of its year
+
     def batches(self, start: int, stop: int) -> Iterator[NDArray[np.float64]]:
         """When nodes `start` to `stop` appeared, as (rows,) seconds since 1970. NaN is unknown."""
+        for times in (batch[:, 0] for batch in self.array.rows(start, stop)):
+            if self.are_years:
+                years = (times.astype(np.int64) - 1970).astype("datetime64[Y]")
+                times = years.astype("datetime64[s]").astype(np.float64)
+            yield times
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -279,20 +290,6 @@ class Source:
     inferred: dict[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()  # for the summary: the columns used, what was dropped or filled
 
-    @classmethod
-    def plain(
-        cls,
-        *,
-        nodes: int,
-        edges: EdgeStream,
-        features: FeatureStream | None,
-        ids: IdStream | None = None,
-        **rest: Any,
-    ) -> "Source":
-        """A graph with one kind of node and one kind of edge."""
-        types = (NodeType(count=nodes, features=features, ids=ids),)
-        return cls(types=types, relations=(Relation(edges=edges),), **rest)
-
     @property
     def target(self) -> NodeType:
         """The type whose nodes are labelled, kept and scored."""
@@ -319,9 +316,6 @@ class Source:
         if len(self.relations) > 1 or len(self.types) > 1:
             raise InputError("This needs a graph with one kind of node and one kind of edge.")
         return self.relations[0].edges
-
-    def with_features(self, features: FeatureStream) -> "Source":
-        return replace(self, types=(replace(self.target, features=features), *self.types[1:]))
 
 
 @dataclass(frozen=True)

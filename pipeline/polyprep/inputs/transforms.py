@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from polyprep.core.arrays import Floats as Floats
+
 ROW_WISE = ("row-normalize", "log")
 _STANDARDIZING = ("standardize", "log")
 

@@ -54,7 +54,7 @@ def find_dataset(name: str) -> Dataset:
     if (key := name_key(name)) in _BY_KEY:
         return _BY_KEY[key]
     if school := _SCHOOL.fullmatch(key):
-        return linkx.other_school(school[1])
+        return linkx.school(school[1])
     close = difflib.get_close_matches(key, _BY_KEY, n=1)
     hint = f" Did you mean {_BY_KEY[close[0]].name}?" if close else ""
     raise InputError(

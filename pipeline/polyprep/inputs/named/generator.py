@@ -27,6 +27,8 @@ from polyprep.inputs.streams import (
     FeatureStream,
     Inputs,
     LabelStream,
+    NodeType,
+    Relation,
     Source,
     Split,
     SplitSource,
@@ -95,6 +97,7 @@ class GeneratedGraph:
         return chosen + start, draws[chosen] / self.labeled
 
     def _about(self, depends_on: float) -> dict[str, Any]:
+        """The fields that all its streams have."""
         state = fingerprint("generated", self.nodes, self.classes, self.seed, depends_on)
         return {"name": self.name, "fingerprint": state, "graph": self}
 
@@ -105,10 +108,9 @@ class GeneratedGraph:
     def source(self) -> Source:
         task: TaskName = "binary" if self.classes == 2 else "multiclass"
         info = LabelInfo(task, classes=tuple(range(self.classes)), metric="accuracy")
-        return Source.plain(
-            nodes=self.nodes,
-            edges=_Edges(count=self.edges, **self._about(self.edges)),
-            features=self.features(),
+        return Source(
+            types=(NodeType(count=self.nodes, features=self.features()),),
+            relations=(Relation(edges=_Edges(count=self.edges, **self._about(self.edges))),),
             labels=_Labels(info=info, **self._about(self.labeled)),
             splits=_Splits(count=1, **self._about(self.labeled)),
         )

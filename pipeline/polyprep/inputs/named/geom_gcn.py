@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from polyprep.core.limits import check_limits
 from polyprep.inputs.arrays.streams import split_arrays
-from polyprep.inputs.named.dataset import GITHUB, Dataset, GraphSize, small_source
+from polyprep.inputs.named.dataset import GITHUB, Dataset, Size, small_source
 from polyprep.inputs.named.raw import RawFile, RawFiles, RawFolder
 from polyprep.inputs.streams import Source, Split
 from polyprep.inputs.workspace import Workspace
@@ -60,7 +60,7 @@ def _from_indices(lists: tuple[str, ...]) -> NDArray[np.uint8]:
     return features
 
 
-def _dataset(name: str, size: GraphSize, transform: Transform, upstream: str = "") -> Dataset:
+def _dataset(name: str, size: Size, transform: Transform, upstream: str = "") -> Dataset:
     upstream = upstream or name
     files = [
         RawFile(path, f"{_REPOSITORY}/new_data/{upstream}/{path}") for path in (_EDGES, _NODES)
@@ -72,10 +72,10 @@ def _dataset(name: str, size: GraphSize, transform: Transform, upstream: str = "
 
 
 DATASETS = [
-    _dataset("chameleon", GraphSize(2_277, 31_371, 2_325), "row-normalize"),
-    _dataset("squirrel", GraphSize(5_201, 198_353, 2_089), "row-normalize"),
-    _dataset("actor", GraphSize(7_600, 26_659, 932), "row-normalize", upstream="film"),
-    _dataset("texas", GraphSize(183, 279, 1_703), "none"),
-    _dataset("cornell", GraphSize(183, 298, 1_703), "none"),
-    _dataset("wisconsin", GraphSize(251, 515, 1_703), "none"),
+    _dataset("chameleon", (2_277, 31_371, 2_325), "row-normalize"),
+    _dataset("squirrel", (5_201, 198_353, 2_089), "row-normalize"),
+    _dataset("actor", (7_600, 26_659, 932), "row-normalize", upstream="film"),
+    _dataset("texas", (183, 279, 1_703), "none"),
+    _dataset("cornell", (183, 298, 1_703), "none"),
+    _dataset("wisconsin", (251, 515, 1_703), "none"),
 ]

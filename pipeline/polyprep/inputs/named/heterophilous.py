@@ -1,11 +1,11 @@
 """The heterophilous graphs of Platonov et al. 2023: one npz file each."""
 
+from dataclasses import replace
 from functools import partial
 
-from polyprep.inputs.arrays.labels import label_stream
 from polyprep.inputs.arrays.npy import open_npz
-from polyprep.inputs.arrays.streams import edge_stream, feature_stream, split_arrays, split_source
-from polyprep.inputs.named.dataset import GITHUB, Dataset, GraphSize
+from polyprep.inputs.arrays.streams import split_arrays, split_source
+from polyprep.inputs.named.dataset import GITHUB, Dataset, Size, array_source
 from polyprep.inputs.named.raw import RawFile, RawFiles, RawFolder
 from polyprep.inputs.streams import Source
 from polyprep.inputs.workspace import Workspace
@@ -18,18 +18,12 @@ _REPOSITORY = (
 
 def _read(metric: Metric, folder: RawFolder, _: Workspace) -> Source:
     file = folder / folder.raw.files[0].path
-    edges, features, labels = open_npz(file, "edges", "node_features", "node_labels").values()
-    nodes = features.shape[0]
-    return Source.plain(
-        nodes=nodes,
-        edges=edge_stream(edges),
-        features=feature_stream(features),
-        labels=label_stream(labels, nodes, metric=metric),
-        splits=split_source(split_arrays(file), nodes, str(file)),
-    )
+    arrays = open_npz(file, "edges", "node_features", "node_labels")
+    source = array_source(*arrays.values(), metric=metric)
+    return replace(source, splits=split_source(split_arrays(file), source.nodes, str(file)))
 
 
-def _dataset(name: str, size: GraphSize, metric: Metric) -> Dataset:
+def _dataset(name: str, size: Size, metric: Metric) -> Dataset:
     raw = RawFiles((name,), (RawFile(f"{name}.npz", f"{_REPOSITORY}/data/{name}.npz"),))
     return Dataset(
         name=name,
@@ -42,11 +36,11 @@ def _dataset(name: str, size: GraphSize, metric: Metric) -> Dataset:
 
 
 DATASETS = [
-    _dataset("chameleon_filtered", GraphSize(890, 8_854, 2_325), "accuracy"),
-    _dataset("squirrel_filtered", GraphSize(2_223, 46_998, 2_089), "accuracy"),
-    _dataset("roman_empire", GraphSize(22_662, 32_927, 300), "accuracy"),
-    _dataset("amazon_ratings", GraphSize(24_492, 93_050, 300), "accuracy"),
-    _dataset("minesweeper", GraphSize(10_000, 39_402, 7), "roc-auc"),
-    _dataset("tolokers", GraphSize(11_758, 519_000, 10), "roc-auc"),
-    _dataset("questions", GraphSize(48_921, 153_540, 301), "roc-auc"),
+    _dataset("chameleon_filtered", (890, 8_854, 2_325), "accuracy"),
+    _dataset("squirrel_filtered", (2_223, 46_998, 2_089), "accuracy"),
+    _dataset("roman_empire", (22_662, 32_927, 300), "accuracy"),
+    _dataset("amazon_ratings", (24_492, 93_050, 300), "accuracy"),
+    _dataset("minesweeper", (10_000, 39_402, 7), "roc-auc"),
+    _dataset("tolokers", (11_758, 519_000, 10), "roc-auc"),
+    _dataset("questions", (48_921, 153_540, 301), "roc-auc"),
 ]

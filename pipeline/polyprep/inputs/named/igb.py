@@ -14,10 +14,8 @@ from numpy.typing import NDArray
 
 from polyprep.core.files import Location, fingerprint
 from polyprep.inputs.arrays.extents import DamagedFileError, Extent
-from polyprep.inputs.arrays.labels import label_stream
 from polyprep.inputs.arrays.npy import BinaryArray, FileArray, open_npy
-from polyprep.inputs.arrays.streams import edge_stream, feature_stream
-from polyprep.inputs.named.dataset import Dataset
+from polyprep.inputs.named.dataset import Dataset, array_source
 from polyprep.inputs.named.outline import ONLY_EDGES, ConsecutiveSplit, PublishedSizes
 from polyprep.inputs.named.raw import RawFile, RawFiles, RawFolder
 from polyprep.inputs.streams import LONE_TYPE, Source
@@ -50,8 +48,8 @@ class _FirstLabels(FileArray):
 def _read(nodes: int, labeled: int, folder: RawFolder, _: Workspace) -> Source:
     feature_file, label_file, edge_file = (folder / path for path in _PATHS)
     features, values = _values(feature_file, nodes, _CHANNELS), _values(label_file, nodes)
-    is_shuffled, nodes = labeled == nodes, features.shape[0]  # IGB shuffles all but igb-full.
-    labeled = min(labeled, nodes)
+    is_shuffled = labeled == nodes  # IGB shuffles all but igb-full.
+    labeled = min(labeled, features.shape[0])
     labels = _FirstLabels(
         name=values.name,
         fingerprint=values.fingerprint,
@@ -61,18 +59,11 @@ def _read(nodes: int, labeled: int, folder: RawFolder, _: Workspace) -> Source:
         labeled=labeled,
     )
     sizes = _split_sizes(labeled)
-    return Source.plain(
-        nodes=nodes,
-        edges=edge_stream(open_npy(edge_file)),
-        features=feature_stream(features),
-        labels=label_stream(labels, nodes, metric="accuracy"),
-        splits=ConsecutiveSplit(
-            name="IGB's split",
-            fingerprint=fingerprint(sizes, *["shuffled"] * is_shuffled),
-            sizes=sizes,
-            is_shuffled=is_shuffled,
-        ),
+    state = fingerprint(sizes, "shuffled") if is_shuffled else fingerprint(sizes)
+    splits = ConsecutiveSplit(
+        name="IGB's split", fingerprint=state, sizes=sizes, is_shuffled=is_shuffled
     )
+    return replace(array_source(open_npy(edge_file), features, labels), splits=splits)
 
 
 def _values(file: Location, most: int, *row_shape: int) -> BinaryArray:
@@ -119,7 +110,9 @@ def _dataset(size: str, nodes: int, edges: int, remote: str = "", labeled: int =
         compressed=False,
     )
     read = partial(_read, nodes, labeled)
-    return Dataset.outlined(name=f"igb-{size}", family="IGB", outline=outline, raw=raw, read=read)
+    return Dataset(
+        name=f"igb-{size}", family="IGB", size=outline.size, raw=raw, read=read, outline=outline
+    )
 
 
 DATASETS = [

@@ -10,14 +10,12 @@ from numpy.typing import NDArray
 
 from polyprep.core.files import Location
 from polyprep.inputs.arrays.extents import Extent
-from polyprep.inputs.arrays.labels import label_stream
 from polyprep.inputs.arrays.npy import read_header
 from polyprep.inputs.arrays.pickles import load_pickle
-from polyprep.inputs.arrays.streams import edge_stream, feature_stream
 from polyprep.inputs.formats.members import streamed
 from polyprep.inputs.formats.tensors import torch_members
 from polyprep.inputs.labels import ROLES
-from polyprep.inputs.named.dataset import GITHUB, Dataset, GraphSize, small_source
+from polyprep.inputs.named.dataset import GITHUB, Dataset, Size, array_source, small_source
 from polyprep.inputs.named.number_csv import open_csv
 from polyprep.inputs.named.raw import RawFile, RawFiles, RawFolder, name_key
 from polyprep.inputs.streams import Source, Split
@@ -66,13 +64,12 @@ def _read_twitch_gamer(folder: RawFolder, workspace: Workspace) -> Source:
     names = [name for name in table.column_names if name not in ("numeric_id", "mature")]
     features = np.stack([_numbers(table[name]) for name in names], axis=1, dtype=np.float64)
     spread = features.std(axis=0)
+    features = (features - features.mean(axis=0)) / np.where(spread, spread, 1)
     return small_source(
         folder,
         workspace,
         edges=open_csv(folder / "twitch-gamer_edges.csv", np.int64, header_lines=1).read().T,
-        features=((features - features.mean(axis=0)) / np.where(spread, spread, 1)).astype(
-            np.float32
-        ),
+        features=features.astype(np.float32),
         channel_names=names,
         labels=table["mature"].to_numpy(),
         splits=_read_splits(folder),
@@ -93,14 +90,8 @@ def _numbers(column: Any) -> NDArray[Any]:
 
 def _read_wiki(folder: RawFolder, workspace: Workspace) -> Source:
     files = (folder / file.path for file in folder.raw.files)
-    edges, features, labels = (
-        streamed(torch_members(file, str(file))[""], str(file), workspace) for file in files
-    )
-    return Source.plain(
-        nodes=features.shape[0],
-        edges=edge_stream(edges),
-        features=feature_stream(features),
-        labels=label_stream(labels, features.shape[0], metric="accuracy"),
+    return array_source(
+        *(streamed(torch_members(file, str(file))[""], str(file), workspace) for file in files)
     )
 
 
@@ -139,45 +130,41 @@ def _on_drive(path: str, key: str, optional: bool = False) -> RawFile:
 
 
 def _dataset(
-    name: str,
-    size: GraphSize | None,
-    read: Callable[[RawFolder, Workspace], Source],
-    *files: RawFile,
+    name: str, size: Size, read: Callable[[RawFolder, Workspace], Source], *files: RawFile
 ) -> Dataset:
-    raw = RawFiles((name,), files)
-    if read is _read_school:
-        raw = RawFiles((name, f"fb100-{name}"), files, other_folders=("facebook100",))
-    mutual = read in (_read_school, _read_twitch_gamer)
+    raw, is_mutual = RawFiles((name,), files), read is _read_twitch_gamer
     return Dataset(
-        name=name, family="LINKX", size=size, raw=raw, read=read, keeps_direction=not mutual
+        name=name, family="LINKX", size=size, raw=raw, read=read, keeps_direction=not is_mutual
     )
 
 
-def _school(name: str, size: GraphSize, *splits: RawFile) -> Dataset:
-    return _dataset(name_key(name), size, _read_school, _hosted(f"facebook100/{name}.mat"), *splits)
-
-
-def other_school(name: str) -> Dataset:
-    """One of the Facebook100 schools that LINKX does not host."""
-    return _dataset(name, None, _read_school, RawFile(f"{name}.mat", _ALL_SCHOOLS, by_hand=True))
+def school(name: str, size: Size | None = None, *splits: RawFile) -> Dataset:
+    """One of the Facebook100 schools. LINKX hosts only those whose `size` is listed here."""
+    file = RawFile(f"{name}.mat", _ALL_SCHOOLS, by_hand=True)
+    if size is not None:
+        name, file = name_key(name), _hosted(f"facebook100/{name}.mat")
+    raw = RawFiles((name, f"fb100-{name}"), (file, *splits), other_folders=("facebook100",))
+    return Dataset(
+        name=name, family="LINKX", size=size, raw=raw, read=_read_school, keeps_direction=False
+    )
 
 
 DATASETS = [
-    _school("Reed98", GraphSize(962, 18_812, 745)),
-    _school("Amherst41", GraphSize(2_235, 90_954, 1_193)),
-    _school("Johns Hopkins55", GraphSize(5_180, 186_586, 2_406)),
-    _school("Cornell5", GraphSize(18_660, 790_777, 4_735)),
-    _school("Penn94", GraphSize(41_554, 1_362_229, 4_814), _splits("fb100-Penn94")),
+    school("Reed98", (962, 18_812, 745)),
+    school("Amherst41", (2_235, 90_954, 1_193)),
+    school("Johns Hopkins55", (5_180, 186_586, 2_406)),
+    school("Cornell5", (18_660, 790_777, 4_735)),
+    school("Penn94", (41_554, 1_362_229, 4_814), _splits("fb100-Penn94")),
     _dataset(
         "genius",
-        GraphSize(421_961, 984_979, 12),
+        (421_961, 984_979, 12),
         partial(_read_matrices, "roc-auc"),
         _hosted("genius.mat"),
         _splits("genius"),
     ),
     _dataset(
         "twitch-gamer",
-        GraphSize(168_114, 6_797_557, 7),
+        (168_114, 6_797_557, 7),
         _read_twitch_gamer,
         _on_drive("twitch-gamer_edges.csv", "1XLETC6dG3lVl7kDmytEJ52hvDMVdxnZ0"),
         _on_drive("twitch-gamer_feat.csv", "1fA9VIIEI8N0L27MSQfcBzJgRQLvSbrvR"),
@@ -185,14 +172,14 @@ DATASETS = [
     ),
     _dataset(
         "pokec",
-        GraphSize(1_632_803, 30_622_564, 65),
+        (1_632_803, 30_622_564, 65),
         partial(_read_matrices, "accuracy"),
         _on_drive("pokec.mat", "1dNs5E7BrWJbgcHeQ_zuy5Ozp2tRCWG0y"),
         _on_drive("pokec-splits.npy", "1ZhpAiyTNc0cE_hhgyiqxnkKREHK7MK-_", optional=True),
     ),
     _dataset(
         "wiki",
-        GraphSize(1_925_342, 303_434_860, 600),
+        (1_925_342, 303_434_860, 600),
         _read_wiki,
         _on_drive("wiki_edges2M.pt", "14X7FlkjrlUgmnsYtPwdh-gGuFla4yb5u"),
         _on_drive("wiki_features2M.pt", "1ySNspxbK-snNoAZM7oxiWGvOnTRdSyEK"),

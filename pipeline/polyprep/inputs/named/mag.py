@@ -15,11 +15,10 @@ from polyprep.inputs.arrays.streams import edge_stream, feature_stream, require_
 from polyprep.inputs.labels import ROLES
 from polyprep.inputs.named.dataset import Dataset
 from polyprep.inputs.named.number_csv import open_csv
-from polyprep.inputs.named.ogb import GIB, ogb_files, ogb_table
+from polyprep.inputs.named.ogb import GIB, ogb_files, ogb_table, year_stream
 from polyprep.inputs.named.outline import EdgeType, PublishedSizes
 from polyprep.inputs.named.raw import RawFile, RawFiles, RawFolder
-from polyprep.inputs.named.years import year_stream
-from polyprep.inputs.streams import FeatureStream, NodeType, Source
+from polyprep.inputs.streams import Source
 from polyprep.inputs.workspace import Workspace
 
 _CITES = EdgeType("paper", "cites", "paper")
@@ -75,7 +74,7 @@ def _read_mag(folder: RawFolder, _: Workspace) -> Source:
     labels = open_csv(folder / _MAG_LABELS, np.float32, papers)
     parts = [open_csv(folder / path, np.int64) for path in _MAG_SPLITS]
     return Source(
-        types=_types(_MAG, counts, features),
+        types=_MAG.node_types(counts, features),
         relations=tuple(relations),
         labels=label_stream(labels, papers, metric="accuracy", evaluator="ogbn-mag"),
         splits=split_source(parts, papers, str(folder / "split/time/paper")),
@@ -94,7 +93,7 @@ def _read_large(folder: RawFolder, workspace: Workspace) -> Source:
     require_rows(features, papers)
     parts = split["train"], split["valid"], np.empty(0, np.int64)
     return Source(
-        types=_types(_LARGE, counts, feature_stream(features)),
+        types=_LARGE.node_types(counts, feature_stream(features)),
         relations=tuple(
             kind.relation(edge_stream(open_npy(folder / _large_path(kind))))
             for kind in _LARGE.edges
@@ -103,15 +102,6 @@ def _read_large(folder: RawFolder, workspace: Workspace) -> Source:
         splits=split_source([stage(p, split_name, workspace) for p in parts], papers, split_name),
         times=year_stream(years, papers),
         notes=(_NO_TEST_LABELS,),
-    )
-
-
-def _types(
-    outline: PublishedSizes, counts: dict[str, int], features: FeatureStream
-) -> tuple[NodeType, ...]:
-    return tuple(
-        NodeType(name=name, count=int(counts[name]), features=features if name == "paper" else None)
-        for name in outline.nodes
     )
 
 
@@ -129,16 +119,18 @@ _MAG_PATHS += [path for kind in _MAG.edges for path in _mag_paths(kind)]
 _LARGE_PATHS = ["meta.pt", "split_dict.pt", *_LARGE_PAPERS, *map(_large_path, _LARGE.edges)]
 
 DATASETS = [
-    Dataset.outlined(
+    Dataset(
         name="mag",
         family="OGB",
+        size=_MAG.size,
         outline=_MAG,
         raw=ogb_files(ogb_table("mag"), _MAG_PATHS, gib=0.41),
         read=_read_mag,
     ),
-    Dataset.outlined(
+    Dataset(
         name="MAG240M",
         family="OGB",
+        size=_LARGE.size,
         outline=_LARGE,
         raw=RawFiles(
             ("MAG240M", "mag240m_kddcup2021"),

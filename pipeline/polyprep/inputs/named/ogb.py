@@ -5,6 +5,7 @@ The `ogb` package only lends its table of addresses and metrics: importing it wo
 
 import csv
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -14,16 +15,14 @@ import numpy as np
 from polyprep.core.errors import InputError
 from polyprep.core.limits import check_limits
 from polyprep.inputs.arrays.extents import zip_members
-from polyprep.inputs.arrays.labels import label_stream
 from polyprep.inputs.arrays.npy import FileArray, RowReader, open_npz
 from polyprep.inputs.arrays.staging import require_positions, stage
-from polyprep.inputs.arrays.streams import edge_stream, feature_stream, require_rows, split_source
+from polyprep.inputs.arrays.streams import require_rows, split_source
 from polyprep.inputs.labels import ROLES
-from polyprep.inputs.named.dataset import Dataset
+from polyprep.inputs.named.dataset import Dataset, array_source
 from polyprep.inputs.named.number_csv import open_csv
 from polyprep.inputs.named.outline import ONLY_EDGES, PublishedSizes
 from polyprep.inputs.named.raw import RawFile, RawFiles, RawFolder
-from polyprep.inputs.named.years import year_stream
 from polyprep.inputs.streams import LONE_TYPE, Source, TimeStream
 from polyprep.inputs.workspace import Workspace
 from polyprep.settings.names import Metric
@@ -37,19 +36,11 @@ _TEXT_FILES = ("num-node-list", "num-edge-list", "edge", "node-label")
 
 def _read(about: dict[str, str], folder: RawFolder, workspace: Workspace) -> Source:
     binary = about["binary"] == "True"
-    edges, features, labels = _binary(folder) if binary else _text(about, folder, workspace)
-    nodes = features.shape[0]
+    arrays = _binary(folder) if binary else _text(about, folder, workspace)
+    source = array_source(*arrays, metric=_METRICS[about["eval metric"]], evaluator=about["name"])
     parts = [open_csv(folder / path, np.int64) for path in _split_paths(about)]
-    return Source.plain(
-        nodes=nodes,
-        edges=edge_stream(edges),
-        features=feature_stream(features),
-        labels=label_stream(
-            labels, nodes, metric=_METRICS[about["eval metric"]], evaluator=about["name"]
-        ),
-        splits=split_source(parts, nodes, str(folder / f"split/{about['split']}")),
-        times=_years(folder, binary, nodes),
-    )
+    splits = split_source(parts, source.nodes, str(folder / f"split/{about['split']}"))
+    return replace(source, splits=splits, times=_years(folder, binary, source.nodes))
 
 
 def _years(folder: RawFolder, binary: bool, nodes: int) -> TimeStream | None:
@@ -57,6 +48,18 @@ def _years(folder: RawFolder, binary: bool, nodes: int) -> TimeStream | None:
     if binary and "node_year.npy" in zip_members(graph):
         return year_stream(open_npz(graph, "node_year")["node_year"], nodes)
     return year_stream(open_csv(text, np.int64, nodes), nodes) if text.exists() else None
+
+
+def year_stream(years: FileArray, nodes: int) -> TimeStream:
+    """Each node's time is the start of its year."""
+    require_rows(years, nodes)
+    return TimeStream(
+        name=years.name,
+        fingerprint=years.fingerprint,
+        seekable=years.seekable,
+        array=years,
+        are_years=True,
+    )
 
 
 def _binary(folder: RawFolder) -> tuple[FileArray, FileArray, FileArray]:
@@ -135,9 +138,10 @@ def _dataset(
         tasks=int(about["num tasks"]),
         split=split,
     )
-    return Dataset.outlined(
+    return Dataset(
         name=name,
         family="OGB",
+        size=outline.size,
         outline=outline,
         raw=ogb_files(about, paths, gib),
         read=partial(_read, about),

@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, NoReturn
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 
 from polyprep.core.files import fingerprint
+from polyprep.inputs.arrays.npy import FileArray
+from polyprep.inputs.arrays.streams import edge_stream, feature_stream
 from polyprep.inputs.labels import LabelInfo
 from polyprep.inputs.streams import (
     BATCH_BYTES,
@@ -50,25 +52,42 @@ class PublishedSizes:
     split: tuple[int, int, int]  # the labelled nodes in train, valid and test
     compressed: bool = True  # so that one core must read each file from its start
 
+    @property
+    def size(self) -> tuple[int, int, int]:
+        return sum(self.nodes.values()), sum(self.edges.values()), self.channels
+
+    def node_types(self, counts: dict[str, int], features: FeatureStream) -> tuple[NodeType, ...]:
+        """The published types, with the counts that the files give."""
+        return tuple(
+            NodeType(name=name, count=int(counts[name]), features=None if place else features)
+            for place, name in enumerate(self.nodes)
+        )
+
     def source(self, name: str) -> Source:
         """A source of these sizes. Its labels are placeholders, and it has no edges to read."""
-        about: dict[str, Any] = {"name": name, "fingerprint": fingerprint("outline", name)}
-        unread: dict[str, Any] = about | {"seekable": not self.compressed}
-        features = _OutlinedFeatures(channels=self.channels, dtype=self.dtype, **unread)
+        state = fingerprint("outline", name)
+
+        def absent(dtype: str, *shape: int) -> FileArray:
+            return _AbsentArray(
+                name=name,
+                fingerprint=state,
+                shape=shape,
+                dtype=np.dtype(dtype),
+                compressed=self.compressed,
+            )
+
+        features = absent(self.dtype, next(iter(self.nodes.values())), self.channels)
         info = LabelInfo("multiclass", classes=tuple(range(self.classes)))
         if self.tasks > 1:
             info = LabelInfo("multilabel", tuple(f"label_{i}" for i in range(self.tasks)))
         return Source(
-            types=tuple(
-                NodeType(name=kind, count=count, features=None if place else features)
-                for place, (kind, count) in enumerate(self.nodes.items())
-            ),
+            types=self.node_types(self.nodes, feature_stream(features)),
             relations=tuple(
-                kind.relation(_OutlinedEdges(count=count, **unread))
+                kind.relation(edge_stream(absent("int64", count, 2)))
                 for kind, count in self.edges.items()
             ),
-            labels=_FirstLabeled(info=info, labeled=sum(self.split), **about),
-            splits=ConsecutiveSplit(sizes=self.split, **about),
+            labels=_FirstLabeled(name=name, fingerprint=state, info=info, labeled=sum(self.split)),
+            splits=ConsecutiveSplit(name=name, fingerprint=state, sizes=self.split),
             notes=(f"{name} is not on disk, so it is planned from its published sizes.",),
         )
 
@@ -103,12 +122,12 @@ class _FirstLabeled(LabelStream):
 
 
 @dataclass(frozen=True, kw_only=True)
-class _OutlinedEdges(EdgeStream):
-    def batches(self, start: int, stop: int) -> NoReturn:
-        raise TypeError(f"The outline of {self.name} has no edges to read.")
+class _AbsentArray(FileArray):
+    compressed: bool
 
+    @property
+    def seekable(self) -> bool:
+        return not self.compressed
 
-@dataclass(frozen=True, kw_only=True)
-class _OutlinedFeatures(FeatureStream):
-    def batches(self, start: int, stop: int, scratch: Path) -> NoReturn:
-        raise TypeError(f"The outline of {self.name} has no features to read.")
+    def rows(self, start: int, stop: int, scratch: Path | None = None) -> NoReturn:
+        raise TypeError(f"The outline of {self.name} has no values to read.")

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from polyprep.core.errors import InputError
 from polyprep.core.limits import check_limits
 from polyprep.inputs.arrays.pickles import load_pickle
-from polyprep.inputs.named.dataset import GITHUB, Dataset, GraphSize, small_source
+from polyprep.inputs.named.dataset import GITHUB, Dataset, Size, small_source
 from polyprep.inputs.named.geom_gcn import read_splits, split_files
 from polyprep.inputs.named.raw import RawFile, RawFiles, RawFolder
 from polyprep.inputs.streams import Source
@@ -67,7 +67,7 @@ def _dense(csr: Any) -> NDArray[np.float32]:
     return dense
 
 
-def _dataset(name: str, size: GraphSize) -> Dataset:
+def _dataset(name: str, size: Size) -> Dataset:
     paths = [f"ind.{name}.{part}" for part in _PARTS]
     files = [RawFile(path, f"{_REPOSITORY}/data/{path}") for path in paths]
     raw = RawFiles((name,), (*files, *split_files(name)))
@@ -82,7 +82,7 @@ def _dataset(name: str, size: GraphSize) -> Dataset:
 
 
 DATASETS = [
-    _dataset("cora", GraphSize(2_708, 5_278, 1_433)),
-    _dataset("citeseer", GraphSize(3_327, 4_552, 3_703)),
-    _dataset("pubmed", GraphSize(19_717, 44_324, 500)),
+    _dataset("cora", (2_708, 5_278, 1_433)),
+    _dataset("citeseer", (3_327, 4_552, 3_703)),
+    _dataset("pubmed", (19_717, 44_324, 500)),
 ]

@@ -1,13 +1,12 @@
 """When each node of the labelled type appeared, for a split by time."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
 
+from polyprep.core.arrays import Floats
 from polyprep.core.errors import InputError
-from polyprep.inputs.arrays.npy import FileArray
 from polyprep.inputs.arrays.staging import stage
 from polyprep.inputs.streams import EdgeBatch, LabelStream, TimeStream
 from polyprep.inputs.user.argument import Argument
@@ -15,16 +14,7 @@ from polyprep.inputs.user.layout import EdgeSection
 from polyprep.inputs.user.reading.parts import PartReader
 from polyprep.inputs.user.reading.state import Reading
 
-Seconds = NDArray[np.float64]
-OnTimes = Callable[[EdgeBatch, Seconds], None]
-
-
-@dataclass(frozen=True, kw_only=True)
-class StagedTimes(TimeStream):
-    seconds: FileArray
-
-    def batches(self, start: int, stop: int) -> Iterator[Seconds]:
-        return (batch[:, 0] for batch in self.seconds.rows(start, stop))
+OnTimes = Callable[[EdgeBatch, Floats], None]
 
 
 class NodeTimes:
@@ -34,7 +24,7 @@ class NodeTimes:
         self._reading, self._target = reading, reading.layout.target
         self._table = self._target.parts.get("times")
         # Each node's first edge or, to compare with the table's times, its last.
-        self._of_edges: Seconds | None = None
+        self._of_edges: Floats | None = None
 
     def listener(self, edges: EdgeSection) -> OnTimes | None:
         """What is to be given each batch of these edges, with their times, if those are needed."""
@@ -45,7 +35,7 @@ class NodeTimes:
         seconds = self._of_edges = self._unknown() if self._of_edges is None else self._of_edges
         pick = np.fmax if self._table else np.fmin
 
-        def add(batch: EdgeBatch, times: Seconds) -> None:
+        def add(batch: EdgeBatch, times: Floats) -> None:
             for end in ends:
                 pick.at(seconds, (batch.sources, batch.targets)[end], times)
 
@@ -64,7 +54,7 @@ class NodeTimes:
         dated = np.count_nonzero(~np.isnan(seconds))
         parts.notes.append(f"Node times: {origin}; {dated:,} of {len(seconds):,} have one.")
         staged = stage(seconds, origin, self._reading.workspace)
-        return StagedTimes(name=origin, fingerprint=staged.fingerprint, seconds=staged)
+        return TimeStream(name=origin, fingerprint=staged.fingerprint, array=staged)
 
     def _may_date_labels(self) -> bool:
         """Whether the nodes' times may as well be those of the labels in their feature table."""
@@ -73,12 +63,12 @@ class NodeTimes:
             return False
         return self._reading.layout.until is None and given.description.time_is_shared
 
-    def _unknown(self) -> Seconds:
+    def _unknown(self) -> Floats:
         count = self._reading.nodes[self._target.name].count
         self._reading.workspace.require_memory(8 * count, f"The times of {count:,} nodes")
         return np.full(count, np.nan)
 
-    def _from_table(self, given: Argument, parts: PartReader) -> tuple[Seconds, str]:
+    def _from_table(self, given: Argument, parts: PartReader) -> tuple[Floats, str]:
         """The times, and their column's name."""
         from polyprep.inputs.tables import columns
 
