@@ -30,7 +30,6 @@ class ArrowStream(Protocol):
 Data = Annotated[str | os.PathLike[str] | Iterable[Any] | ArrowStream, "Data"]
 Names = Annotated[str | Iterable[str], "Names"]  # "a,b" or ["a", "b"]
 ValueList = Annotated[str | float | Iterable[str | float], "ValueList"]  # "-1,NA" or [-1, "NA"]
-Values = ValueList
 Numbers = Annotated[float | Iterable[Any], "Numbers"]  # one number, or an array of them
 Time = Annotated[str | float | date, "Time"]  # a date, or one of the data's own time steps
 Duration = Annotated[str | float | timedelta, "Duration"]

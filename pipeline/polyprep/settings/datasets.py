@@ -1,3 +1,0 @@
-"""Moved to inputs.py."""
-
-from polyprep.settings.inputs import DatasetsSettings as DatasetsSettings

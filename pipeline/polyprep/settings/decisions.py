@@ -1,3 +1,0 @@
-"""Moved to fitting.py."""
-
-from polyprep.settings.fitting import DecisionSettings as DecisionSettings

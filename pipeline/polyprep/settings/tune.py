@@ -1,3 +1,0 @@
-"""Moved to train.py."""
-
-from polyprep.settings.train import TuneSettings as TuneSettings
