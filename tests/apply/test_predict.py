@@ -91,6 +91,13 @@ def test_all_nodes_are_scored_from_a_store_that_kept_the_labelled_ones(few, stor
         np.testing.assert_allclose(scores_of(found), expected[list(ids)], atol=1e-4)
 
 
+@pytest.mark.parametrize("command", [polyprep.predict, polyprep.explain])
+def test_labelled_nodes_are_refused_where_the_store_kept_none(few, store, tmp_path, command):
+    run, others = polyprep.train(store=store, **QUICK), few.precompute(tmp_path, nodes=[1, 2, 3])
+    with pytest.raises(InputError, match=r"None of the 3 rows of .* has a label"):
+        command(run, store=others, nodes="labeled")
+
+
 def test_scoring_all_nodes_carries_on_after_an_interruption(few, tmp_path, cli_here):
     result = polyprep.train(store=few.precompute(tmp_path, nodes="labeled"), **QUICK)
     whole = polyprep.predict(result, nodes="all").to_pandas()

@@ -131,8 +131,6 @@ def _chosen_rows(
             f"{store.path} keeps {store.rows:,} of {store.nodes:,} nodes, and --nodes names "
             "others too. To export those, precompute with --nodes all."
         )
-    if not len(rows):
-        raise InputError(f"None of the {store.rows:,} rows of {store.path} has a label.")
     return rows
 
 

@@ -48,7 +48,9 @@ def select_nodes(
     if nodes is None or (word == "all" and has_row_table):
         return ChosenNodes(range(store.rows), True)
     if word == "labeled":
-        return ChosenNodes(stored_labels(store)[0], True)
+        if not len(labeled := stored_labels(store)[0]):
+            raise InputError(f"None of the {store.rows:,} rows of {store.path} has a label.")
+        return ChosenNodes(labeled, True)
     if word == "all":
         return ChosenNodes(range(store.nodes), store.rows == store.nodes)
     how = LabelSettings(**{s.name: getattr(tables, s.name) for s in fields(TableSettings)})
