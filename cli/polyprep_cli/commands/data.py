@@ -13,20 +13,13 @@ from polyprep_cli.terminal import Terminal
 def datasets(terminal: Terminal, /, **options: Any) -> None:
     """List the named data sets and their sizes."""
     listings = polyprep.datasets(**options)
-    terminal.table(
-        ["name", "family", "nodes", "edges", "channels", "on disk"],
-        [
-            [d.name, d.family, f"{d.nodes:,}", f"{d.edges:,}", f"{d.channels:,}", _state(d)]
-            for d in listings
-        ],
-    )
+    rows = []
+    for each in listings:
+        sizes = (f"{size:,}" for size in (each.nodes, each.edges, each.channels))
+        on_disk = "yes" if each.on_disk else "no" if each.downloads else "no: fetch by hand"
+        rows.append([each.name, each.family, *sizes, on_disk])
+    terminal.table(["name", "family", "nodes", "edges", "channels", "on disk"], rows)
     terminal.result({"datasets": [asdict(listing) for listing in listings]})
-
-
-def _state(listing: Any) -> str:
-    if listing.on_disk:
-        return "yes"
-    return "no" if listing.downloads else "no: fetch by hand"
 
 
 @command(example="polyprep demo")

@@ -44,6 +44,9 @@ class Output:
         shape: The values' shape, as an array holds them.
         contents: What the values are, in words.
         names: Each value's name, if the values lie side by side.
+        first_names: A table's columns before the values: the ids, times, labels and splits.
+        other_arrays: The names and types of those beside an array: the ids, times and split.
+        step: The rows in a batch.
     """
 
     def __init__(
@@ -59,6 +62,7 @@ class Output:
         if others := len(parts) - 1:
             self.contents += f", and {others} more view{'s' * (others > 1)}"
         self.first_names = list(self._first_columns(np.arange(1)))
+        self.other_arrays = {k: v.dtype for k, v in self._other_arrays(np.arange(1)).items()}
         side_by_side = self._is_flat or len(parts) > 1
         self.names = distinct_names(flat_names(parts), self.first_names) if side_by_side else None
         writer_bytes = CSV_BYTES * (ending == ".csv")
@@ -96,26 +100,21 @@ class Output:
                 own = dict(zip(lists, map(_as_lists, np.hsplit(values, ends[:-1])), strict=True))
             yield self._first_columns(rows) | own
 
-    def other_arrays(self) -> dict[str, Iterator[NDArray[Any]]]:
-        """The batches of each array that goes beside the values: the ids, times and split."""
-
-        def batches_of(name: str) -> Iterator[NDArray[Any]]:
-            return (self._beside(rows)[name] for rows in self._batches())
-
-        return {name: batches_of(name) for name in self._beside(np.arange(1))}
+    def beside(self, name: str) -> Iterator[NDArray[Any]]:
+        """Each batch of one of `other_arrays`."""
+        return (self._other_arrays(rows)[name] for rows in self._batches())
 
     def _batches(self) -> Iterator[Positions]:
         return (np.asarray(self._rows[part]) for part in steps(len(self._rows), self.step))
 
     def _first_columns(self, rows: Positions) -> dict[str, pa.Array]:
-        """Those before the values: the ids, times, labels and splits."""
         keys = key_columns(self.store.row_keys(rows))
         more = list(label_columns(self.store, rows).items()) if self._with_labels else []
         more += [(name, split_column(roles)) for name, roles in self._splits(rows).items()]
         names = distinct_names((name for name, _ in more), keys)
         return keys | {name: column for name, (_, column) in zip(names, more, strict=True)}
 
-    def _beside(self, rows: Positions) -> dict[str, NDArray[Any]]:
+    def _other_arrays(self, rows: Positions) -> dict[str, NDArray[Any]]:
         more_ids = (f"ids_{end + 1}" for end in range(1, len(self.store.contents.ends)))
         keys, splits = self.store.row_keys(rows).values(), list(self._splits(rows).values())
         arrays = dict(zip(["ids", *more_ids, "times"], keys, strict=False))

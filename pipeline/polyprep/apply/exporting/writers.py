@@ -32,19 +32,16 @@ def write_table(path: Path, output: Output) -> list[Path]:
 
 def write_npy(path: Path, output: Output) -> list[Path]:
     """An npy file holds one array, so the others go beside it."""
-    # Text needs one fixed width, unless it is pickled.
-    dtypes = {
-        name: np.result_type(*{_plain(batch).dtype for batch in batches})
-        for name, batches in output.other_arrays().items()
-    }
-    paths = {name: path.with_suffix(f".{name}.npy") for name in dtypes}
+    others = {name: path.with_suffix(f".{name}.npy") for name in output.other_arrays}
     with ExitStack() as files:
         values = files.enter_context(replacing(path))
         _stream_npy(values, output.shape, np.dtype(np.float32), output.values())
-        for name, batches in output.other_arrays().items():
-            file = files.enter_context(replacing(paths[name]))
-            _stream_npy(file, output.shape[:1], dtypes[name], batches)
-    return [path, *paths.values()]
+        for name, other in others.items():
+            # Text needs one fixed width, unless it is pickled.
+            dtype = np.result_type(*{_plain(batch).dtype for batch in output.beside(name)})
+            file = files.enter_context(replacing(other))
+            _stream_npy(file, output.shape[:1], dtype, output.beside(name))
+    return [path, *others.values()]
 
 
 def write_zarr(path: Path, output: Output) -> list[Path]:
@@ -53,17 +50,17 @@ def write_zarr(path: Path, output: Output) -> list[Path]:
 
     _require_replaceable(path)
     chunk_rows = min(output.shape[0], output.step, max(1, _CHUNK_BYTES // (4 * output.shape[-1])))
+    arrays: dict[str, Any] = {"values": (output.shape, "float32", output.values())}
+    for name, dtype in output.other_arrays.items():
+        arrays[name] = output.shape[:1], "string" if dtype.hasobject else dtype, output.beside(name)
     with replacing(path, folder=True) as partial:
         group = zarr.create_group(partial, attributes={_KEY: output.about})
-        for name, batches in {"values": output.values(), **output.other_arrays()}.items():
-            shape, array = output.shape if name == "values" else output.shape[:1], None
+        for name, (shape, dtype, batches) in arrays.items():
             chunks = (chunk_rows, *[1] * (len(shape) - 2), *shape[1:][-1:])
+            array = group.create_array(
+                name, shape=shape, dtype=dtype, chunks=chunks, compressors=[Crc32cCodec()]
+            )
             for part, batch in zip(steps(shape[0], output.step), batches, strict=True):
-                if array is None:
-                    dtype = "string" if batch.dtype.hasobject else batch.dtype
-                    array = group.create_array(
-                        name, shape=shape, dtype=dtype, chunks=chunks, compressors=[Crc32cCodec()]
-                    )
                 array[part] = batch.reshape(-1, *shape[1:])
     return [path]
 

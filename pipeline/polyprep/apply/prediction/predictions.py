@@ -95,17 +95,15 @@ def collect(
         table = pa.concat_tables(tables)
         return Predictions(None, len(table), table.column_names, table)
     with replacing(path) as partial:
-        first, rows, marked = next(tables), 0, 0
-        if is_csv := path.suffix.lower() == ".csv":
-            times = _shortest_time_type(store)
-            writer = _csv_writer(partial, _for_spreadsheets(first[:0], times)[0].schema)
+        tables = chain([first := next(tables)], tables)
+        if path.suffix.lower() == ".csv":
+            rows, marked = _write_csv(partial, tables, _shortest_time_type(store))
         else:
-            writer = parquet.ParquetWriter(partial, first.schema, **parquet_options)
-        with writer:
-            for table in chain([first], tables):
-                table, count = _for_spreadsheets(table, times) if is_csv else (table, 0)
-                writer.write_table(table)
-                rows, marked = rows + len(table), marked + count
+            rows = marked = 0
+            with parquet.ParquetWriter(partial, first.schema, **parquet_options) as writer:
+                for table in tables:
+                    writer.write_table(table)
+                    rows += len(table)
     if marked:
         text = (
             f"{marked:,} ids or labels in {path} got a leading ' so that a spreadsheet does not "
@@ -115,9 +113,22 @@ def collect(
     return Predictions(str(path), rows, first.column_names)
 
 
-def _csv_writer(path: Path, schema: pa.Schema) -> csv.CSVWriter:
-    rows = min(1024, max(1, CSV_BYTES // (_CSV_CELL_BYTES * len(schema))))
-    return csv.CSVWriter(str(path), schema, write_options=csv.WriteOptions(batch_size=rows))
+def _write_csv(path: Path, tables: Iterator[pa.Table], time_type: pa.DataType) -> tuple[int, int]:
+    """Returns how many rows it wrote, and how many cells got a ' so that they stay text."""
+    rows = marked = 0
+    with pa.OSFile(str(path), "wb") as file:
+        for table in tables:
+            columns, counts = zip(
+                *(_spelled(each, time_type) for each in table.columns), strict=True
+            )
+            names = [
+                f"'{name}" if re.match(_FORMULA, name) else name for name in table.column_names
+            ]
+            at_once = min(1024, max(1, CSV_BYTES // (_CSV_CELL_BYTES * len(names))))
+            options = csv.WriteOptions(include_header=not rows, batch_size=at_once)
+            csv.write_csv(pa.table(list(columns), names=names), file, options)
+            rows, marked = rows + len(table), marked + sum(counts)
+    return rows, marked
 
 
 def _shortest_time_type(store: StoreFolder) -> pa.DataType:
@@ -127,21 +138,16 @@ def _shortest_time_type(store: StoreFolder) -> pa.DataType:
     return pa.timestamp("s") if (times % DAY).any() else pa.date32()
 
 
-def _for_spreadsheets(table: pa.Table, time_type: pa.DataType) -> tuple[pa.Table, int]:
-    """The table as a CSV spells it, and how many cells got a ' so that they stay text."""
-    columns, marked = [], 0
-    for column in table.columns:
-        if column.type == pa.bool_():
-            column = compute.if_else(column, "True", "False")  # as the score columns spell them
-        elif pa.types.is_timestamp(column.type):
-            column = column.cast(time_type)
-        elif column.type == pa.string():
-            matches = (compute.match_substring_regex(column, text) for text in (_FORMULA, _NUMBER))
-            risky = compute.and_not(*matches)
-            marked += compute.sum(risky, min_count=0).as_py()
-            column = compute.if_else(
-                risky, compute.binary_join_element_wise("'", column, ""), column
-            )
-        columns.append(column)
-    names = [f"'{name}" if re.match(_FORMULA, name) else name for name in table.column_names]
-    return pa.table(columns, names=names), marked
+def _spelled(column: pa.ChunkedArray, time_type: pa.DataType) -> tuple[pa.ChunkedArray, int]:
+    """The column as a CSV spells it, and how many of its cells would have run as formulas."""
+    if column.type == pa.bool_():
+        return compute.if_else(column, "True", "False"), 0  # as the score columns spell them
+    if pa.types.is_timestamp(column.type):
+        return column.cast(time_type), 0
+    if column.type != pa.string():
+        return column, 0
+    risky = compute.and_not(
+        *(compute.match_substring_regex(column, p) for p in (_FORMULA, _NUMBER))
+    )
+    marked = compute.binary_join_element_wise("'", column, "")
+    return compute.if_else(risky, marked, column), compute.sum(risky, min_count=0).as_py()

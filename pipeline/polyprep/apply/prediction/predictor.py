@@ -99,12 +99,11 @@ class Predictor:
     def seed_scores(self, values: ViewValues) -> Scores:
         """Each seed's scores, as (seeds, rows, outputs)."""
         values = self.converted(values)
-        return np.stack(
-            [
-                sum(each.weight * each.model.score(each.by_view(values)) for each in members)
-                for members in self.members.values()
-            ]
-        )
+        scores = [
+            sum(each.weight * each.model.score(each.by_view(values)) for each in members)
+            for members in self.members.values()
+        ]
+        return np.stack(scores)
 
     def converted(self, values: ViewValues) -> ViewValues:
         """`values`, with each spectral view as the training store's vectors."""
