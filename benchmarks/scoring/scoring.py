@@ -94,7 +94,7 @@ def main() -> None:
         return
     with tempfile.TemporaryDirectory() as name:
         prepare(folder := Path(name), given.nodes)
-        child = measure([sys.executable, *sys.argv, "--score-in", folder])
+        child = measure([sys.executable, "-m", __spec__.name, *sys.argv[1:], "--score-in", folder])
         ours = json.loads(child.output)
         theirs = predict(folder, ours["scores"]["id"])
         lookup = sum(f.stat().st_size for f in (folder / "store.zarr/lookup").rglob("*"))
