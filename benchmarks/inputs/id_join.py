@@ -61,7 +61,7 @@ def join_with_polyprep(folder, out, memory):
     from polyprep.core.files import Location
     from polyprep.core.sizes import memory_budget
     from polyprep.inputs.locate import locate
-    from polyprep.inputs.streams import Workspace
+    from polyprep.inputs.workspace import Workspace
     from polyprep.settings.inputs import InputSettings
 
     settings = InputSettings(edges=folder / "edges.csv", features=folder / "nodes.csv")

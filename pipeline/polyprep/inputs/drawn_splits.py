@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from polyprep.core.arrays import Keys as Keys
-from polyprep.core.arrays import Positions
+from polyprep.core.arrays import Keys, Positions
 from polyprep.inputs.labels import LabelInfo, is_labeled
 
 TRAIN_SHARE, VALID_SHARE = 0.6, 0.2

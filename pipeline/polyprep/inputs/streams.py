@@ -20,8 +20,7 @@ from numpy.typing import NDArray
 from polyprep.core.errors import InputError
 from polyprep.core.times import DAY
 from polyprep.inputs.labels import ROLES, UNUSED, LabelInfo, is_labeled
-from polyprep.inputs.workspace import Encodings as Encodings
-from polyprep.inputs.workspace import Workspace as Workspace
+from polyprep.inputs.workspace import Encodings, Workspace
 from polyprep.settings.precompute import Transform
 
 if TYPE_CHECKING:

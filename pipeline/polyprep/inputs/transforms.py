@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from polyprep.core.arrays import Floats as Floats
+from polyprep.core.arrays import Floats
 
 ROW_WISE = ("row-normalize", "log")
 _STANDARDIZING = ("standardize", "log")

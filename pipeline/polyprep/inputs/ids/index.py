@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from polyprep.core.arrays import Positions as Positions
+from polyprep.core.arrays import Positions
 from polyprep.core.errors import InputError
 from polyprep.core.files import fingerprint
 from polyprep.inputs.streams import BATCH_BYTES, IdStream
@@ -57,15 +57,6 @@ class NodeIndex:
     def disk_lookup(self) -> "SpilledLookup | None":
         """For an index on disk, which must see all of a table's ids before it can answer."""
         return None
-
-    # These three go once Join uses `look_up`.
-    needs_preview = False
-
-    def lookup(self) -> "SpilledLookup | NodeIndex":
-        return self.disk_lookup() or self
-
-    def preview(self, ids: "pa.Array") -> None:
-        pass
 
     @cached_property
     def by_row(self) -> "NodeIndex":

@@ -97,8 +97,6 @@ class SpilledLookup:
                 self._questions[number] = IdFile(self._index.keys.dtype, self._index.keys.folder)
             self._questions[number].append(keys.take(rows))
 
-    needs_preview, preview = True, ask
-
     def find(self, ids: pa.Array) -> Positions:
         while self._questions:
             number, questions = self._questions.popitem()

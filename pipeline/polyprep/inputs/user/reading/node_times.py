@@ -79,8 +79,8 @@ class NodeTimes:
         if (owner := description.text_format.part) not in ("labels", "splits"):
             owner = f"nodes {description.node_type}"
         times = self._reading.clock.column(join.table, time, f"the {owner}")
-        for (positions,), (_, cells) in join.batches([ids], [time]):
-            join.fill(ids, positions, times.read(cells), seconds)
+        for positions, (cells,) in join.rows(ids, [time]):
+            join.put(seconds, positions, times.read(cells))
         return seconds, times.name
 
 

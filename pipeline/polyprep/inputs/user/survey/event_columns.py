@@ -33,8 +33,7 @@ def event_columns(
 ) -> list[EventColumns]:
     """The columns of the events and, for --label-delay, those of the events' own labels."""
     settings, target = _column_settings(edges, layout), layout.target
-    taken = *chosen.ends, chosen.type, chosen.time
-    free = columns.remaining(table, [column for column in taken if column is not None])
+    free = columns.remaining(table, [*chosen.ends, chosen.type, chosen.time])
     label_names = _label_names(table, chosen, edges, layout, workspace)
     labels = _named(table, free, label_names)
     splits = _named(table, free, column_names(target, "splits", edges.given))

@@ -1,5 +1,0 @@
-"""This is now in `streams`."""
-
-from polyprep.inputs.streams import tidy_name
-
-__all__ = ["tidy_name"]
