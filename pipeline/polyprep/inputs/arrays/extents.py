@@ -3,7 +3,7 @@
 import gzip
 import struct
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import BinaryIO, cast
@@ -75,13 +75,6 @@ class Extent:
         with self.open() as reader:
             for start in range(0, self.size, _OUTPUT_BYTES):
                 yield reader.read(min(_OUTPUT_BYTES, self.size - start))
-
-    def copy_to(self, target: Location, copied: Callable[[int], None] = lambda _: None) -> None:
-        """Write the plain bytes to `target`, and tell `copied` their running count."""
-        with target.open("wb") as file:
-            for piece in self.pieces():
-                file.write(piece)
-                copied(file.tell())
 
 
 class ExtentReader:

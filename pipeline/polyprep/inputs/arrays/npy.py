@@ -128,7 +128,8 @@ class BinaryArray(FileArray):
             scratch.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=scratch) as folder:
             copy = Location.of(folder) / "inflated"
-            self.extent.copy_to(copy)
+            with copy.open("wb") as file:
+                file.writelines(self.extent.pieces())
             yield from replace(self, extent=Extent.whole(copy)).rows(start, stop)
 
 

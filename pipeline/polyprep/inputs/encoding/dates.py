@@ -6,7 +6,7 @@ import numpy as np
 
 from polyprep.core.times import DAY
 from polyprep.inputs.encoding.encoder import Encoder
-from polyprep.inputs.tables.date_text import DateOrder
+from polyprep.inputs.tables.dates import DateOrder
 from polyprep.inputs.tables.numbers import FloatRows
 from polyprep.inputs.tables.table import Cells
 from polyprep.inputs.tables.times import TimeReader, look_like_times

@@ -1,6 +1,5 @@
 """Which columns of a table are features, and each one's encoder."""
 
-import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 
@@ -12,11 +11,11 @@ from polyprep.inputs.encoding.encoder import Encoder, NumberEncoder
 from polyprep.inputs.encoding.encoding import Encoding
 from polyprep.inputs.encoding.words import WordEncoder
 from polyprep.inputs.tables import columns
+from polyprep.inputs.tables.splits import mask_roles
 from polyprep.inputs.tables.table import Table, abridged, shorten
 from polyprep.settings.columns import ColumnSettings
 
 _MASKS = tuple(f"{role}mask" for role in ("train", "val", "valid", "validation", "test"))
-_LIKE_MASK = re.compile(r"(?:is|in)?(train|val|test)(?:ing|id|idation)?(?:masks?|set|split)?\d*")
 
 
 def _flagged_columns(table: Table, settings: ColumnSettings) -> dict[int, str]:
@@ -70,15 +69,15 @@ def selection_doubts(
         )
     if settings.feature_columns is not None:
         return
-    names = {column: columns.key(table.columns[column]) for column in features}
-    masks = {column: m[1] for column, name in names.items() if (m := _LIKE_MASK.fullmatch(name))}
-    if {"train"} < {*masks.values()}:
+    masks = mask_roles(table, features)
+    if len(set(masks.values())) > 1:
         yield (
             f"Columns {table.titles([*masks])} of {table.name} look like a split, and are read as "
             "features. Name a split's masks with --split-column, or leave them out with "
             "--exclude-columns. If they are features, list them in --feature-columns."
         )
-    if "y" in names.values() and "x" not in names.values():
+    names = {columns.key(table.columns[column]) for column in features}
+    if "y" in names and "x" not in names:
         yield (
             f"Column 'y' of {table.name} is read as a feature. If it is the label, name it with "
             "--label-column, or the model will read off the answer."

@@ -1,5 +1,6 @@
 """An edge table, as pairs of node positions: one relation, or one for each type of edge."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
@@ -8,7 +9,6 @@ from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from polyprep.core.errors import InputError
@@ -20,7 +20,7 @@ from polyprep.inputs.events.columns import EventColumns
 from polyprep.inputs.ids.collector import ScratchArray
 from polyprep.inputs.streams import BATCH_BYTES, EdgeBatch, EdgeStream, EventStream, tidy_name
 from polyprep.inputs.tables import columns
-from polyprep.inputs.tables.date_text import Seconds
+from polyprep.inputs.tables.dates import Seconds
 from polyprep.inputs.tables.edge_columns import EdgeColumns
 from polyprep.inputs.tables.join import Join
 from polyprep.inputs.tables.numbers import read_numbers
@@ -43,7 +43,11 @@ class EdgeSet(NamedTuple):
 
 @dataclass
 class EdgeReader:
-    """Reads the table once, as a record of 32-bit words for each row: see `StagedEvents`."""
+    """Reads the table once, and stages each row as a record of 32-bit words.
+
+    A record has the source, the target and any weight. If a view needs events, the time follows in
+    two words, and then a word for each of the events' columns.
+    """
 
     join: Join
     chosen: EdgeColumns
@@ -53,7 +57,7 @@ class EdgeReader:
     on_times: Callable[[EdgeBatch, Seconds], None] | None = None
     # The columns of the events, and perhaps those of their labels. Empty if no view needs events.
     events: Sequence[EventColumns] = ()
-    training_end: float | None = None
+    training_end: float | None = None  # Only earlier rows are used to fit those columns.
 
     def __post_init__(self) -> None:
         self._edge_words = 2 + (self.chosen.weight is not None)
@@ -148,20 +152,17 @@ class EdgeReader:
 
 def _types(cells: Cells, met: dict[str, ScratchArray]) -> Iterator[tuple[str, NDArray[np.intp]]]:
     """Each type in a batch, with its rows."""
-    if pa.types.is_nested(cells.values.type):
-        raise cells.error(0, f"an edge's type is a word, and these are {cells.values.type}.")
-    text = pc.utf8_trim_whitespace(cells.values.cast(pa.string())).fill_null("")
-    if (at := pc.index(text, "").as_py()) >= 0:
+    words, indices = cells.words("an edge's type")
+    spellings = [normalize("NFC", re.sub(r"^(-?\d+)\.0+$", r"\1", word.strip())) for word in words]
+    merged = pa.array(spellings).dictionary_encode()
+    values, codes = merged.dictionary.to_pylist(), merged.indices.to_numpy()[indices]
+    if "" in values:
+        at = (codes == values.index("")).argmax()
         raise cells.error(at, "the edge's type is blank. Give it one, or remove the row.")
-    encoded = pc.replace_substring_regex(text, r"^(-?\d+)\.0+$", r"\1").dictionary_encode()
-    spellings = [normalize("NFC", value) for value in encoded.dictionary.to_pylist()]
-    merged = pa.array(spellings, pa.string()).dictionary_encode()
-    values, codes = merged.dictionary.to_pylist(), merged.indices.take(encoded.indices).to_numpy()
     if len({*met, *values}) > MAX_EDGE_TYPES:
         raise InputError(
-            f"Column {cells.table.full_title(cells.column)} has over "
-            f"{MAX_EDGE_TYPES:,} values, the limit for types of edge. Give --edge-type-column a "
-            "column with few values."
+            f"Column {cells.table.full_title(cells.column)} has over {MAX_EDGE_TYPES:,} values, "
+            "the limit for types of edge. Give --edge-type-column a column with few values."
         )
     rows = np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum()[:-1])
     return zip(values, rows, strict=True)

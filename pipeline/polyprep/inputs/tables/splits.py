@@ -1,9 +1,9 @@
 """A split table, and a table that lists nodes."""
 
 import re
+from collections.abc import Iterable
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from polyprep.core.errors import InputError
@@ -31,7 +31,7 @@ _WORDS = {
 def usual_split_columns(table: Table) -> list[int]:
     """One named `split`, or else masks such as `train_mask`."""
     masks = [at for at, name in enumerate(table.columns) if columns.key(name).endswith("mask")]
-    return columns.usual(table, columns.SPLITS) or list(_masks(table, masks))
+    return columns.usual(table, columns.SPLITS) or list(mask_roles(table, masks))
 
 
 def split_columns(table: Table, description: Description) -> list[int]:
@@ -41,12 +41,12 @@ def split_columns(table: Table, description: Description) -> list[int]:
     ids = columns.id_column(table, description)
     others = columns.remaining(table, [ids, time], unnamed_too=True)
     named = columns.usual(table, columns.SPLITS) or columns.usual(table, ("set", "subset"))
-    if not named and (masks := usual_split_columns(table) or list(_masks(table, others))):
+    if not named and (masks := usual_split_columns(table) or list(mask_roles(table, others))):
         return masks
     return [columns.single(table, named or others, "splits", "--split-column")]
 
 
-def _masks(table: Table, candidates: list[int]) -> dict[int, int]:
+def mask_roles(table: Table, candidates: Iterable[int]) -> dict[int, int]:
     """The role of each column that is named like `train_mask` or `is_test`, if one is train."""
     names = {at: _MASK_NAME.sub("", columns.key(table.columns[at])) for at in candidates}
     roles = {at: _WORDS[name] for at, name in names.items() if _WORDS.get(name, UNUSED) != UNUSED}
@@ -57,11 +57,11 @@ def read_roles(join: Join, description: Description) -> NDArray[np.int8]:
     """Each node's role in each split, as (splits, nodes)."""
     table, ids = join.table, columns.id_column(join.table, description)
     chosen = split_columns(table, description)
-    mask_roles = _masks(table, chosen)
-    are_masks = len(mask_roles) == len(chosen)
+    masks = mask_roles(table, chosen)
+    are_masks = len(masks) == len(chosen)
     roles = np.full((1 if are_masks else len(chosen), join.index.count), UNUSED, np.int8)
     for positions, batch in join.rows(ids, chosen):
-        found = [_masked(batch, mask_roles)] if are_masks else list(map(_roles, batch))
+        found = [_masked(batch, masks)] if are_masks else list(map(_roles, batch))
         join.put(roles.T, positions, np.stack(found, axis=1))
     if not roles.any():
         raise InputError(f"Column {table.titles(chosen)} of {table.name} puts no node in a split.")
@@ -86,7 +86,7 @@ def read_positions(join: Join, description: Description) -> NDArray[np.int64]:
     return np.flatnonzero(listed)
 
 
-def _masked(batch: list[Cells], mask_roles: dict[int, int]) -> NDArray[np.int8]:
+def _masked(batch: list[Cells], masks: dict[int, int]) -> NDArray[np.int8]:
     roles = np.full(len(batch[0]), UNUSED, np.int8)
     for cells in batch:
         flags = np.nan_to_num(read_numbers(cells, _MASK_RULE))
@@ -96,19 +96,16 @@ def _masked(batch: list[Cells], mask_roles: dict[int, int]) -> NDArray[np.int8]:
         if (twice := is_set & (roles != UNUSED)).any():
             problem = "the node is in two masks. It can have only one role in a split."
             raise cells.error(twice.argmax(), problem)
-        roles[is_set] = mask_roles[cells.column]
+        roles[is_set] = masks[cells.column]
     return roles
 
 
 def _roles(cells: Cells) -> NDArray[np.int8]:
-    if pa.types.is_nested(cells.values.type):
-        raise cells.error(0, f"a split is a word, and these are of type {cells.values.type}.")
-    encoded = cells.values.cast(pa.string()).fill_null("").dictionary_encode()
-    words = [_WORDS.get(columns.key(word), -1) for word in encoded.dictionary.to_pylist()]
-    roles = np.array(words, np.int8)[encoded.indices.to_numpy()]
+    words, indices = cells.words("a split")
+    roles = np.array([_WORDS.get(columns.key(word), -1) for word in words], np.int8)[indices]
     cells.refuse(
         roles < 0,
         "is not a split. Write train, valid or test, or leave the cell blank. If another column "
         "holds the splits, name it with --split-column.",
     )
-    return np.asarray(roles)
+    return roles

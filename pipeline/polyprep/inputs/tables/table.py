@@ -40,6 +40,13 @@ class Cells:
         values = self.values[rows] if isinstance(rows, slice) else self.values.filter(rows)
         return replace(self, values=values, rows=self.rows[rows])
 
+    def words(self, what: str) -> tuple[list[str], NDArray[np.intp]]:
+        """The distinct values as text, with "" for a blank, and which of them each cell has."""
+        if pa.types.is_nested(self.values.type):
+            raise self.error(0, f"{what} is a word, and these are of type {self.values.type}.")
+        encoded = self.values.cast(pa.string()).fill_null("").dictionary_encode()
+        return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
+
     def place(self, index: int) -> str:
         return f"{self.table.place(int(self.rows[index]))}, column {self.table.title(self.column)}"
 
@@ -64,6 +71,7 @@ class Table(ABC):
     has_header = True
     is_header_guessed = False  # its names could as well be a row of ids
     is_text = False  # if so, every value is a string, whatever it stands for
+    row_word = "row"  # what messages call one
     decimal = "auto"  # or comma, or point where the user has said so
     date_format: str | None = None  # as --date-format gives it
     index_column: int | None = None  # a data frame's index
@@ -102,7 +110,7 @@ class Table(ABC):
 
     def place(self, row: int) -> str:
         """Where a row is, for a message."""
-        return f"{self.name}, row {row:,}"
+        return f"{self.name}, {self.row_word} {row:,}"
 
     def label(self, column: int) -> str:
         """What a flag calls a column: its name, or else its number from 1."""

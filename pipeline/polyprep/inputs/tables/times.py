@@ -1,7 +1,7 @@
 """Cells as times: seconds since 1970 in UTC. A time without a zone is taken to be in UTC.
 
-`date_text` and `date_numbers` know the spellings. Here is what holds for a whole column: the order
-of day and month, the unit of its numbers, and whether it follows --date-format.
+`dates` knows the spellings. Here is what holds for a whole column: the order of day and month,
+the unit of its numbers, and whether it follows --date-format.
 """
 
 import datetime
@@ -13,15 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from polyprep.core.errors import InputError
-from polyprep.inputs.tables.date_numbers import PACKINGS, find_packing, with_separators
-from polyprep.inputs.tables.date_text import (
-    YEAR,
-    DateOrder,
-    Seconds,
-    from_format,
-    from_text,
-    from_timestamps,
-)
+from polyprep.inputs.tables import dates
+from polyprep.inputs.tables.dates import PACKINGS, YEAR, DateOrder, Seconds
 from polyprep.inputs.tables.numbers import MISSING, are_numbers, read_numbers
 from polyprep.inputs.tables.readers.in_memory import ArrowTable
 from polyprep.inputs.tables.table import Cells, cast_or_none, is_filled, matches
@@ -78,7 +71,7 @@ class TimeReader:
         if pa.types.is_date(values.type):
             values = values.cast(pa.timestamp("ms"))
         if pa.types.is_timestamp(values.type):
-            return from_timestamps(values)
+            return dates.from_timestamps(values)
         if self._format and self._format != "%s" and self._fits_format is not False:
             seconds = self._by_format(cells, self._format)
             if self._fits_format:
@@ -87,7 +80,7 @@ class TimeReader:
             return self._from_numbers(cells)
         for zone in None, "UTC":  # Arrow reads ISO dates far faster than `from_text` does.
             if (timestamps := cast_or_none(values, pa.timestamp("us", zone))) is not None:
-                return from_timestamps(timestamps)
+                return dates.from_timestamps(timestamps)
         if self.unit in _UNITS or are_numbers((text := _as_text(values)).drop_null()[:1]).all():
             return self._from_numbers(cells)
         return self._from_text(text, cells)
@@ -97,7 +90,7 @@ class TimeReader:
         if year_last := re.search(r"%-?([dm]).?%-?[dm].?%[Yy]", date_format):
             self.order, self._is_order_settled = "day" if year_last[1] == "d" else "month", True
         text = _as_text(cells.values)
-        seconds = from_format(text, date_format)
+        seconds = dates.from_format(text, date_format)
         if is_filled(text).any():
             self._fits_format = self._fits_format or not np.isnan(seconds).all()
         if self._fits_format and (rest := np.isnan(seconds) & is_filled(text)).any():
@@ -107,7 +100,7 @@ class TimeReader:
     def _from_text(self, text: pa.Array, cells: Cells) -> Seconds:
         if not self._is_order_settled and (shown := _order_shown(text)):
             self.order, self._is_order_settled = shown, True
-        seconds = from_text(text, self.order or "day")
+        seconds = dates.from_text(text, self.order or "day")
         if (unread := np.isnan(seconds) & is_filled(text)).any():
             first = text[int(unread.argmax())].as_py()
             faults = (fault for pattern, fault in _FAULTS.items() if re.search(pattern, first))
@@ -118,9 +111,9 @@ class TimeReader:
             self.order = next(filter(None, map(_order_shown, map(_as_text, column))), self.order)
         self._is_order_settled = self.order is not None
         if self.order is not None:
-            return from_text(text, self.order)
+            return dates.from_text(text, self.order)
         cells.refuse(
-            abs(seconds - from_text(text, "month")) > 0,
+            abs(seconds - dates.from_text(text, "month")) > 0,
             "is ambiguous: the day or the month could come first. Say which, as in --date-format "
             "%d/%m/%Y or --date-format %m/%d/%Y.",
         )
@@ -134,12 +127,12 @@ class TimeReader:
         if np.isnan(numbers).all():
             return numbers
         if self.unit is None and self._format != "%s":
-            self.unit = find_packing(_digits(cells), cells)
+            self.unit = dates.find_packing(_digits(cells), cells)
         if self.unit in PACKINGS:
             digits = _digits(cells)
             are_wrong = is_filled(digits) & ~matches(digits, PACKINGS[self.unit])
             cells.refuse(are_wrong, f"is no date, unlike the other numbers. {_ADVICE}")
-            return self._from_text(with_separators(digits, self.unit), cells)
+            return self._from_text(dates.with_separators(digits, self.unit), cells)
         powers = np.searchsorted(_UNIT_LIMITS, np.abs(np.nan_to_num(numbers)), "right")
         cells.refuse(powers == len(_UNITS), _NO_TIME)
         self.unit = self.unit or list(_UNITS)[powers.max()]
@@ -177,7 +170,7 @@ def look_like_times(cells: Cells) -> bool:
     year_last = r"^(?:\d\d?/\d\d?/\d\d|\d\d?[-/.]\d\d?[-/.]\d{4})(?:$|[T ,:]+\d)"
     are_times, have_years = matches(text, f"^{ZERO_DATE}|{year_last}"), matches(text, YEAR)
     if 2 * have_years.sum() > len(text):
-        are_times = are_times | (have_years & ~np.isnan(from_text(text, "day")))
+        are_times = are_times | (have_years & ~np.isnan(dates.from_text(text, "day")))
     return bool(2 * are_times.sum() > len(text))
 
 

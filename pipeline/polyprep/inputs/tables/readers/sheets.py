@@ -34,6 +34,8 @@ _TABLES = (
 class SheetTable(TextTable):
     """A sheet is loaded whole and read as CSV, since it too may have titles and empty rows."""
 
+    row_word = "row"
+
     def __init__(self, file: Location, name: str, text_format: TextFormat, is_node: IsNode) -> None:
         from python_calamine import CalamineError, CalamineWorkbook
 
@@ -53,9 +55,6 @@ class SheetTable(TextTable):
         super().__init__(file, name, as_csv, is_node)
         if len(filled) > 1 and not isinstance(file, NamedTable):
             self.notes += (f"{name}: read the sheet {chosen!r}.",)
-
-    def place(self, row: int) -> str:
-        return f"{self.name}, row {row:,}"
 
     def _open_bytes(self) -> io.BytesIO:
         return io.BytesIO(self._bytes)

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from polyprep.core.sizes import counted
 from polyprep.inputs.description import TextFormat
 from polyprep.inputs.tables.table import BLANKS, EmptyFileError, IsNode, shorten
-from polyprep.inputs.tables.text.decimals import has_decimal_commas, pair_doubt
 from polyprep.inputs.tables.text.headers import find_first_row
 from polyprep.inputs.tables.text.lines import (
     WHITESPACE,
@@ -17,7 +16,7 @@ from polyprep.inputs.tables.text.lines import (
     split_lines,
     usual_width,
 )
-from polyprep.inputs.tables.text.separators import find_separator
+from polyprep.inputs.tables.text.marks import find_separator, has_decimal_commas, pair_doubt
 
 _COMMENT_MARKS = ("#", "%", "##", "%%", "###")
 

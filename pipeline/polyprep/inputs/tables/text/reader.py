@@ -50,7 +50,7 @@ _BYTE_ORDER_MARKS = {
 class TextTable(Table):
     """Every cell is read as text, so that nothing is retyped before its column's part is known."""
 
-    is_text = True
+    is_text, row_word = True, "line"
 
     def __init__(self, file: Location, name: str, text_format: TextFormat, is_node: IsNode) -> None:
         self.name, self._file, self._encoding = name, file, _checked_encoding(text_format.encoding)
@@ -83,9 +83,6 @@ class TextTable(Table):
                 arrays = [cells.slice(at, len(rows)) for at in range(0, len(cells), len(rows))]
                 self._refuse_second_header(rows, columns, arrays)
                 yield rows, arrays
-
-    def place(self, row: int) -> str:
-        return f"{self.name}, line {row:,}"
 
     def _open_bytes(self) -> AbstractContextManager[Any]:
         return open_plain(self._file)

@@ -1,4 +1,4 @@
-"""Dates and clocks that are written out, such as `31 Jan 2024 9:30 pm Europe/Berlin`.
+"""How dates are spelled: written out, as `31 Jan 2024 9:30 pm CET`, or packed, as 20240131.
 
 A column has few distinct days and zones, so the standard library reads each of them once.
 """
@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from polyprep.core.errors import InputError
-from polyprep.inputs.tables.table import is_filled
+from polyprep.inputs.tables.table import Cells, is_filled, matches
 
 Seconds = NDArray[np.float64]
 DateOrder = Literal["day", "month"]  # which comes first in 01/02/2024
@@ -28,7 +28,7 @@ _PARTS = (
     r"(?::(?P<second>[0-6]\d(?:[.,]\d+)?))?(?:\pZ?(?P<half>[ap])\.?m\b\.?)?"
     r" ?(?P<zone>.*?)(?P<year> \d{4})?)?$"
 )
-_CLOCK = "hour", "minute", "second"
+_CLOCK_PARTS = "hour", "minute", "second"
 _DATES = "%Y %m %d", "%d %b %Y", "%b %d %Y", "%Y %b %d", "%Y %m", "%b %Y"
 _YEAR_LAST = {"day": "%d %m %Y", "month": "%m %d %Y"}
 _WEEKDAY_OR_ORDINAL = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)\b")
@@ -41,12 +41,31 @@ _ZONES = {
     **{"PDT": -7, "PST": -8},
 }
 
+_MONTH, _DAY, _HOUR = r"(?:0[1-9]|1[0-2])", r"(?:0[1-9]|[12]\d|3[01])", r"(?:[01]\d|2[0-3])"
+_CLOCK = rf"{_HOUR}(?:[0-5]\d(?:[0-5]\d(?:\d\d\d)?)?)?"
+_DAY_AND_MONTH = rf"(?:{_DAY}{_MONTH}|{_MONTH}{_DAY}|[1-9]{_DAY})"
+_RECENT_YEAR = r"(?:19[5-9]|20\d)\d"  # An earlier date with an hour looks like epoch seconds.
+# Dates that are packed into one number.
+PACKINGS = {
+    "year first": rf"^(?:{YEAR}{_MONTH}{_DAY}|{_RECENT_YEAR}{_MONTH}{_DAY}{_CLOCK})$",
+    "months": rf"^{_RECENT_YEAR}{_MONTH}$",
+    "year last": rf"^{_DAY_AND_MONTH}(?:19\d\d|20\d\d|9999)$",
+}
+# Those that need --date-format: an example of it, how many days make it likely, and the pattern.
+_AMBIGUOUS = (
+    ("%y%m%d%H", 1, rf"^(?P<day>\d\d{_MONTH}{_DAY}){_HOUR}$"),
+    ("%y%m%d%H%M", 3, rf"^(?P<day>\d\d{_MONTH}{_DAY}){_CLOCK}$"),
+    ("%d%m%y", 8, rf"^(?P<day>{_DAY_AND_MONTH}\d\d)$"),
+    ("%d%m%Y%H%M", 3, rf"^(?P<day>{_DAY_AND_MONTH}{YEAR}){_CLOCK}$"),
+    ("%Y%j", 3, r"^(?P<day>(?:19|20)\d\d(?:[0-2]\d\d|3[0-6]\d))$"),
+)
+
 
 def from_text(text: pa.Array, order: DateOrder) -> Seconds:
     """Seconds since 1970, with NaN for a cell that is no time."""
     parts = pc.extract_regex(text.fill_null(""), _PARTS)
     dates = pc.binary_join_element_wise(parts.field("date"), parts.field("year"), "")
-    clock = (pc.replace_substring(parts.field(name), ",", ".") for name in _CLOCK)
+    clock = (pc.replace_substring(parts.field(name), ",", ".") for name in _CLOCK_PARTS)
     hour, minute, second = (np.asarray(pc.utf8_lpad(part, 1, "0").cast("f8")) for part in clock)
     half = np.asarray(pc.utf8_lower(parts.field("half")))
     hour = np.where((half == "") | (hour > 12), hour, hour % 12 + 12 * (half == "p"))
@@ -81,6 +100,35 @@ def from_timestamps(timestamps: pa.Array) -> Seconds:
     ticks = np.timedelta64(1, "s") // np.timedelta64(1, timestamps.type.unit)
     whole, rest = np.divmod(timestamps.cast(pa.int64()).fill_null(0).to_numpy(), ticks)
     return np.where(is_filled(timestamps), whole + rest / ticks, np.nan)
+
+
+def find_packing(digits: pa.Array, cells: Cells) -> str | None:
+    """The one of `PACKINGS` that most of the cells' `digits` have, or None if they count time."""
+    distinct = pc.unique(digits.filter(matches(digits, "[1-9]")))
+    for packing, pattern in PACKINGS.items():
+        if 2 * matches(distinct, pattern).sum() > len(distinct):
+            return packing
+    for example, least_days, pattern in _AMBIGUOUS:
+        # Counts have such a form now and then, but not all of them, day after day.
+        found = pc.extract_regex(distinct, pattern)
+        if not found.null_count and len(pc.unique(found.field("day"))) >= least_days:
+            kind = "whose year has only two digits" if "%y" in example else "without separators"
+            cells.refuse(
+                is_filled(cells.values),
+                f"is ambiguous: it could be a date {kind}, or count seconds or steps. Say which, "
+                f"as in --date-format {example}, or %s for a count.",
+            )
+    return None
+
+
+def with_separators(digits: pa.Array, packing: str) -> pa.Array:
+    """20240131 as 2024-01-31 00:00:00.000, and 1022024 as 1/02/2024."""
+    if packing == "year last":
+        return pc.replace_substring_regex(digits, r"^(..?)(..)(....)$", r"\1/\2/\3")
+    if packing == "months":
+        return pc.replace_substring_regex(digits, r"^(....)(..)$", r"\1-\2-01")
+    fields = r"^(....)(..)(..)(..)(..)(..)(...)$", r"\1-\2-\3 \4:\5:\6.\7"
+    return pc.replace_substring_regex(pc.utf8_rpad(digits, 17, "0"), *fields)
 
 
 def _read_distinct(text: pa.Array, read: Callable[[str], float]) -> Seconds:
