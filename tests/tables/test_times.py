@@ -99,6 +99,10 @@ def test_one_day_above_twelve_settles_the_later_batches():
         parse_time("01/02/2024", "--until")
 
 
+def test_a_batch_of_nothing_but_missing_times_is_blank():
+    assert np.isnan(TimeReader().read(cells("NaT", "NA", None))).all()
+
+
 def test_a_later_part_settles_the_order_before_an_earlier_run_does(tmp_path):
     for day in 1, 2, 31:
         (tmp_path / f"{day}.csv").write_text(f"id,at\n{day},{day:02}/01/2024\n")

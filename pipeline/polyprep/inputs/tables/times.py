@@ -81,7 +81,7 @@ class TimeReader:
         for zone in None, "UTC":  # Arrow reads ISO dates far faster than `from_text` does.
             if (timestamps := cast_or_none(values, pa.timestamp("us", zone))) is not None:
                 return dates.from_timestamps(timestamps)
-        if self.unit in _UNITS or are_numbers((text := _as_text(values)).drop_null()[:1]).all():
+        if self.unit in _UNITS or are_numbers((text := _as_text(values)).drop_null()[:1]).any():
             return self._from_numbers(cells)
         return self._from_text(text, cells)
 
