@@ -77,11 +77,6 @@ def target_dtype(batches: Iterable[NDArray[Any]]) -> str:
     return "float64" if is_coarse.any() else "float32"
 
 
-class Float32Check:
-    def add(self, batch: NDArray[Any]) -> None:
-        self.dtype = target_dtype([batch])
-
-
 def label_stream(
     array: FileArray,
     nodes: int,
