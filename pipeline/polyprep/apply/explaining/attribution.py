@@ -54,7 +54,7 @@ class Attributor:
             baseline += weights * own_baseline
             for key, part in own_parts.items():
                 parts[key][:, : part.shape[1]] += weights[:, None, None] * part
-        _absorb(scores - baseline, parts)
+        _spread_remainder(scores - baseline, parts)
         return parts, baseline
 
     def _of_networks(
@@ -144,7 +144,7 @@ def _mean_slopes(
     return {key: total.double().numpy(force=True) for key, total in totals.items()}, baseline
 
 
-def _absorb(wanted: Floats, parts: Parts) -> None:
+def _spread_remainder(wanted: Floats, parts: Parts) -> None:
     """Spread what the quadrature missed over the parts, in proportion to their sizes."""
     missed = wanted - sum(part.sum(axis=(1, 2)) for part in parts.values())
     size = sum(np.abs(part).sum(axis=(1, 2)) for part in parts.values())

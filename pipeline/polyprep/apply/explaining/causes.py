@@ -27,7 +27,9 @@ class Causes:
     """Numbers the causes. The channels of one column, such as a category's, count as one."""
 
     def __init__(self, store: StoreFolder, inputs: Mapping[str, Input]) -> None:
-        self._readers = {key: _ValueReader(store, each) for key, each in inputs.items()}
+        self._views = {key: each.view for key, each in inputs.items()}
+        self._powers = {key: _powers(each) for key, each in inputs.items()}
+        self._scalings = {key: _scaling(store, each.view) for key, each in inputs.items()}
         numbers: dict[tuple[str, int | None, str], int] = {}
         cells = []  # for each value that is read: its cause, its channel, and whether it is one-hot
         for each in inputs.values():
@@ -57,7 +59,7 @@ class Causes:
         A cause of several channels shows one: the commonest category, or else the channel that
         contributed most.
         """
-        readable = self._flat({key: read(values[key]) for key, read in self._readers.items()})
+        readable = self._flat({key: self._in_own_units(key, values[key]) for key in values})
         merit = np.where(self._is_one_hot, np.nan_to_num(readable), np.abs(self._flat(parts)))
         is_best = merit == np.maximum.reduceat(merit, self._starts, axis=1)[:, self._causes]
         best = np.maximum.reduceat(is_best * np.arange(merit.shape[1]), self._starts, axis=1)
@@ -70,42 +72,43 @@ class Causes:
         }
 
     def _flat(self, arrays: Mapping[str, Floats]) -> Floats:
-        flat = [arrays[key].reshape(len(arrays[key]), -1) for key in self._readers]
+        flat = [arrays[key].reshape(len(arrays[key]), -1) for key in self._views]
         return np.hstack(flat)[:, self._order]
 
-
-class _ValueReader:
-    """Turns what a model reads of a view back into the user's own units. NaN is unknown."""
-
-    def __init__(self, store: StoreFolder, source: Input) -> None:
-        self._view = view = source.view
-        self._powers: Floats | None = None  # from the stored vectors to Pᵏx
-        if view.polynomials is not None:
-            stored = view.polynomials.up_to(source.terms - 1)
-            if find_basis(stored.basis).adaptive:
-                self._powers = stored.coordinates("monomial")
-            else:  # a Favard store can give only x itself
-                self._powers = np.full((source.terms, source.terms, view.channels), np.nan)
-                self._powers[0] = np.eye(source.terms)[0][:, None] * stored.sizes[0]
-        is_scaled = view.signal_kind == "features"
-        scaling = store.scaling(view.node_type) if is_scaled else np.array([[0.0], [1.0]])
-        if _has_hops_as_channels(view):  # they are Chebyshev's terms, which have no such units
-            scaling = np.array([[np.nan], [1.0]])
-        self._offset, scale = scaling[0], scaling[1]
-        self._spread = np.divide(1, scale, out=np.zeros_like(scale), where=scale != 0)
-
-    def __call__(self, values: NDArray[Any]) -> Floats:
-        values = values.astype(float)
-        if self._powers is not None:
-            values = np.einsum("njc,kjc->nkc", values, self._powers)
+    def _in_own_units(self, key: str, values: NDArray[Any]) -> Floats:
+        """What a model reads of one input, as the user's table would have it. NaN is unknown."""
+        view, (offset, scale), values = self._views[key], self._scalings[key], values.astype(float)
+        if (powers := self._powers[key]) is not None:
+            values = np.einsum("njc,kjc->nkc", values, powers)
         # A node with no neighbours has zeros, which would read as each column's mean.
-        is_empty = ~values.any(axis=2, keepdims=True) & np.any(self._offset)
-        values = np.where(is_empty, np.nan, values * self._spread + self._offset)
-        if self._view.transform == "log" or self._view.signal_kind == "degree":
+        is_empty = ~values.any(axis=2, keepdims=True) & np.any(offset)
+        spread = np.divide(1, scale, out=np.zeros_like(scale), where=scale != 0)
+        values = np.where(is_empty, np.nan, values * spread + offset)
+        if view.transform == "log" or view.signal_kind == "degree":
             values = np.copysign(np.expm1(np.abs(values).clip(max=80)), values)
-        size = np.fmax(np.abs(values), np.abs(self._offset) + 1e-30)
+        size = np.fmax(np.abs(values), np.abs(offset) + 1e-30)
         step = 10 ** (np.floor(np.log10(size)) + 1 - _DIGITS)
         return np.asarray(np.round(values / step) * step + 0.0)
+
+
+def _powers(source: Input) -> Floats | None:
+    """The change from a spectral view's stored vectors to Pᵏx. None for any other view."""
+    if source.view.polynomials is None:
+        return None
+    stored = source.view.polynomials.up_to(source.terms - 1)
+    if find_basis(stored.basis).adaptive:
+        return stored.coordinates("monomial")
+    powers = np.full((source.terms, *source.row_shape), np.nan)  # a Favard store gives only x
+    powers[0] = np.eye(source.terms)[0][:, None] * stored.sizes[0]
+    return powers
+
+
+def _scaling(store: StoreFolder, view: View) -> Floats:
+    """The offset and the scale that the view's signal was given."""
+    if _has_hops_as_channels(view):  # they are Chebyshev's terms, which have no such units
+        return np.array([[np.nan], [1.0]])
+    is_scaled = view.signal_kind == "features"
+    return store.scaling(view.node_type) if is_scaled else np.array([[0.0], [1.0]])
 
 
 def _channels(view: View) -> list[tuple[str, str, int | None]]:

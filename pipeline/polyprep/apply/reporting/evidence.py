@@ -12,7 +12,7 @@ from pyarrow import compute
 from polyprep.apply.explaining.explainer import Explainer
 from polyprep.apply.prediction.batches import ChosenNodes
 from polyprep.apply.prediction.predictor import Predictor
-from polyprep.apply.reporting.intervals import Score, guessing_score, run_score, saved_arrays
+from polyprep.apply.reporting.intervals import RunScore, guessing_score, run_score, saved_arrays
 from polyprep.core.arrays import Positions
 from polyprep.core.errors import InputError
 from polyprep.core.events import Advance, Event, Notice, Progress
@@ -49,14 +49,14 @@ class Evidence:
 
     run: RunFolder
     result: TrainResult
-    score: Score
+    score: RunScore
     guessing: float | None
-    without_graph: Score | None = None
+    without_graph: RunScore | None = None
     influences: tuple[Influence, ...] = ()
     explained_rows: int = 0
     period: str = ""  # when the test rows are from, as a sentence
     has_own_columns: bool = True
-    lack: str = ""  # why something is missing, as a sentence
+    left_out: str = ""  # why something is missing, as a sentence
 
     @property
     def part(self) -> str:
@@ -74,9 +74,9 @@ def gather(run: RunFolder, settings: ReportSettings, progress: Progress) -> Evid
     if run.record.store is None:
         return evidence
     if (store := _training_store(run, settings.store)) is None:
-        lack = "The columns that mattered and the score without the graph need the run's store"
-        progress(Notice(f"{lack}, which has moved or changed. Name it with --store."))
-        return replace(evidence, lack=f"{lack}, which was not at hand.")
+        why = "The columns that mattered and the score without the graph need the run's store"
+        progress(Notice(f"{why}, which has moved or changed. Name it with --store."))
+        return replace(evidence, left_out=f"{why}, which was not at hand.")
     chosen = replace(PredictorSettings.taken_from(settings), store=store.path)
     predictor = Predictor(run.path, chosen, progress)
     rows = _spaced(np.arange(store.rows), _CANDIDATE_ROWS)
@@ -131,8 +131,8 @@ def _with_baseline(
             progress(Notice(f"The score without the graph is left out. {error}"))
             return evidence
         if not _same_examples(evidence.run, other):
-            lack = "The score without the graph is left out: it needs the run's labels and split."
-            return replace(evidence, lack=lack)
+            why = "The score without the graph is left out: it needs the run's labels and split."
+            return replace(evidence, left_out=why)
         return replace(evidence, without_graph=run_score(other))
 
 

@@ -17,19 +17,19 @@ _SAMPLE_VALUES, _FEWEST_ROWS = 2**16, 1000
 _Z = 1.96
 
 
-class Score(NamedTuple):
+class RunScore(NamedTuple):
     """A run's mean test score, or its validation score if it has no test rows."""
 
     value: float
     interval: tuple[float, float] | None  # 95%, of a test score
 
 
-def run_score(run: RunFolder) -> Score:
+def run_score(run: RunFolder) -> RunScore:
     result, info = run.result(), run.record.labels
     if result.test is None:
-        return Score(result.valid, None)
+        return RunScore(result.valid, None)
     if result.metric == "accuracy" and info.classes:
-        return Score(result.test, wilson_interval(result.test, tested_rows(run)))
+        return RunScore(result.test, wilson_interval(result.test, tested_rows(run)))
     samples = [rows for seed in run.record.seeds[:_MOST_SEEDS] if (rows := test_sample(run, seed))]
     moves = [
         move
@@ -37,9 +37,9 @@ def run_score(run: RunFolder) -> Score:
         for move in _bootstrap(_scorer(run), labels, scores, tested_rows(run), len(samples))
     ]
     if not any(moves):  # a perfect score stays perfect in every draw, which says nothing
-        return Score(result.test, None)
+        return RunScore(result.test, None)
     low, high = (result.test + np.quantile(moves, [0.025, 0.975])).tolist()
-    return Score(result.test, (max(low, 0), high if info.task == "regression" else min(high, 1)))
+    return RunScore(result.test, (max(low, 0), high if info.task == "regression" else min(high, 1)))
 
 
 def guessing_score(run: RunFolder) -> float | None:

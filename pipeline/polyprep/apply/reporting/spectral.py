@@ -26,14 +26,14 @@ def filter_responses(evidence: Evidence) -> Html | None:
     responses, names = _responses(run, best), _channel_names(run)
     by_channel, by_seed = _over_spectrum("h(λ)"), _over_spectrum("median |h(λ)|")
     _draw_lines(by_seed, medians)
-    reach = _reach(run)
-    _frame(by_seed, medians, reach)
+    highest = _highest_eigenvalue(run)
+    _set_limits(by_seed, medians, highest)
     if responses.shape[1] <= len(COLOURS):
         _draw_lines(by_channel, responses)
-        _frame(by_channel, responses, reach)
+        _set_limits(by_channel, responses, highest)
         legend = names if len(names) == responses.shape[1] else []
     else:
-        _frame(by_channel, _draw_crowd(by_channel, responses), reach)
+        _set_limits(by_channel, _draw_band(by_channel, responses), highest)
         legend = ["median and middle 80% of the channels; a sample of them in grey"]
     about = (
         "h(λ) is the factor by which a filter multiplies the part of a channel that lies at "
@@ -59,7 +59,7 @@ def spectral_density(evidence: Evidence) -> Html | None:
     density.set_ylim(bottom=0)
     shares = np.array([(weights * (nodes <= at)).sum(1) for at in _EIGENVALUES])
     few = len(nodes) <= len(COLOURS)
-    (_draw_lines if few else _draw_crowd)(below, shares)
+    (_draw_lines if few else _draw_band)(below, shares)
     below.set_ylim(0, 1.02)
     names = [n for n, size in zip(_channel_names(run), stored.sqrt_beta[0], strict=True) if size]
     legend = names if few else ["median and middle 80% of the channels"]
@@ -112,7 +112,7 @@ def _tridiagonal(run: RunFolder) -> Polynomials | None:
     return stored if stored.order and stored.sqrt_beta[0].any() else None
 
 
-def _reach(run: RunFolder) -> float:
+def _highest_eigenvalue(run: RunFolder) -> float:
     """The λ above which the features have next to no energy."""
     # Fewer nodes than this stop well short of the spectrum's end.
     if (stored := _tridiagonal(run)) is None or stored.order < _ENOUGH_NODES:
@@ -148,8 +148,8 @@ def _draw_lines(axes: Axes, curves: Floats) -> None:
         axes.plot(_EIGENVALUES, curve, color=colour(index), linewidth=1.4)
 
 
-def _draw_crowd(axes: Axes, curves: Floats) -> Floats:
-    """Returns the lines of the band."""
+def _draw_band(axes: Axes, curves: Floats) -> Floats:
+    """Many curves, as their median and middle 80%. Returns those three lines."""
     sample = curves[:, :: -(-curves.shape[1] // _FAINT_LINES)]
     axes.plot(_EIGENVALUES, sample, color="grey", alpha=0.2, linewidth=0.6, zorder=1)
     low, middle, high = band = np.quantile(curves, [0.1, 0.5, 0.9], axis=1)
@@ -158,10 +158,10 @@ def _draw_crowd(axes: Axes, curves: Floats) -> Floats:
     return band.T
 
 
-def _frame(axes: Axes, curves: Floats, reach: float) -> None:
-    """A polynomial soars beyond the graph's own eigenvalues, and would flatten all the rest."""
-    values = curves[: np.searchsorted(_EIGENVALUES, reach, "right")]
-    axes.axvspan(min(reach, 2), 2, color="grey", alpha=0.12, linewidth=0)
+def _set_limits(axes: Axes, curves: Floats, highest: float) -> None:
+    """A polynomial grows huge beyond the graph's own eigenvalues, and would flatten the rest."""
+    values = curves[: np.searchsorted(_EIGENVALUES, highest, "right")]
+    axes.axvspan(min(highest, 2), 2, color="grey", alpha=0.12, linewidth=0)
     first, last = np.quantile(values, [0.2, 0.8])
     room = 3 * max(last - first, abs(first), abs(last)) or np.inf
     low, high = max(values.min(), first - room), min(values.max(), last + room)

@@ -3,7 +3,7 @@
 from pathlib import PurePath
 
 from polyprep.apply.reporting.evidence import Evidence
-from polyprep.apply.reporting.intervals import Score, split_sizes, tested_rows
+from polyprep.apply.reporting.intervals import RunScore, split_sizes, tested_rows
 from polyprep.apply.reporting.markup import Html, bar, element, joined, note, number, table
 from polyprep.core.errors import InputError
 from polyprep.core.times import format_time
@@ -90,7 +90,7 @@ def result(evidence: Evidence) -> Html:
         caption = (
             "the same guess for every row" if evidence.has_own_columns else "without the graph"
         )
-        cards.append(_card(caption, Score(evidence.guessing, None)))
+        cards.append(_card(caption, RunScore(evidence.guessing, None)))
     about = [_MEANINGS[metric], "Lower is better." if metric in ERROR_METRICS else "1 is perfect."]
     if baseline is not None:
         about.append(
@@ -106,7 +106,7 @@ def result(evidence: Evidence) -> Html:
             f"An interval allows for the luck of which {tested_rows(run):,} rows were tested, and "
             "not for changes in the data over time."
         )
-    text = " ".join([*about, evidence.lack]).strip()
+    text = " ".join([*about, evidence.left_out]).strip()
     return joined([element("div", *cards, class_="cards"), note(text)])
 
 
@@ -131,7 +131,7 @@ def _is_word(name: object) -> bool:
     return isinstance(name, str) and name.casefold() not in _TRUTH_WORDS
 
 
-def _card(caption: str, score: Score, kind: str = "") -> Html:
+def _card(caption: str, score: RunScore, kind: str = "") -> Html:
     parts: list[object] = [caption, element("b", number(score.value))]
     if score.interval is not None:
         parts.append(element("small", "95% interval {} to {}".format(*map(number, score.interval))))

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -51,7 +51,8 @@ class Lookup:
         self._resources, self._progress = predictor.resources, predictor.progress
         self._root = predictor.home / FOLDER if folder is None else Location.of(folder)
         self._in_store = store.root / FOLDER if folder is None else None
-        self._tables: dict[Location, Any] = {}
+        # By folder: each table, the view that one needs made, and during `build` that view.
+        self._tables: dict[Location, IdIndex | RowTable] = {}
         self._remakes: dict[Location, Remake] = {}
         self._remade: dict[Location, View] = {}
 
@@ -94,7 +95,7 @@ class Lookup:
                 return self.stored(Input(self.store.view(name), wanted.terms))
 
         def source(rows: slice) -> NDArray[Any]:
-            values = _read(Input(self._remade[folder], wanted.terms), rows)
+            values = _read(Input(self._remade[table.files.folder], wanted.terms), rows)
             return values if after is None else after(values)
 
         matrices = remake.operator.matrices(contents, record)
@@ -102,7 +103,7 @@ class Lookup:
         dtype = Input(view, 1).dtype if name == view.name else "float32"
         like = np.empty((wanted.terms, record.channels), dtype)
         table = self.table(owners, (record.fingerprint, bool(after)), node_type, like, source)
-        self._remakes.setdefault(folder := table.files.folder, remake)
+        self._remakes.setdefault(table.files.folder, remake)
         return table
 
     def degrees(self, step: str | None, node_type: str) -> RowTable:
@@ -187,8 +188,7 @@ class Lookup:
         return {folder: files for folder, files in found.items() if files}
 
     def _shared(self, table: Table) -> Table:
-        known: Table = self._tables.setdefault(table.files.folder, table)
-        return known
+        return cast(Table, self._tables.setdefault(table.files.folder, table))
 
     def _place(self, owners: list[str], about: object, count: int) -> PageFiles:
         """A store that can no longer be written to still serves the tables that it has."""
