@@ -66,8 +66,8 @@ def _train_seed(run: RunFolder, setup: Setup, seed: int) -> None:
         fitted = trainer.fit(data)
     outcome, kept = evaluate(fitted, setup.scorer, examples.labels, data.split, examples.ids)
     arrays = {EVALUATION: kept}
-    if data.training_labels:
-        arrays[TRAINING_LABELS] = data.training_labels
+    if (training := data.training_labels) is not None:
+        arrays[TRAINING_LABELS] = {"rows": training.rows, "labels": training.labels}
     folder.finish(fitted, Outcome(seed=seed) | outcome, arrays)
 
 

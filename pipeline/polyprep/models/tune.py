@@ -25,8 +25,8 @@ from polyprep.settings.inputs import LabelSettings, listed
 from polyprep.settings.names import ERROR_METRICS, Metric
 from polyprep.settings.train import TrainSettings, TuneSettings
 
-# What a config holds beside the recipe. With another seed, training would be tested on rows that
-# the search validated on.
+# What a config holds beside the recipe. The seed is among them, since with another one training
+# would be tested on rows that the search validated on.
 _DATA = "store", "dataset", "model", "views", *(setting.name for setting in fields(LabelSettings))
 _PROTOCOL = "split", "seed", "task", "metric", "class_weight", "self_training"
 
@@ -38,7 +38,15 @@ class Trial(TypedDict):
 
 @dataclass(frozen=True)
 class TuneResult:
-    """The `config` file that a search wrote, its `settings`, and their `valid` score."""
+    """What `tune` found.
+
+    Attributes:
+        config: The TOML file that it wrote, for `train`.
+        metric: What `valid` measures.
+        valid: The best trial's validation score, as a mean over the runs.
+        trials: How many there have been.
+        settings: The best trial's, with the defaults filled in.
+    """
 
     config: str
     metric: Metric

@@ -8,8 +8,9 @@ from torch import Tensor, nn
 
 from polyprep.core.errors import InputError
 from polyprep.core.limits import MAX_ORDER
-from polyprep.nn.bases import SQRT_BETA_FLOOR, Basis, chebyshev_coefficients, find_basis
-from polyprep.nn.filtering import ChebyshevSum, OptBasisSum
+from polyprep.nn.bases import SQRT_BETA_FLOOR, chebyshev_coefficients, find_basis
+from polyprep.nn.bases.basis import Basis
+from polyprep.nn.filter_sums import ChebyshevSum, OptBasisSum
 from polyprep.nn.shifts import Graph, ShiftBuilder
 from polyprep.nn.sparse import FusedSpace, in_float64
 from polyprep.settings.names import BasisName
@@ -74,9 +75,8 @@ class PolynomialFilter(nn.Module):
         starts = {"alpha": self._rule.identity(self.order), **self._start}
         for name, parameter in self.named_parameters():
             start = torch.as_tensor(starts[name])
-            parameter.copy_(
-                start.reshape(len(start), -1)[: self.order + 1] if start.ndim else start
-            )
+            by_hop = start.reshape(len(start), -1)[: self.order + 1] if start.ndim else start
+            parameter.copy_(by_hop)
 
     def forward(self, x: Tensor, edge_index: Graph, edge_weight: Tensor | None = None) -> Tensor:
         if x.shape[1:] != (self.channels,) or not x.is_floating_point():

@@ -13,7 +13,7 @@ from polyprep.inputs.labels import LabelInfo
 from polyprep.settings.fitting import DecisionSettings
 from polyprep.settings.inputs import listed
 
-DEFAULT_TOP_K = 100
+_DEFAULT_TOP_K = 100
 
 
 class Ranking(NamedTuple):
@@ -103,7 +103,7 @@ def parse_top_k(given: object) -> list[int]:
     names = listed(given)
     if not all(name.isdecimal() and int(name) > 0 for name in names):
         raise InputError(f"--top-k {given} must be whole numbers above 0, such as 100,1000.")
-    return sorted(set(map(int, names))) or [DEFAULT_TOP_K]
+    return sorted(set(map(int, names))) or [_DEFAULT_TOP_K]
 
 
 def check_decisions(settings: DecisionSettings, info: LabelInfo) -> None:

@@ -93,7 +93,9 @@ class ModelFolder:
         """Raises DamagedRunError unless every file is whole, and can be read."""
         self.history()
         for name in self.outcome["files"]:
-            self.arrays(name) if name.endswith(".safetensors") else self.read(name)
+            data = self.read(name)
+            if name.endswith(".safetensors"):
+                unpack_arrays(data, self.path / name)
 
     def write_history(self, history: list[Epoch]) -> None:
         """For whoever watches a model train. `finish` writes it again."""

@@ -56,6 +56,13 @@ class TrainingStore(TypedDict):
     transform: str
 
 
+class Decisions(TypedDict, total=False):
+    """The settings that shape no model, and only say how a binary task's scores are judged."""
+
+    threshold: str | float | None
+    top_k: list[int]
+
+
 @dataclass(frozen=True, kw_only=True)
 class RunRecord:
     """What `run.json` holds."""
@@ -64,7 +71,7 @@ class RunRecord:
     model: str  # the kind: one of --model, or full-graph
     name: str  # of the data
     settings: dict[str, Any]  # all that shape the model, with defaults filled in
-    decisions: dict[str, Any]  # the settings that only say how its scores are judged
+    decisions: Decisions
     inputs: dict[str, str]  # from what the user would call each input to its fingerprint
     labels: LabelInfo
     metric: Metric

@@ -26,7 +26,7 @@ from polyprep.runs.files import (
     write_sealed,
 )
 from polyprep.runs.reader import RunFolder, read_run
-from polyprep.runs.records import RunRecord, TrainedView
+from polyprep.runs.records import Decisions, RunRecord, TrainedView
 from polyprep.runs.upgrade import FORMAT, add_checksums
 from polyprep.settings.base import flag_name
 from polyprep.settings.fitting import DecisionSettings, FitSettings, ProtocolSettings
@@ -42,7 +42,7 @@ def recorded_settings(settings: ProtocolSettings, recipe: Mapping[str, Any]) -> 
     return {name: getattr(settings, name) for name in names} | dict(recipe)
 
 
-def recorded_decisions(settings: DecisionSettings) -> dict[str, Any]:
+def recorded_decisions(settings: DecisionSettings) -> Decisions:
     return {"threshold": settings.threshold, "top_k": parse_top_k(settings.top_k)}
 
 

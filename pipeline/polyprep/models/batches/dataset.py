@@ -22,7 +22,7 @@ from polyprep.models.batches.placement import place_rows
 from polyprep.models.batches.rows import RowRequest
 from polyprep.models.batches.sampler import Sampler
 from polyprep.models.batches.streaming import SharedScratchFile
-from polyprep.models.learning.examples import Examples, with_label_views
+from polyprep.models.learning.examples import Examples, store_with_labels
 from polyprep.models.learning.inputs import Input
 from polyprep.models.learning.leaks import refuse_leaks
 from polyprep.models.learning.memory import Headroom, scratch_folder
@@ -53,6 +53,9 @@ class StoreDataset(IterableDataset[tuple[Tensor, Tensor]]):
         batch_size: The most rows in a batch.
         shuffle: Default: only the training rows.
         **options: As for `train`: split, seed, labels, splits, task, memory and scratch.
+
+    Attributes:
+        rows: The rows' numbers in the store. Unshuffled batches come in this order.
 
     Example:
         >>> for x, y in polyprep.StoreDataset("stores/cora.zarr", basis="chebyshev", order=4):
@@ -107,10 +110,8 @@ class StoreDataset(IterableDataset[tuple[Tensor, Tensor]]):
         plan = self._sampler.epoch(epoch) if self._shuffle else self._sampler.valid
         share = plan if worker is None else plan[worker.id :: worker.num_workers]
         for batch in self._source.batches(self._sampler, share):
-            yield (
-                self._terms(batch.values[0].index_select(0, batch.places)),
-                self._targets[batch.rows],
-            )
+            vectors = batch.values[0].index_select(0, batch.places)
+            yield self._terms(vectors), self._targets[batch.rows]
 
     def close(self) -> None:
         """Free the rows, or their copy on disk."""
@@ -136,18 +137,15 @@ def _choose_rows(
 ) -> tuple[Positions, Tensor, View]:
     """The rows, their `y`, and the view to read. One that the store lacks is made in `cache`."""
     view = store.view(name)
-    if part == "all" and not view.uses_labels:
-        return np.arange(store.rows), torch.arange(store.rows), view
     if part not in (*ROLES, "all"):
         raise InputError(f"The part must be one of {', '.join(ROLES)} or all, not {part!r}.")
-    examples = Examples.load(store, settings, quiet)
-    split = examples.split(settings, settings.seed)
-    refuse_leaks(examples, [view.name], [split])
+    if part != "all" or view.uses_labels:
+        examples = Examples.load(store, settings, quiet)
+        split = examples.split(settings, settings.seed)
+        refuse_leaks(examples, [view.name], [split])
     if view.uses_labels:
         training = examples.training_labels(split)
-        view = with_label_views(store, training, examples.info, cache, settings, quiet).view(
-            view.name
-        )
+        view = store_with_labels(store, training, cache, settings, quiet).view(view.name)
     if part == "all":
         return np.arange(store.rows), torch.arange(store.rows), view
     labels = torch.from_numpy(examples.labels[chosen := getattr(split, part)])

@@ -33,14 +33,11 @@ def place_rows(
     buffers = 2 * min(batch_size * request.row_bytes, request.bytes)
     needed = gathering + buffers + (step_bytes if device == cpu else 0)
     spare = headroom.beside(needed, f", or {SMALLER_STEP}")
-    if request.bytes + step_bytes < gpu_room:
-        return ResidentRows(_reading_in(request, spare), device, home=device)
-    if request.bytes <= spare:
-        return ResidentRows(_reading_in(request, spare - request.bytes), device, home=cpu)
+    fits_gpu = request.bytes + step_bytes < gpu_room
+    fits_ram = not fits_gpu and request.bytes <= spare
+    request = replace(request, span_bytes=span_bytes(spare - request.bytes if fits_ram else spare))
+    if fits_gpu or fits_ram:
+        return ResidentRows(request, device, home=device if fits_gpu else cpu)
     size = format_size(request.bytes)
     request.progress(Notice(f"The rows ({size}) exceed --memory, so they stream from {scratch}."))
-    return StreamedRows(_reading_in(request, spare), device, scratch, file)
-
-
-def _reading_in(request: RowRequest, spare: int) -> RowRequest:
-    return replace(request, span_bytes=span_bytes(spare))
+    return StreamedRows(request, device, scratch, file)

@@ -1,4 +1,4 @@
-"""Serving batches of rows, from the GPU or from RAM."""
+"""Serving batches of rows from the GPU or from RAM. streaming.py serves them from disk."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
@@ -88,7 +88,7 @@ class RowSource(ABC):
     def close(self) -> None:
         """Free the rows."""
 
-    def _ahead(self, sampler: Sampler, plan: list[Spans], fill: Fill) -> Iterator[Batch]:
+    def _prefetched(self, sampler: Sampler, plan: list[Spans], fill: Fill) -> Iterator[Batch]:
         """Fills the next batch on a thread, and copies it to a GPU, while this one is in use."""
         on_gpu = self.device.type == "cuda"
         stream = torch.cuda.Stream(self.device) if on_gpu else None
@@ -109,11 +109,10 @@ class RowSource(ABC):
             return batch if stream is None else _upload(batch, stream)
 
         with ThreadPoolExecutor(1) as loader:
-            coming = loader.submit(load, 0) if plan else None
-            for step in range(1, len(plan) + 1):
-                assert coming is not None
-                batch = coming.result()
-                coming = loader.submit(load, step) if step < len(plan) else None
+            loads = (loader.submit(load, step) for step in range(len(plan)))
+            coming = next(loads, None)
+            while coming is not None:
+                batch, coming = coming.result(), next(loads, None)
                 for tensor in batch.tensors if on_gpu else ():
                     tensor.record_stream(torch.cuda.current_stream(self.device))
                 yield batch
@@ -154,7 +153,7 @@ class ResidentRows(RowSource):
                 torch.index_select(values, 0, rows, out=buffer)
 
         if self.home != self.device:
-            yield from self._ahead(sampler, plan, gather)
+            yield from self._prefetched(sampler, plan, gather)
         elif plan:
             # One copy to the device for the whole epoch, so that no step waits for the host.
             each = list(map(rows_of, plan))

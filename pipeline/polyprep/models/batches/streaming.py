@@ -99,7 +99,7 @@ class StreamedRows(RowSource):
         self._layout = [sampler.order, cuts]
 
     def batches(self, sampler: Sampler, plan: list[Spans]) -> Iterator[Batch]:
-        return self._ahead(sampler, plan, self._read)
+        return self._prefetched(sampler, plan, self._read)
 
     def close(self) -> None:
         self._buffers = []

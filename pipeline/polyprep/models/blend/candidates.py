@@ -24,7 +24,7 @@ def choose_candidates(
     features = [name for name in views if kinds[name] != "sketch"]
     structure = [name for name in views if kinds[name] != "features"]
     # Few labels reach few nodes, and an MLP then does better on the features alone.
-    few = [name for name in views if kinds[name] == "features"] * (training_rows < FEW_LABELS)
+    few = [name for name in views if kinds[name] == "features" and training_rows < FEW_LABELS]
     wanted: dict[str, Candidate] = {
         NO_GRAPH: ("mlp", own_features(store, views), 0),
         "mlp-spectral": ("mlp", [name for name in views if store.view(name).basis], order),

@@ -23,7 +23,7 @@ def weigh(each: list[Floats], absolute: bool = False) -> Floats:
     """
     columns = np.stack(each, axis=1)
     weights = _least_squares(columns)
-    for _ in range(_REWEIGHTINGS * absolute):
+    for _ in range(_REWEIGHTINGS if absolute else 0):
         misses = np.abs(columns @ weights)
         floor = 0.01 * misses.mean() or 1
         weights = _least_squares(columns / np.sqrt(misses.clip(min=floor))[:, None])

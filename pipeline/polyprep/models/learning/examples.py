@@ -13,7 +13,6 @@ from polyprep.core.errors import InputError
 from polyprep.core.events import Progress
 from polyprep.core.files import fingerprint
 from polyprep.inputs.labels import LabelInfo, is_labeled
-from polyprep.inputs.named.catalog import canonical_name
 from polyprep.inputs.streams import Split
 from polyprep.inputs.user.argument import Argument
 from polyprep.inputs.user.replacements import read_labels, read_splits
@@ -28,8 +27,8 @@ from polyprep.runs.records import TrainedView
 from polyprep.settings.resources import LocalResources
 from polyprep.settings.train import TrainSettings
 from polyprep.store.folder import StoreFolder
+from polyprep.views.signals.labels import TrainingLabels, label_channels
 
-_STORES = Path("stores")
 _LABEL_VALUES = 2**22
 
 
@@ -40,7 +39,7 @@ class SeedData:
     seed: int
     split: Split
     store: StoreFolder
-    training_labels: Arrays | None = None  # the store rows and labels that those views were made of
+    training_labels: TrainingLabels | None = None  # if the model reads label views
     title: str = ""  # names the model in progress events
     folder: ModelFolder | None = None  # where work in progress is kept, if anywhere
 
@@ -99,9 +98,9 @@ class Examples:
     def split(self, settings: TrainSettings, seed: int) -> Split:
         return choose_split(settings, seed, self.labels, self.info, self.roles, self.times)
 
-    def training_labels(self, split: Split) -> Arrays:
-        """What the label views of this split are made of: store `rows`, and their `labels`."""
-        return {"rows": self.rows[split.train], "labels": self.labels[split.train]}
+    def training_labels(self, split: Split) -> TrainingLabels:
+        """What the label views of this split are made of."""
+        return TrainingLabels(self.rows[split.train], self.labels[split.train], self.info)
 
     def views(self, names: list[str], order: int | None) -> list[TrainedView]:
         """These views as a model of these labels reads them, the spectral ones up to `order`."""
@@ -118,11 +117,7 @@ class Examples:
 
     def _view(self, name: str) -> TrainedView:
         view = self.store.view(name)
-        names = view.channel_names
-        if view.uses_labels:
-            from polyprep.views.signals.labels import label_channels
-
-            names = tuple(label_channels(self.info))
+        names = label_channels(self.info) if view.uses_labels else view.channel_names
         return TrainedView(
             name=name,
             terms=view.terms,
@@ -135,46 +130,24 @@ class Examples:
         )
 
 
-def with_label_views(
+def store_with_labels(
     store: StoreFolder,
-    training: Arrays,
-    info: LabelInfo,
+    training: TrainingLabels,
     cache: Path,
     resources: LocalResources,
     progress: Progress,
 ) -> StoreFolder:
-    """`store` with label views of these training `rows` and `labels` alone, kept in `cache`."""
+    """`store` with label views of these training labels alone, which are kept in `cache`."""
     from polyprep.engine.label_views import with_training_labels
 
-    rows, labels = training["rows"], training["labels"]
+    rows, labels, info = training
     folder = cache / fingerprint(input_fingerprint(rows), input_fingerprint(labels))
     return with_training_labels(store, rows, labels, info, folder, resources, progress)
 
 
-def find_store(settings: TrainSettings) -> StoreFolder:
-    """--store, or the store in stores/ for --dataset, or the only one there."""
-    name = None if settings.dataset is None else _store_name(settings.dataset)
-    if settings.store is not None:
-        store = StoreFolder.open(settings.store)
-        if name is not None and (store.contents.dataset is None or store.contents.name != name):
-            raise InputError(
-                f"--store {settings.store} does not hold --dataset {settings.dataset}. Give one of "
-                "them, counting any in the config."
-            )
-        return store
-    found = sorted(_STORES.glob("*.zarr"))
-    if name is not None:
-        found = [path for path in found if path.stem == name]
-    if len(found) > 1:
-        choices = ", ".join(map(str, found))
-        raise InputError(f"There are {len(found)} stores. Choose one with --store: {choices}.")
-    if not found:
-        dataset = f" --dataset {settings.dataset}" if settings.dataset else ""
-        raise InputError(
-            f"There is no such store in {_STORES.resolve()}. Run `polyprep precompute{dataset}` "
-            "first, or give --store."
-        )
-    return StoreFolder.open(found[0])
+# OLD NAMES: to be deleted once their users have moved.
+def with_label_views(store: StoreFolder, kept: Arrays, info: LabelInfo, *more: Any) -> StoreFolder:
+    return store_with_labels(store, TrainingLabels(kept["rows"], kept["labels"], info), *more)
 
 
 def own_features(store: StoreFolder, names: list[str]) -> list[str]:
@@ -185,11 +158,8 @@ def own_features(store: StoreFolder, names: list[str]) -> list[str]:
     return [view.name for view in views if view.basis and view.node_type == target][:1]
 
 
-def _store_name(dataset: str) -> str:
-    return "generated" if dataset.partition(":")[0] == "generated" else canonical_name(dataset)
-
-
 def stored_labels(store: StoreFolder) -> tuple[Positions, Labels, LabelInfo]:
+    """The rows that have a label in the store itself, and those labels."""
     if store.label_info is None:
         raise InputError(f"{store.path} has no labels. Give them with --labels FILE.")
     rows, labels, step = [], [], max(1, _LABEL_VALUES // len(store.label_info.columns))

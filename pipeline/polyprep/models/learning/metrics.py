@@ -127,10 +127,14 @@ class Scorer:
         return np.vstack([_precision_recall(actual, x > 0.5, [True]) for actual, x in columns])
 
     def _ranked(self, actual: NDArray[np.bool_], scores: Scores) -> float:
-        from sklearn.metrics import average_precision_score, roc_auc_score
+        from sklearn.metrics import auc, average_precision_score, roc_curve
 
-        function = roc_auc_score if self.metric == "roc-auc" else average_precision_score
-        return float(function(actual, scores)) if actual.any() and not actual.all() else np.nan
+        if actual.all() or not actual.any():
+            return np.nan
+        if self.metric == "average-precision":
+            return float(average_precision_score(actual, scores))
+        # `roc_auc_score` ends in the same, after checks of its input that take as long again.
+        return float(auc(*roc_curve(actual, scores)[:2]))
 
     def _score_with_ogb(self, truth: Labels, scores: Scores) -> float:
         answer = self._decide(scores) if self.metric == "accuracy" else scores[:, -truth.shape[1] :]

@@ -20,10 +20,10 @@ from polyprep.settings.train_full import TrainFullSettings
 def settle_protocol(
     name: str,
     settings: TrainSettings | TrainFullSettings,
+    progress: Progress,
     labels: Labels,
     info: LabelInfo,
     roles: NDArray[np.int8] | None,
-    progress: Progress,
     times: NDArray[np.float64] | None = None,
 ) -> tuple[Scorer, list[int], list[int]]:
     """The scorer, the seeds, and the first seed's numbers of training, validation and test rows.

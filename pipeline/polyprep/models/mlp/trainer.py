@@ -55,8 +55,9 @@ class MlpTrainer(Trainer):
                 f"{store.path} holds {store.contents.basis} vectors, which cannot give {asked}. "
                 "Precompute with --basis optbasis, which serves them all."
             )
-        # The last seed's rows, and their scalings. The fingerprints say what they were made of.
+        # Fingerprints of what the last seed read, its rows, and their scalings.
         self._gathered: tuple[list[str], RowSource, list[Scaling]] | None = None
+        # This reads no row, and refuses now if there is no room for them.
         self._place([Input(store.view(v.name), v.terms) for v in self.views], quiet).close()
 
     def fit(self, seed: SeedData) -> Fitted:

@@ -11,7 +11,7 @@ ROUNDS_PER_EPOCH = 10
 BINS = 63
 _BIN_ROWS, _BIN_VALUES = 200_000, 2**24  # the most in the sample that bins are cut from
 _LEAST_COLUMNS = 16  # that a tree may use by default, so that those of a narrow table can interact
-# From the least number of training rows.
+# By the least number of training rows.
 _BY_TRAINING_ROWS: dict[int, dict[str, Any]] = {
     0: {"leaves": 7, "tree_learning_rate": 0.04},
     1_000: {},

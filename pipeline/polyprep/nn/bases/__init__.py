@@ -4,9 +4,8 @@ So the same rule runs on a graph and on a store's small tridiagonal matrix, and 
 and torch tensors. Nothing here imports torch.
 """
 
-from polyprep.nn.bases.basis import Basis
 from polyprep.nn.bases.catalog import BASES, find_basis
-from polyprep.nn.bases.change import chebyshev_coefficients, coordinates, tridiagonal_shift
+from polyprep.nn.bases.change import chebyshev_coefficients, coordinates
 from polyprep.nn.bases.favard import SQRT_BETA_FLOOR
 from polyprep.nn.bases.interpolating import chebyshev_nodes
 from polyprep.nn.bases.optbasis import BREAKDOWN
@@ -15,10 +14,8 @@ __all__ = [
     "BASES",
     "BREAKDOWN",
     "SQRT_BETA_FLOOR",
-    "Basis",
     "chebyshev_coefficients",
     "chebyshev_nodes",
     "coordinates",
     "find_basis",
-    "tridiagonal_shift",
 ]

@@ -8,7 +8,7 @@ from polyprep.nn.bases.catalog import find_basis
 from polyprep.nn.bases.space import AnyArray, Shift, library, like
 
 
-def tridiagonal_shift(gamma: AnyArray, sqrt_beta: AnyArray) -> Shift:
+def _tridiagonal_shift(gamma: AnyArray, sqrt_beta: AnyArray) -> Shift:
     """Multiplies coordinates (K+1, channels) by T, whose diagonals are γ and √β_1..√β_K."""
     join, off_diagonal = library(gamma).concatenate, sqrt_beta[1:]
 
@@ -31,10 +31,8 @@ def coordinates(
     if basis.adaptive:
         basis.resolve(parameters)
         return eye * library(gamma).ones_like(gamma)
-    terms = basis.terms(
-        tridiagonal_shift(gamma, sqrt_beta), eye[0] * sqrt_beta[0], order, **parameters
-    )
-    return library(gamma).stack(terms)
+    shift, x = _tridiagonal_shift(gamma, sqrt_beta), eye[0] * sqrt_beta[0]
+    return library(gamma).stack(basis.terms(shift, x, order, **parameters))
 
 
 def chebyshev_coefficients(name: str, alpha: AnyArray, **parameters: Any) -> AnyArray:

@@ -1,5 +1,6 @@
 """`reproduce regression`: how fast, and how well, each basis learns a known filter."""
 
+import io
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,9 +8,11 @@ from typing import Any
 
 import numpy as np
 import torch
+from matplotlib.figure import Figure
 from numpy.typing import NDArray
 from torch import Tensor
 
+from polyprep.core.arrays import Floats
 from polyprep.core.events import Advance, Progress, quiet
 from polyprep.core.files import Location
 from polyprep.inputs.named.images import filter_images
@@ -20,7 +23,6 @@ from polyprep.nn.bases.optbasis import lanczos
 from polyprep.nn.shifts import ShiftBuilder
 from polyprep.nn.sparse import FusedSpace
 from polyprep.paper.fullgraph.published import REGRESSION_MSE, Estimate
-from polyprep.paper.reproduction.curves import draw_curves
 from polyprep.paper.reproduction.image_signals import Samples, make_samples
 from polyprep.settings.reproduce import RegressionSettings
 
@@ -105,14 +107,13 @@ def reproduce_regression(
             curves[basis] = learn(starting_filter(basis, task.h.shape[1]), task.errors_of)
     progress(Advance("regression", len(curves), len(curves), "bases"))
     best = task.errors(task.h).numpy()
-    plot.write(draw_curves(curves, best))
+    plot.write(_draw_curves(curves, best))
     final = {basis: curve[-1] for basis, curve in curves.items()}
-    steps = {basis: float(count_steps(curve).mean()) for basis, curve in curves.items()}
     return RegressionResult(
         samples=len(best),
         mse={name: float(errors.mean()) for name, errors in final.items()},
         deviation={name: float(errors.std()) for name, errors in final.items()},
-        steps=steps,
+        steps={name: float(count_steps(curve).mean()) for name, curve in curves.items()},
         published=dict(REGRESSION_MSE),
         closed_form_mse=float(best.mean()),
         closed_form_deviation=float(best.std()),
@@ -128,7 +129,7 @@ def starting_filter(basis: Any, channels: int) -> PolynomialFilter:
 
 def learn(
     layer: PolynomialFilter, errors_of: Callable[[PolynomialFilter], Tensor], steps: int = STEPS
-) -> NDArray[np.float64]:
+) -> Floats:
     """The errors as (steps, samples). A sample's error stays put once it has converged.
 
     Adam treats each parameter alone, so training the samples together changes none of them.
@@ -148,6 +149,24 @@ def learn(
     return np.stack(curve)
 
 
-def count_steps(curve: NDArray[np.float64]) -> NDArray[np.int64]:
+def count_steps(curve: Floats) -> NDArray[np.int64]:
     """How many errors each sample's training computed before it stopped."""
     return np.asarray(np.minimum((abs(np.diff(curve, axis=0)) >= TOLERANCE).sum(0) + 2, len(curve)))
+
+
+def _draw_curves(curves: dict[str, Floats], best: Floats) -> bytes:
+    """A PNG of each basis's (steps, samples) errors, above the least possible error `best`."""
+    figure = Figure(figsize=(10, 4), dpi=100, layout="constrained")
+    panels = {f"Mean of {len(best)} samples": slice(None), "The first sample": slice(1)}
+    for axes, (title, chosen) in zip(figure.subplots(1, 2), panels.items(), strict=True):
+        for basis, curve in curves.items():
+            errors = curve[:, chosen].mean(axis=1)
+            moving = np.count_nonzero(np.diff(errors)) + 1
+            axes.plot(errors[:moving], label=basis, linewidth=1.3)
+        axes.axhline(best[chosen].mean(), color="black", linestyle=":", label="closed form")
+        axes.set(title=title, xlabel="Adam steps", ylabel="Mean squared error", yscale="log")
+        axes.grid(alpha=0.25)
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=6)
+    png = io.BytesIO()
+    figure.savefig(png, format="png")
+    return png.getvalue()
