@@ -17,6 +17,7 @@ from polyprep.views.kernels.ingest import SHIFT
 Weights = NDArray[np.float32] | None
 _ONE, _COLUMN = np.uint64(1), np.uint64(2**32 - 1)
 _DIGIT_BITS = 11
+_BUCKET_BITS = 14  # a bucket of this many keys, and its copy, fit in the second-level cache
 _COARSE_BITS, _FINE_BITS = 10, 8
 
 
@@ -66,7 +67,7 @@ def _sort(keys: Keys, weights: Weights, spare: Keys, spare_weights: Weights) -> 
         keys[i] = ((keys[i] >> SHIFT) - first_row) << width | keys[i] & _COLUMN
 
     bits = _bit_length((most >> SHIFT) - first_row) + int(width)
-    top = min(_bit_length(len(keys) >> _DIGIT_BITS), _DIGIT_BITS, bits)
+    top = min(_bit_length(len(keys) >> _BUCKET_BITS), _DIGIT_BITS, bits)
     rest, start = bits - top, 0
     passes = -(-rest // _DIGIT_BITS)
     digit = -(-rest // max(passes, 1))
