@@ -19,7 +19,7 @@ from polyprep.core.files import Location
 from polyprep.core.sizes import MIB
 from polyprep.models.kinds import Model, load_models
 from polyprep.models.learning.devices import choose_device
-from polyprep.models.learning.examples import with_label_views
+from polyprep.models.learning.examples import store_with_labels
 from polyprep.models.learning.inputs import SPAN_BYTES, Input, ViewValues, span_bytes, spans
 from polyprep.models.learning.memory import spare_bytes
 from polyprep.models.learning.metrics import Scores
@@ -158,8 +158,8 @@ class Predictor:
         views = {view.name: view for _, model in models for view in model.views}
         if is_training_store(record, store) and any(view.uses_labels for view in views.values()):
             saved, cache = run.seed(seed).arrays(TRAINING_LABELS), run.path / LABEL_VIEWS
-            store = with_label_views(store, saved, self.info, cache, self.resources, self.progress)
             training = TrainingLabels(saved["rows"], saved["labels"], self.info)
+            store = store_with_labels(store, training, cache, self.resources, self.progress)
         keys, terms = {}, {view.name: view.terms for view in record.views}
         for name in views:
             view, known = store.view(name), self.inputs.get(name)
