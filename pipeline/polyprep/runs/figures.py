@@ -77,15 +77,20 @@ def hidden_layer_name(training_keys: Keys) -> str:
     return f"hidden_{digest(np.sort(training_keys))[:8]}"
 
 
-def pick_threshold(goal: Goal, seeds: Sequence[SavedEvaluation]) -> float | None:
-    """The threshold for the mean score of `seeds`. None if the goal is out of reach.
+def joint_ranking(seeds: Sequence[SavedEvaluation], part: str) -> tuple[Ranking, int]:
+    """The seeds' `valid` or `test` rows as one ranking, and how many splits it holds.
 
-    Seeds of different splits have no validation rows in common, so theirs are pooled.
+    Seeds of one split give their mean score. Others have no rows in common, and are pooled.
     """
-    actual, scores = zip(*filter(None, (seed.ranking("valid") for seed in seeds)), strict=True)
+    actual, scores = zip(*filter(None, (seed.ranking(part) for seed in seeds)), strict=True)
     if all(map(seeds[0].has_split_of, seeds)):
-        return goal.threshold(Ranking(actual[0], np.mean(scores, axis=0)))
-    return goal.threshold(Ranking(np.concatenate(actual), np.concatenate(scores)))
+        return Ranking(actual[0], np.mean(scores, axis=0)), 1
+    return Ranking(np.concatenate(actual), np.concatenate(scores)), len(actual)
+
+
+def pick_threshold(goal: Goal, seeds: Sequence[SavedEvaluation]) -> float | None:
+    """The threshold for the mean score of `seeds`. None if the goal is out of reach."""
+    return goal.threshold(joint_ranking(seeds, "valid")[0])
 
 
 def mean_figures(seeds: Sequence[Figures]) -> Figures:

@@ -34,10 +34,6 @@ class Filter:
         terms = find_basis(self.basis).terms(lambda v: mu * v, ones, self.order, **self.parameters)
         return np.asarray(np.einsum("knc,kc->nc", np.stack(terms), self.alpha))
 
-    # OLD NAMES: to be deleted once their users have moved.
-    def weights(self, store: Any, view: str | None = None) -> Floats:
-        return self.weights_on(store.spectral_view(view).polynomials)
-
     def weights_on(self, stored: Polynomials) -> Floats:
         """(order+1, channels), such that z = Σ_k weights[k] · (stored vector k)."""
         found = stored.up_to(self.order).coordinates(self.basis, **self.parameters)

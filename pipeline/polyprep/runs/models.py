@@ -117,7 +117,3 @@ class ModelFolder:
 
 def _as_csv(history: list[Epoch]) -> bytes:
     return "".join(",".join(map(str, row)) + "\n" for row in (Epoch._fields, *history)).encode()
-
-
-# OLD NAMES: to be deleted once their users have moved.
-TAUGHT = "taught.safetensors"

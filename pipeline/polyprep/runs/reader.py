@@ -24,7 +24,6 @@ from polyprep.runs.files import (
     read_checked,
     unpack_arrays,
 )
-from polyprep.runs.filters import Filter
 from polyprep.runs.models import ModelFolder
 from polyprep.runs.records import (
     CandidateResult,
@@ -93,26 +92,8 @@ class RunFolder:
         return self.seed(self.record.seeds[0]).outcome["positive"] or 0
 
     # OLD NAMES: to be deleted once their users have moved.
-    def history(self, seed: int) -> Any:
-        return self.seed(seed).history()
-
-    def filter(self, seed: int) -> "Filter | None":
-        return self.seed(seed).filter()
-
     def evaluation(self, seed: int) -> Any:
         return kept.arrays if (kept := self.seed(seed).evaluation()) else None
-
-    def classes(self, seed: int) -> Any:
-        return self.seed(seed).outcome["classes"]
-
-    def importance(self, seed: int) -> Any:
-        return self.seed(seed).outcome["importance"]
-
-    def best_epoch(self, seed: int) -> Any:
-        return self.seed(seed).outcome["best_epoch"]
-
-    def polynomials(self, view: str | None = None) -> Any:
-        return next((v.polynomials for v in self.record.views if view in (None, v.name)), None)
 
     def store_facts(self) -> TrainingStore:
         """What the run recorded of its store. Refuses a run that was not trained on one."""
@@ -244,8 +225,5 @@ def _build(kind: type[T], values: Mapping[str, Any]) -> T:
 
 
 # OLD NAMES: to be deleted once their users have moved.
-REPORT, LABEL_VIEWS = "report.html", "label-views"
-
-
 def read_blueprint(path: str | os.PathLike[str]) -> dict[str, Any]:
     return open_run(path).saved_blueprint()

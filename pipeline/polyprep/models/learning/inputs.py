@@ -84,7 +84,3 @@ def spans(rows: Positions | range, chunk_rows: int, most: int) -> Iterator[slice
 def span_bytes(spare: int) -> int:
     """How much to read at once, with `spare` bytes of memory to spare."""
     return SPAN_BYTES + spare // 4
-
-
-# OLD NAMES: to be deleted once their users have moved.
-Values = ViewValues

@@ -182,7 +182,3 @@ def _precision_recall(
         actual, said, labels=classes, average=None, zero_division=np.nan
     )
     return np.transpose(found)
-
-
-# OLD NAMES: to be deleted once their users have moved.
-Matrix = Scores

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from polyprep.core.arrays import Positions as Positions
+from polyprep.core.arrays import Positions
 from polyprep.core.errors import InputError
 from polyprep.inputs.drawn_splits import TRAIN_SHARE, VALID_SHARE, by_class, cut, stratified_split
 from polyprep.inputs.labels import ROLES, LabelInfo, is_labeled
