@@ -9,6 +9,7 @@ from polyprep.apply.reporting.evidence import Evidence
 from polyprep.apply.reporting.markup import Html, joined, note, percent, table
 from polyprep.apply.reporting.summary import class_name, metric_name
 from polyprep.runs.decisions import Goal, Ranking
+from polyprep.runs.figures import joint_ranking
 from polyprep.runs.reader import RunFolder
 
 _MOST_BINS, _BIN_ROWS = 10, 20
@@ -69,12 +70,9 @@ def _threshold(evidence: Evidence) -> tuple[float, str]:
 def _ranking(run: RunFolder, part: str) -> tuple[Ranking, int, str]:
     """The seeds' scores as one ranking, how many copies of a split that holds, and whose it is."""
     seeds = [kept for seed in run.record.seeds if (kept := run.seed(seed).evaluation())]
-    actual, scores = zip(*(each for seed in seeds if (each := seed.ranking(part))), strict=True)
-    if all(map(seeds[0].has_split_of, seeds)):
-        whose = ", by the seeds' mean score" * (len(seeds) > 1)
-        return Ranking(actual[0], np.mean(scores, axis=0)), 1, whose
-    pooled = Ranking(np.concatenate(actual), np.concatenate(scores))
-    return pooled, len(actual), ", averaged over the seeds"
+    ranking, splits = joint_ranking(seeds, part)
+    whose = ", averaged over the seeds" if splits > 1 else ", by the seeds' mean score"
+    return ranking, splits, whose * (len(seeds) > 1)
 
 
 def _curve(ranking: Ranking, threshold: float) -> Axes:
