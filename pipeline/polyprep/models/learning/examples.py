@@ -21,7 +21,7 @@ from polyprep.models.learning.inputs import Input
 from polyprep.models.learning.metrics import Labels
 from polyprep.models.learning.splits import choose_split
 from polyprep.models.learning.tasks import as_task
-from polyprep.runs.files import PARTS, Arrays, input_fingerprint
+from polyprep.runs.files import PARTS, input_fingerprint
 from polyprep.runs.models import ModelFolder
 from polyprep.runs.records import TrainedView
 from polyprep.settings.resources import LocalResources
@@ -143,11 +143,6 @@ def store_with_labels(
     rows, labels, info = training
     folder = cache / fingerprint(input_fingerprint(rows), input_fingerprint(labels))
     return with_training_labels(store, rows, labels, info, folder, resources, progress)
-
-
-# OLD NAMES: to be deleted once their users have moved.
-def with_label_views(store: StoreFolder, kept: Arrays, info: LabelInfo, *more: Any) -> StoreFolder:
-    return store_with_labels(store, TrainingLabels(kept["rows"], kept["labels"], info), *more)
 
 
 def own_features(store: StoreFolder, names: list[str]) -> list[str]:
