@@ -13,11 +13,20 @@ from benchmarks.measuring import machine
 from benchmarks.precompute.tiles import rates
 from polyprep.core.machine import Machine
 from polyprep.core.sizes import format_size, memory_budget
-from polyprep.engine.plan import make_plan
-from polyprep.engine.request.opening import needs_for
+from polyprep.engine.dry_run import outline
+from polyprep.engine.plan import Needs, make_plan
+from polyprep.engine.request.request import Request
+from polyprep.settings.precompute import PrecomputeSettings
+from polyprep.store.manifest import Manifest
 from polyprep.views.kernels.simd import CACHE_LINE_BYTES
 
 GRAPHS = {"papers100M": {}, "MAG240M": {"paths": 0}, "igb-full": {}}
+
+
+def needs_for(**options: object) -> Needs:
+    """What `precompute(**options)` would need for a new store, on whatever machine."""
+    job = outline(Request(PrecomputeSettings.given(None, **options)), Manifest())
+    return job.needs("cuda" if options.get("device") == "cuda" else "cpu")
 
 
 def main() -> None:

@@ -6,7 +6,6 @@ There are 14 events and 2 dated rows for each node. The peers need `pip install 
 """
 
 import argparse
-import hashlib
 import json
 import shutil
 import sys
@@ -19,6 +18,7 @@ from pyarrow import parquet
 
 import polyprep
 from benchmarks.measuring import GIB, POLYPREP, Measured, machine, measure
+from benchmarks.views.resuming import kill_and_resume
 
 START, SPAN = 1_700_000_000, 2 * 365 * 86400  # seconds
 _BATCH = 2_000_000
@@ -63,28 +63,11 @@ def precompute(label: str, folder: Path, memory: str) -> None:
     assert run.peak_bytes <= result["plan"]["memory_bytes"]
 
 
-def digest(path: Path) -> str:
-    running = hashlib.sha256()
-    for file in sorted(path.glob("views/*/vectors/c.*")):
-        running.update(file.read_bytes())
-    return running.hexdigest()
-
-
-def kill_and_resume(folder: Path, memory: str) -> None:
-    expected = digest(folder / "s")
-    shutil.rmtree(folder / "s")
-    killed = measure(command(folder, memory), lambda _: any(folder.glob("s/views/*/done/1")))
-    resumed = measure(command(folder, memory))
-    assert killed.killed
-    assert digest(folder / "s") == expected
-    print(f"killed after {killed.seconds:.1f} s, and {resumed.seconds:.1f} s to the same bits")
-
-
 def compare_with(peer: str, folder: Path) -> None:
     report(peer, measure([sys.executable, "-m", "benchmarks.views.history_peers", peer, folder]))
     store, some = polyprep.open_store(folder / "s"), slice(0, 10_000)
-    view, ids = store.view("history/edges"), store.row_keys(some)["id"]
-    ours = view.read(rows=some)[:, 0, view.channel_names.index("count")]
+    channels, ids = store.view("history/edges").channel_names, store.row_keys(some)["id"]
+    ours = store.read(view="history/edges", rows=some)[:, 0, channels.index("count")]
     table = parquet.read_table(folder / "peer-target.parquet", filters=[("id", "in", set(ids))])
     theirs = table.sort_by([("id", "ascending"), ("at", "ascending")])["count"].to_numpy()
     np.testing.assert_array_equal(ours[np.argsort(ids, kind="stable")], theirs)
@@ -108,7 +91,7 @@ def main() -> None:
         for peer in {"polars", "duckdb"} & set(parts):
             compare_with(peer, folder)
         if "kill" in parts:
-            kill_and_resume(folder, given.memory)
+            kill_and_resume(command(folder, given.memory), folder / "s")
 
 
 if __name__ == "__main__":

@@ -4,7 +4,6 @@ python -m benchmarks.views.typed_graph [--nodes 5000000] [--memory 2GiB]
 """
 
 import argparse
-import hashlib
 import json
 import shutil
 import sys
@@ -15,6 +14,7 @@ import numpy as np
 
 import polyprep
 from benchmarks.measuring import GIB, POLYPREP, Measured, machine, measure
+from benchmarks.views.resuming import kill_and_resume
 
 CHANNELS, EDGES_A_NODE, LABELLED = 64, 14, 0.1
 MEANS = "*.features/*s"  # every relation's name ends in s, and no maximum's does
@@ -54,13 +54,6 @@ def command(folder: Path, memory: str, *flags: str) -> list[object]:
     return [*POLYPREP, "precompute", *inputs, "--store", folder / "s", "--memory", memory, *flags]
 
 
-def digest(store: Path) -> str:
-    opened, running = polyprep.open_store(store), hashlib.sha256()
-    for name in opened.views:
-        running.update(opened.read(view=name).tobytes())
-    return running.hexdigest()
-
-
 def report(label: str, run: Measured, view_seconds: float) -> None:
     print(
         f"{label}: {run.seconds:.1f} s in all, {view_seconds:.1f} s for the views, "
@@ -89,16 +82,6 @@ def compare_with_peers(folder: Path) -> None:
             np.testing.assert_allclose(store.read(view=name)[:, 0], theirs, atol=1e-4)
 
 
-def kill_and_resume(folder: Path, memory: str) -> None:
-    expected = digest(folder / "s")
-    shutil.rmtree(folder / "s")
-    killed = measure(command(folder, memory), lambda _: any(folder.glob("s/views/*/done/1")))
-    resumed = measure(command(folder, memory))
-    assert killed.killed
-    assert digest(folder / "s") == expected
-    print(f"killed after {killed.seconds:.1f} s, and {resumed.seconds:.1f} s to the same bits")
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--nodes", type=int, default=5_000_000)
@@ -113,7 +96,7 @@ def main() -> None:
         precompute("in half precision", folder, given.memory, "--precision", "half")
         precompute(f"{given.nodes:,} nodes", folder, given.memory)
         compare_with_peers(folder)
-        kill_and_resume(folder, given.memory)
+        kill_and_resume(command(folder, given.memory), folder / "s")
 
 
 if __name__ == "__main__":

@@ -11,12 +11,12 @@ import pytest
 import scipy.sparse as sp
 
 import polyprep
+from benchmarks.precompute.sizing import needs_for
 from graph_reference import bits, random_input, redone, save_input
 from polyprep.core.files import Location
 from polyprep.core.machine import Machine
 from polyprep.engine.ingest.costs import SortPlan
 from polyprep.engine.plan import make_plan
-from polyprep.engine.request.opening import needs_for
 from polyprep.inputs.arrays import inflating
 from polyprep.store import grids, matrix_shape
 from polyprep.store.matrices import GraphArrays

@@ -4,13 +4,13 @@ import os
 
 import numpy as np
 
+from benchmarks.precompute.sizing import needs_for
 from polyprep.core.files import Location
 from polyprep.core.machine import Machine
 from polyprep.engine.ingest.graph import GraphStage, lay_out
 from polyprep.engine.ingest.sorted_runs import LAST_KEY
 from polyprep.engine.ingest.sorting import Sort
 from polyprep.engine.plan import make_plan
-from polyprep.engine.request.opening import needs_for
 from polyprep.inputs.named.generator import GeneratedGraph
 from polyprep.store.arrays import write_checked
 from polyprep.store.grids import graph_grid

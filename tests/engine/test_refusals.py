@@ -8,10 +8,10 @@ import psutil
 import pytest
 
 import polyprep
+from benchmarks.precompute.sizing import needs_for
 from graph_reference import as_flags, bits, interrupt_at, random_input, redone, save_input
 from polyprep.core.machine import Machine
 from polyprep.engine.plan import Disks, make_plan
-from polyprep.engine.request.opening import needs_for
 
 GIB = 2**30
 PAPERS_NODES = 111_059_956

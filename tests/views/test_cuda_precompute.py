@@ -8,10 +8,10 @@ import pytest
 
 import polyprep
 from benchmarks.precompute.rounding import chebyshev_errors, hub_graph
+from benchmarks.precompute.sizing import needs_for
 from graph_reference import bits, gram_schmidt, operator, powers, precomputed, worst_vector_error
 from interruptions import resume, stop_after_hop
 from path_reference import along, step_matrix
-from polyprep.engine.request.opening import needs_for
 from polyprep.store import grids, matrix_shape
 from polyprep.views.backends import plan
 from polyprep.views.backends.plan import device_memory_needed

@@ -12,9 +12,9 @@ from distributed import Client, LocalCluster
 
 import polyprep
 from benchmarks.precompute.rounding import chebyshev_errors, hub_graph
+from benchmarks.precompute.sizing import needs_for
 from graph_reference import bits, operator, powers, precomputed, random_input, save_input
 from interruptions import resume, stop_after_hop
-from polyprep.engine.request.opening import needs_for
 from polyprep.inputs.in_memory import load_graph
 from polyprep.settings.inputs import InputSettings
 from polyprep.views.backends.plan import memory_needed

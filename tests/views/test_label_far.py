@@ -87,7 +87,7 @@ def test_other_training_rows_and_classes_get_far_labels_of_their_own(tmp_path):
 
 def test_an_interrupted_job_keeps_its_blocks_and_their_width_changes_no_bit(tmp_path, monkeypatch):
     whole, plan = far_view(tmp_path / "whole", CLASSES), far.FarOperator.plan
-    spread, started = spreading._Spreading._spread_block, []
+    spread, started = spreading.Spreading._spread_block, []
 
     def spread_until_stopped(self, backend, graph, lanes):
         started.append(lanes)
@@ -95,7 +95,7 @@ def test_an_interrupted_job_keeps_its_blocks_and_their_width_changes_no_bit(tmp_
             raise polyprep.InputError("stopped")
         spread(self, backend, graph, lanes)
 
-    monkeypatch.setattr(spreading._Spreading, "_spread_block", spread_until_stopped)
+    monkeypatch.setattr(spreading.Spreading, "_spread_block", spread_until_stopped)
     with monkeypatch.context() as narrow:
         narrow.setattr(far.FarOperator, "plan", lambda *a: replace(plan(*a), block_channels=4))
         with pytest.raises(polyprep.InputError, match="stopped"):

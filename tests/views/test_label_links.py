@@ -61,7 +61,7 @@ def test_a_store_that_holds_zeros_for_no_label_keeps_doing_so(tmp_path, monkeypa
     declare = LabelOperator.declare
     with monkeypatch.context() as earlier:
         earlier.setattr(
-            LabelOperator, "declare", lambda c, name, s: declare(c, name, s._replace(parameters={}))
+            LabelOperator, "declare", lambda c, spec: declare(c, spec._replace(parameters={}))
         )
         old = films(tmp_path / "s", TABLE, **how)
         run = polyprep.train(store=old, epochs=1, hidden=4, out=tmp_path / "run")

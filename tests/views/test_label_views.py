@@ -1,6 +1,7 @@
 """Label views: their values against scipy, and that nothing leaks into them."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,8 +15,8 @@ from polyprep.core.machine import Machine
 from polyprep.engine.label_views import with_training_labels
 from polyprep.inputs.node_keys import folds_of
 from polyprep.settings.resources import LocalResources
-from polyprep.store.reader import Store
-from polyprep.views.labels.operator import LabelOperator, LabelStage
+from polyprep.store.folder import StoreFolder
+from polyprep.views.labels.operator import LabelOperator
 from polyprep.views.operators.operator import Site
 
 NODES, TRAINING = 300, 150
@@ -119,18 +120,16 @@ def test_each_yes_or_no_column_travels_alone(tmp_path):
 
 def test_a_block_that_overflows_is_cut_and_gives_the_same_bits(store, tmp_path):
     def made_in(room_bytes):
-        folder, work = (
-            Location.of(tmp_path / str(room_bytes)),
+        folder = Location.of(tmp_path / str(room_bytes))
+        places = {view.stage: folder / view.fingerprint for view in contents.views.values()}
+        other, work = (
+            StoreFolder(store.root, contents, places),
             LabelOperator(contents, (*store.views,)),
         )
-        places = {view.stage: folder / view.fingerprint for view in contents.views.values()}
-        other = Store(store.root, contents, places)
         plan = replace(work.plan(Machine(2**30, threads=1), 0), block_bytes=room_bytes)
-        stage = LabelStage(work, Site(stages=other.stages, scratch=folder), plan)
-        for unit in stage.make(lambda groups: None):
-            unit.markers.write(unit.marker)
-        for writer in stage.writers().values():
-            writer.finish()
+        for phase in work.phases(Site(store=other, scratch=folder), plan):
+            for unit in phase.tasks[0].make(SimpleNamespace(advance=lambda groups: None)):
+                unit.markers.write(unit.marker)
         return views_of(other)
 
     contents = store.contents

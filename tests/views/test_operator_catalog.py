@@ -1,6 +1,6 @@
 """A signal and an operator that are written here, and registered once, work everywhere."""
 
-from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pytest
@@ -13,7 +13,7 @@ from polyprep.store.tasks import Phase, Task
 from polyprep.views.backends.plan import BlockPlan
 from polyprep.views.operators.catalog import OPERATORS
 from polyprep.views.operators.findings import Finding, wrong_units
-from polyprep.views.operators.operator import Operator, ViewSpec
+from polyprep.views.operators.operator import Operator
 from polyprep.views.paths.steps import with_path_view
 from polyprep.views.paths.writer import ViewWriter
 from polyprep.views.signals.catalog import SIGNALS, open_signal
@@ -44,15 +44,11 @@ class Square(Operator):
 
     @classmethod
     def offers(cls, contents, signal, length, everything):
-        return iter(["digit:square"] * (signal.name == "digit"))
+        return ["digit:square"] if signal.name == "digit" else []
 
     @classmethod
-    def parse(cls, contents, signal, steps, suffix):
-        return ViewSpec(signal.name, (), "square") if suffix == "square" else None
-
-    @classmethod
-    def declare(cls, contents, name, spec):
-        return with_path_view(contents, name, spec, "float32")
+    def declare(cls, contents, spec):
+        return with_path_view(contents, spec, "square", "float32")
 
     def least_memory(self, process_bytes):
         return process_bytes
@@ -62,8 +58,11 @@ class Square(Operator):
             block_channels=1, threads=1, holds_graph=False, peak_memory_bytes=0, block_bytes=0
         )
 
-    def stage(self, site, plan, checkpoints):
-        return SquareStage(ViewWriter(site, self.first), open_signal(site.stages, "digit"))
+    def phases(self, site, plan):
+        writer, signal = ViewWriter(site, self.first), open_signal(site.store, "digit")
+        tasks = [Task(1, partial(write_squares, writer, signal))]
+        yield Phase(self.title, "", "", 1, writer.markers, tasks)
+        writer.finish()
 
     @classmethod
     def new_node_rule(cls, wanted, known):
@@ -76,18 +75,9 @@ class Square(Operator):
         yield Finding("square", "every row", wrong_units(view, wrong.any(axis=0)))
 
 
-@dataclass
-class SquareStage:
-    writer: ViewWriter
-    signal: Signal
-
-    def phases(self):
-        yield Phase(self.writer.view.stage, "", "", 1, self.writer.markers, [Task(1, self.make)])
-        self.writer.finish()
-
-    def make(self, watch):
-        self.writer.write(0, slice(0, 1), self.signal.raw_rows(np.arange(NODES)) ** 2)
-        yield from self.writer.end(slice(0, 1), np.ones(1))
+def write_squares(writer, signal, watch):
+    writer.write(0, slice(0, 1), signal.at(np.arange(NODES)) ** 2)
+    yield from writer.end(slice(0, 1), np.ones(1))
 
 
 def test_precompute_train_score_new_and_verify_need_no_other_change(tmp_path, monkeypatch):

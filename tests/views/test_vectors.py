@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import polyprep
+from benchmarks.precompute.sizing import needs_for
 from graph_reference import (
     bits,
     gram_schmidt,
@@ -17,7 +18,6 @@ from graph_reference import (
     worst_vector_error,
 )
 from polyprep.engine.remaking import Remake, remade_views
-from polyprep.engine.request.opening import needs_for
 from polyprep.inputs.in_memory import load_graph
 from polyprep.settings.inputs import InputSettings
 from polyprep.settings.resources import Resources

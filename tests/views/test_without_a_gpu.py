@@ -13,10 +13,10 @@ import pytest
 from distributed import Client, LocalCluster
 
 import polyprep
+from benchmarks.precompute.sizing import needs_for
 from graph_reference import as_flags, random_input, save_input
 from polyprep.core.machine import Machine
 from polyprep.engine.plan import describe_plan, make_plan
-from polyprep.engine.request.opening import needs_for
 from polyprep.views.backends.plan import Demand
 from polyprep.views.backends.registry import choose_device
 

@@ -13,7 +13,7 @@ from polyprep.core.files import PARTIAL, Location, fingerprint
 from polyprep.engine.plan import Disks
 from polyprep.inputs.streams import Download
 from polyprep.store.arrays import METADATA, write_group
-from polyprep.store.contents import GRAPH, STAGE_FOLDERS, Contents, stage_kind
+from polyprep.store.contents import GRAPH, STAGE_FOLDERS, stage_kind
 from polyprep.store.folder import StoreFolder
 from polyprep.store.lease import LEASE, LOCK, WORK, Lease, hold
 from polyprep.store.manifest import Manifest
@@ -46,13 +46,12 @@ class Folders:
         return f"polyprep-{fingerprint(self.root.url)}"
 
     def disks(
-        self, contents: Contents | None, work: Location, download: Download | None = None
+        self, store: StoreFolder | None, work: Location, download: Download | None = None
     ) -> Disks:
-        """The free space after `download`. What is written of `contents` counts as free."""
-        paths, done = contents.paths if contents else {}, False
-        if contents is not None:
-            graphs = (stage for stage in paths if stage_kind(stage) == GRAPH)
-            done = all(map(StoreFolder(self.root, contents).is_finished, graphs))
+        """The free space after `download`. What is already written of `store` counts as free."""
+        paths = store.contents.paths if store else {}
+        graphs = (stage for stage in paths if stage_kind(stage) == GRAPH)
+        done = store is not None and all(map(store.is_finished, graphs))
         work_free = _free_bytes(work, download) + work.size() if work.is_local else None
         if not self.root.is_local:
             return Disks(None, work_free, separate=True, sorted=done)
@@ -64,8 +63,7 @@ class Folders:
 
     def sweep(self, manifest: Manifest) -> None:
         """Delete the stages that `manifest` does not name, and any half-written files."""
-        held = [contents for contents in (manifest.current, manifest.pending) if contents]
-        named = [path for contents in held for path in contents.paths.values()]
+        named = [path for contents in manifest.held for path in contents.paths.values()]
         for parent in STAGE_FOLDERS.values():
             inside = (p.removeprefix(f"{parent}/") for p in named if p.startswith(f"{parent}/"))
             keep_only(self.root / parent, {METADATA, *(path.partition("/")[0] for path in inside)})

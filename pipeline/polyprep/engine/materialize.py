@@ -20,17 +20,15 @@ from polyprep.core.machine import Machine
 from polyprep.engine.execution.cluster import Cluster, open_cluster
 from polyprep.engine.folders import Folders, keep_only
 from polyprep.engine.job import Job
-from polyprep.engine.measuring import measured
-from polyprep.engine.plan import Needs, Plan, block_plan, make_plan
+from polyprep.engine.plan import Disks, Needs, block_plan, make_plan
 from polyprep.engine.snapshots import snapshot_jobs
-from polyprep.engine.stage_list import ingest_stages, job_device, job_needs, sorts
 from polyprep.settings.names import Device, Processor
 from polyprep.settings.resources import LocalResources, Resources
 from polyprep.store.contents import Contents
 from polyprep.store.lease import WORK, hold
 from polyprep.store.manifest import Manifest
 from polyprep.store.markers import Markers
-from polyprep.store.tasks import Stage
+from polyprep.store.tasks import Phase
 from polyprep.views.backends.registry import require_device
 from polyprep.views.operators.operator import Site
 
@@ -48,8 +46,9 @@ class Engine:
         """This engine, on the device that suits `job`."""
         if self.device is not None:
             return self
-        how = self.wanted_device, self.cluster.machine(), self.progress, self.cluster.ask
-        return replace(self, device=job_device(job, *how))
+        machine, ask = self.cluster.machine(), self.cluster.ask
+        device = job.choose_device(self.wanted_device, machine, self.progress, ask)
+        return replace(self, device=device)
 
     @cached_property
     def shared(self) -> Location:
@@ -73,14 +72,12 @@ class Engine:
 
     def needs(self, job: Job) -> Needs:
         """Views outside a store are made for `train` or `predict`, whose process holds a model."""
-        shares_process = job.stages.elsewhere and self.resources.scheduler is None
+        shares_process = job.store.elsewhere and self.resources.scheduler is None
         resident = psutil.Process().memory_info().rss if shares_process else 0
-        return replace(job_needs(job, self.device or "cpu"), resident_bytes=resident)
+        return replace(job.needs(self.device or "cpu"), resident_bytes=resident)
 
-    def plan(self, job: Job) -> Plan:
-        """What the store already holds of the job is part of it, and so counts as free disk."""
-        counted = None if job.stages.elsewhere else job.contents
-        return make_plan(self.needs(job), self.machine(), self.folders.disks(counted, self.shared))
+    def disks(self, job: Job) -> Disks:
+        return self.folders.disks(None if job.store.elsewhere else job.store, self.shared)
 
     def materialize(self, job: Job, after_ingest: Callable[[], Contents] | None = None) -> Contents:
         """Copy what is missing of the job's input, and then make its missing views.
@@ -96,52 +93,51 @@ class Engine:
             contents = after_ingest() if after_ingest else job.contents
             for snapshot in snapshot_jobs(job):
                 self._make_snapshot(snapshot)
-            self._make_views(replace(job, stages=replace(job.stages)))  # with no arrays left open
+            self._make_views(replace(job, store=replace(job.store)))  # with no arrays left open
             return contents
 
-        markers = [job.stages.markers(stage) for stage in job.own_stages]
-        if job.source is not None:
-            markers += [m for s in sorts(job, self.shared).values() for m in (s.spilled, s.merged)]
+        markers = [job.store.markers(stage) for stage in job.own_stages]
+        markers += [m for s in job.sorts(self.shared).values() for m in (s.spilled, s.merged)]
         return self._repairing(attempt, markers)
 
     def _ingest(self, job: Job) -> None:
         inflated = self.folders.scratch / "inflate"
         self.cluster.everywhere(Location.remove, inflated)
-        plan = self.plan(job)
-        stages = list(ingest_stages(job, self.shared, inflated, plan.sort))
+        plan = make_plan(self.needs(job), self.machine(), self.disks(job))
+        stages = list(job.ingest_stages(self.shared, inflated, plan.sort))
         self.cluster.run(stages, plan.ingest_tasks, hands_on=True)
 
     def _make_snapshot(self, job: Job) -> None:
         """A store in the work folder, of which only the views are kept."""
-        root = job.stages.root
+        root = job.store.root
         engine = replace(self, folders=Folders(root, self.resources.scratch), device=None)
-        contents = engine.materialize(job, lambda: measured(job.stages, quiet))
+        contents = engine.materialize(job, lambda: job.measured(quiet))
         Manifest(current=contents, cleaned=True).write(root)
         for stage in contents.input_stages:
-            job.stages.markers(stage).folder.remove()
+            job.store.markers(stage).folder.remove()
         engine.drop_temporary_files()
 
     def _make_views(self, job: Job) -> None:
         """Planned only now, since workers may have come or gone."""
         (self.shared / "sort").remove()
-        if not job.stages.elsewhere:
+        if not job.store.elsewhere:
             kept = [view.fingerprint for view in job.contents.views.values()]
             self.cluster.everywhere(keep_only, self.folders.scratch / "blocks", kept)
         needs, machine = self.needs(job), self.machine()
-        checkpoints = self.plan(job).checkpoints
         site = Site(
-            stages=job.stages,
+            store=job.store,
             scratch=self.folders.scratch,
             one_task=self.resources.scheduler is None,
+            checkpoints=make_plan(needs, machine, self.disks(job)).checkpoints,
             checkpoint_seconds=self.resources.checkpoint_seconds,
             recurrences=job.recurrences,
             training=job.training,
             filters=job.filters,
         )
-        by_tasks: dict[int, list[Stage]] = defaultdict(list)
+        by_tasks: dict[int, list[Iterator[Phase]]] = defaultdict(list)
         for operator in needs.work:
             plan = block_plan(needs, operator, machine)
-            by_tasks[operator.tasks_at_once(plan)].append(operator.stage(site, plan, checkpoints))
+            by_tasks[operator.tasks_at_once(plan)].append(operator.phases(site, plan))
         for at_once, stages in by_tasks.items():
             self.cluster.run(stages, at_once)
 

@@ -8,15 +8,14 @@ from typing import Any
 
 from polyprep.core.errors import DamagedStoreError, InputError
 from polyprep.core.events import Notice, Progress, quiet
+from polyprep.engine.dry_run import dry_run, plan_in_advance
 from polyprep.engine.execution.cluster import open_cluster
-from polyprep.engine.folders import Folders, claim, is_blank
+from polyprep.engine.folders import Folders, claim
 from polyprep.engine.job import Job
+from polyprep.engine.like.drift import with_drift
 from polyprep.engine.materialize import Engine
-from polyprep.engine.measuring import measured
-from polyprep.engine.plan import Plan, describe_plan
-from polyprep.engine.request.composing import job_on_store
-from polyprep.engine.request.drift import drift
-from polyprep.engine.request.opening import describe_workers, open_job, plan_in_advance
+from polyprep.engine.plan import Plan, describe_plan, make_plan
+from polyprep.engine.request.composing import job_on_input, job_on_store
 from polyprep.engine.request.request import Request
 from polyprep.engine.results import PrecomputeResult, result_of
 from polyprep.engine.snapshots import needs_snapshots
@@ -25,7 +24,6 @@ from polyprep.settings.precompute import PrecomputeSettings
 from polyprep.store.contents import Contents
 from polyprep.store.folder import StoreFolder
 from polyprep.store.manifest import Manifest
-from polyprep.store.markers import COMPLETE
 from polyprep.views.backends.registry import require_device
 
 
@@ -64,7 +62,7 @@ def precompute(
     if settings.scheduler is None and settings.device == "cuda":
         require_device(settings.device)
     folders = Folders(request.root, settings.scratch)
-    result = (_dry_run if settings.dry_run else _run)(request, folders, progress)
+    result = (dry_run if settings.dry_run else _run)(request, folders, progress)
     return replace(result, seconds=time.perf_counter() - started, dry_run=settings.dry_run)
 
 
@@ -97,11 +95,7 @@ def _without_input(request: Request, manifest: Manifest) -> Job | None:
     if request.wants_histories and not stored.events:
         return None
     job = job_on_store(request, stored)
-    return None if _unread(job) or needs_snapshots(job) else job
-
-
-def _unread(job: Job) -> list[str]:
-    return [stage for stage in job.contents.copied_stages if not job.stages.is_finished(stage)]
+    return None if job.unread_stages() or needs_snapshots(job) else job
 
 
 def _read_and_make(
@@ -113,7 +107,7 @@ def _read_and_make(
     staged, private = engine.shared / "input", folders.scratch / "reading"
     try:
         staged.remove()
-        job = open_job(request, manifest, staged / token, private, progress, dry_run=False)
+        job = job_on_input(request, manifest, staged / token, private, progress)
         return _make(request, engine, manifest, job)
     finally:
         with suppress(OSError):  # the next command removes what a lost connection leaves
@@ -126,18 +120,18 @@ def _make(request: Request, engine: Engine, before: Manifest, job: Job) -> tuple
     An earlier command's unfinished work is kept until the new inputs have proved good.
     """
     engine, folders, root = engine.for_job(job), engine.folders, request.root
-    plan = engine.plan(job)
-    engine.progress(Notice(describe_plan(engine.needs(job), plan, in_full=False)))
+    plan = make_plan(needs := engine.needs(job), engine.machine(), engine.disks(job))
+    engine.progress(Notice(describe_plan(needs, plan, in_full=False)))
     if before.work != engine.shared.url:
         folders.drop_temporary_files_at(before.work)
-    unread = _unread(job)
+    unread = job.unread_stages()
     during = replace(before, pending=job.contents, work=engine.shared.url)
     during.write(root)
 
     def after_ingest() -> Contents:
-        if job.source is None and (_unread(job) or needs_snapshots(job)):
+        if job.source is None and (job.unread_stages() or needs_snapshots(job)):
             raise _InputNeededError
-        contents = measured(job.stages, engine.progress)
+        contents = job.measured(engine.progress)
         if unread:
             request.require_unchanged_inputs()
         unread.clear()
@@ -154,22 +148,12 @@ def _make(request: Request, engine: Engine, before: Manifest, job: Job) -> tuple
             engine.discard(job, unread, before)
         raise
     if request.template is not None:
-        contents = _with_drift(request, contents, engine.progress)
+        contents = with_drift(request.template.blueprint, contents, engine.progress)
     after = replace(during, current=contents, pending=None, cleaned=False)
     after.write(root)
     engine.drop_temporary_files()
     _tidy(folders, after)
     return contents, plan
-
-
-def _with_drift(request: Request, contents: Contents, progress: Progress) -> Contents:
-    assert request.template is not None
-    notices = list(drift(request.template.blueprint, contents))
-    for notice in notices:
-        if notice.warning:
-            progress(notice)
-    notes = dict.fromkeys([*contents.notes, *(notice.text for notice in notices)])
-    return replace(contents, notes=list(notes))
 
 
 def _tidy(folders: Folders, manifest: Manifest) -> None:
@@ -189,19 +173,3 @@ def _is_done(request: Request, manifest: Manifest, current: Contents) -> bool:
         return False
     needed = current.paths if overwrite else manifest.kept_stages(current)
     return all(map(StoreFolder(request.root, current).is_finished, needed))
-
-
-def _dry_run(request: Request, folders: Folders, progress: Progress) -> PrecomputeResult:
-    settings, root = request.settings, request.root
-    manifest = Manifest() if is_blank(root) else Manifest.read(root)
-    request.inherit_from_store(manifest)
-    request.refuse_changes(manifest)
-    with describe_workers(settings, progress) as (machine, ask):
-        job, plan = plan_in_advance(request, manifest, folders, machine, progress, ask)
-    stages = job.stages
-    left = {
-        stage: units - len(stages.markers(stage).names() - {COMPLETE})
-        for stage, units in job.contents.units.items()
-        if not stages.is_finished(stage)
-    }
-    return result_of(root, job.contents, left, {}, plan)

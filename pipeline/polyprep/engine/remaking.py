@@ -3,7 +3,6 @@
 `predict` does that for nodes that were not kept, and `score_new` for a new node's neighbours.
 """
 
-import hashlib
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -12,9 +11,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
-from polyprep.core.arrays import Floats
+from polyprep.core.arrays import Floats, Positions, digest
 from polyprep.core.errors import InputError
 from polyprep.core.events import Progress
 from polyprep.core.files import Location, fingerprint
@@ -34,7 +32,6 @@ from polyprep.views.operators.operator import Operator
 from polyprep.views.signals.labels import TrainingLabels
 
 _FOLDER = "remade"
-Positions = NDArray[np.int64] | None  # ascending, among the nodes of one type. None is all
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,18 +67,24 @@ class Remake:
 def remade_views(
     store: StoreFolder,
     wanted: list[Remake],
-    positions: Positions,
+    positions: Positions | None,
     home: Location,
     resources: Resources,
     progress: Progress,
 ) -> Iterator[list[View]]:
     """The `wanted` views, at these `positions` of the target type, and at all nodes of others.
 
-    They lie in the work folder of `home`, which may be the store, and are deleted when the block
-    ends normally. After an error or a kill, the same call carries on.
+    The positions ascend, and None is all of them. The views lie in the work folder of `home`, which
+    may be the store, and are deleted when the block ends normally. After an error or a kill, the
+    same call carries on.
     """
-    _require_inputs(store, home)
-    nodes = _digest(positions)
+    if home == store.root and Manifest.read(home).pending is not None:
+        raise InputError(
+            f"{home} has an unfinished precompute, whose temporary files this would replace. "
+            "Finish it first, or run the command that made the present contents, with --overwrite."
+        )
+    store.require_graph()
+    nodes = None if positions is None else digest(positions)
     names = {each: fingerprint(each.record.fingerprint, nodes) for each in wanted}
     with engine_at(home, resources, progress) as engine:
         keep_only(folder := engine.shared / _FOLDER, names.values())
@@ -90,33 +93,36 @@ def remade_views(
         for group in _together(wanted):
             job = _job(group, positions, places, folder / "index")
             engine.materialize(job)
-            made |= {each: type(each.view)(job.stages, each.name) for each in group}
+            made |= {each: job.store.view(each.name) for each in group}
         engine.cluster.everywhere(keep_only, engine.folders.scratch, [_FOLDER])
         yield [made[each] for each in wanted]
         engine.shared.remove()
 
 
 def _job(
-    wanted: list[Remake], positions: Positions, places: dict[Remake, Location], index: Location
+    wanted: list[Remake],
+    positions: Positions | None,
+    places: dict[Remake, Location],
+    index: Location,
 ) -> Job:
     """The job for views that are made together, so that their paths share prefixes."""
     first, view = wanted[0], wanted[0].view
     kind = view.contents.node_types[first.node_type]
     if first.node_type != view.contents.target:
         positions = None
-    if start := first.operator.first_node(view.contents, first.node_type):
-        positions = np.arange(start, start + kind.nodes)
-    stages = StoreFolder(
+    if kind.first and not first.operator.tells_steps_apart:  # it numbers all types' nodes as one
+        positions = np.arange(kind.first, kind.first + kind.nodes)
+    store = StoreFolder(
         view.root,
         _holding(view.contents, wanted, kind.nodes if positions is None else len(positions)),
         elsewhere={each.record.stage: places[each] for each in wanted},
         other_nodes="all" if positions is None else _saved(positions, index),
     )
-    given = stages.contents.recurrences
-    return Job(stages, recurrences=given, training=first.training, filters=first.filters)
+    given = store.contents.recurrences
+    return Job(store, recurrences=given, training=first.training, filters=first.filters)
 
 
-def _saved(positions: NDArray[np.int64], location: Location) -> StoredArray:
+def _saved(positions: Positions, location: Location) -> StoredArray:
     """Tasks read the positions from a file, since large arguments make Dask slow."""
     index = StoredArray(location, positions.shape, (min(len(positions), SPAN_ROWS),), "int64")
     for chunk in range(index.count()):
@@ -146,24 +152,3 @@ def _holding(contents: Contents, wanted: list[Remake], rows: int) -> Contents:
         grids=contents.grids | dict.fromkeys(stages, grid),
         units=contents.units | dict.fromkeys(stages, units),
     )
-
-
-def _require_inputs(store: StoreFolder, home: Location) -> None:
-    if home == store.root and Manifest.read(home).pending is not None:
-        raise InputError(
-            f"{home} has an unfinished precompute, whose temporary files this would replace. "
-            "Finish it first, or run the command that made the present contents, with --overwrite."
-        )
-    require_graph(store)
-
-
-def require_graph(store: StoreFolder) -> None:
-    if Manifest.read(store.root).cleaned:
-        raise InputError(
-            f"This needs the graph, and {store.path} has been cleaned. Run the precompute "
-            "command that made it, with --overwrite, to bring the graph back."
-        )
-
-
-def _digest(values: NDArray[np.generic] | None) -> str | None:
-    return None if values is None else hashlib.sha256(values.tobytes()).hexdigest()

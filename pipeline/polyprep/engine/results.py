@@ -6,10 +6,9 @@ from dataclasses import dataclass, field
 from polyprep.core.files import Location
 from polyprep.core.times import format_time
 from polyprep.engine.plan import Plan
-from polyprep.engine.stage_list import matrices
 from polyprep.store.blueprint import REVERSE
 from polyprep.store.contents import GRAPH, Contents
-from polyprep.store.records import LABELS
+from polyprep.store.matrix_shape import matrix_shapes
 from polyprep.views.operators.catalog import operators_for
 
 
@@ -74,7 +73,7 @@ def result_of(
         notes.append("The rows are dated: each one's views hold only what came before its time.")
     elif contents.as_of is not None:
         notes.append(f"Histories are as of {format_time(contents.as_of, contents.time_unit)}.")
-    if any(signal.kind == LABELS for signal in contents.signals.values()):
+    if contents.has_label_views:
         notes.append("The label views hold the first split's training labels, and no others.")
     return PrecomputeResult(
         store=root.url,
@@ -98,5 +97,7 @@ def result_of(
 
 def _entries(contents: Contents) -> int:
     """Those of the undirected graph, or of all the matrices where no view needs that one."""
-    each = {stage: shape.entries for stage, shape in matrices(contents).items()} | contents.entries
+    each = {
+        stage: shape.entries for stage, shape in matrix_shapes(contents).items()
+    } | contents.entries
     return each.get(GRAPH, sum(each.values()))

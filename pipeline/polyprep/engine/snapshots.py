@@ -6,72 +6,46 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from polyprep.core.arrays import Positions
 from polyprep.core.files import fingerprint
 from polyprep.engine.ingest.batches import BatchCutter
 from polyprep.engine.ingest.nodes import survey_nodes
 from polyprep.engine.job import Job
 from polyprep.engine.request.describing import describe
-from polyprep.engine.request.view_choice import with_views
 from polyprep.inputs.streams import EdgeBatch, EdgeStream, EventStream, Relation, Selection, Source
 from polyprep.store.arrays import METADATA
-from polyprep.store.contents import Contents
 from polyprep.store.folder import StoreFolder
-from polyprep.store.records import FEATURES
 from polyprep.store.rows import stored_rows
-from polyprep.views.rows.snapshots import (
-    AT,
-    Snapshot,
-    snapshot_of,
-    snapshot_views,
-    snapshots,
-    with_snapshot_view,
-)
+from polyprep.views.operators.catalog import with_views
+from polyprep.views.rows.snapshots import Snapshot, snapshot_of, snapshot_views, snapshots
 
 _INHERITED = "self_loops", "duplicates", "precision", "order", "dtype", "reorthogonalize"
-
-
-def as_node_store(contents: Contents, node_type: str) -> Contents:
-    """The same graph with a row for each node of this type, as yet without views."""
-    features = {name: s for name, s in contents.signals.items() if s.kind == FEATURES}
-    plain = replace(contents, row_table=None, events={}, label_info=None, splits=0, views={})
-    return replace(plain, target=node_type, signals=features, basis="optbasis")
-
-
-def with_snapshot_views(contents: Contents, names: list[str], count: int) -> Contents:
-    for name in names:
-        if name not in contents.views:
-            view, _, end = name.partition(AT)
-            of_nodes = with_views(as_node_store(contents, contents.ends[end]), [view], {})
-            contents = with_snapshot_view(contents, name, of_nodes, count)
-    return contents
 
 
 def needs_snapshots(job: Job) -> list[str]:
     """The node types whose snapshot views are unfinished."""
     contents = job.contents
-    return [
-        node_type
-        for node_type in dict.fromkeys(contents.ends.values())
-        for names in [snapshot_views(contents, node_type)]
-        if not all(job.stages.is_finished(contents.views[name].stage) for name in names)
-    ]
+
+    def is_made(node_type: str) -> bool:
+        stages = (contents.views[name].stage for name in snapshot_views(contents, node_type))
+        return all(map(job.store.is_finished, stages))
+
+    return [kind for kind in dict.fromkeys(contents.ends.values()) if not is_made(kind)]
 
 
 def snapshot_jobs(job: Job) -> Iterator[Job]:
     """A job for each snapshot that is needed and not yet made."""
     for node_type in needs_snapshots(job):
-        rows, every = stored_rows(job.stages), snapshots(job.stages, node_type)
-        numbers, ends = (
-            snapshot_of(rows, every),
-            [t == node_type for t in job.contents.ends.values()],
-        )
+        rows, every = stored_rows(job.store), snapshots(job.store, node_type)
+        numbers = snapshot_of(rows, every)
+        ends = [kind == node_type for kind in job.contents.ends.values()]
         for number, snapshot in enumerate(every):
             if not (snapshot.root / METADATA).exists():
                 nodes = np.unique(rows.nodes[numbers == number][:, ends])
                 yield _snapshot_job(job, snapshot, node_type, nodes)
 
 
-def _snapshot_job(job: Job, snapshot: Snapshot, node_type: str, nodes: NDArray[np.int64]) -> Job:
+def _snapshot_job(job: Job, snapshot: Snapshot, node_type: str, nodes: Positions) -> Job:
     whole, parent = job.source, job.contents
     assert whole is not None
     source = Source(
@@ -91,8 +65,8 @@ def _snapshot_job(job: Job, snapshot: Snapshot, node_type: str, nodes: NDArray[n
     signals = {
         n: replace(s, scaling=parent.signals[n].scaling) for n, s in contents.signals.items()
     }
-    names = [name.partition(AT)[0] for name in snapshot_views(parent, node_type)]
-    contents = with_views(replace(contents, signals=signals), names, {})
+    names = snapshot_views(parent, node_type).values()
+    contents = with_views(replace(contents, signals=signals), names)
     return Job(StoreFolder(snapshot.root, contents), source)
 
 
@@ -115,9 +89,9 @@ def _before(relation: Relation, time: float) -> Relation:
 
 @dataclass(frozen=True, kw_only=True)
 class _Listed(Selection):
-    nodes: NDArray[np.int64]
+    nodes: Positions
 
-    def read(self) -> NDArray[np.int64]:
+    def read(self) -> Positions:
         return self.nodes
 
 
@@ -133,14 +107,12 @@ class _EarlierEdges(EdgeStream):
     def _all(self) -> Iterator[EdgeBatch]:
         edges = BatchCutter(self.name, self.edges.batches(0, self.edges.count))
         for earlier in _are_earlier(self.events, self.time):
-            for sources, targets, weights in edges.take(
-                edges.position, edges.position + len(earlier)
-            ):
-                own, earlier = earlier[: len(sources)], earlier[len(sources) :]
-                yield EdgeBatch(
-                    sources[own], targets[own], None if weights is None else weights[own]
-                )
+            stop = edges.position + len(earlier)
+            for sources, targets, weights in edges.take(edges.position, stop):
+                own, earlier = np.split(earlier, [len(sources)])
+                own_weights = None if weights is None else weights[own]
+                yield EdgeBatch(sources[own], targets[own], own_weights)
 
 
 def _are_earlier(events: EventStream, time: float) -> Iterator[NDArray[np.bool_]]:
-    return (np.asarray(batch.times) < time for batch in events.batches(0, events.count))
+    return (times < time for times in events.time_batches())

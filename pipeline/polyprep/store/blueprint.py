@@ -17,6 +17,7 @@ from polyprep.inputs.streams import ROWS_KEY, events_key
 from polyprep.settings.names import Precision
 from polyprep.store.records import (
     FEATURES,
+    LABELS,
     LATER,
     ROW,
     SPECTRAL,
@@ -134,6 +135,10 @@ class Blueprint(ManifestRecord):
     @property
     def has_dated_rows(self) -> bool:
         return self.row_table is not None and self.row_table.time_name is not None
+
+    @property
+    def has_label_views(self) -> bool:
+        return any(signal.kind == LABELS for signal in self.signals.values())
 
     @property
     def recurrences(self) -> dict[str, Floats]:

@@ -9,7 +9,7 @@ from typing import Self
 
 from polyprep.store.blueprint import Blueprint
 from polyprep.store.grids import Grid
-from polyprep.store.records import FEATURES, LATER, ROW, SignalRecord
+from polyprep.store.records import FEATURES, LATER, ROW, SignalRecord, ViewRecord
 
 GRAPH, EVENTS, NODES, BASIS, VIEW = "graph", "events", "nodes", "basis", "view"
 # Each kind's parent folder. It holds one folder for each fingerprint.
@@ -21,7 +21,6 @@ STAGE_FOLDERS = {
     BASIS: "basis/features",
     VIEW: "views",
 }
-ROW_COLUMNS_STAGE = f"{FEATURES}:{ROW}:columns"
 INPUT_KINDS = (GRAPH, FEATURES, EVENTS)  # what `clean` drops
 
 
@@ -58,12 +57,30 @@ class Contents(Blueprint):
         """What reading and training need."""
         return [stage for stage in self.paths if stage_kind(stage) not in INPUT_KINDS]
 
+    @property
+    def copied_features(self) -> dict[str, SignalRecord]:
+        """The node types' features and the rows' own columns that a view needs, by stage."""
+        columns = (each for each in self.signals.values() if each.kind in (FEATURES, ROW))
+        return {stage: s for s in columns if (stage := self.features_stage(s)) in self.paths}
+
     def fingerprint_of(self, stage: str) -> str:
         return self.paths[stage].rpartition("/")[2]
 
     def stage_for(self, kind: str, node_type: str) -> str:
         """The name of a node type's features, nodes or basis stage."""
         return kind if node_type == self.target else f"{kind}:{node_type}"
+
+    def features_stage(self, signal: SignalRecord) -> str:
+        """The stage that holds the copy of a node type's features, or of the rows' own columns."""
+        if signal.kind == ROW:
+            return f"{FEATURES}:{ROW}:columns"
+        return self.stage_for(FEATURES, signal.node_type)
+
+    def feature_rows(self, signal: SignalRecord) -> int:
+        """How many rows that copy has."""
+        if self.row_table and signal.kind == ROW:
+            return self.row_table.count
+        return self.node_types[signal.node_type].nodes
 
     def graph_stage(self, step: str | None) -> str:
         """The stage that holds a step's matrix, or for None the undirected graph of everything."""
@@ -75,6 +92,10 @@ class Contents(Blueprint):
         return (
             self if name in self.signals else replace(self, signals=self.signals | {name: record})
         )
+
+    def with_view(self, name: str, view: ViewRecord, grid: Grid, units: int) -> Self:
+        with_stage = self.with_stage(view.stage, view.fingerprint, grid, units)
+        return replace(with_stage, views=self.views | {name: view})
 
     def with_stage(self, stage: str, fingerprint: str, grid: Grid, units: int) -> Self:
         """These contents and one more stage. One that they have keeps its folder and its grid."""

@@ -10,7 +10,7 @@ from typing import Literal, Self, cast
 
 from polyprep.core.files import Location, fingerprint
 from polyprep.store.arrays import StoredArray
-from polyprep.store.contents import EVENTS, Contents
+from polyprep.store.contents import EVENTS, Contents, stage_kind
 from polyprep.store.grids import events_grid
 from polyprep.store.records import LABELS, EventsRecord
 
@@ -87,6 +87,11 @@ class EventShape:
             shapes = (rows, columns), (chunk, columns)
             arrays.append(StoredArray(folder / "values", *shapes, "float32", ("event", "column")))
         return {array.location.name: array for array in arrays}
+
+
+def event_shapes(contents: Contents) -> dict[str, EventShape]:
+    """By stage."""
+    return {s: EventShape.of(contents, s) for s in contents.paths if stage_kind(s) == EVENTS}
 
 
 def _copies(keyed_by: KeyedBy) -> int:

@@ -17,7 +17,7 @@ from polyprep.inputs.transforms import column_scaling, transform_rows
 from polyprep.settings.inputs import listed
 from polyprep.store.arrays import StoredArray
 from polyprep.store.blueprint import Blueprint
-from polyprep.store.contents import NODES, Contents, stage_kind
+from polyprep.store.contents import GRAPH, NODES, Contents, stage_kind
 from polyprep.store.manifest import Manifest
 from polyprep.store.markers import COMPLETE, Markers
 from polyprep.store.matrices import GraphArrays
@@ -80,8 +80,12 @@ class StoreFolder:
         if stage not in self.contents.paths:
             raise InputError(f"No view of {self.path} needed its {stage} stage, so it has none.")
         if not (folder := self.markers(stage).folder).exists():
-            raise cleaned(self.root, stage_kind(stage))
+            raise _cleaned(self.root, stage_kind(stage))
         return folder
+
+    def require_graph(self) -> None:
+        if Manifest.read(self.root).cleaned:
+            raise _cleaned(self.root, GRAPH)
 
     def matrix(self, step: str | None = None) -> GraphArrays:
         """The matrix of one step along a relation, or by default the undirected graph."""
@@ -213,7 +217,7 @@ class StoreFolder:
         return read_rows(self.array(NODES, name), rows)
 
 
-def cleaned(root: Location, needed: str) -> InputError:
+def _cleaned(root: Location, needed: str) -> InputError:
     return InputError(
         f"This needs the {needed}, and {root} has been cleaned. Run the precompute command that "
         f"made it, with --overwrite, to bring the {needed} back."

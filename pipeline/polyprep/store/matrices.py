@@ -1,7 +1,12 @@
 """A sparse matrix in a store: the undirected graph, or one direction of one relation."""
 
 from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
+from polyprep.core.arrays import Floats, Positions
 from polyprep.core.files import Location
 from polyprep.store.arrays import StoredArray
 from polyprep.store.markers import Markers
@@ -33,3 +38,20 @@ class GraphArrays:
     @property
     def per_node(self) -> list[StoredArray]:
         return [array for array in (self.offsets, self.degrees) if array is not None]
+
+    def counts_of(self, rows: Positions) -> Positions:
+        """How many entries each of a few rows has."""
+        return np.asarray(self.offsets.read(rows + 1) - self.offsets.read(rows))
+
+    def degrees_of(self, rows: Positions) -> NDArray[Any]:
+        """The total weight of each of a few rows."""
+        return self.counts_of(rows) if self.degrees is None else np.asarray(self.degrees.read(rows))
+
+    def entries_of(self, rows: Positions) -> tuple[Positions, Positions, Floats]:
+        """Each entry of a few rows: its row's place in `rows`, its column and its weight."""
+        counts = self.counts_of(rows)
+        owners = np.repeat(np.arange(len(rows)), counts)
+        firsts = self.offsets.read(rows) - (np.cumsum(counts) - counts)
+        entries = firsts[owners] + np.arange(len(owners))
+        weights = np.ones(len(entries)) if self.weights is None else self.weights.read(entries)
+        return owners, self.neighbors.read(entries).astype(np.int64), weights.astype(np.float64)

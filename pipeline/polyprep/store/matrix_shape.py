@@ -86,6 +86,12 @@ class MatrixShape:
         return 3 * self.runs + 1
 
 
+def matrix_shapes(contents: Contents) -> dict[str, MatrixShape]:
+    """By stage."""
+    steps = {contents.graph_stage(step): step for step in (*contents.steps, None)}
+    return {s: MatrixShape.of(contents, step) for s, step in steps.items() if s in contents.paths}
+
+
 def with_matrix(contents: Contents, step: str | None) -> Contents:
     """`contents` and the stage that sorts the matrix of a step, or for None the whole graph."""
     shape, rules = MatrixShape.of(contents, step), (contents.self_loops, contents.duplicates)

@@ -96,6 +96,10 @@ class SignalRecord(ManifestRecord):
     statistics: list[list[float]] | None = None  # each channel's mean and standard deviation
     scaling: list[list[float]] | None = None  # an offset and a scale that were given, not fitted
 
+    @property
+    def names_or_numbers(self) -> list[str]:
+        return self.channel_names or [str(channel) for channel in range(self.channels)]
+
 
 @dataclass(frozen=True, kw_only=True)
 class ViewRecord(ManifestRecord):
@@ -108,9 +112,8 @@ class ViewRecord(ManifestRecord):
     dtype: str
     fingerprint: str
     frozen: bool = False  # whether a spectral view follows the recurrence of an earlier store
-    parameters: dict[str, float] = field(
-        default_factory=dict, metadata=LATER
-    )  # the operator's own choices
+    # The operator's own choices.
+    parameters: dict[str, float] = field(default_factory=dict, metadata=LATER)
     channel_names: list[str] | None = field(default=None, metadata=LATER)  # if not the signal's
     # In a run's blueprint: what `SpectralView.recurrence` gave, for a later store to follow.
     recurrence: list[list[list[float]]] | None = field(default=None, metadata=LATER)

@@ -6,7 +6,7 @@ from typing import Literal
 
 from polyprep.core.files import Location
 from polyprep.engine.folders import is_blank
-from polyprep.store.contents import GRAPH, Contents, stage_kind
+from polyprep.store.contents import GRAPH, stage_kind
 from polyprep.store.folder import StoreFolder
 from polyprep.store.lease import active_holder
 from polyprep.store.manifest import Manifest
@@ -68,7 +68,7 @@ def status(store: str | os.PathLike[str]) -> Status:
         return Status(store=root.url, state=state, readable=False, cleaned=False, holder=holder)
     names = contents.read_stages if cleaned else contents.paths
     default = contents.views[contents.default_view]
-    stages = tuple(_stage(root, contents, name, manifest.work) for name in names)
+    stages = tuple(_stage(StoreFolder(root, contents), name, manifest.work) for name in names)
     if manifest.pending is not None:
         state = "running" if holder else "interrupted"
     else:
@@ -89,8 +89,8 @@ def status(store: str | os.PathLike[str]) -> Status:
     )
 
 
-def _stage(root: Location, contents: Contents, name: str, work: str | None) -> StageStatus:
-    markers, units = Markers(root / contents.paths[name]), contents.units[name]
+def _stage(store: StoreFolder, name: str, work: str | None) -> StageStatus:
+    markers, units = store.markers(name), store.contents.units[name]
     finished = markers.finished() is not None
     done = units if finished else len(set(markers.done()) - {COMPLETE})
     if stage_kind(name) == GRAPH and not finished:

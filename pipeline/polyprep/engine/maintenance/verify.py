@@ -11,11 +11,11 @@ from polyprep.core.events import Advance, Progress, quiet
 from polyprep.core.files import Location
 from polyprep.engine.folders import GROUPS
 from polyprep.store.arrays import METADATA, Receipt, checksum, is_group, read_checked
-from polyprep.store.contents import Contents, stage_kind
+from polyprep.store.contents import stage_kind
 from polyprep.store.folder import StoreFolder
 from polyprep.store.lease import hold
 from polyprep.store.manifest import Manifest
-from polyprep.store.markers import COMPLETE, Markers
+from polyprep.store.markers import COMPLETE
 from polyprep.views.operators.catalog import operators_for
 
 _READERS = 4
@@ -66,19 +66,19 @@ def verify(store: str | os.PathLike[str], *, progress: Progress = quiet) -> Veri
     root = Location.of(store)
     manifest = Manifest.read(root)
     contents = manifest.require_current(root)
-    stages = manifest.kept_stages(contents)
-    faults = [fault for stage in stages for fault in _file_faults(root, contents, stage, progress)]
+    opened, stages = StoreFolder(root, contents), manifest.kept_stages(contents)
+    faults = [fault for stage in stages for fault in _file_faults(opened, stage, progress)]
     kinds = dict.fromkeys(map(stage_kind, stages))
     checks = [Check("checksums", True, f"every file of the {', '.join(kinds)} stages")]
     if faults:
         checks.append(Check("recurrence", False, "it needs whole files"))
-    opened, has_graph = StoreFolder(root, contents), not manifest.cleaned
+    has_graph = not manifest.cleaned
     operators = [] if faults else operators_for(contents, contents.views)
     for found in (each for operator in operators for each in operator.audit(opened, has_graph)):
         checks.append(Check(found.check, found.wrong is not None, found.detail))
         detail = f"fails the {found.check} check"
         faults += [StoreFault(stage, str(group), detail) for stage, group in found.wrong or ()]
-    marked = _mark(root, contents, faults)
+    marked = _mark(opened, faults)
     for folder in (root / name for name in GROUPS):
         # Any precompute writes these again, so they have no marker to lose.
         if (folder / METADATA).exists() and not is_group(folder):
@@ -87,10 +87,8 @@ def verify(store: str | os.PathLike[str], *, progress: Progress = quiet) -> Veri
     return VerifyResult(root.url, not faults, checks, faults, marked)
 
 
-def _file_faults(
-    root: Location, contents: Contents, stage: str, progress: Progress
-) -> Iterator[StoreFault]:
-    markers = Markers(root / contents.paths[stage])
+def _file_faults(store: StoreFolder, stage: str, progress: Progress) -> Iterator[StoreFault]:
+    markers = store.markers(stage)
     complete = markers.read(COMPLETE)
     units = sorted(markers.names() | {COMPLETE, *(complete.facts["units"] if complete else ())})
     done = markers.folder / "done"  # no group in format 1
@@ -119,13 +117,13 @@ def _fault(folder: Location, receipt: Receipt) -> str | None:
     return None if checksum(data) == receipt.checksum else f"{receipt.name} is not what was written"
 
 
-def _mark(root: Location, contents: Contents, problems: list[StoreFault]) -> bool:
+def _mark(store: StoreFolder, problems: list[StoreFault]) -> bool:
     if not problems:
         return False
     try:
-        with hold(root):
+        with hold(store.root):
             for problem in problems:
-                Markers(root / contents.paths[problem.stage]).remove(problem.unit)
+                store.markers(problem.stage).remove(problem.unit)
     except OSError:  # a read-only store can still be verified
         return False
     return True

@@ -3,8 +3,12 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 from polyprep.core.errors import InputError
+from polyprep.core.events import Progress
+from polyprep.core.files import Location
+from polyprep.core.sizes import memory_budget
 from polyprep.engine.ingest.nodes import KeptNodes, survey_nodes
 from polyprep.engine.job import Job
 from polyprep.engine.request.describing import carry_over, check_source, describe
@@ -17,16 +21,13 @@ from polyprep.engine.request.event_tables import (
 )
 from polyprep.engine.request.request import Request
 from polyprep.engine.request.undated_pairs import refuse_rows_that_see_themselves
-from polyprep.engine.request.view_choice import parse_view, with_views
-from polyprep.engine.snapshots import with_snapshot_views
 from polyprep.inputs.streams import Source
 from polyprep.inputs.workspace import Workspace
 from polyprep.store.contents import Contents
 from polyprep.store.events import is_of_labels
 from polyprep.store.folder import StoreFolder
 from polyprep.store.manifest import Manifest
-from polyprep.views.operators.catalog import is_known
-from polyprep.views.rows.snapshots import AT
+from polyprep.views.operators.catalog import is_known, parse_view, with_views
 
 
 def job_on_store(request: Request, stored: Contents) -> Job:
@@ -35,11 +36,29 @@ def job_on_store(request: Request, stored: Contents) -> Job:
     return Job(StoreFolder(request.root, contents), recurrences=request.recurrences(stored))
 
 
-def job_on_input(request: Request, workspace: Workspace, manifest: Manifest) -> Job:
-    """Opens the input. The views that the store has are kept, as far as the new graph allows."""
-    held = [each for each in (manifest.current, manifest.pending) if each is not None]
-    wants_events = request.wants_histories or any(each.events for each in held)
-    source, events = _read(request, replace(workspace, histories=wants_events))
+def job_on_input(
+    request: Request,
+    manifest: Manifest,
+    shared: Location,
+    private: Location,
+    progress: Progress,
+    dry_run: bool = False,
+) -> Job:
+    """Opens the input. What must be converted goes to `shared`, by way of `private`."""
+    memory, held = memory_budget(request.settings.memory), manifest.held
+    histories = request.wants_histories or any(each.events for each in held)
+    workspace = Workspace(shared, Path(private.url), memory, progress, dry_run, histories=histories)
+    private.remove()
+    workspace.scratch.mkdir(parents=True)
+    try:
+        return _job(request, workspace, held)
+    finally:
+        private.remove()
+
+
+def _job(request: Request, workspace: Workspace, held: list[Contents]) -> Job:
+    """The views that the store has `held` are kept, as far as the new graph allows."""
+    source, events = _read(request, workspace)
     check_source(source)
     kept = survey_nodes(source, request.only_labeled)
     contents = _describe(request, source, events, kept)
@@ -52,8 +71,8 @@ def job_on_input(request: Request, workspace: Workspace, manifest: Manifest) -> 
     contents = _with_views(request, contents, names + request.views(contents), held)
     for each in held:
         contents = carry_over(contents, each)
-    stages, recurrences = StoreFolder(request.root, contents), request.recurrences(contents)
-    return Job(stages, source, events, request.only_labeled, kept.largest_split, recurrences)
+    store, recurrences = StoreFolder(request.root, contents), request.recurrences(contents)
+    return Job(store, source, events, request.only_labeled, kept.largest_split, recurrences)
 
 
 def _read(request: Request, workspace: Workspace) -> tuple[Source, EventTables]:
@@ -99,10 +118,7 @@ def _with_views(
     same = (each for each in held if each.request == contents.request)
     like = {name: view for each in same for name, view in each.views.items()}
     like = request.template.blueprint.views if request.template else like
-    snapshots = [name for name in names if _is_snapshot(contents, name)]
-    direct = [name for name in names if name not in snapshots]
-    contents = with_views(contents, direct, request.recurrences(contents), like)
-    return with_snapshot_views(contents, snapshots, request.settings.snapshots or 1)
+    return with_views(contents, names, request.recurrences(contents), like)
 
 
 def _still_possible(old: Contents, new: Contents) -> Iterator[str]:
@@ -111,9 +127,5 @@ def _still_possible(old: Contents, new: Contents) -> Iterator[str]:
         return
     for name in old.views:
         with suppress(InputError):
-            if is_known(old, name) and (_is_snapshot(new, name) or parse_view(new, name)):
+            if is_known(old, name) and parse_view(new, name):
                 yield name
-
-
-def _is_snapshot(contents: Contents, name: str) -> bool:
-    return contents.row_table is not None and name.partition(AT)[2] in contents.ends

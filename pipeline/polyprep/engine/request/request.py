@@ -9,10 +9,9 @@ import numpy as np
 from polyprep.core.arrays import Floats
 from polyprep.core.errors import InputError
 from polyprep.core.files import Location, fingerprint
-from polyprep.engine.request.like import Template, reading_settings
-from polyprep.engine.request.row_views import row_views
+from polyprep.engine.like.template import Template, reading_settings
 from polyprep.engine.request.upgrade import Locate, as_the_store_knows
-from polyprep.engine.request.view_choice import requested_views, signal_kinds
+from polyprep.engine.request.view_choice import node_views, row_views, signal_kinds
 from polyprep.inputs.locate import locate
 from polyprep.nn.bases import find_basis
 from polyprep.nn.bases.favard import checked_parameters
@@ -127,7 +126,7 @@ class Request:
             raise InputError(
                 "--snapshots is for dated rows: give --labels a table with the --time-column."
             )
-        names = requested_views(self.settings, contents)
+        names = node_views(self.settings, contents)
         if self._names_edge_columns and self.settings.signals is None is self.settings.views:
             names += [name for name in histories(contents) if name not in names]
         return names
@@ -199,10 +198,8 @@ def _changes(before: dict[str, str], now: dict[str, str]) -> str:
 
 
 def _favard_parameters(settings: PrecomputeSettings) -> tuple[Any, Any] | None:
-    basis, given = (
-        find_basis(settings.basis),
-        {"gamma": settings.gamma, "sqrt_beta": settings.sqrt_beta},
-    )
+    basis = find_basis(settings.basis)
+    given = {"gamma": settings.gamma, "sqrt_beta": settings.sqrt_beta}
     given = {name: value for name, value in given.items() if value is not None}
     if not basis.learnable:
         if given or settings.from_run:

@@ -3,10 +3,11 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from polyprep.core.arrays import Keys
 from polyprep.core.errors import InputError
 from polyprep.inputs.labels import is_labeled
 from polyprep.inputs.streams import EventStream, Source
-from polyprep.views.rows.ordering import Keys, pair_keys
+from polyprep.views.rows.ordering import pair_keys
 
 _NEARLY_ALL = 0.95
 _GIVE_TIMES = "Name the time of the edges and of the rows with --time-column"
@@ -19,7 +20,7 @@ def refuse_rows_that_see_themselves(
     rows, labels = source.rows, source.labels
     if rows is None or labels is None or rows.time_name is not None or len(rows.ends) < 2:
         return
-    values = np.concatenate(list(labels.batches(0, rows.count)))
+    values = labels.read(rows.count)
     known, types = is_labeled(values), list(rows.ends.values())[:2]
     pairs, values = rows.nodes()[known], values[known, 0]
     for relation in source.relations:

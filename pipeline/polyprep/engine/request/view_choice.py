@@ -1,25 +1,26 @@
-"""Which views a request asks for, what their names mean, and adding them to a store's contents."""
+"""Which views the settings ask for: those of nodes, or those of a label table's rows."""
 
-from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import islice
 
-from polyprep.core.arrays import Floats
 from polyprep.core.errors import InputError
 from polyprep.core.limits import MAX_VIEWS
 from polyprep.settings.inputs import listed
 from polyprep.settings.precompute import PrecomputeSettings
-from polyprep.store.contents import STAGE_FOLDERS, Contents, stage_kind
+from polyprep.store.contents import Contents
+from polyprep.store.events import is_of_labels
 from polyprep.store.folder import match_views
-from polyprep.store.records import FEATURES, LABELS, ViewRecord
-from polyprep.views.operators.catalog import OPERATORS
-from polyprep.views.operators.operator import ViewSpec
-from polyprep.views.signals.catalog import SIGNALS
+from polyprep.store.records import FEATURES, HISTORY, LABELS, ROW
+from polyprep.views.history.signal import histories
+from polyprep.views.operators.catalog import offered_views, parse_view
+from polyprep.views.operators.operator import AT
+from polyprep.views.rows.own import own_views
+from polyprep.views.rows.snapshots import as_node_store
+from polyprep.views.signals.catalog import SIGNALS, possible_signals
 from polyprep.views.signals.degree import DEGREE
-from polyprep.views.signals.signal import SignalAt
 
 _DEFAULT_LENGTH = 2
-_STAGE_ORDER = {kind: place for place, kind in enumerate(STAGE_FOLDERS)}
+_OF_ROWS = ROW, HISTORY, LABELS  # the signals that need no snapshot
 _MOST_CANDIDATES = 100_000  # that --views can choose from
 
 
@@ -31,9 +32,11 @@ def signal_kinds(settings: PrecomputeSettings) -> list[str]:
     return ["all"] if "all" in names else [name for name in SIGNALS if name in names]
 
 
-def requested_views(settings: PrecomputeSettings, contents: Contents) -> list[str]:
+def node_views(settings: PrecomputeSettings, contents: Contents) -> list[str]:
     kinds, patterns = signal_kinds(settings), listed(settings.views)
-    for name in set(kinds) - {"all"} - {each.kind.name for each in _signals(contents).values()}:
+    for name in (
+        set(kinds) - {"all"} - {each.kind.name for each in possible_signals(contents).values()}
+    ):
         needed = f"--{name}" if name in (FEATURES, LABELS) else "other inputs"
         raise InputError(f"--signals {name} needs {needed}: this graph has no such signal.")
     has_features = SIGNALS[FEATURES].exists(contents, contents.target)
@@ -44,7 +47,7 @@ def requested_views(settings: PrecomputeSettings, contents: Contents) -> list[st
     everything = kinds == ["all"] or (not kinds and bool(patterns))
     if everything or not kinds:
         kinds = list(SIGNALS) if everything else _default_kinds(contents)
-    names = list(islice(_candidates(contents, kinds, length, everything), _MOST_CANDIDATES))
+    names = list(islice(offered_views(contents, kinds, length, everything), _MOST_CANDIDATES))
     if len(names) == _MOST_CANDIDATES and any("*" in pattern for pattern in patterns):
         raise _explosion(len(names), length)
     if patterns:
@@ -62,44 +65,49 @@ def requested_views(settings: PrecomputeSettings, contents: Contents) -> list[st
     return names
 
 
-def parse_view(contents: Contents, name: str) -> ViewSpec:
-    """What a name means. Raises InputError if this graph can have no such view."""
-    path, _, suffix = name.partition(":")
-    (signal, *steps), signals = path.split("/"), _signals(contents)
-    if signal not in signals:
-        raise InputError(
-            f"The view {name} needs the signal {signal}. There are {', '.join(signals)}."
-        )
-    for operator in OPERATORS.values():
-        if (spec := operator.parse(contents, signals[signal], tuple(steps), suffix)) is not None:
-            return spec
-    some = islice(_candidates(contents, [signals[signal].kind.name], _DEFAULT_LENGTH, True), 5)
-    raise InputError(f"There is no view {name}. Write one like {', '.join(some)}.")
+def row_views(settings: PrecomputeSettings, contents: Contents) -> list[str]:
+    """None of them may see past a row's time.
 
-
-def with_views(
-    contents: Contents,
-    names: Iterable[str],
-    given: Mapping[str, Floats],
-    like: Mapping[str, ViewRecord] | None = None,
-) -> Contents:
-    """`contents` and these views, with the stages behind them.
-
-    `given` has γ and √β by view. A view that `like` names keeps that record's parameters.
+    Rows with no times share one snapshot, of the whole graph, unless --snapshots is 0.
     """
-    for name in names:
-        if name not in contents.views:
-            earlier = like[name].parameters if like and name in like else None
-            spec = parse_view(contents, name)
-            spec = spec._replace(recurrence=given.get(name), parameters=earlier)
-            _, kind, node_type = _signals(contents)[spec.signal]
-            contents = kind.declare(contents, node_type)
-            contents = OPERATORS[spec.operator].declare(contents, name, spec)
-    # Stages are listed as they run: the graphs, the features, the nodes, and then the views.
-    order = sorted(
-        contents.paths, key=lambda stage: _STAGE_ORDER.get(stage_kind(stage), len(_STAGE_ORDER))
-    )
-    return replace(contents, paths={stage: contents.paths[stage] for stage in order})
+    kinds = [kind for kind in signal_kinds(settings) if kind != "all"]
+    snapshots = not contents.has_dated_rows if settings.snapshots is None else settings.snapshots
+    if LABELS in kinds and settings.label_delay is None:
+        raise InputError(
+            "Earlier labels enter a row's views only if --label-delay says how long a label takes "
+            "to become known. Give it, such as --label-delay 30d, or leave labels out of --signals."
+        )
+    if not snapshots and (set(kinds) - {FEATURES, *_OF_ROWS} or settings.paths):
+        raise InputError(
+            "Degrees, sketches and paths need a whole graph, and a dated row may see only what "
+            "came before it. Add --snapshots 4 or so, which takes them from earlier states of the "
+            "graph, or leave out --signals and --paths."
+        )
+    with_features = not kinds or FEATURES in kinds
+    names = [name for name, (_, end) in own_views(contents).items() if end is None or with_features]
+    names += [
+        name
+        for name, history in histories(contents).items()
+        if not kinds or HISTORY in kinds or is_of_labels(history.table)
+    ]
+    if snapshots:
+        names += _snapshot_views(settings, contents)
+    if not names:
+        raise InputError("--signals gives these rows no view. Leave it out, or add history to it.")
+    return match_views(names, settings.views, "these rows")
+
+
+def _snapshot_views(settings: PrecomputeSettings, contents: Contents) -> list[str]:
+    """The default is the features, or where a type has none its degrees."""
+    kinds, names = [kind for kind in signal_kinds(settings) if kind not in _OF_ROWS], []
+    for end, node_type in contents.ends.items():
+        has_features = contents.signal_name(FEATURES, node_type) in contents.signals
+        of_nodes = replace(
+            settings, signals=kinds or (FEATURES if has_features else "degree"), views=None
+        )
+        views = node_views(of_nodes, as_node_store(contents, node_type))
+        names += [f"{name}{AT}{end}" for name in views]
+    return names
 
 
 def _default_kinds(contents: Contents) -> list[str]:
@@ -108,26 +116,6 @@ def _default_kinds(contents: Contents) -> list[str]:
         return list(SIGNALS)
     has_links = any(relation.is_link for relation in contents.relations.values())
     return [FEATURES, DEGREE, LABELS] if has_links else [FEATURES]
-
-
-def _signals(contents: Contents) -> dict[str, SignalAt]:
-    """Every signal that this graph can have, by name."""
-    found = (
-        SignalAt(contents.signal_name(kind.name, node_type), kind, node_type)
-        for kind in SIGNALS.values()
-        for node_type in contents.node_types
-        if kind.exists(contents, node_type)
-    )
-    return {signal.name: signal for signal in found}
-
-
-def _candidates(
-    contents: Contents, kinds: list[str], length: int, everything: bool
-) -> Iterator[str]:
-    """What the operators offer for the signals of these kinds."""
-    for signal in _signals(contents).values():
-        for operator in dict.fromkeys(OPERATORS.values()) if signal.kind.name in kinds else ():
-            yield from operator.offers(contents, signal, length, everything)
 
 
 def _explosion(count: int, length: int) -> InputError:

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from polyprep.core.arrays import Floats
+from polyprep.core.arrays import Floats, Keys
 from polyprep.views.history import sweep
 from polyprep.views.history.events import Events, StoredEvents
-from polyprep.views.rows.ordering import Keys
 
 
 def history_by_definition(

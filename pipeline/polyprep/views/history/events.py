@@ -6,10 +6,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from polyprep.core.arrays import Floats
+from polyprep.core.arrays import Floats, Keys, Singles
 from polyprep.store.events import EventShape
 from polyprep.store.folder import StoreFolder
-from polyprep.views.rows.ordering import Keys, in_order
+from polyprep.views.rows.ordering import in_order
 
 _LEAST_WINDOW_CHUNKS = 8
 
@@ -17,7 +17,7 @@ _LEAST_WINDOW_CHUNKS = 8
 class Events(NamedTuple):
     keys: Keys
     times: Floats  # 0 if they have none
-    values: NDArray[np.float32]  # (events, columns), and NaN for a blank
+    values: Singles  # (events, columns), and NaN for a blank
 
     @classmethod
     def zeros(cls, count: int, columns: int) -> Self:
@@ -50,9 +50,9 @@ def reader_bytes(shape: EventShape) -> int:
 
 
 class StoredEvents:
-    def __init__(self, stages: StoreFolder, stage: str) -> None:
-        self.shape = EventShape.of(stages.contents, stage)
-        self._arrays = self.shape.arrays(stages.markers(stage).folder)
+    def __init__(self, store: StoreFolder, stage: str) -> None:
+        self.shape = EventShape.of(store.contents, stage)
+        self._arrays = self.shape.arrays(store.input_folder(stage))
         self._first_keys, self._last_keys, self._first_times = (
             self._arrays[name].read() for name in ("first_keys", "last_keys", "first_times")
         )

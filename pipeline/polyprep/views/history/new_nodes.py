@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from polyprep.core.arrays import Floats
+from polyprep.core.arrays import Floats, Singles
 from polyprep.core.times import just_after
 from polyprep.inputs.encoding.encoder import NumberEncoder
 from polyprep.inputs.encoding.encoding import Encoding
@@ -53,14 +53,12 @@ class NewHistories:
         events = events.take(in_order(events.keys, times))
         return self._lookup.sweep(iter([events]))(keys, now)[:, None].astype(float)
 
-    def _values(self, rows: list[EdgeRow]) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
+    def _values(self, rows: list[EdgeRow]) -> tuple[Singles, NDArray[np.bool_]]:
         """The edges' columns, encoded, and which edges have them all. A blank stays blank."""
         values, is_given, first = np.tile(self._means, (len(rows), 1)), np.ones(len(rows), bool), 0
         for encoder in self._encoding.columns:
-            name, channels = (
-                key(encoder.name),
-                slice(first, first := first + len(encoder.channel_names())),
-            )
+            name, last = key(encoder.name), first + len(encoder.channel_names())
+            channels, first = slice(first, last), last
             has_it = np.array([name in row for row in rows], bool)
             values[has_it, channels], is_given = np.nan, is_given & has_it
             cells = {at: row[name] for at, row in enumerate(rows) if self._is_filled(row.get(name))}
@@ -85,7 +83,7 @@ class NewHistories:
         return not is_blank(cell) and str(cell) not in self._encoding.missing_values
 
 
-def _means(view: View, lookup: "HistoryLookup") -> tuple[NDArray[np.float32], float]:
+def _means(view: View, lookup: "HistoryLookup") -> tuple[Singles, float]:
     """Roughly the stored events' mean columns and age, from a view, which `clean` does not drop."""
     firsts = np.linspace(0, view.rows, _SAMPLED_SPANS, endpoint=False).astype(np.int64)
     rows = np.unique((firsts[:, None] + np.arange(_SPAN_ROWS)).clip(max=view.rows - 1))

@@ -1,6 +1,5 @@
 """The signal `history`, and the views that a graph's tables of events offer."""
 
-from collections.abc import Iterator
 from itertools import permutations
 from typing import NamedTuple
 
@@ -14,10 +13,11 @@ from polyprep.views.signals.signal import SignalKind
 class History(NamedTuple):
     """The events of `table` that belong to a row's node, or to its pair of nodes."""
 
+    signal: str
     table: str
     keyed_by: KeyedBy
     ends: tuple[int, ...]  # which of the row's nodes
-    steps: tuple[str, ...]
+    steps: tuple[str, ...]  # the one along which they came, or none for the label table's rows
 
 
 def edge_labels_table(relation: str) -> str:
@@ -34,16 +34,16 @@ def row_label_tables(ends: list[str]) -> dict[str, tuple[int, ...]]:
 def histories(blueprint: Blueprint) -> dict[str, History]:
     """Every history that the rows can have, by the name of its view."""
     ends, types = list(blueprint.ends), list(blueprint.ends.values())
-    return {
-        "/".join([blueprint.signal_name(HISTORY, types[each.ends[0]]), *each.steps]) + suffix: each
-        for suffix, each in _histories(blueprint, ends, types)
-        if each.table in blueprint.events
-    }
+    found: dict[str, History] = {}
 
+    def add(
+        table: str, keyed_by: KeyedBy, group: tuple[int, ...], suffix: str, *steps: str
+    ) -> None:
+        signal = blueprint.signal_name(HISTORY, types[group[0]])
+        if table in blueprint.events:
+            name = "/".join([signal, *steps]) + suffix
+            found[name] = History(signal, table, keyed_by, group, steps)
 
-def _histories(
-    blueprint: Blueprint, ends: list[str], types: list[str]
-) -> Iterator[tuple[str, History]]:
     for step in blueprint.steps.values():
         relation, is_reverse = blueprint.relations[step.relation], step.name.startswith(REVERSE)
         side: KeyedBy = "source" if is_reverse else "target" if relation.directed else "both"
@@ -57,9 +57,10 @@ def _histories(
         ]
         for table, mark in (step.relation, ""), (edge_labels_table(step.relation), f":{LABELS}"):
             for keyed_by, group in groups:
-                yield mark + _suffix(ends, group), History(table, keyed_by, group, (step.name,))
+                add(table, keyed_by, group, mark + _suffix(ends, group), step.name)
     for table, group in row_label_tables(ends).items():
-        yield table, History(table, "pair" if len(group) == 2 else "source", group, ())
+        add(table, "pair" if len(group) == 2 else "source", group, table)
+    return found
 
 
 def _suffix(ends: list[str], group: tuple[int, ...]) -> str:

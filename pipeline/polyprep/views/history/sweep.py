@@ -9,13 +9,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from polyprep.core.arrays import Floats
+from polyprep.core.arrays import Floats, Keys, Positions, Singles
 from polyprep.core.compiled import inlined, kernel
 from polyprep.views.history.events import Events
-from polyprep.views.rows.lookup import Values
-from polyprep.views.rows.ordering import Keys
 
 LANES = 8  # the most half-lives, with all time as one. A fixed number lets the loops vectorise
 NEVER = -1.0  # the time since an event that has not happened
@@ -35,7 +32,7 @@ class _State(NamedTuple):
     columns: Floats
     rates: Floats  # (LANES,): how fast each lane fades, which is 0 for all time
     time_scale: float
-    picked: NDArray[np.int64]
+    picked: Positions
 
 
 class Sweep:
@@ -56,7 +53,7 @@ class Sweep:
         self._batches, self._is_last = batches, False
         self._events, self._at = Events.zeros(0, columns), 0
 
-    def __call__(self, keys: Keys, times: Floats) -> Values:
+    def __call__(self, keys: Keys, times: Floats) -> Singles:
         out, row = np.empty((len(keys), len(self._state.picked)), np.float32), 0
         while True:
             self._at, row = _sweep(
@@ -79,7 +76,7 @@ def _sweep(
     keys: Keys,
     times: Floats,
     first_row: int,
-    out: Values,
+    out: Singles,
 ) -> tuple[int, int]:
     """Go on until the rows end, or more events are needed, and return where it stopped in each."""
     key, span, counts, state, rates, time_scale, picked = known

@@ -9,13 +9,12 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from polyprep.core.arrays import Floats, Positions, Singles
 from polyprep.inputs.labels import LabelInfo
 from polyprep.views.kernels import label_code
-from polyprep.views.labels.folds import NO_FOLD, Folds
-from polyprep.views.signals.labels import has_targets
+from polyprep.views.labels.folds import Folds
 from polyprep.views.signals.sketch import signs
 
-Values = NDArray[np.float32]
 _PICKS = 8  # how many classes are picked out of a sum of signs
 
 
@@ -32,23 +31,22 @@ class LabelCode:
         self._has_classes = bool(folds.training.info.classes)
         self._is_signs = length < channels
 
-    def of(self, places: slice, parts: NDArray[np.int64]) -> Values:
+    def of(self, places: slice, parts: Positions) -> Singles:
         """Some `parts` of the codes of the training labels at `places`."""
         rows, table = self._table
         return np.asarray(table[np.ix_(rows[places], parts)])
 
-    def decoded(self, sums: Values, hidden: NDArray[np.int8]) -> Values:
+    def decoded(self, sums: Singles, hidden: NDArray[np.int8]) -> Singles:
         """Sums of codes as weighted means of the labels, or the training means where they are 0.
 
         `hidden` is the fold that each sum leaves out.
         """
         folds = self._folds
         out = folds.overall.astype(np.float32)[hidden]
-        if has_targets(folds.names):
+        if folds.has_targets:
             totals, known = sums[:, ::2], sums[:, 1::2]
             np.divide(totals, known, out=out[:, ::2], where=known > 0)
-            gains = np.where(hidden == NO_FOLD, 1, folds.count / max(folds.count - 1, 1))
-            out[:, 1::2] = known * gains[:, None]
+            out[:, 1::2] = known * folds.gains(hidden)[:, None]
         elif self._is_signs:
             for fold in np.unique(hidden):
                 rows = np.flatnonzero((hidden == fold) & (sums[:, 0] > 0))
@@ -58,7 +56,7 @@ class LabelCode:
             np.divide(sums[:, : len(folds.names)], known, out=out, where=known > 0)
         return out
 
-    def _picked(self, means: Values, overall: NDArray[np.float64]) -> Values:
+    def _picked(self, means: Singles, overall: Floats) -> Singles:
         """Far labels blur into the classes' `overall` shares, so only what stands out is picked."""
         codes = self._table[1][:-1].astype(np.float64)
         blur = (overall[:, None] * codes).sum(axis=0)
@@ -74,10 +72,10 @@ class LabelCode:
         return np.asarray(shares / shares.sum(axis=1, keepdims=True))
 
     @cached_property
-    def _table(self) -> tuple[NDArray[np.int64], Values]:
+    def _table(self) -> tuple[Positions, Singles]:
         """Each training label's row in a table of codes, and that table."""
         training, channels = self._folds.training, len(self._folds.names)
-        places, found, values = training.cells(self._folds.names, slice(0, channels))
+        places, found, values = training.cells(self._folds.names)
         if not self._has_classes:
             table = np.zeros((len(training.rows), self.length), np.float32)
             table[places, found], table[:, channels:] = values, 1

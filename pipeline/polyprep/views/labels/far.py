@@ -7,7 +7,7 @@ in folds, and a training node never sees its own.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from functools import partial
 
 from polyprep.core.arrays import Floats
 from polyprep.core.files import fingerprint
@@ -16,21 +16,21 @@ from polyprep.store.contents import GRAPH, VIEW, Contents
 from polyprep.store.folder import StoreFolder
 from polyprep.store.matrix_shape import with_matrix
 from polyprep.store.records import LABELS, ViewRecord
-from polyprep.store.tasks import Stage
+from polyprep.store.tasks import Phase, StageUnit, Task, Watch
 from polyprep.store.views import View
 from polyprep.views.backends.plan import BlockPlan, Demand
 from polyprep.views.kernels.sparse_paths import FOLDS
 from polyprep.views.labels.audit import audit_far
 from polyprep.views.labels.code import plain_length
-from polyprep.views.labels.spreading import FarShape, FarStage
-from polyprep.views.operators.blocks import BlockOperator, with_view
+from polyprep.views.labels.new_nodes import far_labels_rule
+from polyprep.views.labels.spreading import FarShape, Spreading
+from polyprep.views.operators.blocks import BlockOperator, with_block_view
 from polyprep.views.operators.findings import Finding
+from polyprep.views.operators.new_nodes import KnownNodes, NewNodeRule, WantedView
 from polyprep.views.operators.operator import Site, ViewSpec
+from polyprep.views.paths.writer import ViewWriter
 from polyprep.views.signals.labels import has_targets
 from polyprep.views.signals.signal import SignalAt
-
-if TYPE_CHECKING:
-    from polyprep.views.operators.new_nodes import KnownNodes, NewNodeRule, WantedView
 
 FAR, HOPS = "far", 10
 _LEAST_FOLDS = 4
@@ -52,43 +52,22 @@ class FarOperator(BlockOperator):
             yield f"{signal.name}:{FAR}"
 
     @classmethod
-    def parse(
-        cls, contents: Contents, signal: SignalAt, steps: tuple[str, ...], suffix: str
-    ) -> ViewSpec | None:
-        is_own = signal.kind.name == LABELS and suffix == FAR and not steps
-        return ViewSpec(signal.name, (), FAR) if is_own else None
-
-    @classmethod
-    def declare(cls, contents: Contents, name: str, spec: ViewSpec) -> Contents:
-        contents, signal = with_matrix(contents, None), contents.signals[spec.signal]
-        parameters = _chosen(contents, signal.channels, spec.parameters)
-        dtype = "float32" if has_targets(signal.channel_names or []) else contents.dtype
+    def declare(cls, contents: Contents, spec: ViewSpec) -> Contents:
+        contents, signal = spec.signal.declare(contents)
+        contents = with_matrix(contents, None)
+        spec = spec._replace(parameters=_chosen(contents, signal.channels, spec.parameters))
+        dtype = "float32" if has_targets(signal.channel_names) else contents.dtype
         about = signal.fingerprint, signal.channel_names, contents.fingerprint_of(GRAPH)
-        view = ViewRecord(
-            signal=spec.signal,
-            operator=FAR,
-            steps=[],
-            stage=f"{VIEW}:{name}",
-            terms=1,
-            channels=signal.channels,
-            dtype=dtype,
-            fingerprint=fingerprint(
-                name, about, contents.kept, dtype, contents.precision, parameters
-            ),
-            parameters=parameters,
-        )
-        return with_view(contents, name, view)
-
-    @classmethod
-    def matrices(cls, contents: Contents, view: ViewRecord) -> list[str | None]:
-        return [None]
+        recipe = contents.kept, dtype, contents.precision, spec.parameters
+        view = spec.record(FAR, signal.channels, dtype, fingerprint(spec.name, about, *recipe))
+        return with_block_view(contents, spec.name, view)
 
     @classmethod
     def part(
         cls, view: View, node_type: str, steps: int, terms: int, filters: Floats | None = None
     ) -> tuple[str, ViewRecord]:
         """With `steps`, it is the sum of the codes over hops 0 to `steps`, with all the folds."""
-        record = view.contents.views[view.name]
+        record = view.record
         if not steps:
             return view.name, record
         name, code = f"{view.name}{steps}", record.parameters["code"]
@@ -102,17 +81,11 @@ class FarOperator(BlockOperator):
         )
 
     @classmethod
-    def first_node(cls, contents: Contents, node_type: str) -> int:
-        return contents.node_types[node_type].first
-
-    @classmethod
-    def new_node_rule(cls, wanted: "WantedView", known: "KnownNodes") -> "NewNodeRule":
-        from polyprep.views.labels.new_nodes import FarLabels
-
-        return FarLabels(wanted, known)
+    def new_node_rule(cls, wanted: WantedView, known: KnownNodes) -> NewNodeRule:
+        return far_labels_rule(wanted, known)
 
     def audit(self, store: StoreFolder, has_graph: bool) -> Iterator[Finding]:
-        yield audit_far(store, store.view(self.names[0]), has_graph)
+        yield audit_far(store.view(self.names[0]), has_graph)
 
     @property
     def shape(self) -> FarShape:
@@ -131,8 +104,16 @@ class FarOperator(BlockOperator):
         """One worker makes it all, since a row's channels are read from all its lanes at once."""
         return super().plan(replace(machine, workers=1), process_bytes)
 
-    def stage(self, site: Site, plan: BlockPlan, checkpoints: int) -> Stage:
-        return FarStage(self.first, site, plan, self.device)
+    def phases(self, site: Site, plan: BlockPlan) -> Iterator[Phase]:
+        writer, shape = ViewWriter(site, self.first), self.shape
+        total = site.store.matrix().neighbors.shape[0] * shape.hops * shape.lanes
+        tasks = [Task(total, partial(self._make, site, plan))] if writer.missing() else []
+        yield Phase(self.title, "far labels", "values summed", total, writer.markers, tasks)
+        writer.finish()
+
+    def _make(self, site: Site, plan: BlockPlan, watch: Watch) -> Iterator[StageUnit]:
+        spreading = Spreading(site, self.first, watch)
+        yield from spreading.store(spreading.spread(plan, self.device))
 
     def passes(self, name: str) -> int:
         return self.shape.hops

@@ -5,11 +5,12 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from polyprep.core.arrays import Floats
+from polyprep.core.arrays import Floats, Positions
 from polyprep.inputs import node_keys
 from polyprep.store.contents import NODES
 from polyprep.store.folder import StoreFolder
-from polyprep.views.signals.labels import TrainingLabels, own_training_labels
+from polyprep.store.records import LABELS
+from polyprep.views.signals.labels import TrainingLabels, has_targets, own_training_labels
 from polyprep.views.signals.sketch import read_keys
 
 NO_FOLD = -1  # hidden from a node that has no training label
@@ -23,17 +24,19 @@ class Folds:
     """
 
     def __init__(
-        self, stages: StoreFolder, training: TrainingLabels | None, names: list[str], count: int
+        self, store: StoreFolder, count: int, training: TrainingLabels | None = None
     ) -> None:
-        self.training, self.names = training or own_training_labels(stages), names
-        self.count = count
-        self.nodes = stages.array(NODES, "index").read(self.training.rows)
-        keys, target = self.nodes.astype(np.uint64), stages.contents.target
-        if count > 1 and stages.contents.node_types[target].has_ids:
-            keys = read_keys(stages, target)[self.nodes]
+        contents, target = store.contents, store.contents.target
+        self.training, self.count = training or own_training_labels(store), count
+        self.names = contents.signals[contents.signal_name(LABELS, target)].channel_names or []
+        self.has_targets = has_targets(self.names)
+        self.nodes = store.array(NODES, "index").read(self.training.rows)
+        keys = self.nodes.astype(np.uint64)
+        if count > 1 and contents.node_types[target].has_ids:
+            keys = read_keys(store, target)[self.nodes]
         self.folds = node_keys.folds_of(keys, count)
 
-    def hidden_from(self, nodes: NDArray[np.int64]) -> NDArray[np.int8]:
+    def hidden_from(self, nodes: Positions) -> NDArray[np.int8]:
         """The fold that each of these nodes of the labelled type may not see."""
         if not len(self.nodes):
             return np.full(len(nodes), NO_FOLD, np.int8)
@@ -43,9 +46,9 @@ class Folds:
     @cached_property
     def overall(self) -> Floats:
         """The training means, indexed by the fold that is left out of them, or by `NO_FOLD`."""
-        training = self.training
         visible = (self.folds != fold for fold in [*range(self.count), NO_FOLD])
-        parts = (
-            TrainingLabels(training.rows[v], training.labels[v], training.info) for v in visible
-        )
-        return np.stack([part.overall(self.names) for part in parts])
+        return np.stack([self.training.take(each).overall(self.names) for each in visible])
+
+    def gains(self, hidden: NDArray[np.int8] | int) -> Floats:
+        """What scales up a sum of labels, to make good its `hidden` fold."""
+        return np.where(hidden == NO_FOLD, 1, self.count / max(self.count - 1, 1))

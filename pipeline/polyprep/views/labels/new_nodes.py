@@ -12,6 +12,7 @@ from polyprep.views.labels.folds import NO_FOLD, Folds
 from polyprep.views.labels.spreading import FarShape
 from polyprep.views.operators.new_nodes import (
     KnownNodes,
+    NewNodeRule,
     NewNodes,
     Table,
     WantedView,
@@ -19,7 +20,7 @@ from polyprep.views.operators.new_nodes import (
     summed,
 )
 from polyprep.views.paths.new_nodes import NewPaths
-from polyprep.views.signals.labels import TrainingLabels, has_targets, own_training_labels
+from polyprep.views.signals.labels import has_targets, own_training_labels
 
 
 class LabelPaths(NewPaths):
@@ -29,7 +30,7 @@ class LabelPaths(NewPaths):
         self._training = wanted.training or own_training_labels(known.store)
         self._names = list(wanted.view.channel_names or ())
         self._has_targets = has_targets(self._names)
-        self._smoothing = wanted.view.contents.views[wanted.view.name].parameters.get("smoothing")
+        self._smoothing = wanted.view.record.parameters.get("smoothing")
         super().__init__(wanted, known)
         if self._smoothing:  # such a mean counts only known labels, so a new node does not move it
             self._degrees.clear()
@@ -66,33 +67,31 @@ class LabelPaths(NewPaths):
         return values
 
     def _labels(self, rows: slice) -> NDArray[Any]:
-        known, values, info = self._training
-        span = slice(*np.searchsorted(known, [rows.start, rows.stop]))
-        part = TrainingLabels(known[span] - rows.start, values[span], info)
-        places, channels, cells = part.cells(self._names, slice(0, len(self._names)))
+        first, stop = self._training.rows.searchsorted([rows.start, rows.stop])
+        part = self._training.take(slice(first, stop))
+        places, channels, cells = part.cells(self._names)
         found = np.zeros((rows.stop - rows.start, 1, len(self._names)), np.float32)
-        found[part.rows[places], 0, channels] = cells
+        found[part.rows[places] - rows.start, 0, channels] = cells
         return found
 
 
-class FarLabels:
-    """The far operator's rule for new nodes: the mean of what their neighbours hold a hop earlier.
+def far_labels_rule(wanted: WantedView, known: KnownNodes) -> NewNodeRule:
+    """A new node gets the mean of what its neighbours hold one hop earlier.
 
-    It leaves out how the new edges change the neighbours' own walks.
+    This leaves out how the new edges change the neighbours' own walks.
     """
+    view, contents = wanted.view, wanted.view.contents
+    shape = FarShape.of(contents, view.record)
+    code = LabelCode(Folds(view.store, 1, wanted.training), shape.code)
+    senders = dict.fromkeys(step.sender for step in steps_to_target(contents))
+    sums = {kind: known.view(wanted, kind, shape.hops - 1) for kind in senders}
 
-    def __init__(self, wanted: WantedView, known: KnownNodes) -> None:
-        view, names = wanted.view, list(wanted.view.channel_names or ())
-        shape = FarShape.of(view.contents, view.contents.views[view.name])
-        self._code = LabelCode(Folds(known.store, wanted.training, names, 1), shape.code)
-        self._loop, kinds = view.contents.self_loops, steps_to_target(view.contents)
-        self._sums = {s.sender: known.view(wanted, s.sender, shape.hops - 1) for s in kinds}
-
-    def __call__(self, nodes: NewNodes) -> Floats:
-        edges, total = nodes.undirected, np.zeros((nodes.count, self._code.length))
-        for kind, table in self._sums.items():
+    def rule(nodes: NewNodes) -> Floats:
+        edges, total = nodes.undirected, np.zeros((nodes.count, code.length))
+        for kind, table in sums.items():
             total += summed(edges[kind], nodes.rows[kind], table)[:, 0]
-        weights = np.sum([each.sum(axis=1) for each in edges.values()], axis=0) + self._loop
+        weights = nodes.degrees + contents.self_loops
         means = (total / np.where(weights > 0, weights, 1)[:, None]).astype(np.float32)
-        values = self._code.decoded(means, np.full(nodes.count, NO_FOLD, np.int8))
-        return values[:, None].astype(float)
+        return code.decoded(means, np.full(nodes.count, NO_FOLD, np.int8))[:, None].astype(float)
+
+    return rule

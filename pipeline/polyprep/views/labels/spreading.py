@@ -4,23 +4,23 @@ Each finished block's sums wait in the work folder, so an interruption costs at 
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from polyprep.core.arrays import Singles
 from polyprep.core.errors import DamagedStoreError
 from polyprep.core.files import Location
 from polyprep.settings.names import Precision, Processor
 from polyprep.store.arrays import read_checked, write_checked
 from polyprep.store.contents import Contents
 from polyprep.store.records import ViewRecord
-from polyprep.store.tasks import Phase, StageUnit, Task, Watch
+from polyprep.store.tasks import StageUnit, Watch
 from polyprep.views.backends.interface import Backend, Block, Matrix, spans
 from polyprep.views.backends.plan import BlockPlan
 from polyprep.views.backends.registry import open_backend
-from polyprep.views.labels.code import LabelCode, Values
+from polyprep.views.labels.code import LabelCode
 from polyprep.views.labels.folds import Folds
 from polyprep.views.operators.operator import Site
 from polyprep.views.paths.writer import ViewWriter
@@ -42,7 +42,7 @@ class FarShape(NamedTuple):
     @classmethod
     def of(cls, contents: Contents, view: ViewRecord) -> "FarShape":
         hops, folds, code = (int(view.parameters[key]) for key in ("hops", "folds", "code"))
-        is_target = has_targets(contents.signals[view.signal].channel_names or [])
+        is_target = has_targets(contents.signals[view.signal].channel_names)
         return cls(hops, folds, code, "single" if is_target else contents.precision)
 
     @property
@@ -50,54 +50,29 @@ class FarShape(NamedTuple):
         return self.folds * self.code
 
 
-@dataclass(frozen=True)
-class FarStage:
-    view: ViewRecord
-    site: Site
-    plan: BlockPlan
-    device: Processor
-
-    def phases(self) -> Iterator[Phase]:
-        writer, stages = ViewWriter(self.site, self.view), self.site.stages
-        shape, entries = (
-            FarShape.of(stages.contents, self.view),
-            stages.matrix(None).neighbors.shape,
-        )
-        total = entries[0] * shape.hops * shape.lanes
-        tasks = [Task(total, self._make)] * bool(writer.missing())
-        yield Phase(self.view.stage, "far labels", "values summed", total, writer.markers, tasks)
-        writer.finish()
-
-    def _make(self, watch: Watch) -> Iterator[StageUnit]:
-        spreading = _Spreading(self, watch)
-        yield from spreading.store(spreading.spread())
-
-
-class _Spreading:
-    def __init__(self, stage: FarStage, watch: Watch) -> None:
-        site, view = stage.site, stage.view
-        contents, index = site.stages.contents, site.stages.index()
-        self._stage, self._watch, self._shape = stage, watch, FarShape.of(contents, view)
-        names = contents.signals[view.signal].channel_names or []
-        self._folds = Folds(site.stages, site.training, names, self._shape.folds)
+class Spreading:
+    def __init__(self, site: Site, view: ViewRecord, watch: Watch) -> None:
+        contents, index = site.store.contents, site.store.index()
+        self._site, self._watch, self._shape = site, watch, FarShape.of(contents, view)
+        self._folds = Folds(site.store, self._shape.folds, site.training)
         self._code = LabelCode(self._folds, self._shape.code)
         self._writer, self._work = ViewWriter(site, view), site.work_folder(view.stage) / "lanes"
         self._kept = np.arange(contents.rows) if index is None else np.asarray(index.read())
         self._used = 1.0  # the share of the present block's lanes that are not padding
 
-    def spread(self) -> list[range]:
+    def spread(self, plan: BlockPlan, device: Processor) -> list[range]:
         """Make the sums that the work folder lacks, and return its blocks of lanes."""
-        stage, shape, blocks = self._stage, self._shape, [range(0)]
+        site, shape, blocks = self._site, self._shape, [range(0)]
         saved = (name for name in self._work.children() if (self._work / name / _DONE).exists())
         stops = {int(first): int(stop) for first, stop in (name.split("-") for name in saved)}
-        with open_backend(shape.precision, stage.device, stage.plan, self._advance) as backend:
-            graph = backend.open(stage.site.stages.matrix(None), stage.site.matrix_cache(None))
+        with open_backend(shape.precision, device, plan, self._advance) as backend:
+            graph = backend.open(site.store.matrix(None), site.matrix_cache(None))
             while (first := blocks[-1].stop) < shape.lanes:
                 if first in stops:
                     blocks.append(range(first, stops[first]))
                     self._watch.restore(graph.entries * shape.hops * len(blocks[-1]))
                 else:
-                    blocks.append(range(first, min(first + stage.plan.block_channels, shape.lanes)))
+                    blocks.append(range(first, min(first + plan.block_channels, shape.lanes)))
                     self._spread_block(backend, graph, blocks[-1])
         return blocks[1:]
 
@@ -164,7 +139,7 @@ class _Spreading:
         backend.map(load, spans(graph.rows))
         return float(gain)
 
-    def _saved(self, lanes: range, chunk: int) -> Values:
+    def _saved(self, lanes: range, chunk: int) -> Singles:
         try:
             data = read_checked(self._folder(lanes) / chunk)
         except DamagedStoreError:

@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from polyprep.core.arrays import Floats
+from polyprep.core.arrays import Floats, Positions, Singles
 from polyprep.core.errors import InputError
 from polyprep.store.arrays import damaged
 from polyprep.store.folder import StoreFolder
@@ -20,13 +20,12 @@ from polyprep.store.tasks import StageUnit
 from polyprep.views.kernels import sparse_paths
 from polyprep.views.kernels.sparse_paths import FOLDS, Cells, Entries
 from polyprep.views.labels.folds import NO_FOLD, Folds
-from polyprep.views.paths.steps import Steps, next_steps
+from polyprep.views.operators.operator import Steps
+from polyprep.views.paths.steps import next_steps
 from polyprep.views.paths.writer import ViewWriter
-from polyprep.views.signals.labels import has_targets
 
 CELL_BYTES = 8
 _NO_WEIGHTS = np.empty(0, np.float32)
-Positions = NDArray[np.int64]
 
 
 class _OutOfRoomError(Exception):
@@ -38,24 +37,22 @@ class LabelWalk:
 
     def __init__(
         self,
-        stages: StoreFolder,
+        store: StoreFolder,
         writers: dict[Steps, ViewWriter],
         folds: Folds,
         capacity: int,
         advance: Callable[[int], None],
     ) -> None:
-        self._stages, self._writers, self._folds = stages, writers, folds
+        self._store, self._writers, self._folds = store, writers, folds
         self._capacity, self._advance = capacity, advance
-        first, contents, index = next(iter(writers.values())), stages.contents, stages.index()
-        self._group, self._smoothing = (
-            first.vectors.chunks[2],
-            first.view.parameters.get("smoothing"),
-        )
+        first, contents, index = next(iter(writers.values())), store.contents, store.index()
+        self._group = first.vectors.chunks[2]
+        self._smoothing = first.view.parameters.get("smoothing")
         self._left = {  # for each view, which channels are still to be made
             path: np.isin(np.arange(first.view.channels) // self._group, writer.missing())
             for path, writer in writers.items()
         }
-        self._paired = has_targets(folds.names)
+        self._paired = folds.has_targets
         self._kept = np.arange(contents.rows) if index is None else index.read()
         self._own_folds = np.full(contents.rows, NO_FOLD, np.int8)
         if contents.steps[first.view.steps[-1]].receiver == contents.target:
@@ -80,7 +77,7 @@ class LabelWalk:
 
     def _start(self, places: Positions, channels: Positions | int, values: Floats) -> Cells:
         """Give these channels of the training nodes at `places` these values."""
-        starts = np.zeros(self._stages.contents.target_nodes + 1, np.int64)
+        starts = np.zeros(self._store.contents.target_nodes + 1, np.int64)
         np.add.at(starts, self._folds.nodes[places] + 1, 1)
         cells = (channels * FOLDS + self._folds.folds[places]).astype(np.uint32)
         return np.cumsum(starts, out=starts), cells, values.astype(np.float32)
@@ -91,7 +88,7 @@ class LabelWalk:
         live = _live(held)
         width = channels.stop - channels.start
         for step, goes_on in next_steps(paths, prefix).items():
-            path, matrix = (*prefix, step), _WholeRows(self._stages.matrix(step), self._advance)
+            path, matrix = (*prefix, step), _WholeRows(self._store.matrix(step), self._advance)
             if path in paths:
                 yield from self._keep(path, matrix, held, live, channels)
             if goes_on:
@@ -111,20 +108,19 @@ class LabelWalk:
         writer, left = self._writers[path], self._left[path]
         firsts = range(channels.start, channels.stop, self._group)
         strips = [slice(at, min(at + self._group, channels.stop)) for at in firsts if left[at]]
-        echoes = len(path) > 1 or self._stages.contents.self_loops
-        smoothed = self._smoothed_sums(path[0], len(path) > 1) if self._smoothing else None
+        echoes = len(path) > 1 or self._store.contents.self_loops
+        smoothed = self._smoothed_sums(path, matrix, held, live) if self._smoothing else None
         for chunk in range(writer.vectors.count()):
             rows, own = self._kept[span := writer.vectors.span(chunk)], self._own_folds[span]
             hidden = own if echoes else np.full(len(rows), NO_FOLD, np.int8)
             values = np.zeros((len(rows), channels.stop - channels.start))
             if smoothed is not None:
-                reached = smoothed(values, matrix, rows, hidden, held)
+                reached = smoothed(values, rows, hidden)
                 known = np.repeat(values[:, 1::2], 2, axis=1) if self._paired else reached[:, None]
                 values += self._folds.overall[:, channels][own] * (1 - known)
             else:
                 matrix.collect(values, rows, hidden, held, live)
-                gains = np.where(hidden == NO_FOLD, 1, FOLDS / (FOLDS - 1))
-                values *= (gains * matrix.shares(rows))[:, None]
+                values *= (self._folds.gains(hidden) * matrix.shares(rows))[:, None]
                 if self._paired:
                     self._divide_targets(values, own, channels)
             for strip in strips:
@@ -140,39 +136,32 @@ class LabelWalk:
         if self._smoothing is not None:
             np.copyto(totals, self._folds.overall[:, channels][own_folds, ::2], where=known == 0)
 
-    def _smoothed_sums(self, step: str, goes_on: bool) -> Callable[..., Floats]:
-        """Where `step` ends, each sum of labels is divided by their count plus the smoothing.
+    def _smoothed_sums(
+        self, path: Steps, matrix: "_WholeRows", held: Cells, live: NDArray[np.bool_]
+    ) -> Callable[[Floats, Positions, NDArray[np.int8]], Floats]:
+        """After the first step, each sum of labels is divided by their count plus the smoothing.
 
-        The function that is returned fills `values` with those, or with their means over one more
-        step, and returns the same for the count itself.
+        The function that is returned fills `values` with those, or with their means over the
+        second step. It returns the same for the count itself.
         """
-        first, count = _WholeRows(self._stages.matrix(step), self._advance), len(self._folds.nodes)
+        count, smoothing = len(self._folds.nodes), self._smoothing or 0
         known = self._start(np.arange(count), 0, np.ones(count))
-        senders = np.arange(len(first.offsets) - 1)
-        padding = ((self._smoothing or 0) * first.shares(senders)).astype(np.float32)
-        if goes_on:
-            known = _spread(first, known, _live(known), 1, len(senders) * FOLDS)
 
-        def at_the_step(
-            values: Floats,
-            matrix: _WholeRows,
-            rows: Positions,
-            hidden: NDArray[np.int8],
-            held: Cells,
-        ) -> Floats:
+        def after_one_step(values: Floats, rows: Positions, hidden: NDArray[np.int8]) -> Floats:
             counts = np.zeros((len(rows), 1))
-            matrix.collect(values, rows, hidden, held, _live(held))
+            matrix.collect(values, rows, hidden, held, live)
             matrix.collect(counts, rows, hidden, known, _live(known))
-            values /= counts + (self._smoothing or 0)
-            return np.asarray(counts / (counts + (self._smoothing or 0)))[:, 0]
+            values /= counts + smoothing
+            return np.asarray(counts / (counts + smoothing))[:, 0]
 
-        def one_further(
-            values: Floats,
-            matrix: _WholeRows,
-            rows: Positions,
-            hidden: NDArray[np.int8],
-            held: Cells,
-        ) -> Floats:
+        if len(path) == 1:
+            return after_one_step
+        first = _WholeRows(self._store.matrix(path[0]), self._advance)
+        senders = np.arange(len(first.offsets) - 1)
+        padding = (smoothing * first.shares(senders)).astype(np.float32)
+        known = _spread(first, known, _live(known), 1, len(senders) * FOLDS)
+
+        def after_two_steps(values: Floats, rows: Positions, hidden: NDArray[np.int8]) -> Floats:
             reached, rest = np.zeros(len(rows)), (matrix.offsets, held, known, padding)
             for entries, at in matrix.around(rows):
                 sparse_paths.collect_smoothed(
@@ -181,7 +170,7 @@ class LabelWalk:
             values *= matrix.shares(rows)[:, None]
             return reached * matrix.shares(rows)
 
-        return one_further if goes_on else at_the_step
+        return after_two_steps
 
 
 def _live(held: Cells) -> NDArray[np.bool_]:
@@ -212,14 +201,14 @@ class _WholeRows:
     advance: Callable[[int], None]
 
     @cached_property
-    def offsets(self) -> NDArray[np.int64]:
+    def offsets(self) -> Positions:
         return np.asarray(self.arrays.offsets.read())
 
     @cached_property
-    def totals(self) -> NDArray[np.float32]:
+    def totals(self) -> Singles:
         return _NO_WEIGHTS if self.arrays.degrees is None else self.arrays.degrees.read()
 
-    def shares(self, rows: NDArray[np.int64]) -> Floats:
+    def shares(self, rows: Positions) -> Floats:
         """What turns each row's sum into its mean."""
         counts = self.offsets[rows + 1] - self.offsets[rows]
         totals = (self.totals[rows] if len(self.totals) else counts).astype(np.float64)
@@ -242,19 +231,13 @@ class _WholeRows:
         neighbors, *weights = (np.array(a.read_chunk((chunk,))) for a in self.arrays.per_entry)
         if neighbors.max() >= self.arrays.columns:
             raise damaged(self.arrays.neighbors.file((chunk,)), "belongs to another graph")
-        return (
-            neighbors,
-            weights[0] if weights else _NO_WEIGHTS,
-            self.arrays.neighbors.span(chunk).start,
-        )
+        first = self.arrays.neighbors.span(chunk).start
+        return neighbors, weights[0] if weights else _NO_WEIGHTS, first
 
-    def around(self, rows: NDArray[np.int64]) -> Iterator[tuple[Entries, slice]]:
+    def around(self, rows: Positions) -> Iterator[tuple[Entries, slice]]:
         """The chunks that hold entries of the ascending `rows`, each with those of the rows."""
-        starts, stops, size = (
-            self.offsets[rows],
-            self.offsets[rows + 1],
-            self.arrays.neighbors.chunks[0],
-        )
+        starts, stops = self.offsets[rows], self.offsets[rows + 1]
+        size = self.arrays.neighbors.chunks[0]
         for chunk in range(starts[0] // size, -(-stops[-1] // size)):
             part = slice(
                 stops.searchsorted(chunk * size, "right"), starts.searchsorted((chunk + 1) * size)

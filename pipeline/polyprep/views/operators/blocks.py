@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from polyprep.core.machine import Machine
 from polyprep.core.sizes import MIB, format_size
@@ -70,9 +70,8 @@ class BlockOperator(Operator):
         )
 
 
-def with_view(contents: Contents, name: str, view: ViewRecord) -> Contents:
+def with_block_view(contents: Contents, name: str, view: ViewRecord) -> Contents:
     """`contents` and a view, whose stage has a unit for each group of channels."""
     group = group_channels(contents.nodes, view.channels)
     grid, units = view_grid(contents.rows, group), math.ceil(view.channels / group)
-    contents = contents.with_stage(view.stage, view.fingerprint, grid, units)
-    return replace(contents, views=contents.views | {name: view})
+    return contents.with_view(name, view, grid, units)

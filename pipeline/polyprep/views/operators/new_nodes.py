@@ -1,27 +1,26 @@
 """What an operator's rule for new nodes is given: those nodes, their edges, and tables of the rest.
 
-`polyprep.apply.scoring` supplies all of it when `score_new` is called.
+`polyprep.apply.scoring` supplies all of it when `score_new` is called. scipy and the table readers
+are imported only then, since every precompute loads this module.
 """
 
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
-from polyprep.core.arrays import Floats
-from polyprep.inputs.encoding.rows import named_table
-from polyprep.inputs.tables.table import Cells
-from polyprep.inputs.tables.times import TimeReader
+from polyprep.core.arrays import Floats, Positions
 from polyprep.store.blueprint import REVERSE, PathStep
 from polyprep.store.contents import Contents
 from polyprep.store.folder import StoreFolder
 from polyprep.store.rows import Rows
 from polyprep.store.views import View
-from polyprep.views.signals.labels import TrainingLabels
+
+if TYPE_CHECKING:
+    from polyprep.views.signals.labels import TrainingLabels
 
 Edges = Any  # a CSR array of weights, as (new nodes, their neighbours)
 EdgeRow = dict[str, Any]  # the columns that came with an edge, named as `columns.key` spells them
@@ -34,7 +33,7 @@ class Table(Protocol):
 
     row_shape: tuple[int, ...]
 
-    def read(self, rows: NDArray[np.int64]) -> NDArray[Any]:
+    def read(self, rows: Positions) -> NDArray[Any]:
         """Any rows, in the order given. An `UNSEEN` one is zeros."""
 
 
@@ -43,7 +42,7 @@ class WantedView(NamedTuple):
 
     view: View
     terms: int
-    training: TrainingLabels | None  # the labels that it was made of, if not the store's own
+    training: "TrainingLabels | None"  # the labels that it was made of, if not the store's own
     is_converted: bool  # whether the run turns it into the training store's vectors
 
 
@@ -78,7 +77,7 @@ class KnownNodes(Protocol):
         apart from their other tables.
         """
 
-    def positions(self, rows: slice, node_type: str) -> NDArray[np.int64]:
+    def positions(self, rows: slice, node_type: str) -> Positions:
         """Where a table's `rows` are among the nodes of their type."""
 
 
@@ -92,14 +91,19 @@ class NewNodes:
     count: int
     ids: NDArray[Any] | None
     given: dict[str, Floats]  # by kind of signal, the values that came with them, transformed
-    rows: dict[str, NDArray[np.int64]]  # by node type, the neighbours' rows in its tables
+    rows: dict[str, Positions]  # by node type, the neighbours' rows in its tables
     neighbor_ids: dict[str, NDArray[Any]]
     undirected: dict[str, Edges]  # by node type
     by_step: dict[PathStep, Edges]  # the neighbours that send along each step to the target
     # Each step's edges as given, with repeats: their new nodes, ascending, and their rows.
-    edge_rows: dict[PathStep, tuple[NDArray[np.int64], list[EdgeRow]]]
+    edge_rows: dict[PathStep, tuple[Positions, list[EdgeRow]]]
     # A rule that makes up what an edge lacks counts those edges here, for the result to show.
-    filled_edges: dict[PathStep, NDArray[np.int64]] = field(default_factory=dict)
+    filled_edges: dict[PathStep, Positions] = field(default_factory=dict)
+
+    @property
+    def degrees(self) -> Floats:
+        """Each one's total weight in the undirected graph, without a self loop."""
+        return np.asarray(np.sum([e.sum(axis=1) for e in self.undirected.values()], axis=0))
 
     def part(self, nodes: slice) -> "NewNodes":
         used = {kind: np.unique(edges[nodes].indices) for kind, edges in self.undirected.items()}
@@ -135,10 +139,12 @@ NewRowRule = Callable[[NewRows], Floats]
 
 def reweighted(edges: Edges, weights: Floats) -> Edges:
     """The same edges, with `weights` in the order of `edges.data`."""
+    from scipy import sparse
+
     return sparse.csr_array((weights, edges.indices, edges.indptr), shape=edges.shape)
 
 
-def edge_nodes(edges: Edges) -> NDArray[np.int64]:
+def edge_nodes(edges: Edges) -> Positions:
     """Each edge's new node, in the order of `edges.data`."""
     return np.repeat(np.arange(edges.shape[0]), np.diff(edges.indptr))
 
@@ -154,7 +160,7 @@ def pieces(count: int, table: Table) -> Iterator[slice]:
     return (slice(start, start + step) for start in range(0, count, step))
 
 
-def summed(edges: Edges, rows: NDArray[np.int64], table: Table) -> Floats:
+def summed(edges: Edges, rows: Positions, table: Table) -> Floats:
     """`edges` times the table's `rows`."""
     total, used = np.zeros((edges.shape[0], *table.row_shape)), np.unique(edges.indices)
     for piece in (used[part] for part in pieces(len(used), table)):
@@ -182,6 +188,10 @@ def is_blank(cell: object) -> bool:
 
 def read_times(cells: list[Any], contents: Contents, part: str) -> Floats:
     """Times, read as those of this `part` of the store's input were. A blank is NaN."""
+    from polyprep.inputs.encoding.rows import named_table
+    from polyprep.inputs.tables.table import Cells
+    from polyprep.inputs.tables.times import TimeReader
+
     table = named_table({"time": [None if is_blank(cell) else cell for cell in cells]})
     assert table is not None
     date_format = contents.reading.get("date_format") if contents.time_unit == "date" else "%s"

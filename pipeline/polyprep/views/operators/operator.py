@@ -1,47 +1,75 @@
 """What an operator is: its rules for naming views, making them, new nodes, and `verify`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 from polyprep.core.arrays import Floats
 from polyprep.core.errors import InputError
 from polyprep.core.files import Location
 from polyprep.core.machine import Machine
 from polyprep.settings.names import Processor
-from polyprep.store.contents import Contents
+from polyprep.store.contents import VIEW, Contents
 from polyprep.store.folder import StoreFolder
 from polyprep.store.grids import Grid
 from polyprep.store.records import SignalRecord, ViewRecord
-from polyprep.store.tasks import Stage
+from polyprep.store.tasks import Phase
 from polyprep.store.views import View
 from polyprep.views.backends.plan import BlockPlan
 from polyprep.views.operators.findings import Finding
+from polyprep.views.operators.new_nodes import KnownNodes, NewNodeRule, NewRowRule, WantedView
 from polyprep.views.signals.labels import TrainingLabels
 from polyprep.views.signals.signal import SignalAt
 
-if TYPE_CHECKING:
-    from polyprep.views.operators.new_nodes import KnownNodes, NewNodeRule, NewRowRule, WantedView
+Steps = tuple[str, ...]
+AT = "@"
 
 
 class ViewSpec(NamedTuple):
-    """What a view's name means: a signal, the steps that it travels, and the operator."""
+    """A view that is asked for. Its name is `signal/step/step:suffix@end`.
 
-    signal: str
-    steps: tuple[str, ...]
-    operator: str
+    All but the signal are optional. An `@end` is an id column of the rows: see `split_end`.
+    """
+
+    name: str
+    signal: SignalAt
+    steps: Steps
+    suffix: str
     recurrence: Floats | None = None  # γ and √β as (2, order+1, channels), where they are given
     parameters: dict[str, float] | None = None  # an earlier view's. None lets the operator choose
+
+    def record(self, operator: str, channels: int, dtype: str, fingerprint: str) -> ViewRecord:
+        """Its record, as a view of one term."""
+        return ViewRecord(
+            signal=self.signal.name,
+            operator=operator,
+            steps=list(self.steps),
+            stage=f"{VIEW}:{self.name}",
+            terms=1,
+            channels=channels,
+            dtype=dtype,
+            fingerprint=fingerprint,
+            parameters=self.parameters or {},
+        )
+
+
+def split_end(contents: Contents, name: str) -> tuple[str, str]:
+    """A view's name without its `@end`, and that end or "". Only a table of rows has such views."""
+    for end in contents.ends if contents.row_table else ():
+        if name.endswith(AT + end):
+            return name.removesuffix(AT + end), end
+    return name, ""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Site:
     """Where views are made, and what the caller gives in place of the store's own."""
 
-    stages: StoreFolder
+    store: StoreFolder
     scratch: Location  # local to each worker
     one_task: bool = True  # for all of a stage's blocks, which then share memory and open matrices
+    checkpoints: int = 0  # how many copies of a block the disk has room for
     checkpoint_seconds: float | None = None
     recurrences: dict[str, Floats] = field(default_factory=dict)  # given γ and √β, by view
     filters: Floats | None = None  # (S, terms, channels): these sums are kept in place of terms
@@ -49,21 +77,18 @@ class Site:
 
     def work_folder(self, stage: str) -> Location:
         """For a stage's checkpoints and pieces."""
-        return self.scratch / "blocks" / self.stages.markers(stage).folder.name
+        return self.scratch / "blocks" / self.store.markers(stage).folder.name
 
     def matrix_cache(self, step: str | None) -> Location | None:
         """For a local copy of a remote store's matrix."""
-        contents = self.stages.contents
+        contents = self.store.contents
         path = contents.paths[contents.graph_stage(step)]
-        return None if self.stages.root.is_local else self.scratch / path
+        return None if self.store.root.is_local else self.scratch / path
 
 
 @dataclass(frozen=True)
 class Operator(ABC):
-    """A way to turn a signal into views. An instance makes the views `names`, all of one signal.
-
-    A view's name is `signal/step/step:suffix`, in which the steps and the suffix are optional.
-    """
+    """A way to turn a signal into views. An instance makes the views `names`, all of one signal."""
 
     contents: Contents
     names: tuple[str, ...]
@@ -73,40 +98,33 @@ class Operator(ABC):
     # Names and records
 
     @classmethod
-    @abstractmethod
     def offers(
         cls, contents: Contents, signal: SignalAt, length: int, everything: bool
-    ) -> Iterator[str]:
+    ) -> Iterable[str]:
         """The views that `--signals` gives at this `--paths`. `everything` is `--signals all`."""
+        return ()
+
+    @classmethod
+    def accepts(cls, contents: Contents, spec: ViewSpec) -> bool:
+        """Whether the view is one of this operator's. It may refuse one that is nearly right."""
+        return spec.name in cls.offers(contents, spec.signal, 0, False)
 
     @classmethod
     @abstractmethod
-    def parse(
-        cls, contents: Contents, signal: SignalAt, steps: tuple[str, ...], suffix: str
-    ) -> ViewSpec | None:
-        """What a name means, or None if it is not one of this operator's."""
-
-    @classmethod
-    @abstractmethod
-    def declare(cls, contents: Contents, name: str, spec: ViewSpec) -> Contents:
-        """Add a view, its stage, and the stages that it reads."""
+    def declare(cls, contents: Contents, spec: ViewSpec) -> Contents:
+        """Add a view, its signal, its stage, and the stages that it reads."""
 
     @classmethod
     def matrices(cls, contents: Contents, view: ViewRecord) -> list[str | None]:
         """The steps whose matrices it takes to make a view. None is the undirected graph."""
-        return [*view.steps]
+        return [*view.steps] if cls.tells_steps_apart else [None]
 
     @classmethod
     def part(
         cls, view: View, node_type: str, steps: int, terms: int, filters: Floats | None = None
     ) -> tuple[str, ViewRecord]:
         """The name and record of a view's first `steps` and `terms`, at nodes of `node_type`."""
-        return view.name, view.contents.views[view.name]
-
-    @classmethod
-    def first_node(cls, contents: Contents, node_type: str) -> int:
-        """What to add to positions within a type, to name the nodes at which views are wanted."""
-        return 0
+        return view.name, view.record
 
     # Making views
 
@@ -119,8 +137,8 @@ class Operator(ABC):
         """How to use a worker, or None if the work does not fit."""
 
     @abstractmethod
-    def stage(self, site: Site, plan: BlockPlan, checkpoints: int) -> Stage:
-        """The tasks that make the views. The disk has room for this many `checkpoints`."""
+    def phases(self, site: Site, plan: BlockPlan) -> Iterator[Phase]:
+        """The tasks that are left. Each phase must have run before the next is asked for."""
 
     def tasks_at_once(self, plan: BlockPlan) -> int:
         """How many of the stage's tasks one worker may run together."""
@@ -150,12 +168,12 @@ class Operator(ABC):
     # New nodes and verify
 
     @classmethod
-    def new_node_rule(cls, wanted: "WantedView", known: "KnownNodes") -> "NewNodeRule":
+    def new_node_rule(cls, wanted: WantedView, known: KnownNodes) -> NewNodeRule:
         """Ask `known` for tables, and return what makes the view of new nodes from them."""
         raise _no_rule(wanted.view, "node")
 
     @classmethod
-    def new_row_rule(cls, wanted: "WantedView", known: "KnownNodes") -> "NewRowRule":
+    def new_row_rule(cls, wanted: WantedView, known: KnownNodes) -> NewRowRule:
         """The same for new rows of a label table, such as a payment that is being made."""
         raise _no_rule(wanted.view, "row")
 

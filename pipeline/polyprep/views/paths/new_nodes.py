@@ -108,9 +108,7 @@ class SignalPaths(NewPaths):
 
         def source(rows: slice) -> NDArray[Any]:
             known.store.matrix(view.steps[0])  # refuses a store that has been cleaned
-            offset, scale = self._signal.transform(slice(0, view.channels))
-            values = self._signal.raw_rows(known.positions(rows, node_type))
-            return np.asarray((values - offset) * scale, np.float32)[:, None]
+            return self._signal.at(known.positions(rows, node_type)).astype(np.float32)[:, None]
 
         like, record = np.empty((1, view.channels), np.float32), self._signal.record
         about = record.transform, record.scaling

@@ -1,6 +1,7 @@
 """Paths: which ones a graph has, their shared prefixes, and the record of a view along one."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from polyprep.core.errors import InputError
 from polyprep.core.files import fingerprint
@@ -8,13 +9,12 @@ from polyprep.core.limits import MAX_PATH_LENGTH
 from polyprep.store.contents import VIEW, Contents
 from polyprep.store.matrix_shape import with_matrix
 from polyprep.store.records import ViewRecord
-from polyprep.views.operators.blocks import with_view
-from polyprep.views.operators.operator import ViewSpec
+from polyprep.views.operators.blocks import with_block_view
+from polyprep.views.operators.operator import Steps, ViewSpec
 from polyprep.views.signals.labels import has_targets
 from polyprep.views.signals.signal import SignalAt
 
 MEAN, MAX = "mean", "max"
-Steps = tuple[str, ...]
 
 
 def path_names(contents: Contents, signal: SignalAt, length: int) -> Iterator[str]:
@@ -35,9 +35,9 @@ def path_names(contents: Contents, signal: SignalAt, length: int) -> Iterator[st
         yield from walks(signal.name, signal.node_type, steps)
 
 
-def require_path(contents: Contents, signal: SignalAt, steps: Steps) -> None:
+def require_path(contents: Contents, spec: ViewSpec) -> None:
     """Refuse steps that do not lead from the signal to the labelled type."""
-    name, at = "/".join([signal.name, *steps]), signal.node_type
+    name, steps, at = spec.name, spec.steps, spec.signal.node_type
     if len(steps) > MAX_PATH_LENGTH:
         raise InputError(f"The view {name} has more than the limit of {MAX_PATH_LENGTH} steps.")
     for step in steps:
@@ -62,35 +62,13 @@ def next_steps(paths: Iterable[Steps], prefix: Steps) -> dict[str, bool]:
     return found
 
 
-def with_path_view(contents: Contents, name: str, spec: ViewSpec, dtype: str) -> Contents:
-    """`contents` and a view of one term, with the matrices of its steps."""
-    signal, parameters = contents.signals[spec.signal], spec.parameters or {}
+def with_path_view(contents: Contents, spec: ViewSpec, operator: str, dtype: str) -> Contents:
+    """`contents` and a view of one term, with its signal and the matrices of its steps."""
+    contents, signal = spec.signal.declare(contents)
     for step in spec.steps:
         contents = with_matrix(contents, step)
-    matrices = [contents.fingerprint_of(contents.graph_stage(step)) for step in spec.steps]
-    about = (
-        signal.fingerprint,
-        signal.channels,
-        signal.channel_names,
-        signal.transform,
-        signal.scaling,
-    )
-    state = fingerprint(name, about, matrices, contents.kept, dtype, contents.precision)
-    # A smoothing of 0 changes only a regression's values, so other views keep their folders.
-    if any(parameters.values()) or (parameters and has_targets(signal.channel_names or [""])):
-        state = fingerprint(state, parameters)
-    view = ViewRecord(
-        signal=spec.signal,
-        operator=spec.operator,
-        steps=list(spec.steps),
-        stage=f"{VIEW}:{name}",
-        terms=1,
-        channels=signal.channels,
-        dtype=dtype,
-        fingerprint=state,
-        parameters=parameters,
-    )
-    return with_view(contents, name, view)
+    view = spec.record(operator, signal.channels, dtype, "")
+    return with_block_view(contents, spec.name, _with_fingerprint(contents, spec.name, view))
 
 
 def prefix_record(contents: Contents, name: str, steps: int) -> tuple[str, ViewRecord]:
@@ -98,7 +76,19 @@ def prefix_record(contents: Contents, name: str, steps: int) -> tuple[str, ViewR
     view = contents.views[name]
     if steps == len(view.steps):
         return name, view
-    name, operator = "/".join([view.signal, *view.steps[:steps]]), view.operator
-    operator = MEAN if operator == MAX else operator
-    spec = ViewSpec(view.signal, tuple(view.steps[:steps]), operator, parameters=view.parameters)
-    return name, with_path_view(contents, name, spec, view.dtype).views[name]
+    name = "/".join([view.signal, *view.steps[:steps]])
+    operator = MEAN if view.operator == MAX else view.operator
+    view = replace(view, operator=operator, steps=view.steps[:steps], stage=f"{VIEW}:{name}")
+    return name, _with_fingerprint(contents, name, view)
+
+
+def _with_fingerprint(contents: Contents, name: str, view: ViewRecord) -> ViewRecord:
+    signal, parameters = contents.signals[view.signal], view.parameters
+    matrices = [contents.fingerprint_of(contents.graph_stage(step)) for step in view.steps]
+    about: list[object] = [signal.fingerprint, signal.channels, signal.channel_names]
+    about += [signal.transform, signal.scaling]
+    state = fingerprint(name, about, matrices, contents.kept, view.dtype, contents.precision)
+    # A smoothing of 0 changes only a regression's values, so other views keep their folders.
+    if any(parameters.values()) or (parameters and has_targets(signal.channel_names)):
+        state = fingerprint(state, parameters)
+    return replace(view, fingerprint=state)

@@ -23,8 +23,8 @@ class ViewWriter:
     """
 
     def __init__(self, site: Site, view: ViewRecord) -> None:
-        self.view, self.markers = view, site.stages.markers(view.stage)
-        contents, folder = site.stages.contents, self.markers.folder
+        self.view, self.markers = view, site.store.markers(view.stage)
+        contents, folder = site.store.contents, self.markers.folder
         rows, group = (contents.grids[view.stage][key] for key in ("chunk_rows", "group_channels"))
         shape, names = (contents.rows, 1, view.channels), ("row", "term", "channel")
         self.vectors = StoredArray(folder / "vectors", shape, (rows, 1, group), view.dtype, names)

@@ -4,14 +4,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 
 import numpy as np
-from numpy.typing import NDArray
 
-from polyprep.core.arrays import Floats
+from polyprep.core.arrays import Floats, Keys, Singles
 from polyprep.store.rows import Rows
-from polyprep.views.rows.ordering import Keys, in_order
+from polyprep.views.rows.ordering import in_order
 
-Values = NDArray[np.float32]
-Reader = Callable[[Keys, Floats], Values]
+Reader = Callable[[Keys, Floats], Singles]
 """Gives (rows, channels). Its keys and times ascend, within a call and from one to the next."""
 
 
@@ -31,7 +29,7 @@ class Lookup(ABC):
     def open(self, keys: Keys) -> Reader:
         """A reader that will be asked for these ascending keys, and no others."""
 
-    def at(self, rows: Rows) -> Values:
+    def at(self, rows: Rows) -> Singles:
         """The values of any rows, in the order given."""
         keys, times = self.keys(rows)
         order = in_order(keys, times)

@@ -1,5 +1,6 @@
 """What the operators of row views share: their records, their plan and their stage."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -7,18 +8,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from polyprep.core.arrays import Singles
 from polyprep.core.files import fingerprint
 from polyprep.core.machine import Machine
-from polyprep.store.contents import VIEW, Contents
+from polyprep.store.contents import Contents
 from polyprep.store.folder import StoreFolder
 from polyprep.store.grids import row_view_grid
-from polyprep.store.records import ViewRecord
 from polyprep.store.rows import Rows, stored_rows
-from polyprep.store.tasks import Phase, Stage
+from polyprep.store.tasks import Phase
 from polyprep.views.backends.plan import BlockPlan
 from polyprep.views.operators.findings import Finding
 from polyprep.views.operators.operator import Operator, Site, ViewSpec
-from polyprep.views.rows.lookup import Lookup, Values
+from polyprep.views.rows.lookup import Lookup
 from polyprep.views.rows.stage import MOST_TASK_UNITS, RowStage
 
 _SORTING_ROW_BYTES, _QUERY_ROW_BYTES = 56, 56
@@ -27,22 +28,20 @@ _AUDITED_ROWS = 24
 
 @dataclass(frozen=True)
 class RowOperator(Operator):
+    """Its views come from a `Lookup` each, and its unit is a range of rows."""
+
     @classmethod
     @abstractmethod
-    def lookup(cls, stages: StoreFolder, name: str) -> Lookup:
+    def lookup(cls, store: StoreFolder, name: str) -> Lookup:
         """What gives the view `name` at any rows."""
 
     def reader_bytes(self) -> int:
         """What one of its lookups' readers holds."""
         return 0
 
-    def expected(self, stages: StoreFolder, name: str, rows: Rows) -> Values:
+    def expected(self, store: StoreFolder, name: str, rows: Rows) -> Singles:
         """The view at a few rows, for `verify`."""
-        return self.lookup(stages, name).at(rows)
-
-    @classmethod
-    def matrices(cls, contents: Contents, view: ViewRecord) -> list[str | None]:
-        return []
+        return self.lookup(store, name).at(rows)
 
     def passes(self, name: str) -> int:
         return 1
@@ -70,12 +69,10 @@ class RowOperator(Operator):
     def temporary_bytes(self, plan: BlockPlan, workers: int) -> int:
         return self._shuffles * (self.stored_bytes(self.names[0]) + 28 * self.contents.rows)
 
-    def stage(self, site: Site, plan: BlockPlan, checkpoints: int) -> Stage:
-        stages = [
-            RowStage(site.stages, view, self.lookup(site.stages, name), name, plan.threads)
-            for name, view in self.views.items()
-        ]
-        return _OneAfterAnother(stages)
+    def phases(self, site: Site, plan: BlockPlan) -> Iterator[Phase]:
+        for name, view in self.views.items():
+            lookup = self.lookup(site.store, name)
+            yield from RowStage(site.store, view, lookup, name, plan.threads).phases()
 
     def audit(self, store: StoreFolder, has_graph: bool) -> Iterator[Finding]:
         check = self.first.operator
@@ -95,44 +92,27 @@ class RowOperator(Operator):
         return self.contents.row_table is not None
 
     @property
+    def unit_values(self) -> int:
+        return min(self.grid["unit_rows"], self.contents.rows) * self.first.channels
+
+    @property
     def _task_bytes(self) -> int:
-        rows = min(self.grid["unit_rows"], self.contents.rows)
-        queries = _QUERY_ROW_BYTES * min(MOST_TASK_UNITS * rows, self.contents.rows)
-        return 12 * rows * self.first.channels + queries + self.reader_bytes()
-
-
-@dataclass(frozen=True)
-class _OneAfterAnother:
-    stages: list[RowStage]
-
-    def phases(self) -> Iterator[Phase]:
-        for stage in self.stages:
-            yield from stage.phases()
+        rows = min(MOST_TASK_UNITS * self.grid["unit_rows"], self.contents.rows)
+        return 12 * self.unit_values + _QUERY_ROW_BYTES * rows + self.reader_bytes()
 
 
 def with_row_view(
-    contents: Contents, name: str, spec: ViewSpec, channel_names: list[str], *state: object
+    contents: Contents, spec: ViewSpec, operator: str, channel_names: list[str], *inputs: object
 ) -> Contents:
-    """`contents` and a row view, whose values depend on `state` and on the rows."""
-    view = ViewRecord(
-        signal=spec.signal,
-        operator=spec.operator,
-        steps=list(spec.steps),
-        stage=f"{VIEW}:{name}",
-        terms=1,
-        channels=len(channel_names),
-        channel_names=channel_names,
-        dtype="float32",
-        parameters=spec.parameters or {},
-        fingerprint=fingerprint(name, contents.kept, channel_names, spec.parameters, state),
-    )
+    """`contents` and a row view, whose values depend on `inputs` and on the rows."""
+    state = fingerprint(spec.name, contents.kept, channel_names, spec.parameters, inputs)
+    view = spec.record(operator, len(channel_names), "float32", state)
     grid = row_view_grid(contents.rows, view.channels)
-    units = -(-contents.rows // grid["unit_rows"])
-    contents = contents.with_stage(view.stage, view.fingerprint, grid, units)
-    return replace(contents, views=contents.views | {name: view})
+    units = math.ceil(contents.rows / grid["unit_rows"])
+    return contents.with_view(spec.name, replace(view, channel_names=channel_names), grid, units)
 
 
-def _differ(found: Values, expected: Values) -> NDArray[np.bool_]:
+def _differ(found: Singles, expected: Singles) -> NDArray[np.bool_]:
     """By row. A sum that cancels is judged against the size of its channel."""
     slack = 1e-4 * abs(expected) + 1e-6 * abs(expected).max(axis=0) + 1e-9
     return np.asarray(~(abs(found - expected) <= slack).all(axis=1))

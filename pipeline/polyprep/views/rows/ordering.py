@@ -3,10 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from polyprep.core.arrays import Floats
+from polyprep.core.arrays import Floats, Keys
 from polyprep.core.compiled import kernel
 
-Keys = NDArray[np.uint64]
 _DIGIT_BITS, _SHORT = 11, 48
 
 
@@ -68,10 +67,8 @@ def _by_time(keys: Keys, times: Floats, order: NDArray[np.uint32]) -> None:
                     to -= 1
                 times[to], order[to] = time, place
         elif not is_sorted:
-            places, ranks = (
-                order[start:stop].copy(),
-                np.argsort(times[start:stop], kind="mergesort"),
-            )
+            places = order[start:stop].copy()
+            ranks = np.argsort(times[start:stop], kind="mergesort")
             for at in range(stop - start):
                 order[start + at] = places[ranks[at]]
         start, is_sorted = stop, True

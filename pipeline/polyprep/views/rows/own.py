@@ -2,80 +2,64 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from polyprep.core.arrays import Floats
-from polyprep.store.contents import ROW_COLUMNS_STAGE, Contents
+from polyprep.core.arrays import Floats, Keys, Singles
+from polyprep.store.contents import Contents
 from polyprep.store.folder import StoreFolder
 from polyprep.store.records import FEATURES, ROW
 from polyprep.store.rows import Rows
+from polyprep.views.operators.new_nodes import KnownNodes, NewRowRule, NewRows, WantedView
 from polyprep.views.operators.operator import ViewSpec
-from polyprep.views.rows.lookup import Lookup, Reader, Values
+from polyprep.views.rows.lookup import Lookup, Reader
 from polyprep.views.rows.operator import RowOperator, with_row_view
-from polyprep.views.rows.ordering import Keys
-from polyprep.views.signals.catalog import open_signal
-from polyprep.views.signals.signal import SignalAt
-
-if TYPE_CHECKING:
-    from polyprep.views.operators.new_nodes import KnownNodes, NewRowRule, NewRows, WantedView
+from polyprep.views.signals.features import open_columns
+from polyprep.views.signals.signal import Signal, SignalAt
 
 OWN = "own"
 
 
-def own_views(contents: Contents) -> dict[str, str]:
-    """Those that a table of rows can have, each with the kind of its signal."""
-    views = {contents.signal_name(ROW, contents.target): ROW}
-    for end, node_type in contents.ends.items() if contents.row_table else ():
-        suffix = f":{end}" if len(contents.ends) > 1 else ""
-        views[contents.signal_name(FEATURES, node_type) + suffix] = FEATURES
-    return {
-        name: kind for name, kind in views.items() if name.partition(":")[0] in contents.signals
-    }
+def own_views(contents: Contents) -> dict[str, tuple[str, int | None]]:
+    """Those that a table of rows can have, each with its signal and its end.
+
+    The end says which of a row's nodes the view is of. It is None for the row's own columns.
+    """
+    row = contents.signal_name(ROW, contents.target)
+    views: dict[str, tuple[str, int | None]] = {row: (row, None)}
+    for place, (end, node_type) in enumerate(contents.ends.items() if contents.row_table else ()):
+        signal = contents.signal_name(FEATURES, node_type)
+        views[f"{signal}:{end}" if len(contents.ends) > 1 else signal] = signal, place
+    return {name: own for name, own in views.items() if own[0] in contents.signals}
 
 
 @dataclass(frozen=True)
 class OwnOperator(RowOperator):
-    tells_steps_apart = False
-
     @classmethod
     def offers(
         cls, contents: Contents, signal: SignalAt, length: int, everything: bool
     ) -> Iterator[str]:
-        return (name for name in own_views(contents) if name.partition(":")[0] == signal.name)
+        return (name for name, (own, _) in own_views(contents).items() if own == signal.name)
 
     @classmethod
-    def parse(
-        cls, contents: Contents, signal: SignalAt, steps: tuple[str, ...], suffix: str
-    ) -> ViewSpec | None:
-        name = signal.name + f":{suffix}" * bool(suffix)
-        is_offered = not steps and name in cls.offers(contents, signal, 0, True)
-        return ViewSpec(signal.name, (), OWN) if is_offered else None
+    def declare(cls, contents: Contents, spec: ViewSpec) -> Contents:
+        contents, signal = spec.signal.declare(contents)
+        inputs = signal.fingerprint, signal.transform, signal.scaling
+        return with_row_view(contents, spec, OWN, signal.names_or_numbers, *inputs)
 
     @classmethod
-    def declare(cls, contents: Contents, name: str, spec: ViewSpec) -> Contents:
-        signal = contents.signals[spec.signal]
-        names = signal.channel_names or [str(channel) for channel in range(signal.channels)]
-        state = signal.fingerprint, signal.transform, signal.scaling
-        return with_row_view(contents, name, spec, names, *state)
+    def lookup(cls, store: StoreFolder, name: str) -> "_OwnLookup":
+        signal, end = own_views(store.contents)[name]
+        return _OwnLookup(open_columns(store, store.contents.signals[signal]), end)
 
     @classmethod
-    def lookup(cls, stages: StoreFolder, name: str) -> Lookup:
-        signal, ends = stages.contents.views[name].signal, list(stages.contents.ends)
-        if stages.contents.signals[signal].kind == ROW:
-            return _RowColumns(stages)
-        return _NodeFeatures(stages, signal, ends.index(name.partition(":")[2] or ends[0]))
+    def new_row_rule(cls, wanted: WantedView, known: KnownNodes) -> NewRowRule:
+        lookup = cls.lookup(known.store, wanted.view.name)
 
-    @classmethod
-    def new_row_rule(cls, wanted: "WantedView", known: "KnownNodes") -> "NewRowRule":
-        stages, lookup = known.store, cls.lookup(known.store, wanted.view.name)
-        if not isinstance(lookup, _NodeFeatures):
-            return lambda new: new.own_columns[:, None]
-        signal = open_signal(stages, lookup.signal)
-
-        def rule(new: "NewRows") -> Floats:
-            values, seen = signal.of_ids(new.ids[lookup.end]), new.rows.nodes[:, lookup.end] >= 0
+        def rule(new: NewRows) -> Floats:
+            if (end := lookup.end) is None:
+                return new.own_columns[:, None]
+            values, seen = lookup.signal.of_ids(new.ids[end]), new.rows.nodes[:, end] >= 0
             if new.features is not None:
                 values = new.features.copy()
             if seen.any():
@@ -85,41 +69,28 @@ class OwnOperator(RowOperator):
         return rule
 
     def reader_bytes(self) -> int:
-        return 24 * min(self.grid["unit_rows"], self.contents.rows) * self.first.channels
+        return 24 * self.unit_values
 
 
 @dataclass(frozen=True)
-class _NodeFeatures(Lookup):
-    stages: StoreFolder
-    signal: str
-    end: int
+class _OwnLookup(Lookup):
+    """The key is the node at one `end` of the row or, for None, its place in the user's table."""
+
+    signal: Signal
+    end: int | None
 
     @property
     def follows_rows(self) -> bool:
         return self.end == 0
 
     def keys(self, rows: Rows) -> tuple[Keys, Floats]:
-        return rows.nodes[:, self.end].astype(np.uint64), np.zeros(len(rows.nodes))
+        places = rows.places if self.end is None else rows.nodes[:, self.end]
+        assert places is not None
+        return places.astype(np.uint64), np.zeros(len(places))
 
     def open(self, keys: Keys) -> Reader:
-        signal = open_signal(self.stages, self.signal)
-        offset, scale = signal.transform(slice(0, signal.record.channels))
-
-        def read(keys: Keys, times: Floats) -> Values:
-            nodes, places = np.unique(keys.astype(np.int64), return_inverse=True)
-            return np.asarray((signal.raw_rows(nodes) - offset) * scale, np.float32)[places]
+        def read(keys: Keys, times: Floats) -> Singles:
+            distinct, places = np.unique(keys.astype(np.int64), return_inverse=True)
+            return self.signal.at(distinct).astype(np.float32)[places]
 
         return read
-
-
-@dataclass(frozen=True)
-class _RowColumns(Lookup):
-    stages: StoreFolder
-
-    def keys(self, rows: Rows) -> tuple[Keys, Floats]:
-        assert rows.places is not None
-        return rows.places.astype(np.uint64), np.zeros(len(rows.places))
-
-    def open(self, keys: Keys) -> Reader:
-        values = self.stages.array(ROW_COLUMNS_STAGE, "values")
-        return lambda keys, times: values.read(keys.astype(np.int64)).astype(np.float32)

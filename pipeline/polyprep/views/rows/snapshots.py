@@ -5,26 +5,26 @@ A spectral view is copied as Chebyshev terms, so that every snapshot follows the
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from polyprep.core.arrays import Floats
+from polyprep.core.arrays import Floats, Keys, Singles
 from polyprep.core.files import Location, fingerprint
 from polyprep.store.contents import NODES, Contents
 from polyprep.store.folder import StoreFolder
 from polyprep.store.lease import WORK
+from polyprep.store.records import FEATURES
 from polyprep.store.rows import Rows
 from polyprep.views.operators.findings import Finding
-from polyprep.views.operators.operator import ViewSpec
-from polyprep.views.rows.lookup import Lookup, Reader, Values
+from polyprep.views.operators.operator import ViewSpec, split_end
+from polyprep.views.rows.lookup import Lookup, Reader
 from polyprep.views.rows.operator import RowOperator, with_row_view
-from polyprep.views.rows.ordering import Keys, pair_keys
-from polyprep.views.signals.signal import SignalAt
+from polyprep.views.rows.ordering import pair_keys
 
-SNAPSHOT, AT = "snapshot", "@"  # a view's name is a node view's, then AT and the row's id column
+SNAPSHOT = "snapshot"
 _BASIS = "chebyshev"
 
 
@@ -33,20 +33,27 @@ class Snapshot(NamedTuple):
     root: Location
 
 
-def snapshot_views(contents: Contents, node_type: str) -> list[str]:
-    """The snapshot views of the rows' nodes of this type."""
-    views = (name for name, view in contents.views.items() if view.operator == SNAPSHOT)
-    return [name for name in views if contents.ends[name.partition(AT)[2]] == node_type]
+def as_node_store(contents: Contents, node_type: str) -> Contents:
+    """The same graph with a row for each node of this type, as yet without views."""
+    features = {name: s for name, s in contents.signals.items() if s.kind == FEATURES}
+    plain = replace(contents, row_table=None, events={}, label_info=None, splits=0, views={})
+    return replace(plain, target=node_type, signals=features, basis="optbasis")
 
 
-def snapshots(stages: StoreFolder, node_type: str) -> list[Snapshot]:
+def snapshot_views(contents: Contents, node_type: str) -> dict[str, str]:
+    """The snapshot views of the rows' nodes of this type, each with the view that it copies."""
+    parts = {n: split_end(contents, n) for n, v in contents.views.items() if v.operator == SNAPSHOT}
+    return {n: view for n, (view, end) in parts.items() if contents.ends[end] == node_type}
+
+
+def snapshots(store: StoreFolder, node_type: str) -> list[Snapshot]:
     """They share the rows evenly. Rows that have no times share one, of the whole graph."""
-    contents, times = stages.contents, [np.inf]
+    contents, times = store.contents, [np.inf]
     views = [contents.views[name] for name in snapshot_views(contents, node_type)]
     if contents.has_dated_rows:
-        count, every = int(views[0].parameters["snapshots"]), stages.array(NODES, "times").read()
+        count, every = int(views[0].parameters["snapshots"]), store.array(NODES, "times").read()
         times = np.unique(np.quantile(every, np.arange(count) / count, method="lower")).tolist()
-    state, folder = sorted(view.fingerprint for view in views), stages.root / WORK / "tmp"
+    state, folder = sorted(view.fingerprint for view in views), store.root / WORK / "tmp"
     return [Snapshot(time, folder / f"snapshot-{fingerprint(state, time)}") for time in times]
 
 
@@ -57,45 +64,36 @@ def snapshot_of(rows: Rows, every: list[Snapshot]) -> Keys:
     return (np.searchsorted([s.time for s in every], rows.times, "right") - 1).astype(np.uint64)
 
 
-def with_snapshot_view(contents: Contents, name: str, of_nodes: Contents, count: int) -> Contents:
-    """`of_nodes` describes the node view, as it would be on the whole graph."""
-    view = of_nodes.views[name.partition(AT)[0]]
-    signal = of_nodes.signals[view.signal]
-    names = signal.channel_names or [str(channel) for channel in range(view.channels)]
-    if view.terms > 1:
-        names = [f"{each}, hop {hop}" for hop in range(1, view.terms) for each in names]
-    spec = ViewSpec(view.signal, tuple(view.steps), SNAPSHOT, parameters={"snapshots": count})
-    times = [table.fingerprint for table in contents.events.values()]
-    return with_row_view(contents.with_signal(signal), name, spec, names, view.fingerprint, times)
-
-
 @dataclass(frozen=True)
 class SnapshotOperator(RowOperator):
-    """Its views are named and declared by `engine.snapshots`, which knows the node views."""
+    """Its view's name is a node view's and an `@end`. Only `--snapshots` asks for one."""
 
     @classmethod
-    def offers(
-        cls, contents: Contents, signal: SignalAt, length: int, everything: bool
-    ) -> Iterator[str]:
-        return iter(())
+    def accepts(cls, contents: Contents, spec: ViewSpec) -> bool:
+        return bool(split_end(contents, spec.name)[1])
 
     @classmethod
-    def parse(
-        cls, contents: Contents, signal: SignalAt, steps: tuple[str, ...], suffix: str
-    ) -> ViewSpec | None:
-        return None
+    def declare(cls, contents: Contents, spec: ViewSpec) -> Contents:
+        from polyprep.views.operators.catalog import with_views  # which imports this module
+
+        name, end = split_end(contents, spec.name)
+        of_nodes = with_views(as_node_store(contents, contents.ends[end]), [name])
+        view, signal = of_nodes.views[name], of_nodes.signals[spec.signal.name]
+        names = signal.names_or_numbers
+        if view.terms > 1:
+            names = [f"{each}, hop {hop}" for hop in range(1, view.terms) for each in names]
+        count = cast(int, contents.reading.get("snapshots")) or 1
+        spec = spec._replace(parameters={"snapshots": count})
+        inputs = view.fingerprint, [table.fingerprint for table in contents.events.values()]
+        return with_row_view(contents.with_signal(signal), spec, SNAPSHOT, names, *inputs)
 
     @classmethod
-    def declare(cls, contents: Contents, name: str, spec: ViewSpec) -> Contents:
-        return contents
-
-    @classmethod
-    def lookup(cls, stages: StoreFolder, name: str) -> Lookup:
-        (view, _, end), ends = name.partition(AT), stages.contents.ends
-        return _SnapshotLookup(view, list(ends).index(end), snapshots(stages, ends[end]))
+    def lookup(cls, store: StoreFolder, name: str) -> Lookup:
+        (view, end), ends = split_end(store.contents, name), store.contents.ends
+        return _SnapshotLookup(view, list(ends).index(end), snapshots(store, ends[end]))
 
     def reader_bytes(self) -> int:
-        return 16 * min(self.grid["unit_rows"], self.contents.rows) * self.first.channels
+        return 16 * self.unit_values
 
     def audit(self, store: StoreFolder, has_graph: bool) -> Iterator[Finding]:
         yield Finding(SNAPSHOT, "a store does not keep the graphs of its snapshots", None)
@@ -114,14 +112,14 @@ class _SnapshotLookup(Lookup):
     def open(self, keys: Keys) -> Reader:
         opened = cache(lambda number: StoreFolder.open(self.snapshots[number].root.url))
 
-        def read(keys: Keys, times: Floats) -> Values:
+        def read(keys: Keys, times: Floats) -> Singles:
             numbers, nodes = np.divmod(keys.astype(np.int64), 2**32)
             each = (self._read(opened(n), nodes[numbers == n]) for n in np.unique(numbers).tolist())
             return np.concatenate(list(each))
 
         return read
 
-    def _read(self, store: StoreFolder, nodes: Keys) -> Values:
+    def _read(self, store: StoreFolder, nodes: Keys) -> Singles:
         view = store.view(self.view)
         values = view.read(_BASIS, rows=np.searchsorted(store.node_index, nodes))
         return values[:, min(view.order, 1) :].reshape(len(nodes), -1)

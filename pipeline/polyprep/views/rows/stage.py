@@ -12,13 +12,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from polyprep.core.arrays import Singles
 from polyprep.store.arrays import Receipt, StoredArray, read_checked, write_checked
 from polyprep.store.folder import StoreFolder
 from polyprep.store.markers import Marker, Markers
 from polyprep.store.records import ViewRecord
 from polyprep.store.rows import stored_rows
 from polyprep.store.tasks import Phase, StageUnit, Task, Watch
-from polyprep.views.rows.lookup import Lookup, Values
+from polyprep.views.rows.lookup import Lookup
 from polyprep.views.rows.ordering import in_order
 
 MOST_TASK_UNITS = 8
@@ -29,7 +30,7 @@ Made = Iterator[Marker | StageUnit]
 
 @dataclass(frozen=True)
 class RowStage:
-    stages: StoreFolder
+    store: StoreFolder
     view: ViewRecord
     lookup: Lookup
     title: str
@@ -37,11 +38,11 @@ class RowStage:
 
     @property
     def markers(self) -> Markers:
-        return self.stages.markers(self.view.stage)
+        return self.store.markers(self.view.stage)
 
     @property
     def vectors(self) -> StoredArray:
-        contents, view = self.stages.contents, self.view
+        contents, view = self.store.contents, self.view
         chunks = contents.grids[view.stage]["chunk_rows"], 1, view.channels
         shape, names = (contents.rows, 1, view.channels), ("row", "term", "channel")
         return StoredArray(self.markers.folder / "vectors", shape, chunks, "float32", names)
@@ -71,15 +72,15 @@ class RowStage:
 
     @property
     def _unit_rows(self) -> int:
-        return self.stages.contents.grids[self.view.stage]["unit_rows"]
+        return self.store.contents.grids[self.view.stage]["unit_rows"]
 
     @property
     def _units(self) -> int:
-        return -(-self.stages.contents.rows // self._unit_rows)
+        return -(-self.store.contents.rows // self._unit_rows)
 
     def _span(self, unit: int) -> slice:
         size = self._unit_rows
-        return slice(unit * size, min((unit + 1) * size, self.stages.contents.rows))
+        return slice(unit * size, min((unit + 1) * size, self.store.contents.rows))
 
     def _shares(self, units: list[int]) -> list[list[int]]:
         """A task reads on from one unit to the next, so that a hub's past is not read for each."""
@@ -90,21 +91,21 @@ class RowStage:
         sizes = [sum(span.stop - span.start for span in map(self._span, s)) for s in shares]
         tasks = [Task(size, partial(make, s)) for size, s in zip(sizes, shares, strict=True)]
         title = ", ".join(filter(None, (self.title, part)))
-        return Phase(self.view.stage, title, "rows", self.stages.contents.rows, self.markers, tasks)
+        return Phase(self.view.stage, title, "rows", self.store.contents.rows, self.markers, tasks)
 
-    def _looked_up(self, queries: list[tuple[Any, Any]], watch: Watch) -> Iterator[Values]:
+    def _looked_up(self, queries: list[tuple[Any, Any]], watch: Watch) -> Iterator[Singles]:
         read = self.lookup.open(np.concatenate([keys for keys, _ in queries]))
         for keys, times in queries:
             yield read(keys, times)
             watch.advance(len(keys))
 
     def _write_in_order(self, units: list[int], watch: Watch) -> Made:
-        queries = [self.lookup.keys(stored_rows(self.stages, self._span(unit))) for unit in units]
+        queries = [self.lookup.keys(stored_rows(self.store, self._span(unit))) for unit in units]
         for unit, values in zip(units, self._looked_up(queries, watch), strict=True):
             yield self._write(unit, values)
 
     def _sort(self, units: list[int], watch: Watch) -> Made:
-        parts = (self.lookup.keys(stored_rows(self.stages, self._span(unit))) for unit in units)
+        parts = (self.lookup.keys(stored_rows(self.store, self._span(unit))) for unit in units)
         keys, times = map(np.concatenate, zip(*parts, strict=True))
         order, files = in_order(keys, times), []
         for unit in units:
@@ -139,7 +140,7 @@ class RowStage:
             yield self._write(unit, values)
             watch.advance(len(values))
 
-    def _write(self, unit: int, values: Values) -> Marker:
+    def _write(self, unit: int, values: Singles) -> Marker:
         vectors, size = self.vectors, self.vectors.chunks[0]
         first = self._span(unit).start // size
         files = [

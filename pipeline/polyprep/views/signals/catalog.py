@@ -1,19 +1,28 @@
 """The kinds of signal, by name. A new one is a module in this folder, and an entry here."""
 
+from polyprep.store.contents import Contents
 from polyprep.store.folder import StoreFolder
 from polyprep.views.history import signal as history
-from polyprep.views.rows import signal as row
 from polyprep.views.signals import degree, features, labels, sketch
-from polyprep.views.signals.signal import Signal
+from polyprep.views.signals.signal import Signal, SignalAt
 
-SIGNALS = {
-    kind.name: kind
-    for kind in (features.KIND, degree.KIND, sketch.KIND, labels.KIND, history.KIND, row.KIND)
-}
+_KINDS = features.KIND, degree.KIND, sketch.KIND, labels.KIND, history.KIND, features.ROW_KIND
+SIGNALS = {kind.name: kind for kind in _KINDS}
 
 
-def open_signal(stages: StoreFolder, name: str) -> Signal:
-    record = stages.contents.signals[name]
+def possible_signals(contents: Contents) -> dict[str, SignalAt]:
+    """Every signal that this graph can have, by name."""
+    found = (
+        SignalAt(contents.signal_name(kind.name, node_type), kind, node_type)
+        for kind in SIGNALS.values()
+        for node_type in contents.node_types
+        if kind.exists(contents, node_type)
+    )
+    return {signal.name: signal for signal in found}
+
+
+def open_signal(store: StoreFolder, name: str) -> Signal:
+    record = store.contents.signals[name]
     opener = SIGNALS[record.kind].open
     assert opener is not None
-    return opener(stages, record)
+    return opener(store, record)

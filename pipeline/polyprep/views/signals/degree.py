@@ -1,22 +1,28 @@
 """The signal `degree`: log(1 + count) of a node's edges, for each relation and direction."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from polyprep.core.arrays import Floats
+from polyprep.core.arrays import Floats, Positions, Singles
 from polyprep.core.files import fingerprint
 from polyprep.store.blueprint import PathStep
 from polyprep.store.contents import Contents
 from polyprep.store.matrices import GraphArrays
 from polyprep.store.matrix_shape import with_matrix
 from polyprep.store.records import SignalRecord
+from polyprep.views.operators.new_nodes import (
+    Edges,
+    NewNodes,
+    Table,
+    at_edges,
+    edge_nodes,
+    has_loops,
+    reverse,
+)
 from polyprep.views.signals.signal import Signal, SignalKind
-
-if TYPE_CHECKING:
-    from polyprep.views.operators.new_nodes import Edges, NewNodes, Table
 
 DEGREE = "degree"
 
@@ -29,10 +35,10 @@ class _Degrees(Signal):
     @cached_property
     def _matrices(self) -> list[tuple[GraphArrays, bool]]:
         """Each channel's matrix, and whether its weights are counts of repeated edges."""
-        contents, found = self.stages.contents, []
+        contents, found = self.store.contents, []
         for step in _steps_into(contents, self.record.node_type):
             given = contents.relations[contents.steps[step].relation].weighted
-            found.append((self.stages.matrix(step), contents.is_weighted(step) and not given))
+            found.append((self.store.matrix(step), contents.is_weighted(step) and not given))
         return found
 
     @property
@@ -42,22 +48,18 @@ class _Degrees(Signal):
     def raw(self, rows: slice, channels: slice) -> NDArray[Any]:
         return self._logarithms(rows, slice(rows.start + 1, rows.stop + 1), channels)
 
-    def raw_rows(self, nodes: NDArray[np.int64]) -> NDArray[Any]:
+    def raw_rows(self, nodes: Positions) -> NDArray[Any]:
         return self._logarithms(nodes, nodes + 1, slice(None))
 
-    def at_new_nodes(self, nodes: "NewNodes") -> Floats:
-        from polyprep.views.operators.new_nodes import has_loops
-
-        contents = self.stages.contents
+    def at_new_nodes(self, nodes: NewNodes) -> Floats:
+        contents = self.store.contents
         steps = [contents.steps[name] for name in _steps_into(contents, contents.target)]
         counts = [self._added(nodes, s).sum(axis=1) + has_loops(contents, s) for s in steps]
         return np.asarray(np.log1p(np.stack(counts, axis=1)))
 
-    def sent_to(self, nodes: "NewNodes", step: PathStep, stored: "Table") -> Floats:
+    def sent_to(self, nodes: NewNodes, step: PathStep, stored: Table) -> Floats:
         """A new node's edges raise its neighbours' degrees."""
-        from polyprep.views.operators.new_nodes import at_edges, edge_nodes, reverse
-
-        contents, edges = self.stages.contents, nodes.by_step[step]
+        contents, edges = self.store.contents, nodes.by_step[step]
         counts = np.expm1(stored.read(nodes.rows[step.sender])[edges.indices, 0], dtype=float)
         for channel, name in enumerate(_steps_into(contents, step.sender)):
             if (inward := contents.steps[name]).sender == contents.target:
@@ -66,12 +68,12 @@ class _Degrees(Signal):
         np.add.at(total, edge_nodes(edges), edges.data[:, None] * np.log1p(counts))
         return total
 
-    def _added(self, nodes: "NewNodes", step: PathStep) -> "Edges":
+    def _added(self, nodes: NewNodes, step: PathStep) -> Edges:
         """What each new edge along `step` adds to a degree. Given weights add nothing more."""
         edges = nodes.by_step[step]
-        return edges.sign() if self.stages.contents.relations[step.relation].weighted else edges
+        return edges.sign() if self.store.contents.relations[step.relation].weighted else edges
 
-    def _logarithms(self, nodes: Any, following: Any, channels: slice) -> NDArray[np.float32]:
+    def _logarithms(self, nodes: Any, following: Any, channels: slice) -> Singles:
         counts = [
             matrix.degrees.read(nodes)
             if matrix.degrees is not None and repeats

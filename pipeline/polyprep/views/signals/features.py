@@ -1,19 +1,19 @@
-"""The signal `features`: a node type's own columns, transformed."""
+"""The signals `features` and `row`: a node type's own columns, and a label table's."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from polyprep.core.arrays import Floats
+from polyprep.core.arrays import Floats, Positions
 from polyprep.inputs.named.generator import GeneratedFeatures, GeneratedGraph
 from polyprep.inputs.transforms import column_scaling
 from polyprep.store.arrays import StoredArray
 from polyprep.store.contents import Contents
 from polyprep.store.folder import StoreFolder
 from polyprep.store.grids import feature_units, features_grid, group_channels
-from polyprep.store.records import FEATURES, SPECTRAL, SignalRecord
+from polyprep.store.records import FEATURES, ROW, SPECTRAL, SignalRecord
 from polyprep.views.kernels import ingest
 from polyprep.views.signals.signal import Signal, SignalKind
 
@@ -56,7 +56,7 @@ class _Copied(Signal):
         ingest.unpack_half(out, values.view(np.uint16), offset, step)
         return out
 
-    def raw_rows(self, nodes: NDArray[np.int64]) -> NDArray[Any]:
+    def raw_rows(self, nodes: Positions) -> NDArray[Any]:
         values = np.asarray(self._values.read(nodes))
         if not self.record.packed:
             return values
@@ -73,8 +73,7 @@ class _Copied(Signal):
         return np.asarray(np.hypot(mean - offset, deviation) * scale)
 
     def _array(self, name: str) -> StoredArray:
-        stage = self.stages.contents.stage_for(FEATURES, self.record.node_type)
-        return self.stages.array(stage, name)
+        return self.store.array(self.store.contents.features_stage(self.record), name)
 
 
 class _Generated(Signal):
@@ -87,33 +86,37 @@ class _Generated(Signal):
     def raw(self, rows: slice, channels: slice) -> NDArray[Any]:
         return self._features.block(rows, channels)
 
-    def raw_rows(self, nodes: NDArray[np.int64]) -> NDArray[Any]:
+    def raw_rows(self, nodes: Positions) -> NDArray[Any]:
         channels = slice(0, self.record.channels)
         return np.concatenate([self.raw(slice(n, n + 1), channels) for n in nodes.tolist()])
 
 
-def _declare(contents: Contents, node_type: str) -> Contents:
+def open_columns(store: StoreFolder, record: SignalRecord) -> Signal:
+    return (_Generated if record.generated else _Copied)(store, record)
+
+
+def _exists(kind: str, contents: Contents, node_type: str) -> bool:
+    return contents.signal_name(kind, node_type) in contents.signals
+
+
+def _declare(kind: str, contents: Contents, node_type: str) -> Contents:
     """The record comes from the input. Its copy is made only once a view needs it."""
-    record = contents.signals[contents.signal_name(FEATURES, node_type)]
-    nodes = contents.node_types[node_type].nodes
-    grid = features_grid(nodes, record.channels, group_channels(contents.nodes, record.channels))
-    units = 0 if record.generated else feature_units(grid, nodes)
-    return contents.with_stage(
-        contents.stage_for(FEATURES, node_type), record.fingerprint, grid, units
-    )
-
-
-def _open(stages: StoreFolder, record: SignalRecord) -> Signal:
-    return (_Generated if record.generated else _Copied)(stages, record)
+    record = contents.signals[contents.signal_name(kind, node_type)]
+    rows = contents.feature_rows(record)
+    group = group_channels(rows if kind == ROW else contents.nodes, record.channels)
+    grid = features_grid(rows, record.channels, group)
+    units = 0 if record.generated else feature_units(grid, rows)
+    return contents.with_stage(contents.features_stage(record), record.fingerprint, grid, units)
 
 
 KIND = SignalKind(
     name=FEATURES,
-    declare=_declare,
-    open=_open,
-    exists=lambda contents, node_type: (
-        contents.signal_name(FEATURES, node_type) in contents.signals
-    ),
+    declare=partial(_declare, FEATURES),
+    open=open_columns,
+    exists=partial(_exists, FEATURES),
     alone=SPECTRAL,
     has_maximum=True,
+)
+ROW_KIND = SignalKind(
+    name=ROW, declare=partial(_declare, ROW), open=None, exists=partial(_exists, ROW)
 )

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from polyprep.core.arrays import Floats, Positions
 from polyprep.core.files import fingerprint
 from polyprep.inputs.drawn_splits import stratified_split
 from polyprep.inputs.labels import TRAIN, LabelInfo, is_labeled
@@ -18,15 +19,21 @@ from polyprep.views.signals.signal import SignalKind
 
 
 class TrainingLabels(NamedTuple):
-    rows: NDArray[np.int64]  # of the store, ascending
+    rows: Positions  # of the store, ascending
     labels: NDArray[Any]  # (rows, columns), coded as `info` says
     info: LabelInfo
 
-    def cells(self, names: list[str], channels: slice) -> tuple[Any, Any, Any]:
+    def take(self, places: NDArray[Any] | slice) -> "TrainingLabels":
+        return TrainingLabels(self.rows[places], self.labels[places], self.info)
+
+    def cells(
+        self, names: list[str], channels: slice | None = None
+    ) -> tuple[Positions, Positions, NDArray[Any]]:
         """The values that are not zero, by row: each one's place in `rows`, channel and value.
 
-        `names` are the signal's channels. Those of `channels` are given, counted from its start.
+        `names` are the signal's channels. With `channels`, only those count, from its start.
         """
+        channels = channels or slice(0, len(names))
         place = {name: at - channels.start for at, name in enumerate(names)}
         own = np.array([place.get(name, -1) for name in label_channels(self.info)])
         own[own >= channels.stop - channels.start] = -1
@@ -43,9 +50,9 @@ class TrainingLabels(NamedTuple):
         rows, columns = np.nonzero(values)
         return rows, own[wanted][columns], values[rows, columns]
 
-    def overall(self, names: list[str]) -> NDArray[np.float64]:
+    def overall(self, names: list[str]) -> Floats:
         """Each channel's mean over the known labels. A target's share known is left at 0."""
-        _, channels, values = self.cells(names, slice(0, len(names)))
+        _, channels, values = self.cells(names)
         totals = np.bincount(channels, values, len(names)).astype(np.float64)
         if not has_targets(names):
             return totals / max(len(self.rows), 1)
@@ -54,9 +61,9 @@ class TrainingLabels(NamedTuple):
         return totals
 
 
-def has_targets(names: list[str]) -> bool:
+def has_targets(names: list[str] | None) -> bool:
     """Whether these channels are pairs: the mean of a regression's target, and the share known."""
-    return names[1:2] == [f"{names[0]}:known"]
+    return names is not None and names[1:2] == [f"{names[0]}:known"]
 
 
 def label_channels(info: LabelInfo) -> list[str]:
@@ -68,12 +75,12 @@ def label_channels(info: LabelInfo) -> list[str]:
     return list(info.columns)
 
 
-def own_training_labels(stages: StoreFolder) -> TrainingLabels:
+def own_training_labels(store: StoreFolder) -> TrainingLabels:
     """Those of the store's first split, or of the one that training draws when it has none."""
-    info, labels = stages.contents.label_info, stages.array(NODES, "labels").read()
+    info, labels = store.contents.label_info, store.array(NODES, "labels").read()
     assert info is not None
-    if stages.contents.splits:
-        roles = stages.array(NODES, "splits").read(width=1)[:, 0]
+    if store.contents.splits:
+        roles = store.array(NODES, "splits").read(width=1)[:, 0]
         rows = np.flatnonzero((roles == TRAIN) & is_labeled(labels))
     else:
         rows = stratified_split(labels, info, seed=0)[0]

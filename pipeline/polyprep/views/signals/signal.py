@@ -3,21 +3,19 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from polyprep.core.arrays import Floats
+from polyprep.core.arrays import Floats, Positions
 from polyprep.inputs.transforms import column_scaling
 from polyprep.store.blueprint import PathStep
 from polyprep.store.contents import Contents
 from polyprep.store.folder import StoreFolder
 from polyprep.store.grids import SPAN_ROWS
 from polyprep.store.records import SignalRecord
-
-if TYPE_CHECKING:
-    from polyprep.views.operators.new_nodes import NewNodes, Table
+from polyprep.views.operators.new_nodes import UNSEEN, NewNodes, Table, summed
 
 
 class SignalRows(Protocol):
@@ -35,12 +33,12 @@ class SignalRows(Protocol):
 class Signal(ABC):
     """x = (raw - offset)·scale, for each node of one type. It travels to the workers."""
 
-    stages: StoreFolder
+    store: StoreFolder
     record: SignalRecord
 
     @property
     def nodes(self) -> int:
-        return self.stages.contents.node_types[self.record.node_type].nodes
+        return self.store.contents.node_types[self.record.node_type].nodes
 
     @property
     def span_rows(self) -> int:
@@ -57,7 +55,7 @@ class Signal(ABC):
         """Rows within one of `spans`, for channels within one group or from the start of one."""
 
     @abstractmethod
-    def raw_rows(self, nodes: NDArray[np.int64]) -> NDArray[Any]:
+    def raw_rows(self, nodes: Positions) -> NDArray[Any]:
         """Every channel of a few nodes."""
 
     def transform(self, channels: slice) -> Floats:
@@ -68,6 +66,11 @@ class Signal(ABC):
         """Roughly each channel's root mean square, which keeps half precision in range."""
         return np.ones(channels.stop - channels.start)
 
+    def at(self, nodes: Positions) -> Floats:
+        """x at a few nodes."""
+        offset, scale = self.transform(slice(0, self.record.channels))
+        return np.asarray((self.raw_rows(nodes) - offset) * scale)
+
     def of_ids(self, ids: NDArray[Any]) -> Floats:
         """x at nodes of which nothing is known but their ids: its mean, if that was measured."""
         record, values = self.record, np.zeros((len(ids), self.record.channels))
@@ -77,7 +80,7 @@ class Signal(ABC):
             values += (record.statistics[0] - offset) * scale
         return values
 
-    def at_new_nodes(self, nodes: "NewNodes") -> Floats:
+    def at_new_nodes(self, nodes: NewNodes) -> Floats:
         """x at nodes that are joining the graph."""
         if self.record.kind in nodes.given:
             return nodes.given[self.record.kind]
@@ -85,10 +88,8 @@ class Signal(ABC):
             return np.zeros((nodes.count, self.record.channels))
         return self.of_ids(nodes.ids)
 
-    def sent_to(self, nodes: "NewNodes", step: PathStep, stored: "Table") -> Floats:
+    def sent_to(self, nodes: NewNodes, step: PathStep, stored: Table) -> Floats:
         """The weighted sum of x over each new node's neighbours. `stored` has x at known nodes."""
-        from polyprep.views.operators.new_nodes import UNSEEN, summed
-
         edges, rows = nodes.by_step[step], nodes.rows[step.sender]
         total = summed(edges, rows, stored)[:, 0]
         if len(unseen := np.flatnonzero(rows == UNSEEN)):
@@ -117,3 +118,8 @@ class SignalAt(NamedTuple):
     name: str
     kind: SignalKind
     node_type: str
+
+    def declare(self, contents: Contents) -> tuple[Contents, SignalRecord]:
+        """`contents` with this signal and the stages that it reads, and its record."""
+        contents = self.kind.declare(contents, self.node_type)
+        return contents, contents.signals[self.name]

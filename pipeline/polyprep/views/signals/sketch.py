@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from polyprep.core.arrays import Floats
+from polyprep.core.arrays import Floats, Keys, Positions, Singles
 from polyprep.core.files import fingerprint
 from polyprep.inputs import node_keys
 from polyprep.store.arrays import TEXT, encode_texts, read_checked
@@ -22,12 +22,12 @@ _NAME = "sketch"
 _CHANNELS, _LARGE_GRAPH_CHANNELS, _LARGE_GRAPH_NODES = 256, 64, 2**20
 
 
-def read_keys(stages: StoreFolder, node_type: str) -> node_keys.Keys:
+def read_keys(store: StoreFolder, node_type: str) -> Keys:
     """A number for each node of a type, which depends on its id alone."""
-    kind = stages.contents.node_types[node_type]
+    kind = store.contents.node_types[node_type]
     if not kind.has_ids:
         return np.arange(kind.nodes, dtype=np.uint64)
-    ids = stages.array(stages.contents.stage_for(NODES, node_type), "ids")
+    ids = store.array(store.contents.stage_for(NODES, node_type), "ids")
     if ids.dtype != TEXT:
         return keys_of(ids.read())
     keys = np.empty(kind.nodes, np.uint64)
@@ -36,7 +36,7 @@ def read_keys(stages: StoreFolder, node_type: str) -> node_keys.Keys:
     return keys
 
 
-def keys_of(ids: NDArray[Any]) -> node_keys.Keys:
+def keys_of(ids: NDArray[Any]) -> Keys:
     """As `read_keys`, for ids in memory."""
     if ids.dtype.kind in "iu":
         return ids.astype(np.uint64)
@@ -45,7 +45,7 @@ def keys_of(ids: NDArray[Any]) -> node_keys.Keys:
     return keys
 
 
-def signs(keys: node_keys.Keys, channels: slice) -> NDArray[np.float32]:
+def signs(keys: Keys, channels: slice) -> Singles:
     out = np.empty((len(keys), channels.stop - channels.start), np.float32)
     node_keys.fill_signs(out, keys, channels.start)
     return out
@@ -53,13 +53,13 @@ def signs(keys: node_keys.Keys, channels: slice) -> NDArray[np.float32]:
 
 class _Sketch(Signal):
     @cached_property
-    def _keys(self) -> node_keys.Keys:
-        return read_keys(self.stages, self.record.node_type)
+    def _keys(self) -> Keys:
+        return read_keys(self.store, self.record.node_type)
 
     def raw(self, rows: slice, channels: slice) -> NDArray[Any]:
         return signs(self._keys[rows], channels)
 
-    def raw_rows(self, nodes: NDArray[np.int64]) -> NDArray[Any]:
+    def raw_rows(self, nodes: Positions) -> NDArray[Any]:
         return signs(self._keys[nodes], slice(0, self.record.channels))
 
     def of_ids(self, ids: NDArray[Any]) -> Floats:

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
 from polyprep.core.arrays import Floats
 from polyprep.store.contents import GRAPH
@@ -31,8 +30,10 @@ from polyprep.views.signals.catalog import open_signal
 
 
 class Star(NamedTuple):
-    """New nodes and their edges. With w for an edge's entry of P, and c for the factor by which
-    the new edge shrinks the neighbour's other entries, these are sums over each node's edges."""
+    """New nodes, and sums over each one's edges.
+
+    w is an edge's entry of P, and c the factor by which it shrinks the neighbour's other entries.
+    """
 
     signal: Floats  # (nodes, channels)
     loop: Floats  # (nodes,) P's own entry, with --self-loops
@@ -48,10 +49,8 @@ class NewVectors:
     def __init__(self, wanted: WantedView, known: KnownNodes) -> None:
         view, contents = known.store.spectral_view(wanted.view.name), known.store.contents
         self._polynomials = view.polynomials.up_to(wanted.terms - 1)
-        self._loop, self._mean_degree = (
-            contents.self_loops,
-            contents.entries[GRAPH] / contents.nodes,
-        )
+        self._loop = contents.self_loops
+        self._mean_degree = contents.entries[GRAPH] / contents.nodes
         self._type, self._target = view.node_type, contents.target  # it is zero on other types
         self._signal = open_signal(known.store, view.signal)
         kinds = {step.sender for step in steps_to_target(contents)}
@@ -62,7 +61,7 @@ class NewVectors:
 
     def __call__(self, nodes: NewNodes) -> Floats:
         shape = nodes.count, self._polynomials.gamma.shape[1]
-        own = np.sum([e.sum(axis=1) for e in nodes.undirected.values()], axis=0) + self._loop
+        own = nodes.degrees + self._loop
         each = (self._sums(kind, nodes, own) for kind in nodes.undirected)
         star = Star(
             self._signal.at_new_nodes(nodes) if self._type == self._target else np.zeros(shape),
@@ -75,6 +74,8 @@ class NewVectors:
 
     def _sums(self, kind: str, nodes: NewNodes, degrees: Floats) -> list[Floats]:
         """The sums of a `Star`, over the neighbours of one type. `degrees` are the new nodes'."""
+        from scipy import sparse
+
         edges, rows = nodes.undirected[kind], nodes.rows[kind]
         before = self._degrees[kind].read(rows)[edges.indices].astype(float)
         after = before + edges.data

@@ -1,10 +1,11 @@
 """How the data of a `--like` store differs from the data that its run was trained on."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
-from polyprep.core.events import Notice
+from polyprep.core.events import Notice, Progress
 from polyprep.engine.ingest.features import channel_label
 from polyprep.store.blueprint import Blueprint
 from polyprep.store.contents import Contents
@@ -14,8 +15,18 @@ _MOVED_DEVIATIONS, _MOVED_RATIO = 0.25, 1.5
 _MOST_NAMED = 5
 
 
-def drift(trained: Blueprint, contents: Contents) -> Iterator[Notice]:
-    """A notice on each signal's columns and each matrix's mean degree. A large change warns."""
+def with_drift(trained: Blueprint, contents: Contents, progress: Progress) -> Contents:
+    """`contents` with notes on its drift. A large change is also a warning."""
+    notices = list(_drift(trained, contents))
+    for notice in notices:
+        if notice.warning:
+            progress(notice)
+    notes = dict.fromkeys([*contents.notes, *(notice.text for notice in notices)])
+    return replace(contents, notes=list(notes))
+
+
+def _drift(trained: Blueprint, contents: Contents) -> Iterator[Notice]:
+    """A notice on each signal's columns and each matrix's mean degree."""
     for name, old in trained.signals.items():
         if old.statistics and (new := contents.signals[name]).statistics:
             yield _column_drift(name, old, new)

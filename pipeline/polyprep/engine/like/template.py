@@ -1,4 +1,4 @@
-"""`precompute --like RUN`: a store of new inputs, made exactly as the run's own was made.
+"""What a new store takes from the run that it is made like.
 
 Nothing is fitted again. Columns are encoded and scaled as they were in training, and the spectral
 view follows the training store's recurrence. So a node's vectors depend on its own part of the
@@ -11,11 +11,12 @@ from dataclasses import dataclass, fields, replace
 from datetime import timedelta
 from typing import Any, Self
 
+from polyprep.core.arrays import digest
 from polyprep.core.errors import InputError
 from polyprep.core.files import fingerprint
 from polyprep.core.sizes import counted
 from polyprep.core.times import TimeUnit
-from polyprep.engine.request.carried_split import RunSplit
+from polyprep.engine.like.split import carried_split
 from polyprep.engine.request.event_tables import (
     EventTables,
     as_of,
@@ -27,7 +28,7 @@ from polyprep.inputs.labels import LabelInfo
 from polyprep.inputs.streams import ROWS_KEY, EdgeBatch, EdgeStream, Relation, Source
 from polyprep.inputs.workspace import Workspace
 from polyprep.runs.figures import SavedEvaluation
-from polyprep.runs.reader import open_run, read_blueprint
+from polyprep.runs.reader import open_run
 from polyprep.settings.base import flag_name
 from polyprep.settings.columns import ColumnSettings
 from polyprep.settings.inputs import PART_SETTINGS, InputSettings, listed
@@ -36,7 +37,6 @@ from polyprep.store.blueprint import Blueprint, Setting
 from polyprep.store.contents import Contents
 from polyprep.store.events import is_of_labels
 from polyprep.store.records import FEATURES, LABELS, ROW, SignalRecord
-from polyprep.store.upgrade import with_reading
 from polyprep.views.history.signal import histories
 from polyprep.views.signals.catalog import SIGNALS
 from polyprep.views.signals.labels import label_channels
@@ -59,22 +59,21 @@ class _NoEdges(EdgeStream):
 
 @dataclass(frozen=True)
 class Template:
-    """What a store takes from the run that it is made like."""
-
     blueprint: Blueprint
     labels: LabelInfo  # as the run read them, which `train --task` may have changed
-    split: RunSplit | None  # only if the run reads label views
+    split: SavedEvaluation | None  # only if the run reads label views
+    split_was_drawn: bool
     fingerprint: str
 
     @classmethod
     def of_run(cls, path: str | os.PathLike[str]) -> Self:
-        saved, run, split = read_blueprint(path), open_run(path), None
-        blueprint = Blueprint.from_json(with_reading(saved))
-        if _reads_labels(blueprint) and (kept := run.evaluation(run.record.seeds[0])) is not None:
-            was_drawn = not blueprint.splits or run.record.settings["split"] != "default"
-            split = RunSplit(SavedEvaluation(kept), was_drawn)
-        state = fingerprint(saved, split and split.fingerprint)
-        return cls(blueprint, run.record.labels, split, state)
+        run = open_run(path)
+        blueprint = run.blueprint()
+        split = run.seed(run.record.seeds[0]).evaluation() if blueprint.has_label_views else None
+        roles = split and digest(split.arrays["keys"], split.arrays["roles"])[:16]
+        was_drawn = not blueprint.splits or run.record.settings["split"] != "default"
+        state = fingerprint(run.saved_blueprint(), roles)
+        return cls(blueprint, run.record.labels, split, was_drawn, state)
 
     def settings(self, given: dict[str, Any]) -> dict[str, Any]:
         """The `given` settings, and the run's for the rest. Those that shape a view must agree."""
@@ -88,7 +87,7 @@ class Template:
                 has = "" if value is None else f", where it is {str(value).lower()}"
                 raise InputError(f"--like takes {flag_name(name)} from the run{has}. Leave it out.")
         unread = [] if "splits" in given else ["split_column"]
-        if "labels" not in given and not (_reads_labels(self.blueprint) or self.blueprint.events):
+        if "labels" not in given and not (self.blueprint.has_label_views or self.blueprint.events):
             unread += ["label_column", "unlabeled"]
         inherited = {name: value for name, value in inherited.items() if name not in unread}
         return inherited | {k: v for k, v in fixed.items() if v is not None} | given
@@ -108,7 +107,7 @@ class Template:
             )
         source = replace(source, types=tuple(types[name] for name in wanted))
         source = self._with_relations(source)
-        return self._with_split(source) if _reads_labels(self.blueprint) else source
+        return self._with_split(source) if self.blueprint.has_label_views else source
 
     def time_unit(self, source: Source) -> TimeUnit | None:
         before, now = self.blueprint.time_unit, time_unit(source)
@@ -179,7 +178,7 @@ class Template:
         return contents
 
     def require_labeled_rows(self, left_out: int) -> None:
-        if left_out and _reads_labels(self.blueprint):
+        if left_out and self.blueprint.has_label_views:
             raise InputError(
                 f"The run reads label views, which come from the kept rows, and --nodes leaves out "
                 f"{counted(left_out, 'labelled node')}. Use --nodes all, and give the list to "
@@ -191,9 +190,10 @@ class Template:
             raise InputError("The run reads label views. Give the --labels that are known so far.")
         if self.split is None or source.splits is not None:
             return source
-        later = "draws one from its id" if self.split.was_drawn else "needs --splits to be used"
+        later = "draws one from its id" if self.split_was_drawn else "needs --splits to be used"
         note = f"Labelled nodes keep their roles in the run's split. A new one {later}."
-        return replace(source, splits=self.split.on(source), notes=(*source.notes, note))
+        splits = carried_split(source, self.split, self.split_was_drawn)
+        return replace(source, splits=splits, notes=(*source.notes, note))
 
     def _with_relations(self, source: Source) -> Source:
         found, wanted = {each.name: each for each in source.relations}, self.blueprint.relations
@@ -243,10 +243,6 @@ def reading_settings(settings: PrecomputeSettings, transform: str) -> dict[str, 
 
 def _described(dated: bool, columns: Sequence[str]) -> str:
     return f"{'times' if dated else 'no times'} and the columns {', '.join(columns) or '(none)'}"
-
-
-def _reads_labels(blueprint: Blueprint) -> bool:
-    return any(signal.kind == LABELS for signal in blueprint.signals.values())
 
 
 def _require_same_columns(name: str, old: SignalRecord, new: SignalRecord | None) -> None:
