@@ -50,7 +50,7 @@ def test_each_value_has_its_labels_and_two_of_the_training_mean(tmp_path, task):
     run = polyprep.train(store=store, epochs=1, hidden=4, out=tmp_path / "run")
     rows = table.iloc[[3, 4, 8]].drop(columns="label")
     rows = pd.concat([rows, pd.DataFrame([{"id": 900, "length": 0.0, "tags": "novel|odd"}])])
-    (batch,) = polyprep.load_run(run)._prepared().batches(rows, None)
+    (batch,) = polyprep.load_run(run)._prepared().batches(rows, None, len(rows))
     np.testing.assert_allclose(batch.values[VIEW][:, 0], got[[3, 4, 8, 4]], rtol=1e-5, atol=1e-6)
     assert batch.counts["unseen_neighbors"].tolist() == [0, 0, 0, 2]
 

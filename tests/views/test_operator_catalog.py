@@ -91,13 +91,13 @@ def test_precompute_train_score_new_and_verify_need_no_other_change(tmp_path, mo
     )
     assert store.views == ["digit/edges", "digit/edges/edges", "digit:square"]
     model = polyprep.load_run(polyprep.train(store=store, epochs=1, out=tmp_path / "run"))
-    (found,) = model._prepared().batches([{"id": NODES}], [[3, 47]])
+    (found,) = model._prepared().batches([{"id": NODES}], [[3, 47]], 1)
     joined = step_matrix([*EDGES.T.tolist(), (3, NODES), (47, NODES)], (NODES + 1,) * 2, both=True)
     digits = {"digit": np.arange(NODES + 1)[:, None] % 10}
     for name in store.views[:2]:
         expected = along(name, digits, {"edges": joined})[NODES, 0]
         assert found.values[name].item() == pytest.approx(expected, rel=1e-5)
-    (found,) = model._prepared().batches([{"id": 127}], [[]])
+    (found,) = model._prepared().batches([{"id": 127}], [[]], 1)
     assert found.values["digit:square"].item() == 49
 
     checked = polyprep.verify(store)
