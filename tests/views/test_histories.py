@@ -12,6 +12,7 @@ from scipy import sparse
 
 import polyprep
 from dated_inputs import DAY, START, account_rows, assert_history, dated_store, frame, payments
+from graph_reference import redone
 from polyprep.core.times import parse_duration
 from polyprep.store import grids
 from polyprep.store.arrays import write_checked
@@ -214,3 +215,12 @@ def test_a_stored_table_of_dated_rows_opens_whole(tmp_path):
     events = labelled_payments().head(12)
     assert_history(store, "history/edges:target", events, {"target": "target"}, every=1)
     assert polyprep.verify(store).ok
+
+
+def test_bringing_a_cleaned_stores_events_back_keeps_its_views(tmp_path):
+    accounts = pd.DataFrame({"id": np.arange(40), "age": np.arange(40.0)})
+    inputs = {"edges": payments(), "labels": account_rows(), "features": accounts}
+    polyprep.clean(first := polyprep.precompute(**inputs, time_column="at", store=tmp_path))
+    again = polyprep.precompute(**inputs, time_column="at", store=tmp_path, overwrite=True)
+    assert again.views == first.views == ["features", "history/edges", "history/~edges"]
+    assert not any(units for stage, units in redone(again).items() if stage.startswith("view"))
