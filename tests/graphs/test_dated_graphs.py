@@ -106,3 +106,12 @@ def test_until_that_cuts_nothing_shows_the_last_time(dated):
     edges = dated("1960-01-01", "1961-01-01", "1962-01-01")
     graph = read(edges=edges, time_column="at", until="2024-01-01")
     assert (graph.edges, "The last is 1962-01-01 UTC" in graph.notes) == (PAIRS, True)
+
+
+def test_time_from_is_refused_for_a_pyg_graph(write):
+    data = pytest.importorskip("torch_geometric.data").Data(
+        edge_index=np.array([[0], [1]]), edge_attr=np.ones(1)
+    )
+    times = write("t.csv", "id,at\n0,1\n")
+    with pytest.raises(InputError, match="A PyG graph takes no time_from"):
+        read(edges=data, weight_column="edge_attr", time_from=str(times))

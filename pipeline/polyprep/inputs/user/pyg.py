@@ -61,6 +61,11 @@ def pyg_layout(settings: InputSettings, nodes: object) -> Layout:
     layout = Layout(settings, {}, [], name="graph", has_named_sections=_is_typed(data))
     add_sections = _add_hetero_data if is_hetero else _add_data
     add_sections(layout, graph, replace(settings, first_id=settings.first_id or 0), nodes)
+    if settings.time_from not in (None, *layout.nodes):
+        raise InputError(
+            "A PyG graph takes no time_from. Give its edges or its nodes their times as an "
+            "attribute, and name that with time_column."
+        )
     ends = [f"{edges.source} {edges.name} {edges.target}" for edges in layout.edges]
     featureless = [kind for kind in layout.nodes.values() if "features" not in kind.parts]
     if layout.has_named_sections or featureless:
