@@ -24,7 +24,8 @@ class TextFormat:
 
     def for_this_file(self, setting: str, example: str) -> str:
         """For a message: how to give a setting to this file alone."""
-        return f" (for this file alone, as in --{setting} {self.part}={example})" * bool(self.part)
+        hint = f" (for this file alone, as in --{setting} {self.part}={example})"
+        return hint if self.part else ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,22 +57,25 @@ class Description:
 
 def describe(settings: TableSettings, part: str) -> Description:
     """What the settings say of the file that is given as `part`, such as "edges"."""
-
-    given = vars(settings)
-
-    def held(kind: Any) -> dict[str, Any]:
-        names = [each.name for each in fields(kind) if each.name in given]
-        return {name: value_for(settings, name, part) for name in names}
-
-    values, features = held(Description), held(ColumnSettings)
+    values = _values(Description, settings, part)
+    features = _values(ColumnSettings, settings, part)
     if (values.get("time_column") or "").lower() == NONE:
         values |= {"time_column": None, "is_static": True}
-    if row_ids := listed(values.get("row_ids") if part in ("labels", "splits") else None):
+    if part in ("labels", "splits") and (row_ids := listed(values.get("row_ids"))):
         values["id_column"] = row_ids[0].partition("=")[0]
     flags = (value for name, value in (values | features).items() if name in COLUMN_SETTINGS)
     named = tuple(name for flag in flags for name in listed(flag) if name != NONE)
-    text_format = TextFormat(**held(TextFormat), named_columns=named, part=part)
-    values["time_is_shared"] = f"{part}=" not in (given.get("time_column") or "")
     return Description(
-        **values, text_format=text_format, feature_settings=ColumnSettings(**features)
+        **values,
+        text_format=TextFormat(
+            **_values(TextFormat, settings, part), named_columns=named, part=part
+        ),
+        time_is_shared=f"{part}=" not in (getattr(settings, "time_column", None) or ""),
+        feature_settings=ColumnSettings(**features),
     )
+
+
+def _values(record: Any, settings: TableSettings, part: str) -> dict[str, Any]:
+    """For this file, the settings that are also fields of the dataclass `record`."""
+    names = [each.name for each in fields(record) if each.name in vars(settings)]
+    return {name: value_for(settings, name, part) for name in names}

@@ -40,6 +40,7 @@ class TimeColumn:
 
     @property
     def may_be_offsets(self) -> bool:
+        """Whether the times begin so near 1970 that they may count from another start."""
         return self.reader.unit == "s" and abs(self.first) < LARGEST_OFFSET
 
     @property

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from polyprep.core.errors import InputError
 from polyprep.core.files import fingerprint
@@ -23,6 +23,7 @@ from polyprep.settings.inputs import listed
 # Each category becomes a dozen channels or more in a history, so fewer get one than in a feature.
 _CATEGORIES = 8
 _WAY_OUT = "Correct it, or list the column in --categorical, or leave it out of --edge-columns."
+Words = NDArray[np.uint32]
 
 
 class EventColumns:
@@ -43,7 +44,9 @@ class EventColumns:
         self._owner, self._encoding, self._optional = owner, encoding, optional
         self._encoders = dict(zip(chosen, encoding.columns, strict=True))
         self._flags, self.columns = flags, list(chosen)
-        self._filled, self._quantities, self._given_up = set[int](), set[int](), set[int]()
+        self._filled: set[int] = set()  # the columns that have a number in the training period
+        self._not_flags: set[int] = set()  # those that have one other than 0 and 1
+        self._given_up: set[int] = set()
         self.notes: list[str] = []
 
     @classmethod
@@ -52,8 +55,8 @@ class EventColumns:
         encoding = Encoding.from_json(recorded)
         return cls(owner, encoding, recorded_encoders(table, encoding), flags=recorded["flags"])
 
-    def parse(self, batch: Mapping[int, Cells], is_training: NDArray[np.bool_]) -> Iterator[Any]:
-        """A word for each cell, column after column."""
+    def parse(self, batch: Mapping[int, Cells], is_training: NDArray[np.bool_]) -> Iterator[Words]:
+        """Each column's cells, as the words of `StagedEvents`."""
         for column, encoder in self._encoders.items():
             cells = blanked(batch[column], self._encoding.missing_values)
             if isinstance(encoder, CategoryEncoder):
@@ -62,6 +65,7 @@ class EventColumns:
                 yield self._numbers(cells, is_training).view(np.uint32)
 
     def finish(self) -> None:
+        """Fit the encoding, once all batches have been parsed, unless it was fitted already."""
         if self._flags is not None:
             return
         self._given_up |= {*self._optional} - self._filled
@@ -70,17 +74,18 @@ class EventColumns:
             if isinstance(encoder, CategoryEncoder):
                 encoder.fit(np.empty(0))
                 encoder.shared = 0
-        self._flags = [self._encoders[at].name for at in self.columns if at not in self._quantities]
+        self._flags = [self._encoders[at].name for at in self.columns if at not in self._not_flags]
 
     def stream(self, records: FileArray, time_word: int | None, first_word: int) -> StagedEvents:
         """After `finish`. `records` has what `parse` gave from `first_word` on."""
         names, flags, words, codes = list[str](), list[bool](), list[int](), list[tuple[int, ...]]()
         for word, (column, encoder) in enumerate(self._encoders.items(), first_word):
             if column in self.columns:
-                names += encoder.channel_names()
+                own = encoder.channel_names()
+                names += own
                 codes += _category_codes(encoder) if isinstance(encoder, CategoryEncoder) else [()]
-                words += [word] * (len(names) - len(words))
-                flags += [encoder.name in (self._flags or ())] * (len(names) - len(flags))
+                words += [word] * len(own)
+                flags += [encoder.name in (self._flags or ())] * len(own)
         kept = replace(self._encoding, columns=[self._encoders[at] for at in self.columns])
         return StagedEvents(
             name=records.name,
@@ -97,11 +102,10 @@ class EventColumns:
         )
 
     def _numbers(self, cells: Cells, is_training: NDArray[np.bool_]) -> NDArray[np.float32]:
-        column = cells.column
+        if (column := cells.column) in self._given_up:
+            return np.zeros(len(cells), np.float32)
         try:
-            values = (
-                np.zeros(len(cells), "f4") if column in self._given_up else read_quantities(cells)
-            )
+            values = read_quantities(cells)
         except InputError as error:
             if column not in self._optional:
                 raise
@@ -109,10 +113,12 @@ class EventColumns:
             fact = str(error).removesuffix(_WAY_OUT).strip()
             self.notes.append(f"{fact} So that column is left out of the histories.")
             return np.zeros(len(cells), np.float32)
-        if self._flags is None and column not in self._quantities:
+        if self._flags is None and column not in self._not_flags:
             known = values[is_training & ~np.isnan(values)]
-            self._filled |= {column} if len(known) else set()
-            self._quantities |= {column} if ((known != 0) & (known != 1)).any() else set()
+            if len(known):
+                self._filled.add(column)
+            if ((known != 0) & (known != 1)).any():
+                self._not_flags.add(column)
         return values
 
 
@@ -141,8 +147,8 @@ def read_quantities(cells: Cells) -> NDArray[np.float32]:
     return values
 
 
-def _codes(cells: Cells, encoder: CategoryEncoder, is_training: NDArray[np.bool_]) -> Any:
-    """An encoder counts all that it parses, so until it is fitted later cells go to a spare."""
+def _codes(cells: Cells, encoder: CategoryEncoder, is_training: NDArray[np.bool_]) -> Words:
+    """An encoder counts all that it parses, so until it is fitted it sees only training cells."""
     codes, filled = np.full(len(cells), BLANK, np.uint32), is_filled(cells.values)
     spare = encoder if encoder.values else CategoryEncoder(name=encoder.name, limit=1)
     for parser, rows in (encoder, filled & is_training), (spare, filled & ~is_training):
@@ -158,6 +164,6 @@ def _category_codes(encoder: CategoryEncoder) -> list[tuple[int, ...]]:
     return [tuple(int(_code(stable_hash(text))) for text in each) for each in spellings.values()]
 
 
-def _code(hashes: Any) -> Any:
+def _code(hashes: ArrayLike) -> Words:
     """A category's hash as a word that is never BLANK."""
     return np.asarray(hashes).astype(np.uint64).astype(np.uint32) | np.uint32(1)

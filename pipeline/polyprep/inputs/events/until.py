@@ -11,7 +11,7 @@ from polyprep.core.sizes import counted
 from polyprep.inputs.description import Description
 from polyprep.inputs.events.clock import LARGEST_STEP, Clock, TimeColumn, as_time
 from polyprep.inputs.tables.columns import time_column
-from polyprep.inputs.tables.table import Cells, Table, WrappedTable, is_filled
+from polyprep.inputs.tables.table import Batches, Cells, Table, WrappedTable, is_filled
 
 _EARLIEST_CUT = 6 * 10**8  # 1989. A later --until is taken for a date.
 
@@ -30,11 +30,12 @@ class EarlierRows(WrappedTable):
     @property
     def note(self) -> str:
         times = self._times
-        is_uncut = not self.left_out and np.isfinite(times.last)
-        return (
+        note = (
             f"Time: left out {self.left_out:,} of {counted(self.kept + self.left_out, 'row')} of "
             f"{self.name}, where {self.title(times.column)} is {self._shown_until} or later."
-        ) + (f" The last is {times.shown(times.last)}." if is_uncut else "")
+        )
+        is_uncut = not self.left_out and np.isfinite(times.last)
+        return f"{note} The last is {times.shown(times.last)}." if is_uncut else note
 
     @property
     def doubts(self) -> list[str]:
@@ -46,7 +47,7 @@ class EarlierRows(WrappedTable):
             f"{self._shown_until}. If they count from another start, give --until as such a number."
         ]
 
-    def read(self, columns: Sequence[int]) -> Iterator[tuple[NDArray[np.int64], list[pa.Array]]]:
+    def read(self, columns: Sequence[int]) -> Batches:
         self.kept = self.left_out = 0
         for rows, arrays, is_early in self._marked(columns):
             self.kept += int(is_early.sum())
@@ -69,6 +70,7 @@ class EarlierRows(WrappedTable):
 
     @property
     def _is_until_far(self) -> bool:
+        """Whether --until is so far beyond the times that it must be a date."""
         return bool(self._until > min(_EARLIEST_CUT, max(LARGEST_STEP, 10 * self._times.last)))
 
     @property

@@ -56,7 +56,8 @@ class IdFile:
     def __init__(self, dtype: str, folder: Path) -> None:
         self.dtype, self.folder, self.count = dtype, folder, 0
         self._data, self._offsets = ScratchArray(np.uint8, folder), ScratchArray(np.int64, folder)
-        self._offsets.append(np.zeros(int(dtype == "str")))
+        if dtype == "str":
+            self._offsets.append(np.zeros(1))
 
     @classmethod
     def of(cls, batches: Iterator[NDArray[Any]], folder: Path) -> "IdFile":

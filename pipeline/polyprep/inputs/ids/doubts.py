@@ -4,12 +4,11 @@ from collections.abc import Iterator
 from unicodedata import normalize
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from polyprep.core.errors import InputError
 from polyprep.inputs.ids.collector import IdFile
 from polyprep.inputs.ids.index import NodeIndex
-from polyprep.inputs.tables.table import shorten
+from polyprep.inputs.tables.table import matches, shorten
 
 _INTEGER = r"^-?\d+$"
 _SIGNS = {
@@ -25,13 +24,13 @@ _SAMPLE_IDS = 1000
 
 def id_doubts(keys: IdFile, index: NodeIndex, files: str) -> Iterator[str]:
     """At most one warning, about the text ids that `files` name. A sure slip is refused."""
-    if keys.dtype != "str":
-        return
     integers, examples = _survey(keys)
-    others, is_few = examples["other"], keys.count - integers <= max(1, _FEW_SHARE * keys.count)
-    for rewritten in [*examples["rounded"], *examples["grouped"]][: 2 * integers >= keys.count]:
+    are_others_few = keys.count - integers <= max(1, _FEW_SHARE * keys.count)
+    strays = examples["other"] if are_others_few else []
+    rewritten = examples["rounded"] or examples["grouped"]
+    if rewritten and 2 * integers >= keys.count:
         raise InputError(
-            f"{shorten(rewritten)} in {files} would become a node of its own, and the other ids "
+            f"{shorten(rewritten[0])} in {files} would become a node of its own, and the other ids "
             "are plain whole numbers. A spreadsheet may have rewritten it. Export the ids with all "
             "their digits and no marks or, if it is meant, list the nodes in a --features table."
         )
@@ -41,7 +40,7 @@ def id_doubts(keys: IdFile, index: NodeIndex, files: str) -> Iterator[str]:
         problem = "If its row only underlines the header, remove it."
     elif found := examples["rounded"]:
         problem = "A spreadsheet may have rounded it. Export the ids with all their digits."
-    elif integers and (found := examples["grouped"] or others * is_few):
+    elif integers and (found := examples["grouped"] or strays):
         problem = "Other ids are plain whole numbers. If it is a slip, correct or remove its rows."
     elif found := [name for name in examples["decomposed"] if _has_twin(name, index)]:
         problem = "Another differs only in how its accents are encoded. Save all files alike."
@@ -56,12 +55,12 @@ def _survey(keys: IdFile) -> tuple[int, dict[str, list[str]]]:
     any_sign = "|".join(f"({pattern})" for pattern in _SIGNS.values())
     for batch in keys.batches():
         ids = batch.array()
-        others = ids.filter(pc.invert(pc.match_substring_regex(ids, _INTEGER)))
+        others = ids.filter(~matches(ids, _INTEGER))
         integers += len(ids) - len(others)
         examples["other"] = examples["other"] or others[:1].to_pylist()
-        marked = others.filter(pc.match_substring_regex(others, any_sign))
+        marked = others.filter(matches(others, any_sign))
         for sign, pattern in _SIGNS.items():
-            found = marked.filter(pc.match_substring_regex(marked, pattern))
+            found = marked.filter(matches(marked, pattern))
             examples[sign] += found[: _SAMPLE_IDS - len(examples[sign])].to_pylist()
     return integers, examples
 

@@ -11,7 +11,7 @@ from polyprep.core.errors import InputError
 from polyprep.core.sizes import counted
 from polyprep.inputs.ids.keys import are_blank
 from polyprep.inputs.ids.lists import split_lists
-from polyprep.inputs.tables.table import Batches, Table, WrappedTable
+from polyprep.inputs.tables.table import Batches, Table, WrappedTable, matches
 
 NULL_WORDS: tuple[str, ...] = ("\\N", "NULL", "null", "NaN", "nan", "<NA>", "#N/A", "N/A", "n/a")
 _NULLS_AMONG_NUMBERS = ("NA", "None", "none")  # Among words these may be Namibia, or a name.
@@ -39,8 +39,9 @@ class WholeEdges(WrappedTable):
             for end, mark in self._marks.items()
             if mark
         ]
-        skipped = f"Skipped {counted(self._skipped, 'row')} of {self.name} with a blank end."
-        return remarks + [skipped] * bool(self._skipped)
+        if skipped := self._skipped:
+            remarks.append(f"Skipped {counted(skipped, 'row')} of {self.name} with a blank end.")
+        return remarks
 
     def row_count(self) -> int | None:
         return self.inner.row_count()
@@ -71,8 +72,7 @@ def null_words(ids: pa.Array) -> tuple[str, ...]:
         return NULL_WORDS
     words = (*NULL_WORDS, *_NULLS_AMONG_NUMBERS)
     others = ids.filter(pc.invert(pc.is_in(ids, pa.array(words)))).drop_null()[:1000]
-    are_integers = len(others) and pc.all(pc.match_substring_regex(others, _INTEGER)).as_py()
-    return words if are_integers else NULL_WORDS
+    return words if len(others) and matches(others, _INTEGER).all() else NULL_WORDS
 
 
 def _blanks(ids: pa.Array, nulls: pa.Array) -> NDArray[np.bool_] | None:

@@ -34,8 +34,8 @@ class HashTable:
         repeat = None
         for start in range(0, len(keys), _STEP):
             earlier = table.find(keys.part(start, start + _STEP), insert_from=start)
-            for at in np.flatnonzero(earlier >= 0)[:1]:
-                repeat = repeat or (int(earlier[at]), start + int(at))
+            if repeat is None and len(repeated := np.flatnonzero(earlier >= 0)):
+                repeat = int(earlier[repeated[0]]), start + int(repeated[0])
         return table, repeat
 
     def find(self, asked: PackedIds, insert_from: int = -1) -> NDArray[np.int64]:
@@ -109,7 +109,8 @@ def probe(
         for at in range(count):
             start, stop = _span(asked_offsets, run + at)
             firsts[at] = _first_slot(slots, asked, start, stop)
-        # These loads do not wait for each other, so their cache misses overlap.
+        # The next three loops only fetch each first slot, its key's offset and its key's bytes.
+        # Such loads do not wait for each other, so their cache misses overlap.
         for at in range(count):
             found[run + at] = slots[firsts[at]]
         for at in range(count):

@@ -92,8 +92,9 @@ class DenseIndex(KeyedIndex):
             distinct, firsts = np.unique(slots, return_index=True)
             are_new = self._slots[distinct] < 0
             self._slots[distinct[are_new]] = positions[firsts[are_new]]
-            for at in np.flatnonzero(self._slots[slots] != positions)[:1]:
-                self.repeat = self.repeat or (int(self._slots[slots[at]]), int(positions[at]))
+            if self.repeat is None and (are_repeats := self._slots[slots] != positions).any():
+                at = are_repeats.argmax()
+                self.repeat = int(self._slots[slots[at]]), int(positions[at])
             start += len(batch)
 
     def find(self, ids: pa.Array) -> Positions:

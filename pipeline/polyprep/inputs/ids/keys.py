@@ -52,9 +52,8 @@ def are_blank(values: pa.Array) -> pa.Array:
 
 def _exact_floats(values: pa.Array) -> pa.Array:
     numbers = values.to_numpy(zero_copy_only=False)
-    exact = (np.abs(numbers) < 2.0 ** (np.finfo(numbers.dtype).nmant + 1)) & (
-        numbers == np.rint(numbers)
-    )
+    limit = 2.0 ** (np.finfo(numbers.dtype).nmant + 1)
+    exact = (np.abs(numbers) < limit) & (numbers == np.rint(numbers))
     return pa.array(np.where(exact, numbers, 0).astype(np.int64), mask=~exact)
 
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 BRACKETS = "[]"  # as a mark: the cells are lists as Python, JSON or PostgreSQL write them
 _SAMPLE_CELLS = 5000
 _COMMON = 0.2
+_LIST_TYPES = pa.types.is_list, pa.types.is_large_list, pa.types.is_fixed_size_list
 
 
 def list_mark(values: pa.Array, expects_lists: bool) -> str:
@@ -46,7 +47,7 @@ def split_lists(values: pa.Array, mark: str) -> tuple[NDArray[np.intp], pa.Array
             values = pc.utf8_trim(values, "[]{}")
             values = pc.replace_substring_regex(values, r"""(['"])\s+(['"])""", r"\1,\2")
         values = pc.split_pattern(values, "," if mark == BRACKETS else mark)
-    if not is_list(values):
+    if not any(is_kind(values.type) for is_kind in _LIST_TYPES):
         return np.arange(len(values)), values
     items = pc.list_flatten(values)
     if pa.types.is_string(items.type) or pa.types.is_large_string(items.type):
@@ -54,8 +55,3 @@ def split_lists(values: pa.Array, mark: str) -> tuple[NDArray[np.intp], pa.Array
         items = pc.utf8_trim(items, "'\"") if mark == BRACKETS else items
     lengths = pc.list_value_length(values).fill_null(0).to_numpy()
     return np.repeat(np.arange(len(values)), lengths), items
-
-
-def is_list(values: pa.Array) -> bool:
-    kinds = pa.types.is_list, pa.types.is_large_list, pa.types.is_fixed_size_list
-    return any(is_kind(values.type) for is_kind in kinds)

@@ -158,10 +158,10 @@ def _edge_section(
     edges, weights = store.get("edge_index"), store.get("edge_weight")
     if edges is None:
         raise InputError(f"{title} has no edge_index.")
-    named = {key: getattr(settings, key) for key in _EDGE_SETTINGS}
-    named["time_column"] = _time_attribute(store, settings, of_edges=True)
-    named = {key: name for key, name in named.items() if _is_of_edges(store, name)}
-    columns = {getattr(settings, key): name for key, name in named.items()}
+    asked = {key: getattr(settings, key) for key in _EDGE_SETTINGS}
+    asked["time_column"] = _time_attribute(store, settings, of_edges=True)
+    named = {key: name for key, name in asked.items() if _is_of_edges(store, name)}
+    columns = {getattr(settings, key): name for key, name in named.items()}  # to its attribute
     if "time_column" in named or settings.edge_columns is not None:
         # Histories sum up what else the events carry.
         columns |= {name: name for name in ("edge_attr", "msg") if _is_of_edges(store, name)}
@@ -187,6 +187,7 @@ def _time_attribute(store: Attributes, settings: InputSettings, of_edges: bool) 
 
 
 def _is_of_edges(store: Attributes, name: str | None) -> bool:
+    """By its name or its length, since a `Data` keeps those of edges and of nodes together."""
     if name is None or name not in store or "edge_index" not in store or "node" in name:
         return False
     counts = (len(store[key]) for key in ("x", "y") if key in store)

@@ -24,11 +24,8 @@ def refuse_unused(
             flag, value = flag_name(name), listed(getattr(settings, name, None))
             if not value or part in tables or value == listed((applied or {}).get(flag)):
                 continue
-            if (
-                name == "weight_column"
-                and "weights" in given
-                and given[part].contents.keys() >= {*value}
-            ):
+            is_member = part in given and given[part].contents.keys() >= {*value}
+            if name == "weight_column" and "weights" in given and is_member:
                 continue  # It names an array in the file of the edges.
             if part not in given:
                 raise InputError(f"{flag} says how to read --{part}. Give that file too.")

@@ -21,7 +21,7 @@ from polyprep.inputs.streams import (
 )
 from polyprep.inputs.user.argument import Argument
 from polyprep.inputs.user.layout import Layout, NodeSection
-from polyprep.inputs.user.reading.coverage import coverage_doubts
+from polyprep.inputs.user.reading.coverage import first_id_doubts, spelling_doubts
 from polyprep.inputs.user.reading.node_times import NodeTimes
 from polyprep.inputs.user.reading.parts import PartReader
 from polyprep.inputs.user.reading.relations import RelationReader
@@ -58,7 +58,9 @@ def read_graph(layout: Layout, workspace: Workspace) -> Source:
 
         refuse_later_dates(source, layout)
     from_tables = [relation for each in edges if each.section.table for relation in each.relations]
-    workspace.warn(*coverage_doubts(source, reading.nodes, from_tables))
+    workspace.warn(*first_id_doubts(reading.nodes, from_tables))
+    if not parts.nodes.has_rows:  # A table of nodes would have refused an id that it lacks.
+        workspace.warn(*spelling_doubts(source))
     inferred = reading.clock.inferred | reading.inferred
     return replace(source, inferred=inferred, times_are_dates=reading.clock.has_dates)
 

@@ -9,9 +9,7 @@ from polyprep.inputs.ids.index import NodeIndex
 from polyprep.inputs.streams import Relation, Source
 
 
-def coverage_doubts(
-    source: Source, nodes: Mapping[str, NodeIndex], tables: Sequence[Relation]
-) -> Iterator[str]:
+def first_id_doubts(nodes: Mapping[str, NodeIndex], tables: Sequence[Relation]) -> Iterator[str]:
     """`tables` are the relations that were read from tables."""
     for name, known in nodes.items():
         files = [edges for edges in tables if name in (edges.source, edges.target)]
@@ -21,7 +19,11 @@ def coverage_doubts(
                 f"{files[0].edges.name} never names node 0 of {known.name}. If its ids count "
                 "from 1, pass --first-id 1. If they count from 0, say so with --first-id 0."
             )
-    if source.labels is None or nodes[source.target.name].has_rows:
+
+
+def spelling_doubts(source: Source) -> Iterator[str]:
+    """A warning if most labelled nodes have no edge."""
+    if source.labels is None:
         return
     count = source.nodes if source.rows is None else source.rows.count
     labelled = source.labels.are_known(count)
@@ -40,8 +42,9 @@ def coverage_doubts(
 
 
 def edge_ends(relations: Sequence[Relation], node_type: str) -> Iterator[NDArray[np.integer]]:
+    """The ends of that type, in batches."""
     for relation in relations:
-        types, edges = (relation.source, relation.target), relation.edges
-        for batch in edges.batches(0, edges.count) if node_type in types else ():
-            pairs = zip((batch.sources, batch.targets), types, strict=True)
-            yield from (ends for ends, name in pairs if name == node_type)
+        types = relation.source, relation.target
+        if ends := [end for end, name in enumerate(types) if name == node_type]:
+            for batch in relation.edges.batches(0, relation.edges.count):
+                yield from ((batch.sources, batch.targets)[end] for end in ends)

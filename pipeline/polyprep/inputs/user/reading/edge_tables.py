@@ -45,14 +45,11 @@ class EdgeTable:
     ) -> None:
         self._section, self._reading, clock = section, reading, reading.clock
         table: Table
+        chosen = EdgeColumns((0, 1), 2 if array and array.weighted else None, None, None)
         if array is not None:
             table = EdgeStreamTable(array)
-            chosen = EdgeColumns((0, 1), 2 if array.weighted else None, None, None)
         elif section.link is not None:
-            table, chosen = (
-                _open_links(section, section.link, reading),
-                EdgeColumns((0, 1), None, None, None),
-            )
+            table = _open_links(section, section.link, reading)
         else:
             table, chosen = _open_file(section, reading, some_ids)
         self._mended = table if isinstance(table, WholeEdges) else None

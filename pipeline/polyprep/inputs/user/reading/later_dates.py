@@ -33,7 +33,8 @@ def _refuse_later_dates(source: Source, kind: NodeType, features: TableFeatures)
     seen_at, start = _first_seen(source, kind), 0
     for parsed in features.array.rows(0, kind.count):
         times, own = parsed[:, [*dates]], seen_at[start : (start := start + len(parsed))]
-        for row, at in np.argwhere(times > own[:, None])[:1]:
+        if len(later := np.argwhere(times > own[:, None])):
+            row, at = later[0]
             cut = "--until" if own[row] == source.until else "that of a row about its node"
             raise InputError(
                 f"Column {[*dates.values()][at]!r} of {features.name} has the date "

@@ -39,6 +39,8 @@ class StagedSelection(Selection):
 
 
 class PartReader:
+    """`notes` gathers what the summary is to say of the parts that it has read."""
+
     def __init__(self, nodes: NodeIndex, workspace: Workspace) -> None:
         self.nodes, self.workspace = nodes, workspace
         self.notes: list[str] = []
@@ -139,6 +141,7 @@ class PartReader:
         return stage(np.empty(0, np.int64), name, self.workspace)
 
     def _split_part(self, part: FileArray, description: Description) -> FileArray:
+        """One role's array as a mask or as positions. If it holds ids, they are looked up."""
         if part.dtype.kind == "b":
             self._require_clear_row_order(part.name)
         elif part.dtype.kind in "US" or self.nodes.numbers_are_ids:

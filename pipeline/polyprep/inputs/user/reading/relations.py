@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 
 class RelationReader:
+    """Its table may be read twice: to find which nodes there are, and then as edges."""
+
     def __init__(self, section: EdgeSection, reading: Reading) -> None:
         self.section, self._given, self._reading = section, section.given, reading
         self._is_numbers = self._given.form == "array" and not self._given.holds_text()
