@@ -1,6 +1,9 @@
 """What half precision costs: the error of T_k(P)x for k ≤ 10, as a share of ‖x‖.
 
-python -m benchmarks.precompute.rounding [--data-dir DIR]
+python -m benchmarks.precompute.rounding [--data-dir DIR] [--device cuda] [GRAPH ...]
+
+A GRAPH is a data set's name, or the number of random edges around a hub. With TRITON_INTERPRET=1,
+--device cuda runs the GPU's kernels on the CPU, which takes minutes for the hub alone.
 """
 
 import argparse
@@ -16,7 +19,7 @@ from polyprep.core.events import quiet
 from polyprep.inputs.in_memory import load_graph
 from polyprep.settings.inputs import InputSettings
 
-REAL_GRAPHS = "cora", "chameleon", "pubmed", "minesweeper"
+GRAPHS = "cora", "chameleon", "pubmed", "minesweeper", "8000000", "1200000", "0"
 
 
 class Errors(NamedTuple):
@@ -47,9 +50,11 @@ def hub_graph(other_edges: int, nodes: int = 1_000_001) -> tuple[np.ndarray, np.
     return edges, np.stack(channels, axis=1, dtype=np.float32)
 
 
-def report(name: str, edges: np.ndarray, x: np.ndarray) -> None:
+def report(name: str, edges: np.ndarray, x: np.ndarray, device: str) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        result = polyprep.precompute(edges=edges, features=x, precision="half", store=folder)
+        result = polyprep.precompute(
+            edges=edges, features=x, precision="half", device=device, store=folder
+        )
         together, each = chebyshev_errors(polyprep.open_store(result), normalized(edges, len(x)), x)
     figures = f"{together:.1e} {np.median(each):.1e} {each.max():.1e}"
     print(f"{name:28} {figures}   {(each > 2e-3).sum()} of {len(each)}", flush=True)
@@ -58,13 +63,21 @@ def report(name: str, edges: np.ndarray, x: np.ndarray) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data-dir")
-    data_dir = parser.parse_args().data_dir
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("graphs", nargs="*", default=GRAPHS)
+    given = parser.parse_args()
+    if given.device == "cuda":
+        from polyprep.views.backends import cuda
+
+        if cuda.INTERPRETED:  # which pays for each thread block, whose size affects no bits
+            cuda.TILE_BYTES = 2**17
     print("All channels together, the median channel, the worst, and how many are above 2e-3")
-    for name in REAL_GRAPHS:
-        graph = load_graph(InputSettings(dataset=name, data_dir=data_dir), quiet)
-        report(name, graph.edges, graph.features)
-    for other_edges in 8_000_000, 1_200_000, 0:
-        report(f"a hub, and {other_edges:,} edges", *hub_graph(other_edges))
+    for name in given.graphs:
+        if name.isdigit():
+            report(f"a hub, and {int(name):,} edges", *hub_graph(int(name)), given.device)
+        else:
+            graph = load_graph(InputSettings(dataset=name, data_dir=given.data_dir), quiet)
+            report(name, graph.edges, graph.features, given.device)
 
 
 if __name__ == "__main__":

@@ -37,9 +37,17 @@ def every_kernel(capability, block, operation, **gathering):
     yield compiled(cuda.count_up, capability, "*fp32", COUNT=32)
 
 
+def spreading_labels(capability):
+    """A mean of float16 rows, which has no `before`, `factors` or `roundings`."""
+    shared = {"OPERATION": cuda.MEAN.value, "WIDTH": 128, "UNROLL": 4}
+    shared |= dict.fromkeys(["before", "factors", "roundings"])
+    yield compiled(cuda.gather, capability, "*fp16", SEGMENTS=8, **shared)
+    yield compiled(cuda.finish_long_rows, capability, "*fp16", {"rows": "*i32"}, **shared)
+
+
 if __name__ == "__main__":
     found = {
         "sm_80": every_kernel(80, "*fp32", cuda.MAXIMUM),
-        "sm_90": every_kernel(90, "*fp16", cuda.MULTIPLY, weights=None),
+        "sm_90": [*every_kernel(90, "*fp16", cuda.MULTIPLY, weights=None), *spreading_labels(90)],
     }
     print(json.dumps({k: [(a["ptx"], len(a["cubin"])) for a in each] for k, each in found.items()}))
