@@ -8,15 +8,16 @@ from numpy.lib.format import open_memmap
 
 import polyprep
 from polyprep.inputs.named.generator import GeneratedGraph
+from polyprep.store.folder import StoreFolder
 from polyprep.views.backends.interface import Backend
 from polyprep.views.backends.plan import BlockPlan
 from polyprep.views.backends.registry import open_backend
 
 
-def stored_graph(nodes: int, folder: str) -> polyprep.Store:
+def stored_graph(nodes: int, folder: str) -> StoreFolder:
     """A generated graph, in a store without hops."""
     name = f"generated:nodes={nodes},channels=1"
-    return polyprep.open_store(polyprep.precompute(dataset=name, store=folder, order=0))
+    return StoreFolder.open(polyprep.precompute(dataset=name, store=folder, order=0))
 
 
 def papers100m(scale: float) -> GeneratedGraph:

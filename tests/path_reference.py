@@ -52,7 +52,7 @@ def degrees(matrices, steps):
 
 def assert_paths_match(store, signals, matrices, tolerance=1e-5):
     """Compares every view but the spectral ones, and returns how many that was."""
-    names = [name for name in store.views if store.view(name).operator in ("mean", "max")]
+    names = [name for name in store.views if store.contents.views[name].operator in ("mean", "max")]
     for name in names:
         expected = along(name, signals, matrices)
         scale = np.abs(signals[name.split("/")[0]]).max(axis=0) + 1e-30

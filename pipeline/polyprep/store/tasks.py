@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, TypeVar
 
 from polyprep.core.errors import PolyprepError
 from polyprep.store.flushing import MarkerQueue
@@ -101,11 +101,6 @@ class Phase:
     total: int
     markers: Markers
     tasks: list[Task]
-
-
-class Stage(Protocol):
-    def phases(self) -> Iterator[Phase]:
-        """What is left to do. Each phase must have run before the next is asked for."""
 
 
 def share_out(units: Sequence[Unit], apart: bool) -> list[list[Unit]]:

@@ -6,7 +6,7 @@ import threading
 import time
 import uuid
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import chain
 from typing import Any, TypeVar
@@ -92,17 +92,14 @@ class Cluster:
         if self._local is None:
             self._workers.call(function, *arguments)
 
-    def run(self, stages: Sequence[Any], at_once: int, hands_on: bool = False) -> None:
+    def run(self, stages: Iterable[Iterator[Phase]], at_once: int, hands_on: bool = False) -> None:
         """Finish the stages side by side, with at most `at_once` tasks on a worker.
 
+        A stage yields the phases that it has left, and is asked for one only when the last has run.
         With `hands_on`, their last units may still be on their way to the disk, until the next call
         without it returns.
         """
-        active = [
-            state
-            for stage in stages
-            if (state := _next_phase(stage if isinstance(stage, Iterator) else stage.phases()))
-        ]
+        active = [state for phases in stages if (state := _next_phase(phases))]
         try:
             while active:
                 self._hand_out(active, at_once)
