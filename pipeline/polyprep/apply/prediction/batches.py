@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from polyprep.core.arrays import Positions
 from polyprep.core.errors import InputError
 from polyprep.core.events import Progress
-from polyprep.inputs.user.replacements import read_rows, read_selection
 from polyprep.models.learning.examples import stored_labels
 from polyprep.models.learning.inputs import ViewValues
 from polyprep.settings.inputs import NODE_WORDS, LabelSettings, TableSettings
 from polyprep.store.folder import StoreFolder
+from polyprep.store.user_tables import read_rows, read_selection
 
 RowKeys = dict[str, NDArray[Any]]  # some rows' ids and times, by column name
 

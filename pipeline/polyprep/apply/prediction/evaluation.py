@@ -18,11 +18,11 @@ from polyprep.inputs.tables.columns import key
 from polyprep.inputs.tables.opening import open_table
 from polyprep.inputs.user.argument import Argument
 from polyprep.inputs.user.coded_labels import recode
-from polyprep.inputs.user.replacements import read_labels
 from polyprep.models.learning.metrics import Labels, Scorer, Scores, varies
 from polyprep.runs.decisions import Ranking
 from polyprep.settings.apply import PredictSettings
 from polyprep.settings.inputs import LabelSettings
+from polyprep.store.user_tables import read_labels
 
 _MOST_PERIODS = 60
 
