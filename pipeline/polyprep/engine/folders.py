@@ -12,7 +12,7 @@ from polyprep.core.errors import InputError
 from polyprep.core.files import PARTIAL, Location, fingerprint
 from polyprep.engine.plan import Disks
 from polyprep.inputs.streams import Download
-from polyprep.store.arrays import METADATA, write_group
+from polyprep.store.arrays import METADATA, write_groups
 from polyprep.store.contents import GRAPH, STAGE_FOLDERS, stage_kind
 from polyprep.store.folder import StoreFolder
 from polyprep.store.lease import LEASE, LOCK, WORK, Lease, hold
@@ -94,8 +94,7 @@ def claim(root: Location) -> Iterator[tuple[Lease, Manifest]]:
         with hold(root) as lease:
             if is_blank(root):
                 Manifest().write(root)
-            for folder in GROUPS:
-                write_group(root / folder)
+            write_groups(root / folder for folder in GROUPS)
             try:
                 yield lease, Manifest.read(root)
             except InputError:

@@ -8,7 +8,7 @@ and reads straight into the kernel's buffer.
 import itertools
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from polyprep.core.errors import DamagedStoreError
 from polyprep.core.files import Location
-from polyprep.store.flushing import start_flush
+from polyprep.store.flushing import await_flushes, start_flush
 
 METADATA = "zarr.json"
 TEXT = "string"
@@ -76,16 +76,20 @@ def _trailer(value: int) -> bytes:
 
 
 def is_group(folder: Location) -> bool:
-    """Whether `folder` has the metadata that `write_group` gives it."""
+    """Whether `folder` has the metadata that `write_groups` gives it."""
     try:
         return (folder / METADATA).read() == _GROUP
     except FileNotFoundError:
         return False
 
 
-def write_group(folder: Location) -> None:
-    if not is_group(folder):
-        (folder / METADATA).write(_GROUP)
+def write_groups(folders: Iterable[Location]) -> None:
+    """Give each folder a group's metadata, unless it has that. They are flushed together."""
+    files = [folder / METADATA for folder in folders if not is_group(folder)]
+    for file in files:
+        file.write(_GROUP, durable=False)
+        start_flush(file)
+    await_flushes(files, depth=2)
 
 
 def even_chunk(length: int, most: int) -> int:

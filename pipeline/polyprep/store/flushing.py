@@ -14,7 +14,6 @@ from pathlib import Path
 from polyprep.core.files import Location, flush_folder
 
 _THREADS = 8  # a disk takes several flushes at once much faster than in turn
-_NEW_FOLDERS = 3  # that may list a new name: the array's, the stage's, and the one above
 _FLUSHES: dict[Location, futures.Future[None]] = {}
 _WAITING: dict[Location, bytes] = {}
 
@@ -31,8 +30,12 @@ def start_flush(file: Location) -> None:
         _FLUSHES[file] = _flushing_threads(os.getpid()).submit(file.flush)
 
 
-def await_flushes(files: Iterable[Location]) -> None:
-    """Finish the flushes that this process began of `files`, and raise the first error."""
+def await_flushes(files: Iterable[Location], depth: int = 3) -> None:
+    """Finish the flushes that this process began of `files`, and raise the first error.
+
+    A new name is safe only once its folder is flushed too. So that is done for `depth` folders
+    above each file: for a chunk, its array's, its stage's, and the one that lists the stage.
+    """
     folders = set[Path]()
     for file in files:
         if (flush := _FLUSHES.get(file)) is None:
@@ -42,7 +45,7 @@ def await_flushes(files: Iterable[Location]) -> None:
         else:
             flush.result()
         _FLUSHES.pop(file, None)
-        folders.update(Path(file.url).parents[:_NEW_FOLDERS])
+        folders.update(Path(file.url).parents[:depth])
     for folder in folders:
         flush_folder(folder)
 

@@ -20,7 +20,7 @@ from polyprep.store.arrays import (
     damaged,
     read_checked,
     write_checked,
-    write_group,
+    write_groups,
 )
 from polyprep.store.flushing import MarkerQueue, await_flushes, waiting_names, waiting_text
 
@@ -96,9 +96,8 @@ class Markers:
         return None
 
     def finish(self, units: Iterable[str], arrays: Iterable[StoredArray], **facts: Any) -> None:
-        write_group(self.folder)
-        write_group(self.folder / "done")  # xarray warns of any other kind of folder
         files = [array.describe() for array in arrays]
+        write_groups([self.folder, self.folder / "done"])  # xarray warns of any other folder
         self.write(Marker(COMPLETE, files, {"units": list(units), **facts}))
 
     def disown(self, file: str) -> None:
