@@ -2,11 +2,12 @@
 self-training. Each is kept once it is finished, so that a stop costs only the one in hand."""
 
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 
 from polyprep.core.events import Notice, Progress
-from polyprep.models.kinds import Trainer
+from polyprep.models.kinds import Model, ModelSource, Trainer, trainer_of
 from polyprep.models.learning.examples import SeedData
 from polyprep.models.learning.metrics import Scores
 from polyprep.runs.files import DamagedRunError
@@ -57,3 +58,11 @@ def scores_of(parts: WeightedParts, rows: str) -> Scores:
 def files_of(part: ModelFolder) -> dict[str, bytes]:
     """Those that the finished model needs of a part."""
     return {name: part.read(name) for name in part.outcome["files"] if name != _SCORES}
+
+
+def load_part(whole: ModelSource, part: Outcome) -> Model:
+    """The model that `part` describes, from the files in `whole.folder` and some of its views."""
+    recipe = part["recipe"]
+    views = [view.up_to(recipe.get("order")) for view in whole.views if view.name in part["views"]]
+    ((_, model),) = trainer_of(part["model"]).load(replace(whole, recipe=recipe, views=views))
+    return model

@@ -11,12 +11,19 @@ import numpy as np
 
 from polyprep.core.arrays import Positions
 from polyprep.inputs.streams import Split
-from polyprep.models.kinds import ModelSource, Trainer, WeightedModels, trainer_of
+from polyprep.models.kinds import ModelSource, Trainer, WeightedModels
 from polyprep.models.learning.devices import borrow_torch
 from polyprep.models.learning.examples import Examples, SeedData
 from polyprep.models.learning.inputs import SPAN_BYTES, span_bytes, spans
 from polyprep.models.learning.metrics import Labels, Scores
-from polyprep.models.parts import WeightedParts, files_of, finished_part, fit_part, scores_of
+from polyprep.models.parts import (
+    WeightedParts,
+    files_of,
+    finished_part,
+    fit_part,
+    load_part,
+    scores_of,
+)
 from polyprep.runs.models import Fitted, ModelFolder
 from polyprep.runs.records import Outcome
 
@@ -116,10 +123,9 @@ def _scores(like: Trainer, seed: SeedData, models: WeightedModels, rows: Positio
 def _load(like: Trainer, parts: WeightedParts) -> WeightedModels:
     examples, models = like.data.examples, []
     for weight, part in parts:
-        recipe = part.outcome["recipe"]
-        views = examples.views(part.outcome["views"], recipe.get("order"))
-        source = ModelSource(part, recipe, views, examples.info, like.data.device)
-        models += [(weight, model) for _, model in trainer_of(part.outcome["model"]).load(source)]
+        views = examples.views(part.outcome["views"], None)
+        source = ModelSource(part, {}, views, examples.info, like.data.device)
+        models.append((weight, load_part(source, part.outcome)))
     return models
 
 
@@ -132,8 +138,9 @@ def _student(
     true = np.concatenate([valid, test, train.repeat(repeats)])
     rows, labels = np.append(examples.rows[true], rows), np.vstack([examples.labels[true], labels])
     order = np.argsort(rows, kind="stable")
-    places = np.split(np.argsort(order), [len(valid), len(valid) + len(test)])
-    split = Split(np.sort(places[2]), places[0], places[1])
+    places = np.argsort(order)  # of each of those rows, once they are ascending
+    new_valid, new_test, new_train = np.split(places, [len(valid), len(valid) + len(test)])
+    split = Split(np.sort(new_train), new_valid, new_test)
     examples = replace(examples, rows=rows[order], labels=labels[order], roles=None)
     data = replace(like.data, examples=examples, sizes=[len(part) for part in split])
     # A student's epochs have more steps, and its many rows are harder to learn by heart.

@@ -13,7 +13,14 @@ from polyprep.models.kinds import ModelSource, Trainer, TrainingData, WeightedMo
 from polyprep.models.learning.examples import SeedData
 from polyprep.models.learning.objective import Objective
 from polyprep.models.learning.recipe import FEW_LABELS
-from polyprep.models.parts import WeightedParts, files_of, finished_part, fit_part, scores_of
+from polyprep.models.parts import (
+    WeightedParts,
+    files_of,
+    finished_part,
+    fit_part,
+    load_part,
+    scores_of,
+)
 from polyprep.models.self_training import fit_student, self_training_problem
 from polyprep.runs.models import Fitted, ModelFolder
 from polyprep.runs.records import Outcome
@@ -63,11 +70,8 @@ class BlendTrainer(Trainer):
         models = []
         for each in source.folder.outcome["candidates"]:
             if each["weight"]:
-                folder, recipe = replace(source.folder, prefix=f"{each['name']}."), each["recipe"]
-                read = (view for view in source.views if view.name in each["views"])
-                views = [view.up_to(recipe.get("order")) for view in read]
-                own = replace(source, folder=folder, recipe=recipe, views=views)
-                models += [(each["weight"], m) for _, m in trainer_of(each["model"]).load(own)]
+                folder = replace(source.folder, prefix=f"{each['name']}.")
+                models.append((each["weight"], load_part(replace(source, folder=folder), each)))
         return models
 
     def search_space(self) -> dict[str, Any]:

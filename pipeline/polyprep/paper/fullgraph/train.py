@@ -35,12 +35,12 @@ def train_full(
 ) -> TrainResult:
     """Train a GNN on a graph that fits in memory, with the whole graph at every step.
 
-    Finished seeds are kept, so the same call carries on after an interruption. The other keywords
-    are the flags of `polyprep train-full`.
+    Finished seeds are kept, so the same call carries on after an interruption.
 
     Args:
         config: A TOML file of settings, which keywords override.
         progress: Called with each progress event and warning.
+        **options: The flags of `polyprep train-full`, with underscores.
 
     Returns:
         The scores and the run folder, which `report` takes.

@@ -48,12 +48,12 @@ def reproduce_classification(
 ) -> ClassificationResult:
     """Measure the published table of node classification again.
 
-    Each model is trained on balanced splits of each data set, and finished runs are reused. The
-    other keywords are the flags of `polyprep reproduce classification`.
+    Each model is trained on balanced splits of each data set, and finished runs are reused.
 
     Args:
         config: A TOML file of settings, which keywords override.
         progress: Called with each progress event and warning.
+        **options: The flags of `polyprep reproduce classification`, with underscores.
 
     Example:
         >>> result = polyprep.reproduce_classification(datasets="chameleon", runs=3)

@@ -88,11 +88,10 @@ def reproduce_regression(
 ) -> RegressionResult:
     """Learn 60 three-channel image filters in five bases, and draw the convergence curves.
 
-    The other keywords are the flags of `polyprep reproduce regression`.
-
     Args:
         config: A TOML file of settings, which keywords override.
         progress: Called with each progress event and warning.
+        **options: The flags of `polyprep reproduce regression`, with underscores.
 
     Example:
         >>> polyprep.reproduce_regression(out="runs/reproduce").mse["optbasis"]
