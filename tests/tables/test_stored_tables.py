@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 import polyprep
-from polyprep.inputs.user.replacements import read_labels, read_selection, read_splits
 from polyprep.settings.inputs import LabelSettings
+from polyprep.store.user_tables import read_labels, read_selection, read_splits
 
 EDGES = "source,target,weight\n{0},{1},2\n{1},{2},0.5\n{2},{3},1\n{3},{0},4\n"
 NODES = "id,x,label\n{0},1,a\n{1},-2,\n{2},4,b\n{3},0.5,a\n"

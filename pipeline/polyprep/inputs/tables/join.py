@@ -105,12 +105,6 @@ class Join:
         if differ.any():
             raise self._repeat_error(positions[differ.nonzero()[0][0]], _OTHER_VALUE)
 
-    def fill(self, ids: int, positions: Positions, values: NDArray[Any], out: NDArray[Any]) -> None:
-        if getattr(self, "_out", None) is not out:
-            self._out, self._id_column, self._seen = out, ids, np.zeros(self.index.count, bool)
-        self.put(out, positions, values)
-        self._seen[positions] = True
-
     def _located(
         self, ids: Sequence[int], others: Sequence[int], progress: Progress
     ) -> Iterator[Located]:
