@@ -10,8 +10,9 @@ from polyprep import InputError
 from polyprep.inputs.events.rows import match_rows
 from polyprep.inputs.labels import TEST, TRAIN, UNUSED, VALID, LabelInfo
 from polyprep.inputs.streams import ROWS_KEY
-from polyprep.inputs.user.replacements import read_labels, read_rows, read_splits
 from polyprep.settings.inputs import LabelSettings
+from polyprep.store.folder import StoreFolder
+from polyprep.store.user_tables import read_labels, read_rows, read_splits
 
 EDGES = "src,dst,at,kind\na,b,1,old\nb,c,2,old\nc,a,5,new\na,c,6,new\nb,a,7,new\n"
 LABELS = (
@@ -207,7 +208,7 @@ def test_the_order_of_day_and_month_is_carried_over(write):
 def test_later_labels_and_splits_find_the_rows_of_a_store(payments, tmp_path):
     payments = pd.concat([payments, payments[:1].assign(fraud=1)], ignore_index=True)
     made = polyprep.precompute(edges=payments, labels=payments, **ROWS, store=tmp_path / "s")
-    store = polyprep.open_store(made)
+    store = StoreFolder.open(made)
     later = (
         payments.assign(other=np.arange(6) / 2).iloc[[4, 0, 3, 1, 5]].rename(columns={"at": "time"})
     )
@@ -231,7 +232,7 @@ def test_a_later_label_that_the_store_holds_as_a_feature_is_refused(tmp_path):
     made = polyprep.precompute(edges=[[0], [1]], features=nodes, order=1, store=tmp_path / "s")
     labels = nodes[["id", "left"]].rename(columns={"left": "Left"})[:9]
     with pytest.raises(InputError, match=r"also the feature 'left'"):
-        read_labels(polyprep.open_store(made), LabelSettings(labels=labels))
+        read_labels(StoreFolder.open(made), LabelSettings(labels=labels))
 
 
 @pytest.mark.parametrize("header", ["at,account,label", "label,account,at", "id,src,at,label"])

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from polyprep.core.arrays import Keys as Keys
+from polyprep.core.arrays import Keys
 from polyprep.core.compiled import kernel
 
 U64 = np.uint64
