@@ -91,10 +91,6 @@ class RunFolder:
         """The place of a binary task's positive class among the classes."""
         return self.seed(self.record.seeds[0]).outcome["positive"] or 0
 
-    # OLD NAMES: to be deleted once their users have moved.
-    def evaluation(self, seed: int) -> Any:
-        return kept.arrays if (kept := self.seed(seed).evaluation()) else None
-
     def store_facts(self) -> TrainingStore:
         """What the run recorded of its store. Refuses a run that was not trained on one."""
         if self.record.store is None:
@@ -222,8 +218,3 @@ def _build(kind: type[T], values: Mapping[str, Any]) -> T:
     """A dataclass from the keys that it knows, so that a later release may add others."""
     names = (field.name for field in fields(kind))  # type: ignore[arg-type]
     return kind(**{name: values[name] for name in names if name in values})
-
-
-# OLD NAMES: to be deleted once their users have moved.
-def read_blueprint(path: str | os.PathLike[str]) -> dict[str, Any]:
-    return open_run(path).saved_blueprint()

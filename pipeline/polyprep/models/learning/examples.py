@@ -15,7 +15,6 @@ from polyprep.core.files import fingerprint
 from polyprep.inputs.labels import LabelInfo, is_labeled
 from polyprep.inputs.streams import Split
 from polyprep.inputs.user.argument import Argument
-from polyprep.inputs.user.replacements import read_labels, read_splits
 from polyprep.inputs.user.unused_settings import refuse_unused
 from polyprep.models.learning.inputs import Input
 from polyprep.models.learning.metrics import Labels
@@ -27,6 +26,7 @@ from polyprep.runs.records import TrainedView
 from polyprep.settings.resources import LocalResources
 from polyprep.settings.train import TrainSettings
 from polyprep.store.folder import StoreFolder
+from polyprep.store.user_tables import read_labels, read_splits
 from polyprep.views.signals.labels import TrainingLabels, label_channels
 
 _LABEL_VALUES = 2**22
