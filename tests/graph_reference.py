@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 import polyprep
+from polyprep.store.folder import StoreFolder
 
 
 def operator(edges, nodes, self_loops=False, weights=None, add=False):
@@ -74,13 +75,9 @@ def precomputed(folder, edges, features, **options):
 def bits(path):
     """A digest of everything that the views' stages store."""
     store = polyprep.open_store(path)
-    parts = (
-        store.view().read_stored(),
-        store.gamma,
-        store.sqrt_beta,
-        store.view().norms,
-        store.node_index,
-    )
+    first = StoreFolder.open(path).spectral_view()
+    parts = first.read_stored(), store.gamma, store.sqrt_beta, first.polynomials.norms
+    parts += (store.node_index,)
     parts += tuple(store.read(view=name) for name in store.views[1:])
     return hashlib.sha256(b"".join(part.tobytes() for part in parts)).hexdigest()
 

@@ -10,6 +10,7 @@ import numpy as np
 
 import polyprep
 from polyprep.inputs.named.generator import GeneratedGraph
+from polyprep.store.folder import StoreFolder
 
 SAMPLED_ROWS, _SCAN_EDGES = 48, 2**24
 ERRORS = {"single": 1e-4, "half": 1e-2}
@@ -59,5 +60,5 @@ def check(graph: GeneratedGraph, store: polyprep.Store) -> dict:
     errors = np.linalg.norm(store.read(order=2, rows=rows)[:, 1:] - expected, axis=2)
     worst = (errors / np.linalg.norm(expected, axis=2)).max(axis=0)
     assert worst.max() < ERRORS[store.contents.precision], worst
-    far = int((store.matrix().offsets.read(nodes) > 2**31).sum())
+    far = int((StoreFolder.open(store).matrix().offsets.read(nodes) > 2**31).sum())
     return {"rows": len(rows), "rows past entry 2^31": far, "worst errors": worst.tolist()}

@@ -11,6 +11,7 @@ from scipy import special
 
 import polyprep
 from graph_reference import operator, precomputed, random_input
+from polyprep.store.folder import StoreFolder
 
 ORDER = 8
 ROOT = Path(__file__).parents[2]
@@ -67,7 +68,7 @@ def test_a_lower_order_and_a_basis_parameter(stores):
 def test_rows_are_chosen_as_numpy_chooses_them(tmp_path):
     store = precomputed(tmp_path, *random_input(nodes=20_000, channels=130), order=1)
     everything = store.read()
-    assert store.view().chunk_rows < 8000
+    assert StoreFolder.open(store).view().chunk_rows < 8000
     mask = np.arange(20_000) % 977 == 0
     for rows in (
         slice(6000, 14_000),
@@ -108,3 +109,10 @@ def test_plain_zarr_reads_every_array():
     for stage, name in names:
         theirs = root[f"{store.contents.paths[stage]}/{name}"][:]
         np.testing.assert_array_equal(theirs, store.array(stage, name).read().astype(theirs.dtype))
+
+
+def test_a_store_and_its_views_show_only_what_the_manual_does():
+    store = polyprep.open_store(FIXTURE / "store.zarr")
+    page = (ROOT / "docs/reference/python.md").read_text()
+    public = {name for name in [*dir(store), *dir(store.view())] if not name.startswith("_")}
+    assert public <= set(re.findall(r"`(\w+)", page))

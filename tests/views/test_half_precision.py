@@ -17,6 +17,7 @@ from graph_reference import bits, operator, powers, precomputed, random_input, s
 from interruptions import resume, stop_after_hop
 from polyprep.inputs.in_memory import load_graph
 from polyprep.settings.inputs import InputSettings
+from polyprep.store.folder import StoreFolder
 from polyprep.views.backends.plan import memory_needed
 
 
@@ -25,7 +26,7 @@ def test_chebyshev_terms_of_real_graphs(tmp_path, data_dir, name):
     graph = load_graph(InputSettings(dataset=name, data_dir=data_dir), lambda event: None)
     x = np.ascontiguousarray(graph.features[:, :256])
     store = precomputed(tmp_path, graph.edges, x, precision="half")
-    assert store.view().read_stored().dtype == np.float16
+    assert StoreFolder.open(store).view().read_stored().dtype == np.float16
     errors = chebyshev_errors(store, operator(graph.edges, len(x)), x)
     assert errors.all_channels < 2e-3
     assert np.median(errors.each_channel) < 2e-3

@@ -16,6 +16,7 @@ from graph_reference import redone
 from polyprep.core.times import parse_duration
 from polyprep.store import grids
 from polyprep.store.arrays import write_checked
+from polyprep.store.folder import StoreFolder
 from polyprep.views.rows.ordering import in_order
 from polyprep.views.rows.stage import RowStage
 
@@ -167,7 +168,8 @@ def test_an_interrupted_or_damaged_job_ends_with_the_same_bits(tmp_path, many_ru
 
 def test_verify_works_a_history_out_again(tmp_path):
     store = dated_store(tmp_path / "s", payments(), account_rows())
-    view, markers = store.view("history/edges"), store.stages.markers("view:history/edges")
+    folder = StoreFolder.open(store)
+    view, markers = folder.view("history/edges"), folder.markers("view:history/edges")
     marker = markers.read("0")
     marker.files[:] = [write_checked(view.vectors.file((0, 0, 0)), view.read() * 1.001)]
     markers.write(marker)

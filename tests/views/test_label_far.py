@@ -12,6 +12,7 @@ from polyprep.core.events import quiet
 from polyprep.engine.label_views import with_training_labels
 from polyprep.inputs.node_keys import folds_of
 from polyprep.settings.resources import LocalResources
+from polyprep.store.folder import StoreFolder
 from polyprep.views.labels import far, spreading
 
 NODES, TRAINING = 300, 150
@@ -73,7 +74,7 @@ def test_a_row_has_the_mean_of_the_labels_that_it_may_see(tmp_path, labels, valu
 
 def test_other_training_rows_and_classes_get_far_labels_of_their_own(tmp_path):
     far_view(tmp_path / "s", CLASSES)
-    store, rows = polyprep.open_store(tmp_path / "s"), np.arange(40)
+    store, rows = StoreFolder.open(tmp_path / "s"), np.arange(40)
     for count in 3, 6:
         classes, info = (
             np.arange(NODES) % count,

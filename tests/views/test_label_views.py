@@ -31,7 +31,7 @@ def label_store(folder, labels, **options):
     inputs = {"edges": EDGES, "labels": labels, "splits": SPLIT, "views": "labels/*"}
     made = polyprep.precompute(**inputs, store=folder, directed=True, **options)
     assert polyprep.verify(made).ok
-    return polyprep.open_store(made)
+    return StoreFolder.open(made)
 
 
 def views_of(store):
@@ -56,7 +56,10 @@ def test_other_nodes_see_the_plain_mean_of_the_training_labels(store):
     assert len(store.views) == 6
     for name in store.views:
         expected = along(name, {"labels": known(np.eye(4)[CLASSES])}, MATRICES)
-        got, rows = store.read(view=name)[:, 0], slice(TRAINING if name.count("/") > 1 else 0, None)
+        got, rows = (
+            store.view(name).read()[:, 0],
+            slice(TRAINING if name.count("/") > 1 else 0, None),
+        )
         np.testing.assert_allclose(got[rows], expected[rows], atol=1e-6)
 
 
@@ -67,7 +70,7 @@ def test_a_training_node_sees_the_nine_folds_that_it_is_not_in(store):
         signal = known(np.eye(4)[CLASSES]) * (folds != fold)[:, None] * 10 / 9
         rows = np.flatnonzero(folds[:TRAINING] == fold)
         expected = along(name, {"labels": signal}, MATRICES)[rows]
-        np.testing.assert_allclose(store.read(view=name, rows=rows)[:, 0], expected, atol=1e-6)
+        np.testing.assert_allclose(store.view(name).read(rows=rows)[:, 0], expected, atol=1e-6)
 
 
 def test_validation_and_test_labels_change_no_view(store, tmp_path):
@@ -97,7 +100,7 @@ def test_another_split_gets_its_own_views(store, tmp_path):
 
 def test_a_target_travels_as_its_mean_and_the_share_known(tmp_path):
     targets = np.random.default_rng(0).normal(1000, 50, NODES)
-    got = label_store(tmp_path / "s", targets, paths=1).read(view="labels/edges")[:, 0]
+    got = label_store(tmp_path / "s", targets, paths=1).view("labels/edges").read()[:, 0]
     total, share = along(
         "labels/edges", {"labels": known(np.c_[targets, 0 * targets + 1])}, MATRICES
     ).T
@@ -113,7 +116,7 @@ def test_a_target_travels_as_its_mean_and_the_share_known(tmp_path):
 
 def test_each_yes_or_no_column_travels_alone(tmp_path):
     flags = (np.random.default_rng(0).random((NODES, 5)) < 0.4).astype(int)
-    got = label_store(tmp_path / "s", flags, paths=1).read(view="labels/~edges")[:, 0]
+    got = label_store(tmp_path / "s", flags, paths=1).view("labels/~edges").read()[:, 0]
     expected = along("labels/~edges", {"labels": known(flags)}, MATRICES)
     np.testing.assert_allclose(got, expected, atol=1e-6)
 

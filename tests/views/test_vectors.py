@@ -21,6 +21,7 @@ from polyprep.engine.remaking import Remake, remade_views
 from polyprep.inputs.in_memory import load_graph
 from polyprep.settings.inputs import InputSettings
 from polyprep.settings.resources import Resources
+from polyprep.store.folder import StoreFolder
 from polyprep.views.backends.plan import memory_needed
 
 
@@ -127,7 +128,8 @@ def test_standardizing_happens_before_float32_loses_the_spread(tmp_path):
     centred = (x - x.mean(axis=0)) / np.maximum(x.std(axis=0), 1e-9) * [1, 1, 0]
     expected = powers(operator(edges, 300), centred, 3)
     np.testing.assert_allclose(store.read("monomial"), expected, atol=1e-4)
-    np.testing.assert_allclose((x - store.view().offset) * store.view().scale, centred, atol=1e-5)
+    view = StoreFolder.open(store).view()
+    np.testing.assert_allclose((x - view.offset) * view.scale, centred, atol=1e-5)
 
 
 def test_row_normalizing_leaves_zero_rows(tmp_path):
@@ -156,8 +158,9 @@ def test_filtering_all_nodes_from_a_store_of_a_few(tmp_path):
     store = precomputed(tmp_path, edges, x, order=5, nodes=[3, 77])
     weights = np.random.default_rng(0).normal(size=(2, 4, 5))
     vectors = 300**0.5 * gram_schmidt(operator(edges, 300), x, 3)[0]
-    wanted = [Remake(store.view(), store.contents.target, terms=4, filters=weights)]
-    with remade_views(store, wanted, None, store.root, Resources(), lambda event: None) as (z,):
+    folder = StoreFolder.open(store)
+    wanted = [Remake(folder.view(), store.contents.target, terms=4, filters=weights)]
+    with remade_views(folder, wanted, None, folder.root, Resources(), lambda event: None) as (z,):
         sums = z.vectors
         expected = np.einsum("nkc,skc->nsc", vectors, weights)
         np.testing.assert_allclose(sums.read(), expected, atol=1e-4)

@@ -15,7 +15,6 @@ from typing import Any, BinaryIO, cast
 
 from polyprep.core.errors import InputError
 from polyprep.core.remote import HASHED_BYTES, RemoteFile, without_query
-from polyprep.core.upgrade import format_1_identities as format_1_identities
 from polyprep.core.upgrade import format_1_stamp
 
 PARTIAL = ".partial"

@@ -113,7 +113,7 @@ def _job(
     if kind.first and not first.operator.tells_steps_apart:  # it numbers all types' nodes as one
         positions = np.arange(kind.first, kind.first + kind.nodes)
     store = StoreFolder(
-        view.root,
+        view.store.root,
         _holding(view.contents, wanted, kind.nodes if positions is None else len(positions)),
         elsewhere={each.record.stage: places[each] for each in wanted},
         other_nodes="all" if positions is None else _saved(positions, index),

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from polyprep.core.arrays import Floats, Positions
 from polyprep.core.errors import DamagedStoreError, InputError
 from polyprep.core.files import Location
+from polyprep.core.times import as_given
 from polyprep.inputs.transforms import column_scaling, transform_rows
 from polyprep.settings.inputs import listed
 from polyprep.store.arrays import StoredArray
@@ -22,7 +23,6 @@ from polyprep.store.manifest import Manifest
 from polyprep.store.markers import COMPLETE, Markers
 from polyprep.store.matrices import GraphArrays
 from polyprep.store.records import FEATURES, ROW, SPECTRAL, SignalRecord
-from polyprep.store.times import as_given
 from polyprep.store.views import RowChoice, SpectralView, View, read_rows
 
 

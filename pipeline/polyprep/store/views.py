@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from polyprep.core.arrays import Floats
+from polyprep.core.arrays import Floats, Singles
 from polyprep.core.errors import InputError
 from polyprep.nn.bases import find_basis
 from polyprep.store.arrays import StoredArray
@@ -37,15 +37,14 @@ class View:
     basis: str | None = None
 
     def __init__(self, store: "StoreFolder", name: str) -> None:
+        self.store, self.contents, self.name = store, store.contents, name
         self.record = record = store.contents.views[name]
         signal = store.contents.signals[record.signal]
-        self.store, self.stage = store, record.stage
-        self.root, self.contents = store.root, store.contents
-        self.name, self.path, self.fingerprint = name, store.root.url, record.fingerprint
+        self.path, self.stage, self.fingerprint = store.path, record.stage, record.fingerprint
         self.signal, self.signal_kind, self.node_type = record.signal, signal.kind, signal.node_type
         self.operator, self.steps = record.operator, tuple(record.steps)
         self.uses_labels = signal.kind == LABELS
-        self.rows, self.terms, self.channels = store.contents.rows, record.terms, record.channels
+        self.rows, self.terms, self.channels = store.rows, record.terms, record.channels
         self.order = record.terms - 1
         self.dtype, self.transform = record.dtype, signal.transform
         names = record.channel_names or signal.channel_names
@@ -73,7 +72,7 @@ class View:
         order: int | None = None,
         rows: RowChoice = slice(None),
         **parameters: Any,
-    ) -> NDArray[np.float32]:
+    ) -> Singles:
         """The values, as (rows, terms, channels)."""
         values = self.read_stored(rows).astype(np.float32, copy=False)
         values *= self._factors
@@ -94,7 +93,7 @@ class View:
         return self.record
 
     @cached_property
-    def _factors(self) -> NDArray[np.float32]:
+    def _factors(self) -> Singles:
         """Powers of two, which keep a float16 view in range."""
         return self._table("factors").astype(np.float32)
 
@@ -119,7 +118,7 @@ class SpectralView(View):
         order: int | None = None,
         rows: RowChoice = slice(None),
         **parameters: Any,
-    ) -> NDArray[np.float32]:
+    ) -> Singles:
         """The terms of `basis` as (rows, order+1, channels). `basis` defaults to the stored one."""
         change = self.change_of_basis(basis, order, **parameters)
         values = self.read_stored(rows, len(change) - 1).astype(np.float32, copy=False)
@@ -149,26 +148,14 @@ class SpectralView(View):
         return Polynomials(self.basis, self.nodes, *map(self._table, COEFFICIENTS))
 
     @property
-    def gamma(self) -> Floats:
-        return self.polynomials.gamma
-
-    @property
-    def sqrt_beta(self) -> Floats:
-        return self.polynomials.sqrt_beta
-
-    @property
-    def norms(self) -> Floats:
-        return self.polynomials.norms
-
-    @property
     def recurrence(self) -> Floats:
         """What a view follows in order to repeat this one.
 
         That is γ and √β, and for OptBasis the scaling and any roundings.
         """
-        rows = [self.gamma, self.sqrt_beta]
+        rows = [self.polynomials.gamma, self.polynomials.sqrt_beta]
         if find_basis(self.basis).adaptive:
-            rows.append(self.norms / self.nodes**0.5)
+            rows.append(self.polynomials.norms / self.nodes**0.5)
             rows += map(self._table, ROUNDINGS if self.contents.precision == "half" else ())
         return np.stack(rows)
 
