@@ -109,13 +109,13 @@ def is_blank(root: Location) -> bool:
     """Whether `root` is absent, or holds no more than a kill in a store's first moment leaves."""
     if root.exists() and not root.is_folder():
         return False
-    names = {name for name in root.children() if not _is_ours(name, METADATA)}
+    names = {name for name in root.children() if not _is_partial(name, METADATA)}
     in_work = (root / WORK).children() if names == {WORK} else []
-    ours = all(name in (LOCK, LEASE) or _is_ours(name, LEASE) for name in in_work)
+    ours = all(name in (LOCK, LEASE) or _is_partial(name, LEASE) for name in in_work)
     return names <= {WORK} and ours
 
 
-def _is_ours(name: str, finished_name: str) -> bool:
+def _is_partial(name: str, finished_name: str) -> bool:
     return name.startswith(finished_name) and name.endswith(PARTIAL)
 
 

@@ -46,6 +46,8 @@ class Disks:
 
 @dataclass(frozen=True)
 class ViewCost:
+    """What one view of a plan takes."""
+
     name: str
     terms: int
     channels: int
@@ -55,7 +57,7 @@ class ViewCost:
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
-    """The fields on blocks are those of the first view that is made."""
+    """How a job will use a worker and the disk. Its blocks are those of the first view."""
 
     block_channels: int
     blocks: int
@@ -140,7 +142,7 @@ def describe_plan(needs: Needs, plan: Plan, in_full: bool = True) -> str:
     if plan.checkpoint_bytes and not plan.checkpoints:
         why = "--reorthogonalize saves none" if _reorthogonalizes(needs) else "the disk has no room"
         text += f" No checkpoints ({why}): an interrupted block starts again."
-    text += _about_the_card(plan) if plan.peak_device_bytes else f" {plan.advice}".rstrip()
+    text += _describe_gpu(plan) if plan.peak_device_bytes else f" {plan.advice}".rstrip()
     if len(needs.view_bytes) > 1:
         text += f" Views to make: {len(plan.views)}."
         text += in_full * "".join(
@@ -151,7 +153,7 @@ def describe_plan(needs: Needs, plan: Plan, in_full: bool = True) -> str:
     return text
 
 
-def _about_the_card(plan: Plan) -> str:
+def _describe_gpu(plan: Plan) -> str:
     return (
         f" GPU: at most {format_size(plan.peak_device_bytes)} of {format_size(plan.device_bytes)}, "
         f"and the graph {'stays on' if plan.device_holds_graph else 'streams to'} it."

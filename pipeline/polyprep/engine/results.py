@@ -1,7 +1,7 @@
 """What `precompute` returns."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 
 from polyprep.core.files import Location
 from polyprep.core.times import format_time
@@ -14,6 +14,8 @@ from polyprep.views.operators.catalog import operators_for
 
 @dataclass(frozen=True)
 class StageResult:
+    """One stage of a precompute: its units, and how many of those were done already."""
+
     name: str
     units: int
     reused: int
@@ -22,25 +24,25 @@ class StageResult:
 
 @dataclass(frozen=True, kw_only=True)
 class PrecomputeResult:
-    """It can be passed wherever a store's path is wanted."""
+    """What `precompute` made. It can be passed wherever a store's path is wanted."""
 
     store: str
     nodes: int  # of all types
-    edges: int
-    entries: int  # after a dry run, an upper bound
+    edges: int  # as the input has them
+    entries: int  # of the undirected graph. After a dry run, an upper bound
     channels: int  # of the default view, as is `order`
     order: int
     rows: int
-    seconds: float
+    seconds: float = 0.0
     stages: list[StageResult]
     notes: list[str]
     plan: Plan | None  # None when nothing was left to do
     dry_run: bool = False
-    views: list[str] = field(default_factory=list)
-    precision: str = "single"
-    relations: dict[str, int] = field(default_factory=dict)  # each one's input edges
-    directed: bool = False  # whether any relation keeps its direction
-    dated: bool = False  # whether each row has a time of its own
+    views: list[str]
+    precision: str
+    relations: dict[str, int]  # each one's input edges
+    directed: bool  # whether any relation keeps its direction
+    dated: bool  # whether each row has a time of its own
 
     def __fspath__(self) -> str:
         return self.store
@@ -53,6 +55,7 @@ def result_of(
     seconds: Mapping[str, float],
     plan: Plan | None,
 ) -> PrecomputeResult:
+    """`made` counts this command's units by stage. `seconds` goes by the stages' titles."""
     seconds, units = dict(seconds), contents.units
     names = [name for name, view in contents.views.items() if made.get(view.stage)]
     for operator in operators_for(contents, names):
@@ -64,17 +67,7 @@ def result_of(
         StageResult(s, units[s], max(units[s] - made.get(s, 0), 0), seconds.get(s, 0.0))
         for s in contents.paths
     ]
-    notes, default = list(contents.notes), contents.views[contents.default_view]
-    if contents.label_info is not None and not contents.splits:
-        how = "a seeded, stratified 60/20/20 split"
-        how = "a 60/20/20 split, by time if the times differ" if contents.has_dated_rows else how
-        notes.append(f"No splits were given, so training uses {how}.")
-    if contents.has_dated_rows:
-        notes.append("The rows are dated: each one's views hold only what came before its time.")
-    elif contents.as_of is not None:
-        notes.append(f"Histories are as of {format_time(contents.as_of, contents.time_unit)}.")
-    if contents.has_label_views:
-        notes.append("The label views hold the first split's training labels, and no others.")
+    default = contents.views[contents.default_view]
     return PrecomputeResult(
         store=root.url,
         nodes=contents.nodes,
@@ -83,9 +76,8 @@ def result_of(
         channels=default.channels,
         order=default.terms - 1,
         rows=contents.rows,
-        seconds=0.0,
         stages=stages,
-        notes=notes,
+        notes=[*contents.notes, *_notes(contents)],
         plan=plan,
         views=list(contents.views),
         precision=contents.precision,
@@ -93,6 +85,20 @@ def result_of(
         directed=any(step.startswith(REVERSE) for step in contents.steps),
         dated=contents.has_dated_rows,
     )
+
+
+def _notes(contents: Contents) -> Iterator[str]:
+    if contents.label_info is not None and not contents.splits:
+        how = "a seeded, stratified 60/20/20 split"
+        if contents.has_dated_rows:
+            how = "a 60/20/20 split, by time if the times differ"
+        yield f"No splits were given, so training uses {how}."
+    if contents.has_dated_rows:
+        yield "The rows are dated: each one's views hold only what came before its time."
+    elif contents.as_of is not None:
+        yield f"Histories are as of {format_time(contents.as_of, contents.time_unit)}."
+    if contents.has_label_views:
+        yield "The label views hold the first split's training labels, and no others."
 
 
 def _entries(contents: Contents) -> int:

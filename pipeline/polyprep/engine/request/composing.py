@@ -11,6 +11,7 @@ from polyprep.core.files import Location
 from polyprep.core.sizes import memory_budget
 from polyprep.engine.ingest.nodes import KeptNodes, survey_nodes
 from polyprep.engine.job import Job
+from polyprep.engine.like.conforming import conform_time_unit
 from polyprep.engine.request.describing import carry_over, check_source, describe
 from polyprep.engine.request.event_tables import (
     EventTables,
@@ -76,11 +77,9 @@ def _job(request: Request, workspace: Workspace, held: list[Contents]) -> Job:
 
 
 def _read(request: Request, workspace: Workspace) -> tuple[Source, EventTables]:
-    template, with_labels = request.template, request.settings.label_delay is not None
-    if template is not None:
-        source = template.conform(request.inputs.open(template.with_fitted(workspace)))
-        events = template.conform_events(event_tables(source, with_labels))
-        return template.conform_rows(source), events
+    with_labels = request.settings.label_delay is not None
+    if request.template is not None:
+        return request.template.read(request.inputs, workspace, with_labels)
     source = request.inputs.open(workspace)
     if not (workspace.histories or with_labels or source.rows):
         return source, {}
@@ -95,8 +94,9 @@ def _read(request: Request, workspace: Workspace) -> tuple[Source, EventTables]:
 
 
 def _describe(request: Request, source: Source, events: EventTables, kept: KeptNodes) -> Contents:
-    notes = request.settle_precision(sum(kind.count for kind in source.types))
-    unit = request.template.time_unit(source) if request.template else time_unit(source)
+    notes = request.choose_precision(sum(kind.count for kind in source.types))
+    like = request.template
+    unit = conform_time_unit(source, like.blueprint) if like else time_unit(source)
     has_dated_rows = source.rows is not None and source.rows.time_name is not None
     needs_a_time = not has_dated_rows and any(table.dated for table in events.values())
     return describe(

@@ -1,11 +1,10 @@
 """The tables of events that an input offers to histories: its relations, and its earlier labels."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from polyprep.core.files import fingerprint
 from polyprep.core.times import TimeUnit, just_after, parse_duration
@@ -20,7 +19,7 @@ from polyprep.inputs.streams import (
     Source,
 )
 from polyprep.store.events import is_of_labels
-from polyprep.store.records import EventsRecord, RowTableRecord
+from polyprep.store.records import EventsRecord
 from polyprep.views.history.channels import choose_half_lives
 from polyprep.views.history.signal import edge_labels_table, row_label_tables
 
@@ -113,30 +112,6 @@ def no_events(name: str, like: EventsRecord) -> EventStream:
     return _EdgeEvents(
         name=name, fingerprint="none", count=0, dated=like.dated, encoding=like.encoding, **about
     )
-
-
-def with_row_for_each_node(source: Source, like: RowTableRecord, time: float) -> Source:
-    """`source`, with one unlabelled row at `time` for every node of the target type."""
-    rows = _EveryNode(
-        name="--until",
-        fingerprint=fingerprint(source.nodes, time),
-        count=source.nodes,
-        ends=like.ends,
-        time_name=like.time_name,
-        time=time,
-    )
-    return replace(source, rows=rows, labels=None, splits=None, times=None)
-
-
-@dataclass(frozen=True, kw_only=True)
-class _EveryNode(RowTable):
-    time: float
-
-    def nodes(self) -> NDArray[np.int64]:
-        return np.arange(self.count)[:, None]
-
-    def times(self) -> NDArray[np.float64]:
-        return np.full(self.count, self.time)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,7 +10,7 @@ from polyprep.core.arrays import Floats
 from polyprep.core.errors import InputError
 from polyprep.core.files import Location, fingerprint
 from polyprep.engine.like.template import Template, reading_settings
-from polyprep.engine.request.upgrade import Locate, as_the_store_knows
+from polyprep.engine.request.upgrade import Locate, with_recorded_identities
 from polyprep.engine.request.view_choice import node_views, row_views, signal_kinds
 from polyprep.inputs.locate import locate
 from polyprep.nn.bases import find_basis
@@ -80,7 +80,7 @@ class Request:
         is_same_set = latest.dataset == self.inputs.dataset and self.settings.dtype != "float32"
         if self._precision is None and is_same_set and latest.dataset is not None:
             self._precision = latest.precision
-        self._locate, self.inputs = as_the_store_knows(self._locate, self.inputs, latest)
+        self._locate, self.inputs = with_recorded_identities(self._locate, self.inputs, latest)
 
     def refuse_changes(self, manifest: Manifest) -> None:
         latest, wanted = manifest.latest, self.described
@@ -131,7 +131,7 @@ class Request:
             names += [name for name in histories(contents) if name not in names]
         return names
 
-    def settle_precision(self, nodes: int) -> list[str]:
+    def choose_precision(self, nodes: int) -> list[str]:
         """Choose a precision if the user and the store left it open, and give any note on it."""
         is_giant = self.inputs.dataset is not None and nodes > _HALF_ABOVE_NODES
         default: Precision = "half" if is_giant and self.settings.dtype != "float32" else "single"

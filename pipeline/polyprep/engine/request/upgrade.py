@@ -10,8 +10,10 @@ from polyprep.store.contents import Contents
 Locate = Callable[[], Inputs]
 
 
-def as_the_store_knows(locate: Locate, inputs: Inputs, stored: Contents) -> tuple[Locate, Inputs]:
-    """`locate` and the `inputs` that it found, or their format 1 forms if those match `stored`."""
+def with_recorded_identities(
+    locate: Locate, inputs: Inputs, stored: Contents
+) -> tuple[Locate, Inputs]:
+    """`locate` and its `inputs`, with format 1's identities if those are what `stored` has."""
 
     @format_1_identities()
     def locate_as_before() -> Inputs:

@@ -34,9 +34,8 @@ def signal_kinds(settings: PrecomputeSettings) -> list[str]:
 
 def node_views(settings: PrecomputeSettings, contents: Contents) -> list[str]:
     kinds, patterns = signal_kinds(settings), listed(settings.views)
-    for name in (
-        set(kinds) - {"all"} - {each.kind.name for each in possible_signals(contents).values()}
-    ):
+    possible = {signal.kind.name for signal in possible_signals(contents).values()}
+    for name in set(kinds) - possible - {"all"}:
         needed = f"--{name}" if name in (FEATURES, LABELS) else "other inputs"
         raise InputError(f"--signals {name} needs {needed}: this graph has no such signal.")
     has_features = SIGNALS[FEATURES].exists(contents, contents.target)
@@ -49,14 +48,14 @@ def node_views(settings: PrecomputeSettings, contents: Contents) -> list[str]:
         kinds = list(SIGNALS) if everything else _default_kinds(contents)
     names = list(islice(offered_views(contents, kinds, length, everything), _MOST_CANDIDATES))
     if len(names) == _MOST_CANDIDATES and any("*" in pattern for pattern in patterns):
-        raise _explosion(len(names), length)
+        raise _too_many_views(len(names), length)
     if patterns:
         named = [pattern for pattern in patterns if not set(pattern) & set("*?[")]
         for name in named:
             parse_view(contents, name)
         names = match_views(dict.fromkeys(names + named), patterns, "this graph")
     if len(names) > MAX_VIEWS:
-        raise _explosion(len(names), length)
+        raise _too_many_views(len(names), length)
     if not names:
         raise InputError(
             f"--signals {','.join(kinds)} gives no view with --paths {length}: these signals have "
@@ -103,7 +102,7 @@ def _snapshot_views(settings: PrecomputeSettings, contents: Contents) -> list[st
     for end, node_type in contents.ends.items():
         has_features = contents.signal_name(FEATURES, node_type) in contents.signals
         of_nodes = replace(
-            settings, signals=kinds or (FEATURES if has_features else "degree"), views=None
+            settings, signals=kinds or (FEATURES if has_features else DEGREE), views=None
         )
         views = node_views(of_nodes, as_node_store(contents, node_type))
         names += [f"{name}{AT}{end}" for name in views]
@@ -118,7 +117,7 @@ def _default_kinds(contents: Contents) -> list[str]:
     return [FEATURES, DEGREE, LABELS] if has_links else [FEATURES]
 
 
-def _explosion(count: int, length: int) -> InputError:
+def _too_many_views(count: int, length: int) -> InputError:
     at_least = "at least " if count == _MOST_CANDIDATES else ""
     return InputError(
         f"--paths {length} asks for {at_least}{count:,} views of this graph, and the limit is "

@@ -55,7 +55,7 @@ class FarOperator(BlockOperator):
     def declare(cls, contents: Contents, spec: ViewSpec) -> Contents:
         contents, signal = spec.signal.declare(contents)
         contents = with_matrix(contents, None)
-        spec = spec._replace(parameters=_chosen(contents, signal.channels, spec.parameters))
+        spec = spec._replace(parameters=_parameters(contents, signal.channels, spec.parameters))
         dtype = "float32" if has_targets(signal.channel_names) else contents.dtype
         about = signal.fingerprint, signal.channel_names, contents.fingerprint_of(GRAPH)
         recipe = contents.kept, dtype, contents.precision, spec.parameters
@@ -122,7 +122,7 @@ class FarOperator(BlockOperator):
         return 4 * self.contents.rows * self.shape.lanes
 
 
-def _chosen(
+def _parameters(
     contents: Contents, channels: int, earlier: dict[str, float] | None
 ) -> dict[str, float]:
     """An `earlier` view's parameters, unless these labels are of a kind that they cannot carry.

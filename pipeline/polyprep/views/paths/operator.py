@@ -51,7 +51,7 @@ class PathOperator(BlockOperator):
     ) -> Iterator[str]:
         if not cls.carries(signal.kind):
             return
-        if signal.kind.alone == MEAN and signal.node_type == contents.target:
+        if signal.kind.bare_operator == MEAN and signal.node_type == contents.target:
             yield signal.name
         yield from path_names(contents, signal, length)
         has_maximum = everything and signal.kind.has_maximum
@@ -61,7 +61,7 @@ class PathOperator(BlockOperator):
     @classmethod
     def accepts(cls, contents: Contents, spec: ViewSpec) -> bool:
         kind = spec.signal.kind
-        is_mean = not spec.suffix and (spec.steps or kind.alone == MEAN)
+        is_mean = not spec.suffix and (spec.steps or kind.bare_operator == MEAN)
         is_maximum = spec.suffix == MAX and spec.steps and kind.open is not None
         if not (cls.carries(kind) and (is_mean or is_maximum)):
             return False

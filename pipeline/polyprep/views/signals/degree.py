@@ -103,5 +103,5 @@ KIND = SignalKind(
     declare=_declare,
     open=_Degrees,
     exists=lambda contents, node_type: bool(_steps_into(contents, node_type)),
-    alone="mean",
+    bare_operator="mean",
 )

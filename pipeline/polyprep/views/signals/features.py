@@ -114,7 +114,7 @@ KIND = SignalKind(
     declare=partial(_declare, FEATURES),
     open=open_columns,
     exists=partial(_exists, FEATURES),
-    alone=SPECTRAL,
+    bare_operator=SPECTRAL,
     has_maximum=True,
 )
 ROW_KIND = SignalKind(

@@ -107,7 +107,7 @@ class SignalKind:
     # Every path view takes a signal that can be opened. With None, only its own operators read it.
     open: Callable[[StoreFolder, SignalRecord], Signal] | None
     exists: Callable[[Contents, str], bool] = lambda contents, node_type: True
-    alone: str | None = None  # the operator of its view with no steps, if it has one
+    bare_operator: str | None = None  # that of the view that has just its name, if there is one
     has_maximum: bool = False  # whether the neighbours' maximum is worth having
     node_bytes: int = 0  # the memory that it holds for each node while it is read
 

@@ -39,7 +39,7 @@ class SpectralOperator(BlockOperator):
     def offers(
         cls, contents: Contents, signal: SignalAt, length: int, everything: bool
     ) -> Iterator[str]:
-        if signal.kind.alone == SPECTRAL:
+        if signal.kind.bare_operator == SPECTRAL:
             yield signal.name
 
     @classmethod
