@@ -12,7 +12,7 @@ from scipy import sparse
 
 import polyprep
 from dated_inputs import DAY, START, account_rows, assert_history, dated_store, frame, payments
-from graph_reference import redone
+from graph_reference import interrupt_at, redone
 from polyprep.core.times import parse_duration
 from polyprep.store import grids
 from polyprep.store.arrays import write_checked
@@ -124,6 +124,17 @@ def test_a_snapshot_is_the_graph_before_a_date_that_is_not_after_the_row(tmp_pat
             frame(store, view)[late].iloc[:, 0], expected[keys["id"][late]], atol=1e-5
         )
     assert not list((tmp_path / "s/work").glob("tmp/*"))
+
+
+def test_a_damaged_snapshot_is_made_again(tmp_path):
+    inputs, options = (payments(), account_rows()), {"snapshots": 2, "views": "degree@id"}
+    whole = dated_store(tmp_path / "a", *inputs, **options).read()
+    progress = interrupt_at("degree@id, sorting rows")
+    with pytest.raises(KeyboardInterrupt):
+        dated_store(tmp_path / "b", *inputs, **options, progress=progress)
+    next(tmp_path.glob("b/work/tmp/snapshot-*/views/*/vectors/c.*")).write_bytes(b"damaged")
+    with pytest.warns(UserWarning, match="is being redone"):
+        np.testing.assert_array_equal(dated_store(tmp_path / "b", *inputs, **options).read(), whole)
 
 
 def test_without_times_a_history_is_counts_sums_and_means(tmp_path):

@@ -21,7 +21,7 @@ from polyprep.engine.execution.cluster import Cluster, open_cluster
 from polyprep.engine.folders import Folders, keep_only
 from polyprep.engine.job import Job
 from polyprep.engine.plan import Disks, Needs, block_plan, make_plan
-from polyprep.engine.snapshots import snapshot_jobs
+from polyprep.engine.snapshots import drop_damaged_snapshot, snapshot_jobs
 from polyprep.settings.names import Device, Processor
 from polyprep.settings.resources import LocalResources, Resources
 from polyprep.store.contents import Contents
@@ -159,6 +159,7 @@ class Engine:
             try:
                 return attempt()
             except DamagedStoreError as error:
+                drop_damaged_snapshot(self.folders.in_store, error)
                 if error.file in seen:
                     raise
                 seen.add(error.file)

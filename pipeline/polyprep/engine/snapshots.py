@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polyprep.core.arrays import Positions
-from polyprep.core.files import fingerprint
+from polyprep.core.errors import DamagedStoreError
+from polyprep.core.files import Location, fingerprint
 from polyprep.engine.ingest.batches import BatchCutter
 from polyprep.engine.ingest.nodes import survey_nodes
 from polyprep.engine.job import Job
@@ -17,7 +18,7 @@ from polyprep.store.arrays import METADATA
 from polyprep.store.folder import StoreFolder
 from polyprep.store.rows import stored_rows
 from polyprep.views.operators.catalog import with_views
-from polyprep.views.rows.snapshots import Snapshot, snapshot_of, snapshot_views, snapshots
+from polyprep.views.rows.snapshots import SNAPSHOT, Snapshot, snapshot_of, snapshot_views, snapshots
 
 _INHERITED = "self_loops", "duplicates", "precision", "order", "dtype", "reorthogonalize"
 
@@ -43,6 +44,13 @@ def snapshot_jobs(job: Job) -> Iterator[Job]:
             if not (snapshot.root / METADATA).exists():
                 nodes = np.unique(rows.nodes[numbers == number][:, ends])
                 yield _snapshot_job(job, snapshot, node_type, nodes)
+
+
+def drop_damaged_snapshot(work: Location, error: DamagedStoreError) -> None:
+    """A finished snapshot has no input left to mend it from, so it must be made again whole."""
+    for name in work.children():
+        if name.startswith(SNAPSHOT) and str(work / name) in str(error):
+            (work / name).remove()
 
 
 def _snapshot_job(job: Job, snapshot: Snapshot, node_type: str, nodes: Positions) -> Job:

@@ -54,7 +54,7 @@ def snapshots(store: StoreFolder, node_type: str) -> list[Snapshot]:
         count, every = int(views[0].parameters["snapshots"]), store.array(NODES, "times").read()
         times = np.unique(np.quantile(every, np.arange(count) / count, method="lower")).tolist()
     state, folder = sorted(view.fingerprint for view in views), store.root / WORK / "tmp"
-    return [Snapshot(time, folder / f"snapshot-{fingerprint(state, time)}") for time in times]
+    return [Snapshot(time, folder / f"{SNAPSHOT}-{fingerprint(state, time)}") for time in times]
 
 
 def snapshot_of(rows: Rows, every: list[Snapshot]) -> Keys:
