@@ -16,10 +16,7 @@ from polyprep.core.files import fingerprint
 from polyprep.core.sizes import counted
 from polyprep.engine.like.conforming import conform_events, conform_graph, conform_rows
 from polyprep.engine.like.split import carried_split
-from polyprep.engine.request.event_tables import (
-    EventTables,
-    event_tables,
-)
+from polyprep.engine.request.event_tables import EventTables, event_tables
 from polyprep.inputs.labels import LabelInfo
 from polyprep.inputs.streams import Inputs, Source
 from polyprep.inputs.workspace import Workspace

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from polyprep.core.files import fingerprint
-from polyprep.core.times import TimeUnit, just_after, parse_duration
+from polyprep.core.times import DAY, TimeUnit, just_after, parse_duration
 from polyprep.inputs.drawn_splits import TRAIN_SHARE
 from polyprep.inputs.labels import LabelInfo, is_labeled
 from polyprep.inputs.streams import (
@@ -94,7 +95,11 @@ def _dated(source: Source) -> list[EventStream]:
 
 def _has_whole_days(table: EventStream) -> bool:
     """The label table's own times are on the rows' clock, whatever that is."""
-    return table.dated and not isinstance(table, _LabelEvents) and table.time_range[2]
+    if not table.dated or isinstance(table, _LabelEvents):
+        return False
+    # The first batch usually shows a time of day, which saves a pass over the events.
+    has_hours = any((times % DAY).any() for times in islice(table.time_batches(), 1))
+    return not has_hours and table.time_range[2]
 
 
 def _training_span(source: Source) -> float:
@@ -122,10 +127,8 @@ class _EdgeEvents(EventStream):
 
     def batches(self, start: int, stop: int) -> Iterator[EventBatch]:
         for sources, targets, weights in self.edges.batches(start, stop) if self.edges else ():
-            values = (
-                np.empty((len(sources), 0), np.float32) if weights is None else weights[:, None]
-            )
-            yield EventBatch(sources, targets, None, values)
+            none = np.empty((len(sources), 0), np.float32)
+            yield EventBatch(sources, targets, None, none if weights is None else weights[:, None])
 
 
 def _as_events(edges: EdgeStream) -> EventStream:

@@ -18,12 +18,7 @@ from polyprep.views.history.definition import history_by_definition
 from polyprep.views.history.events import Events, StoredEvents, reader_bytes
 from polyprep.views.history.signal import History, histories
 from polyprep.views.history.sweep import Sweep
-from polyprep.views.operators.new_nodes import (
-    KnownNodes,
-    NewNodeRule,
-    NewRowRule,
-    WantedView,
-)
+from polyprep.views.operators.new_nodes import KnownNodes, NewNodeRule, NewRowRule, WantedView
 from polyprep.views.operators.operator import ViewSpec
 from polyprep.views.rows.lookup import Lookup, Reader
 from polyprep.views.rows.operator import RowOperator, with_row_view
@@ -53,9 +48,8 @@ class HistoryOperator(RowOperator):
         half_lives = spec.parameters or events.half_lives
         names = [name for name, _ in channels(events, half_lives, contents.time_unit)]
         inputs = events.fingerprint, events.delay, events.whole_days, contents.as_of
-        return with_row_view(
-            contents, spec._replace(parameters=half_lives), HISTORY, names, *inputs
-        )
+        spec = spec._replace(parameters=half_lives)
+        return with_row_view(contents, spec, HISTORY, names, *inputs)
 
     @classmethod
     def lookup(cls, store: StoreFolder, name: str) -> "HistoryLookup":
@@ -63,8 +57,8 @@ class HistoryOperator(RowOperator):
 
     def reader_bytes(self) -> int:
         every = histories(self.contents)
-        store = (events_stage(every[name].table, every[name].keyed_by) for name in self.names)
-        return max(reader_bytes(EventShape.of(self.contents, stage)) for stage in store)
+        stages = (events_stage(every[name].table, every[name].keyed_by) for name in self.names)
+        return max(reader_bytes(EventShape.of(self.contents, stage)) for stage in stages)
 
     def expected(self, store: StoreFolder, name: str, rows: Rows) -> Singles:
         lookup = self.lookup(store, name)

@@ -31,7 +31,7 @@ def wrong_label_means(folds: Folds, view: View, samples: list[Sample]) -> NDArra
             expected = _smoothed(folds, view, node, hidden, smoothing)
         else:
             expected, _ = _sum(folds, senders, shares, hidden)
-            expected *= folds.gains(hidden)
+            expected *= 1 if hidden == NO_FOLD else folds.count / (folds.count - 1)
             if folds.has_targets:
                 empty = folds.overall[fold, ::2] * (smoothing is not None)
                 totals, known = expected[::2], expected[1::2]
@@ -88,7 +88,7 @@ def audit_far(view: View, has_graph: bool) -> Finding:
         counts = np.repeat(total[1::2], 2) if folds.has_targets else np.full(len(total), known)
         expected = np.divide(total, counts, out=folds.overall[fold].copy(), where=counts > 0)
         if folds.has_targets:
-            expected[1::2] = total[1::2] * folds.gains(fold)
+            expected[1::2] = total[1::2] * (1 if fold == NO_FOLD else count / (count - 1))
         wrong |= ~(abs(got[0] - expected) <= tolerance * np.maximum(_sizes(folds), abs(expected)))
     return Finding(
         "far labels", f"{view.name} on {len(rows)} sampled rows", wrong_units(view, wrong)

@@ -30,9 +30,7 @@ from polyprep.views.operators.new_nodes import KnownNodes, NewNodeRule, WantedVi
 from polyprep.views.operators.operator import Site, ViewSpec
 from polyprep.views.paths.audit import audit_paths
 from polyprep.views.paths.operator import PathOperator
-from polyprep.views.paths.steps import (
-    with_path_view,
-)
+from polyprep.views.paths.steps import with_path_view
 from polyprep.views.signals.labels import has_targets
 from polyprep.views.signals.signal import SignalKind
 
