@@ -1,1 +1,5 @@
-"""Every input format, seen as the streams of `streams`."""
+"""Every input, as the streams of `streams`.
+
+`locate` finds the input that the settings name, in `user` or in `named`. Opening it with a
+`Workspace` gives a `Source`.
+"""
