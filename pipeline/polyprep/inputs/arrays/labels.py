@@ -24,15 +24,14 @@ Codes = NDArray[np.floating[Any]]  # (nodes, columns), as `LabelInfo` describes 
 
 @dataclass(frozen=True, kw_only=True)
 class ArrayLabels(LabelStream):
-    """Labels as the user's array has them, which are coded as they are read."""
-
     array: FileArray
-    signed: bool  # The labels are -1 and 1 alone, so -1 is a class: one class poses no task.
-    unlabeled: tuple[str, ...]
+    is_coded: bool  # If not, the array holds the user's own classes, which are coded as they come.
+    signed: bool = False  # The labels are -1 and 1 alone, so -1 is a class: one would pose no task.
+    unlabeled: tuple[str, ...] = ()
 
     def batches(self, start: int, stop: int) -> Iterator[NDArray[Any]]:
         for batch in (_decoded(rows, self.unlabeled) for rows in self.array.rows(start, stop)):
-            if self.info.task == "regression":
+            if self.is_coded:
                 yield np.ascontiguousarray(batch, self.dtype)
                 continue
             known = batch == batch if self.signed else _is_labelled(batch)
@@ -42,24 +41,14 @@ class ArrayLabels(LabelStream):
             yield codes
 
 
-@dataclass(frozen=True, kw_only=True)
-class CodedLabels(LabelStream):
-    """Labels whose array holds their codes already."""
-
-    codes: FileArray
-
-    def batches(self, start: int, stop: int) -> Iterator[Codes]:
-        return self.codes.rows(start, stop)
-
-
 def stage_labels(
     codes: Codes, info: LabelInfo, name: str, workspace: Workspace, keys: Sequence[str] = ()
-) -> CodedLabels:
+) -> ArrayLabels:
     """Codes in memory, as a stream. `keys` stand for the columns' names in the fingerprint."""
     staged = stage(codes, name, workspace)
     state = fingerprint(staged.fingerprint, info.task, info.classes, list(keys))
-    return CodedLabels(
-        name=name, fingerprint=state, info=info, dtype=codes.dtype.name, codes=staged
+    return ArrayLabels(
+        name=name, fingerprint=state, info=info, dtype=codes.dtype.name, array=staged, is_coded=True
     )
 
 
@@ -110,6 +99,7 @@ def label_stream(
         seekable=array.seekable,
         info=info,
         array=array,
+        is_coded=info.task == "regression",
         signed=signed,
         unlabeled=tuple(unlabeled),
     )

@@ -25,8 +25,8 @@ def _flagged_columns(table: Table, settings: ColumnSettings) -> dict[int, str]:
         for column in columns.chosen(table, getattr(settings, setting), f"--{setting}"):
             if flagged.setdefault(column, setting) != setting:
                 raise InputError(
-                    f"Column {table.full_title(column)} is listed in both "
-                    f"--{flagged[column]} and --{setting}. Keep it in one of them."
+                    f"Column {table.full_title(column)} is listed in both --{flagged[column]} and "
+                    f"--{setting}. Keep it in one of them."
                 )
     return flagged
 
@@ -64,8 +64,8 @@ def selection_doubts(
     flagged = _flagged_columns(table, settings)
     for column in sorted(flagged.keys() & barred):
         yield (
-            f"Column {table.full_title(column)} holds ids, labels or splits, so it is "
-            f"not a feature, though --{flagged[column]} lists it."
+            f"Column {table.full_title(column)} holds ids, labels or splits, so it is not a "
+            f"feature, though --{flagged[column]} lists it."
         )
     if settings.feature_columns is not None:
         return
