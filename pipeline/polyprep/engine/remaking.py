@@ -114,7 +114,7 @@ def _job(
         positions = np.arange(kind.first, kind.first + kind.nodes)
     store = StoreFolder(
         view.store.root,
-        _holding(view.contents, wanted, kind.nodes if positions is None else len(positions)),
+        _with_only(view.contents, wanted, kind.nodes if positions is None else len(positions)),
         elsewhere={each.record.stage: places[each] for each in wanted},
         other_nodes="all" if positions is None else _saved(positions, index),
     )
@@ -139,7 +139,7 @@ def _together(wanted: list[Remake]) -> Iterable[list[Remake]]:
     return groups.values()
 
 
-def _holding(contents: Contents, wanted: list[Remake], rows: int) -> Contents:
+def _with_only(contents: Contents, wanted: list[Remake], rows: int) -> Contents:
     """`contents` with only the `wanted` views, at this many rows."""
     first = wanted[0]
     grid = view_grid(rows, contents.grids[first.view.stage]["group_channels"])

@@ -27,6 +27,16 @@ def read_rows(
     return np.asarray(array.read(rows if isinstance(rows, slice) else np.asarray(rows), width))
 
 
+def view_arrays(store: "StoreFolder", view: ViewRecord) -> tuple[StoredArray, StoredArray]:
+    """The `vectors` and the `factors` that a view of one term is written to."""
+    folder, grid = store.markers(view.stage).folder, store.contents.grids[view.stage]
+    shape, chunks = (store.rows, 1, view.channels), (grid["chunk_rows"], 1, grid["group_channels"])
+    return (
+        StoredArray(folder / "vectors", shape, chunks, view.dtype, ("row", "term", "channel")),
+        StoredArray(folder / "factors", shape[2:], chunks[2:], "float64", ("channel",)),
+    )
+
+
 class View:
     """`terms` vectors for each channel. Get one from `StoreFolder.view`.
 

@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polyprep.core.arrays import Floats
-from polyprep.store.arrays import Receipt, StoredArray, read_checked, write_checked
+from polyprep.store.arrays import Receipt, read_checked, write_checked
 from polyprep.store.markers import Marker
 from polyprep.store.records import ViewRecord
 from polyprep.store.tasks import StageUnit
+from polyprep.store.views import view_arrays
 from polyprep.views.operators.operator import Site
 
 
@@ -24,11 +25,7 @@ class ViewWriter:
 
     def __init__(self, site: Site, view: ViewRecord) -> None:
         self.view, self.markers = view, site.store.markers(view.stage)
-        contents, folder = site.store.contents, self.markers.folder
-        rows, group = (contents.grids[view.stage][key] for key in ("chunk_rows", "group_channels"))
-        shape, names = (contents.rows, 1, view.channels), ("row", "term", "channel")
-        self.vectors = StoredArray(folder / "vectors", shape, (rows, 1, group), view.dtype, names)
-        self.factors = StoredArray(folder / "factors", shape[2:], (group,), "float64", names[2:])
+        self.vectors, self.factors = view_arrays(site.store, view)
         self._work = site.work_folder(view.stage)
         self._files: dict[int, list[Receipt]] = defaultdict(list)
         self._pieces: dict[int, set[int]] = defaultdict(set)

@@ -13,12 +13,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polyprep.core.arrays import Singles
-from polyprep.store.arrays import Receipt, StoredArray, read_checked, write_checked
+from polyprep.store.arrays import Receipt, read_checked, write_checked
 from polyprep.store.folder import StoreFolder
 from polyprep.store.markers import Marker, Markers
 from polyprep.store.records import ViewRecord
 from polyprep.store.rows import stored_rows
 from polyprep.store.tasks import Phase, StageUnit, Task, Watch
+from polyprep.store.views import view_arrays
 from polyprep.views.rows.lookup import Lookup
 from polyprep.views.rows.ordering import in_order
 
@@ -40,13 +41,6 @@ class RowStage:
     def markers(self) -> Markers:
         return self.store.markers(self.view.stage)
 
-    @property
-    def vectors(self) -> StoredArray:
-        contents, view = self.store.contents, self.view
-        chunks = contents.grids[view.stage]["chunk_rows"], 1, view.channels
-        shape, names = (contents.rows, 1, view.channels), ("row", "term", "channel")
-        return StoredArray(self.markers.folder / "vectors", shape, chunks, "float32", names)
-
     def phases(self) -> Iterator[Phase]:
         markers, every = self.markers, range(self._units)
         if markers.finished():
@@ -65,10 +59,9 @@ class RowStage:
                 markers.remove(name)
         for name in _ORDER, _PIECES:
             (markers.folder / name).remove()
-        shape = (self.view.channels,)
-        factors = StoredArray(markers.folder / "factors", shape, shape, "float64", ("channel",))
-        markers.write(Marker("factors", [factors.write_chunk((0,), np.ones(shape))]))
-        markers.finish([*map(str, every), "factors"], [self.vectors, factors])
+        vectors, factors = view_arrays(self.store, self.view)
+        markers.write(Marker("factors", [factors.write_chunk((0,), np.ones(factors.shape))]))
+        markers.finish([*map(str, every), "factors"], [vectors, factors])
 
     @property
     def _unit_rows(self) -> int:
@@ -76,11 +69,11 @@ class RowStage:
 
     @property
     def _units(self) -> int:
-        return -(-self.store.contents.rows // self._unit_rows)
+        return -(-self.store.rows // self._unit_rows)
 
     def _span(self, unit: int) -> slice:
         size = self._unit_rows
-        return slice(unit * size, min((unit + 1) * size, self.store.contents.rows))
+        return slice(unit * size, min((unit + 1) * size, self.store.rows))
 
     def _shares(self, units: list[int]) -> list[list[int]]:
         """A task reads on from one unit to the next, so that a hub's past is not read for each."""
@@ -91,7 +84,7 @@ class RowStage:
         sizes = [sum(span.stop - span.start for span in map(self._span, s)) for s in shares]
         tasks = [Task(size, partial(make, s)) for size, s in zip(sizes, shares, strict=True)]
         title = ", ".join(filter(None, (self.title, part)))
-        return Phase(self.view.stage, title, "rows", self.store.contents.rows, self.markers, tasks)
+        return Phase(self.view.stage, title, "rows", self.store.rows, self.markers, tasks)
 
     def _looked_up(self, queries: list[tuple[Any, Any]], watch: Watch) -> Iterator[Singles]:
         read = self.lookup.open(np.concatenate([keys for keys, _ in queries]))
@@ -141,7 +134,8 @@ class RowStage:
             watch.advance(len(values))
 
     def _write(self, unit: int, values: Singles) -> Marker:
-        vectors, size = self.vectors, self.vectors.chunks[0]
+        vectors, _ = view_arrays(self.store, self.view)
+        size = vectors.chunks[0]
         first = self._span(unit).start // size
         files = [
             vectors.write_chunk((first + at // size, 0, 0), values[at : at + size, None])
