@@ -29,6 +29,7 @@ from polyprep.store.events import is_of_labels
 from polyprep.store.folder import StoreFolder
 from polyprep.store.manifest import Manifest
 from polyprep.views.operators.catalog import is_known, parse_view, with_views
+from polyprep.views.rows.own import OWN
 
 
 def job_on_store(request: Request, stored: Contents) -> Job:
@@ -116,7 +117,8 @@ def _with_views(
 ) -> Contents:
     """A view keeps the choices that it was made with, unless its inputs have changed."""
     same = (each for each in held if each.request == contents.request)
-    like = {name: view for each in same for name, view in each.views.items()}
+    # An own view has no choices, and its fingerprint tells empty parameters from none.
+    like = {n: view for each in same for n, view in each.views.items() if view.operator != OWN}
     like = request.template.blueprint.views if request.template else like
     return with_views(contents, names, request.recurrences(contents), like)
 

@@ -44,7 +44,6 @@ class OwnOperator(RowOperator):
     @classmethod
     def declare(cls, contents: Contents, spec: ViewSpec) -> Contents:
         contents, signal = spec.signal.declare(contents)
-        spec = spec._replace(parameters=None)  # an earlier view's {} would change the fingerprint
         inputs = signal.fingerprint, signal.transform, signal.scaling
         return with_row_view(contents, spec, OWN, signal.names_or_numbers, *inputs)
 
