@@ -17,12 +17,21 @@ from polyprep.engine.maintenance.status import status as status
 from polyprep.engine.maintenance.verify import verify as verify
 from polyprep.engine.results import PrecomputeResult
 from polyprep.inputs.named.catalog import Listing
-from polyprep.models.mlp.dataset import StoreDataset as StoreDataset
+from polyprep.models.batches.dataset import StoreDataset as StoreDataset
 from polyprep.models.tune import TuneResult
 from polyprep.paper.reproduction.classification import ClassificationResult
 from polyprep.paper.reproduction.regression import RegressionResult
 from polyprep.runs.records import TrainResult
-from polyprep.settings.base import Data, Duration, Names, Numbers, Response, Scheduler, Time, Values
+from polyprep.settings.base import (
+    Data,
+    Duration,
+    Names,
+    Numbers,
+    Response,
+    Scheduler,
+    Time,
+    ValueList,
+)
 from polyprep.store.reader import Store as Store
 from polyprep.store.reader import open_store as open_store
 
@@ -242,7 +251,7 @@ def precompute(
     max_categories: int | None = 32,
     memory: str | int | None = None,
     missing: Literal["error", "zero", "mean", "indicator"] | None = "error",
-    missing_values: Values | None = None,
+    missing_values: ValueList | None = None,
     nodes: Data | None = None,
     order: int | None = 10,
     overwrite: bool | None = False,
@@ -271,7 +280,7 @@ def precompute(
     time_from: str | os.PathLike[str] | None = None,
     transform: Literal["none", "standardize", "row-normalize", "log"] | None = None,
     unknown_ids: Literal["error", "drop"] | None = "error",
-    unlabeled: Values | None = None,
+    unlabeled: ValueList | None = None,
     until: Time | None = None,
     views: Names | None = None,
     weight_column: str | None = None,
@@ -321,7 +330,7 @@ def predict(
     threads: int | None = None,
     threshold: str | float | None = None,
     unknown_ids: Literal["error", "drop"] | None = "error",
-    unlabeled: Values | None = None,
+    unlabeled: ValueList | None = None,
     with_splits: bool | None = False,
 ) -> Predictions:
     """Score the rows of a store with a trained run.
@@ -384,12 +393,12 @@ def reproduce_classification(
 ) -> ClassificationResult:
     """Measure the published table of node classification again.
 
-    Each model is trained on balanced splits of each data set, and finished runs are reused. The
-    other keywords are the flags of `polyprep reproduce classification`.
+    Each model is trained on balanced splits of each data set, and finished runs are reused.
 
     Args:
         config: A TOML file of settings, which keywords override.
         progress: Called with each progress event and warning.
+        **options: The flags of `polyprep reproduce classification`, with underscores.
 
     Example:
         >>> result = polyprep.reproduce_classification(datasets="chameleon", runs=3)
@@ -406,11 +415,10 @@ def reproduce_regression(
 ) -> RegressionResult:
     """Learn 60 three-channel image filters in five bases, and draw the convergence curves.
 
-    The other keywords are the flags of `polyprep reproduce regression`.
-
     Args:
         config: A TOML file of settings, which keywords override.
         progress: Called with each progress event and warning.
+        **options: The flags of `polyprep reproduce regression`, with underscores.
 
     Example:
         >>> polyprep.reproduce_regression(out="runs/reproduce").mse["optbasis"]
@@ -478,10 +486,10 @@ def train(
     task: Literal["binary", "multiclass", "multilabel", "regression"] | None = None,
     threads: int | None = None,
     threshold: str | float | None = None,
-    top_k: Values | None = None,
+    top_k: ValueList | None = None,
     tree_learning_rate: float | None = None,
     unknown_ids: Literal["error", "drop"] | None = "error",
-    unlabeled: Values | None = None,
+    unlabeled: ValueList | None = None,
     view_dropout: float | None = None,
     views: Names | None = None,
     weight_decay: float | None = None,
@@ -545,7 +553,7 @@ def train_full(
     memory: str | int | None = None,
     metric: Literal["accuracy", "roc-auc", "average-precision", "f1", "rmse", "mae"] | None = None,
     missing: Literal["error", "zero", "mean", "indicator"] | None = "error",
-    missing_values: Values | None = None,
+    missing_values: ValueList | None = None,
     model: Literal[
         "optbasis",
         "favard",
@@ -587,22 +595,22 @@ def train_full(
     threshold: str | float | None = None,
     time_column: str | None = None,
     time_from: str | os.PathLike[str] | None = None,
-    top_k: Values | None = None,
+    top_k: ValueList | None = None,
     transform: Literal["none", "standardize", "row-normalize", "log"] | None = None,
     unknown_ids: Literal["error", "drop"] | None = "error",
-    unlabeled: Values | None = None,
+    unlabeled: ValueList | None = None,
     until: Time | None = None,
     weight_column: str | None = None,
     weight_decay: float | None = None,
 ) -> TrainResult:
     """Train a GNN on a graph that fits in memory, with the whole graph at every step.
 
-    Finished seeds are kept, so the same call carries on after an interruption. The other keywords
-    are the flags of `polyprep train-full`.
+    Finished seeds are kept, so the same call carries on after an interruption.
 
     Args:
         config: A TOML file of settings, which keywords override.
         progress: Called with each progress event and warning.
+        **options: The flags of `polyprep train-full`, with underscores.
 
     Returns:
         The scores and the run folder, which `report` takes.
@@ -673,11 +681,11 @@ def tune(
     task: Literal["binary", "multiclass", "multilabel", "regression"] | None = None,
     threads: int | None = None,
     threshold: str | float | None = None,
-    top_k: Values | None = None,
+    top_k: ValueList | None = None,
     tree_learning_rate: float | None = None,
     trials: int | None = 40,
     unknown_ids: Literal["error", "drop"] | None = "error",
-    unlabeled: Values | None = None,
+    unlabeled: ValueList | None = None,
     view_dropout: float | None = None,
     views: Names | None = None,
     weight_decay: float | None = None,
