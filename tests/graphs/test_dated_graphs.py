@@ -56,6 +56,14 @@ def test_time_that_is_in_doubt_is_refused(dated, times, options, message):
         read(edges=dated(*times), **{"time_column": "at", "until": "2024-06-01"} | options)
 
 
+def test_a_misspelt_time_column_in_a_graph_file_is_refused(write):
+    write("e.csv", "source,target,step\na,b,1\nb,c,2\n")
+    sections = '[nodes.user]\n[edges.pays]\nfile = "e.csv"\n'
+    read(graph=write("right.toml", f'time_column = "step"\n{sections}'))
+    with pytest.raises(InputError, match=r"No table has the column 'stpe'.*'step'"):
+        read(graph=write("wrong.toml", f'time_column = "stpe"\n{sections}'))
+
+
 def test_unused_time_column_gets_a_warning(dated, write):
     assert "--time-column at --until" in read(edges=dated(*["2024-01-20"] * 3)).warnings
     seconds = write("e.txt", "1 2 1289241912\n")

@@ -52,15 +52,20 @@ def survey_times(layout: Layout) -> None:
 
 def _require_times(layout: Layout) -> None:
     """--time-column and --until must apply to something."""
-    settings, types = layout.settings, layout.nodes.values()
-    has_edge_times = any(edges.is_dated for edges in layout.edges)
-    names = {value_for(settings, "time_column", part) for part in FILE_PARTS} - {None, NONE}
-    if names and not (has_edge_times or any("times" in nodes.parts for nodes in types)):
+    types, has_edge_times = layout.nodes.values(), any(edges.is_dated for edges in layout.edges)
+    # A graph file's top-level key is in its sections' settings, as the flag is.
+    every = layout.settings, *(section.settings for section in (*layout.edges, *types))
+    named = [
+        settings.time_column
+        for settings in every
+        if {value_for(settings, "time_column", part) for part in FILE_PARTS} - {None, NONE}
+    ]
+    if named and not (has_edge_times or any("times" in nodes.parts for nodes in types)):
         tables = [edges.table for edges in layout.edges if edges.table]
         tables += [table for nodes in types for table in nodes.tables.values()]
         listing = " ".join(dict.fromkeys(f"{table.name} has {table.titles()}." for table in tables))
         raise InputError(
-            f"No table has the column {settings.time_column!r} for --time-column. {listing} Where "
+            f"No table has the column {named[0]!r} for --time-column. {listing} Where "
             "the names differ, write --time-column edges=C,features=C."
         )
     if layout.until is None:
