@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from hypothesis import settings
@@ -16,6 +17,19 @@ def pytest_collection_modifyitems(items):
     for item in items:
         shares = {"views_store", "fraud_run"} & set(item.fixturenames)
         item.add_marker(pytest.mark.xdist_group("accounts" if shares else item.path.stem))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    """Small stores spend most of their time waiting for flushes, which only a power cut shows.
+
+    Commands that run as processes still flush.
+    """
+    with mock.patch("os.fsync", return_value=None):
+        return (yield)
+
+
+pytest_runtest_setup = pytest_runtest_call
 
 
 @pytest.fixture(scope="session")

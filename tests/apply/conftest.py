@@ -1,20 +1,8 @@
-from unittest import mock
-
 import pytest
 
 import polyprep
 from account_inputs import BRIEFLY, Accounts
 from training_inputs import Graph
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_call():
-    """Small stores spend most of their time waiting for flushes, which no test here can see."""
-    with mock.patch("os.fsync", return_value=None):
-        return (yield)
-
-
-pytest_runtest_setup = pytest_runtest_call
 
 
 @pytest.fixture(scope="session")
