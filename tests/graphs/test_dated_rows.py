@@ -9,7 +9,7 @@ from own_inputs import read
 from polyprep import InputError
 from polyprep.inputs.events.rows import match_rows
 from polyprep.inputs.labels import TEST, TRAIN, UNUSED, VALID, LabelInfo
-from polyprep.inputs.streams import ROWS_KEY
+from polyprep.inputs.source import ROWS_KEY
 from polyprep.settings.inputs import LabelSettings
 from polyprep.store.folder import StoreFolder
 from polyprep.store.user_tables import read_labels, read_rows, read_splits

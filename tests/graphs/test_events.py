@@ -8,7 +8,7 @@ import pytest
 
 from own_inputs import opened, read
 from polyprep import InputError
-from polyprep.inputs.streams import events_key
+from polyprep.inputs.source import events_key
 
 HISTORIES = {"histories": True}
 

@@ -19,7 +19,7 @@ from polyprep.core.files import Location
 from polyprep.inputs.encoding.encoder import stable_hash
 from polyprep.inputs.encoding.rows import channel_columns, encode_rows
 from polyprep.inputs.locate import locate
-from polyprep.inputs.streams import LONE_TYPE
+from polyprep.inputs.source import LONE_TYPE
 from polyprep.inputs.workspace import Workspace
 from polyprep.settings.inputs import InputSettings
 

@@ -19,7 +19,7 @@ from polyprep.engine.request.composing import job_on_input
 from polyprep.engine.request.request import Request
 from polyprep.engine.results import PrecomputeResult, result_of
 from polyprep.inputs.named.download import require_download_disk
-from polyprep.inputs.streams import Download
+from polyprep.inputs.source import Download
 from polyprep.settings.resources import Resources
 from polyprep.store.manifest import Manifest
 from polyprep.store.markers import COMPLETE

@@ -11,7 +11,7 @@ from pathlib import Path
 from polyprep.core.errors import InputError
 from polyprep.core.files import PARTIAL, Location, fingerprint
 from polyprep.engine.plan import Disks
-from polyprep.inputs.streams import Download
+from polyprep.inputs.source import Download
 from polyprep.store.arrays import METADATA, write_groups
 from polyprep.store.contents import GRAPH, STAGE_FOLDERS, stage_kind
 from polyprep.store.folder import StoreFolder

@@ -15,7 +15,8 @@ from polyprep.engine.ingest.graph import GraphStage, graph_cost
 from polyprep.engine.ingest.nodes import NodeStage, nodes_cost
 from polyprep.engine.ingest.sorting import Sort
 from polyprep.engine.plan import Needs
-from polyprep.inputs.streams import EventStream, FeatureStream, Source
+from polyprep.inputs.source import Source
+from polyprep.inputs.streams import EventStream, FeatureStream
 from polyprep.settings.names import Device, Processor
 from polyprep.store.contents import NODES, Contents
 from polyprep.store.events import event_shapes

@@ -13,7 +13,8 @@ from polyprep.engine.ingest.batches import BatchCutter
 from polyprep.engine.ingest.nodes import survey_nodes
 from polyprep.engine.job import Job
 from polyprep.engine.request.describing import describe
-from polyprep.inputs.streams import EdgeBatch, EdgeStream, EventStream, Relation, Selection, Source
+from polyprep.inputs.source import Relation, Source
+from polyprep.inputs.streams import EdgeBatch, EdgeStream, EventStream, Selection
 from polyprep.store.arrays import METADATA
 from polyprep.store.folder import StoreFolder
 from polyprep.store.rows import stored_rows

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
-from polyprep.inputs.streams import LONE_TYPE
+from polyprep.inputs.source import LONE_TYPE
 from polyprep.settings.base import Names, ValueList
 from polyprep.settings.columns import ColumnSettings
 from polyprep.settings.inputs import COLUMN_SETTINGS, NONE, TableSettings, listed, value_for

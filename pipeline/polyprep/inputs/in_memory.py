@@ -18,7 +18,8 @@ from polyprep.inputs.labels import LabelInfo
 from polyprep.inputs.locate import locate
 from polyprep.inputs.named.catalog import find_dataset
 from polyprep.inputs.named.raw import data_root
-from polyprep.inputs.streams import EdgeStream, Source
+from polyprep.inputs.source import Source
+from polyprep.inputs.streams import EdgeStream
 from polyprep.inputs.workspace import Workspace
 from polyprep.settings.inputs import InputSettings
 from polyprep.settings.precompute import Transform

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from polyprep.core.errors import InputError
-from polyprep.inputs.streams import Inputs
+from polyprep.inputs.source import Inputs
 from polyprep.inputs.user.unused_settings import refuse_unused
 from polyprep.settings.inputs import InputSettings
 

@@ -13,7 +13,7 @@ import numpy as np
 from polyprep.core.arrays import Floats
 from polyprep.core.times import TimeUnit
 from polyprep.inputs.labels import LabelInfo
-from polyprep.inputs.streams import ROWS_KEY, events_key
+from polyprep.inputs.source import ROWS_KEY, events_key
 from polyprep.settings.names import Precision
 from polyprep.store.records import (
     FEATURES,

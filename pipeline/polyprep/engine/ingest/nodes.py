@@ -13,7 +13,8 @@ from polyprep.core.errors import InputError
 from polyprep.engine.ingest.batches import row_cutter
 from polyprep.engine.ingest.costs import IngestCost, batches_bytes
 from polyprep.inputs.labels import is_labeled
-from polyprep.inputs.streams import LabelStream, NodeType, Source
+from polyprep.inputs.source import NodeType, Source
+from polyprep.inputs.streams import LabelStream
 from polyprep.store.arrays import TEXT, Receipt, StoredArray
 from polyprep.store.contents import Contents
 from polyprep.store.grids import SPAN_ROWS, Grid

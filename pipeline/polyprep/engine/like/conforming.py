@@ -10,7 +10,8 @@ from polyprep.core.errors import InputError
 from polyprep.core.files import fingerprint
 from polyprep.core.times import TimeUnit
 from polyprep.engine.request.event_tables import EventTables, as_of, no_events, time_unit
-from polyprep.inputs.streams import ROWS_KEY, EdgeBatch, EdgeStream, Relation, RowTable, Source
+from polyprep.inputs.source import ROWS_KEY, Relation, Source
+from polyprep.inputs.streams import EdgeBatch, EdgeStream, RowTable
 from polyprep.store.blueprint import Blueprint
 from polyprep.store.events import is_of_labels
 from polyprep.store.records import RelationRecord, RowTableRecord

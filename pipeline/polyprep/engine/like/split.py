@@ -14,7 +14,8 @@ from polyprep.engine.ingest.nodes import labeled_nodes, only_kept
 from polyprep.inputs.drawn_splits import TRAIN_SHARE, VALID_SHARE, id_keys
 from polyprep.inputs.labels import ROLES, UNUSED
 from polyprep.inputs.node_keys import percentiles_of
-from polyprep.inputs.streams import Source, Split, SplitSource
+from polyprep.inputs.source import Source
+from polyprep.inputs.streams import Split, SplitSource
 from polyprep.runs.figures import SavedEvaluation
 
 

@@ -18,7 +18,7 @@ from polyprep.engine.like.conforming import conform_events, conform_graph, confo
 from polyprep.engine.like.split import carried_split
 from polyprep.engine.request.event_tables import EventTables, event_tables
 from polyprep.inputs.labels import LabelInfo
-from polyprep.inputs.streams import Inputs, Source
+from polyprep.inputs.source import Inputs, Source
 from polyprep.inputs.workspace import Workspace
 from polyprep.runs.figures import SavedEvaluation
 from polyprep.runs.reader import open_run

@@ -22,7 +22,7 @@ from polyprep.engine.request.event_tables import (
 )
 from polyprep.engine.request.request import Request
 from polyprep.engine.request.undated_pairs import refuse_rows_that_see_themselves
-from polyprep.inputs.streams import Source
+from polyprep.inputs.source import Source
 from polyprep.inputs.workspace import Workspace
 from polyprep.store.contents import Contents
 from polyprep.store.events import is_of_labels

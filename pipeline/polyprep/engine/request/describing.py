@@ -10,7 +10,8 @@ from polyprep.core.files import fingerprint
 from polyprep.core.limits import check_limits
 from polyprep.engine.ingest.nodes import KeptNodes, source_has_times
 from polyprep.inputs.named.generator import GeneratedFeatures
-from polyprep.inputs.streams import FeatureStream, RowTable, Source
+from polyprep.inputs.source import Source
+from polyprep.inputs.streams import FeatureStream, RowTable
 from polyprep.inputs.transforms import ROW_WISE
 from polyprep.store.contents import NODES, Contents
 from polyprep.store.grids import nodes_grid

@@ -11,14 +11,8 @@ from polyprep.core.files import fingerprint
 from polyprep.core.times import DAY, TimeUnit, just_after, parse_duration
 from polyprep.inputs.drawn_splits import TRAIN_SHARE
 from polyprep.inputs.labels import LabelInfo, is_labeled
-from polyprep.inputs.streams import (
-    EdgeStream,
-    EventBatch,
-    EventStream,
-    LabelStream,
-    RowTable,
-    Source,
-)
+from polyprep.inputs.source import Source
+from polyprep.inputs.streams import EdgeStream, EventBatch, EventStream, LabelStream, RowTable
 from polyprep.store.events import is_of_labels
 from polyprep.store.records import EventsRecord
 from polyprep.views.history.channels import choose_half_lives

@@ -6,7 +6,8 @@ from numpy.typing import NDArray
 from polyprep.core.arrays import Keys
 from polyprep.core.errors import InputError
 from polyprep.inputs.labels import is_labeled
-from polyprep.inputs.streams import EventStream, Source
+from polyprep.inputs.source import Source
+from polyprep.inputs.streams import EventStream
 from polyprep.views.rows.ordering import pair_keys
 
 _NEARLY_ALL = 0.95

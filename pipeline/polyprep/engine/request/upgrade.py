@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from polyprep.core.upgrade import format_1_identities
-from polyprep.inputs.streams import Inputs
+from polyprep.inputs.source import Inputs
 from polyprep.store.contents import Contents
 
 Locate = Callable[[], Inputs]

@@ -15,7 +15,7 @@ from polyprep.core.errors import InputError, NeedsFlagsError
 from polyprep.inputs.description import Description
 from polyprep.inputs.encoding.encoder import CORRECT_IT, Encoder, NumberEncoder
 from polyprep.inputs.encoding.parsing import FILL_IT, NO_VALUES
-from polyprep.inputs.streams import LONE_TYPE
+from polyprep.inputs.source import LONE_TYPE
 from polyprep.inputs.tables.numbers import are_numbers
 from polyprep.inputs.tables.table import Cells, abridged, matches
 from polyprep.inputs.tables.times import ZERO_DATE, look_like_times

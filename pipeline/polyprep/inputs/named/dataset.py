@@ -15,7 +15,8 @@ from polyprep.inputs.arrays.streams import edge_stream, feature_stream
 from polyprep.inputs.named.fetching import fetch, pending_download
 from polyprep.inputs.named.outline import PublishedSizes
 from polyprep.inputs.named.raw import RawFiles, RawFolder, data_root
-from polyprep.inputs.streams import Inputs, NodeType, Relation, Source, Split
+from polyprep.inputs.source import Inputs, NodeType, Relation, Source
+from polyprep.inputs.streams import Split
 from polyprep.inputs.workspace import Workspace
 from polyprep.settings.names import Metric
 from polyprep.settings.precompute import Transform

@@ -20,7 +20,7 @@ from polyprep.inputs.named.download import (
     size_on_disk,
 )
 from polyprep.inputs.named.raw import RawFile, RawFolder
-from polyprep.inputs.streams import Download
+from polyprep.inputs.source import Download
 
 
 def pending_download(folder: RawFolder) -> Download | None:

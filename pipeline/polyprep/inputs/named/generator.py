@@ -20,16 +20,13 @@ from polyprep.core.files import fingerprint
 from polyprep.core.limits import check_limits
 from polyprep.inputs.labels import LabelInfo
 from polyprep.inputs.named import random_graph
+from polyprep.inputs.source import Inputs, NodeType, Relation, Source
 from polyprep.inputs.streams import (
     BATCH_BYTES,
     EdgeBatch,
     EdgeStream,
     FeatureStream,
-    Inputs,
     LabelStream,
-    NodeType,
-    Relation,
-    Source,
     Split,
     SplitSource,
 )

@@ -9,7 +9,8 @@ from polyprep.core.limits import check_limits
 from polyprep.inputs.arrays.streams import split_arrays
 from polyprep.inputs.named.dataset import GITHUB, Dataset, Size, small_source
 from polyprep.inputs.named.raw import RawFile, RawFiles, RawFolder
-from polyprep.inputs.streams import Source, Split
+from polyprep.inputs.source import Source
+from polyprep.inputs.streams import Split
 from polyprep.inputs.workspace import Workspace
 from polyprep.settings.precompute import Transform
 

@@ -7,7 +7,7 @@ from polyprep.inputs.arrays.npy import open_npz
 from polyprep.inputs.arrays.streams import split_arrays, split_source
 from polyprep.inputs.named.dataset import GITHUB, Dataset, Size, array_source
 from polyprep.inputs.named.raw import RawFile, RawFiles, RawFolder
-from polyprep.inputs.streams import Source
+from polyprep.inputs.source import Source
 from polyprep.inputs.workspace import Workspace
 from polyprep.settings.names import Metric
 

@@ -18,7 +18,7 @@ from polyprep.inputs.arrays.npy import BinaryArray, FileArray, open_npy
 from polyprep.inputs.named.dataset import Dataset, array_source
 from polyprep.inputs.named.outline import ONLY_EDGES, ConsecutiveSplit, PublishedSizes
 from polyprep.inputs.named.raw import RawFile, RawFiles, RawFolder
-from polyprep.inputs.streams import LONE_TYPE, Source
+from polyprep.inputs.source import LONE_TYPE, Source
 from polyprep.inputs.workspace import Workspace
 
 _BUCKET = "https://igb-public-awsopen.s3.amazonaws.com"

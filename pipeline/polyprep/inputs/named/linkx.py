@@ -18,7 +18,8 @@ from polyprep.inputs.labels import ROLES
 from polyprep.inputs.named.dataset import GITHUB, Dataset, Size, array_source, small_source
 from polyprep.inputs.named.number_csv import open_csv
 from polyprep.inputs.named.raw import RawFile, RawFiles, RawFolder, name_key
-from polyprep.inputs.streams import Source, Split
+from polyprep.inputs.source import Source
+from polyprep.inputs.streams import Split
 from polyprep.inputs.workspace import Workspace
 from polyprep.settings.names import Metric
 

@@ -18,7 +18,7 @@ from polyprep.inputs.named.number_csv import open_csv
 from polyprep.inputs.named.ogb import GIB, ogb_files, ogb_table, year_stream
 from polyprep.inputs.named.outline import EdgeType, PublishedSizes
 from polyprep.inputs.named.raw import RawFile, RawFiles, RawFolder
-from polyprep.inputs.streams import Source
+from polyprep.inputs.source import Source
 from polyprep.inputs.workspace import Workspace
 
 _CITES = EdgeType("paper", "cites", "paper")

@@ -23,7 +23,8 @@ from polyprep.inputs.named.dataset import Dataset, array_source
 from polyprep.inputs.named.number_csv import open_csv
 from polyprep.inputs.named.outline import ONLY_EDGES, PublishedSizes
 from polyprep.inputs.named.raw import RawFile, RawFiles, RawFolder
-from polyprep.inputs.streams import LONE_TYPE, Source, TimeStream
+from polyprep.inputs.source import LONE_TYPE, Source
+from polyprep.inputs.streams import TimeStream
 from polyprep.inputs.workspace import Workspace
 from polyprep.settings.names import Metric
 

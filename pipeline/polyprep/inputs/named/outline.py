@@ -12,16 +12,12 @@ from polyprep.core.files import fingerprint
 from polyprep.inputs.arrays.npy import FileArray
 from polyprep.inputs.arrays.streams import edge_stream, feature_stream
 from polyprep.inputs.labels import LabelInfo
+from polyprep.inputs.source import LONE_RELATION, LONE_TYPE, NodeType, Relation, Source
 from polyprep.inputs.streams import (
     BATCH_BYTES,
-    LONE_RELATION,
-    LONE_TYPE,
     EdgeStream,
     FeatureStream,
     LabelStream,
-    NodeType,
-    Relation,
-    Source,
     Split,
     SplitSource,
 )

@@ -13,7 +13,7 @@ from polyprep.inputs.arrays.pickles import load_pickle
 from polyprep.inputs.named.dataset import GITHUB, Dataset, Size, small_source
 from polyprep.inputs.named.geom_gcn import read_splits, split_files
 from polyprep.inputs.named.raw import RawFile, RawFiles, RawFolder
-from polyprep.inputs.streams import Source
+from polyprep.inputs.source import Source
 from polyprep.inputs.workspace import Workspace
 
 _REPOSITORY = f"{GITHUB}/kimiyoung/planetoid/af6abf468a772cc055bec88c52e4d6f51b7c37e3"

@@ -18,7 +18,8 @@ from polyprep.inputs.arrays.staging import stage_rows, staged_edges
 from polyprep.inputs.events.clock import TimeColumn
 from polyprep.inputs.events.columns import EventColumns
 from polyprep.inputs.ids.collector import ScratchArray
-from polyprep.inputs.streams import BATCH_BYTES, EdgeBatch, EdgeStream, EventStream, tidy_name
+from polyprep.inputs.source import tidy_name
+from polyprep.inputs.streams import BATCH_BYTES, EdgeBatch, EdgeStream, EventStream
 from polyprep.inputs.tables import columns
 from polyprep.inputs.tables.dates import Seconds
 from polyprep.inputs.tables.edge_columns import EdgeColumns

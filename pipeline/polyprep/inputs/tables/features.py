@@ -23,7 +23,8 @@ from polyprep.inputs.encoding.advice import column_error
 from polyprep.inputs.encoding.encoding import Encoding
 from polyprep.inputs.encoding.parsing import FeatureParser
 from polyprep.inputs.encoding.selection import new_encoders, recorded_encoders, selection_doubts
-from polyprep.inputs.streams import BATCH_BYTES, LONE_TYPE
+from polyprep.inputs.source import LONE_TYPE
+from polyprep.inputs.streams import BATCH_BYTES
 from polyprep.inputs.tables import columns
 from polyprep.inputs.tables.join import Join
 from polyprep.inputs.tables.numbers import FloatRows, blanked

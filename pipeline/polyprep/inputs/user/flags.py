@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from polyprep.inputs.formats.objects import as_array, is_table, rereadable
-from polyprep.inputs.streams import LONE_TYPE
+from polyprep.inputs.source import LONE_TYPE
 from polyprep.inputs.user.argument import other_parts
 from polyprep.inputs.user.layout import (
     NODE_PARTS,

@@ -6,7 +6,7 @@ from functools import partial
 
 from polyprep.core.errors import InputError
 from polyprep.inputs.formats import wildcards
-from polyprep.inputs.streams import Inputs, Source, tidy_name
+from polyprep.inputs.source import Inputs, Source, tidy_name
 from polyprep.inputs.user.argument import Argument
 from polyprep.inputs.user.flags import flags_layout
 from polyprep.inputs.user.graph_file import graph_file_layout

@@ -11,7 +11,7 @@ from typing import Any
 
 from polyprep.core.errors import InputError
 from polyprep.core.files import Location, fingerprint
-from polyprep.inputs.streams import tidy_name
+from polyprep.inputs.source import tidy_name
 from polyprep.inputs.user.argument import other_parts
 from polyprep.inputs.user.layout import (
     NODE_PARTS,

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from polyprep.core.errors import InputError
 from polyprep.inputs.description import describe
 from polyprep.inputs.labels import ROLES
-from polyprep.inputs.streams import LONE_RELATION, LONE_TYPE
+from polyprep.inputs.source import LONE_RELATION, LONE_TYPE
 from polyprep.inputs.user.argument import Argument
 from polyprep.settings.base import flag_name
 from polyprep.settings.inputs import PART_SETTINGS, SECTION_KEYS, InputSettings

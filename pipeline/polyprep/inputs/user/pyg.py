@@ -11,7 +11,7 @@ from polyprep.core.errors import InputError
 from polyprep.core.files import Location
 from polyprep.inputs.formats.objects import as_array
 from polyprep.inputs.formats.tensors import holds_typed_graph, load_torch
-from polyprep.inputs.streams import LONE_TYPE, tidy_name
+from polyprep.inputs.source import LONE_TYPE, tidy_name
 from polyprep.inputs.user.layout import (
     NODE_PARTS,
     TARGET_SETTINGS,

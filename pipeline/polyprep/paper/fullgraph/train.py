@@ -10,7 +10,7 @@ from polyprep.core.events import Notice, Progress, quiet
 from polyprep.core.sizes import MIB, format_size, memory_budget
 from polyprep.inputs.in_memory import InMemory, load_graph
 from polyprep.inputs.named.catalog import canonical_name
-from polyprep.inputs.streams import Source
+from polyprep.inputs.source import Source
 from polyprep.inputs.transforms import apply_transform
 from polyprep.models.learning.devices import borrow_torch, choose_device
 from polyprep.models.learning.evaluation import evaluate

@@ -11,14 +11,8 @@ from polyprep.inputs.arrays.streams import ArrayFeatures, feature_stream, requir
 from polyprep.inputs.events.clock import Clock
 from polyprep.inputs.formats.sparse import sparse_rows, sparse_shape
 from polyprep.inputs.ids.index import NodeIndex
-from polyprep.inputs.streams import (
-    LONE_TYPE,
-    FeatureStream,
-    NodeType,
-    NoLabelsError,
-    Relation,
-    Source,
-)
+from polyprep.inputs.source import LONE_TYPE, NodeType, Relation, Source
+from polyprep.inputs.streams import FeatureStream, NoLabelsError
 from polyprep.inputs.user.argument import Argument
 from polyprep.inputs.user.layout import Layout, NodeSection
 from polyprep.inputs.user.reading.coverage import first_id_doubts, spelling_doubts

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polyprep.inputs.ids.index import NodeIndex
-from polyprep.inputs.streams import Relation, Source
+from polyprep.inputs.source import Relation, Source
 
 
 def first_id_doubts(nodes: Mapping[str, NodeIndex], tables: Sequence[Relation]) -> Iterator[str]:

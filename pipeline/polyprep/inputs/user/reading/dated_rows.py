@@ -12,7 +12,8 @@ from polyprep.core.sizes import counted
 from polyprep.inputs.drawn_splits import TRAIN_SHARE
 from polyprep.inputs.events.rows import RowKeys, match_rows
 from polyprep.inputs.labels import TRAIN
-from polyprep.inputs.streams import ROWS_KEY, FeatureStream, LabelStream, NoLabelsError, Source
+from polyprep.inputs.source import ROWS_KEY, Source
+from polyprep.inputs.streams import FeatureStream, LabelStream, NoLabelsError
 from polyprep.inputs.tables import columns
 from polyprep.inputs.tables.features import FeatureReader
 from polyprep.inputs.tables.labels import label_columns

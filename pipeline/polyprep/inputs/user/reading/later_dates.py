@@ -7,7 +7,7 @@ from polyprep.core.errors import InputError
 from polyprep.inputs.encoding.dates import DateEncoder
 from polyprep.inputs.encoding.encoding import Encoding
 from polyprep.inputs.events.clock import as_time
-from polyprep.inputs.streams import NodeType, Source
+from polyprep.inputs.source import NodeType, Source
 from polyprep.inputs.tables.features import TableFeatures
 from polyprep.inputs.user.layout import Layout
 from polyprep.inputs.user.reading.coverage import edge_ends

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 
 from polyprep.inputs.arrays.streams import edge_stream
 from polyprep.inputs.formats.sparse import sparse_edges
-from polyprep.inputs.streams import LONE_RELATION, EdgeStream, EventStream, Relation
+from polyprep.inputs.source import LONE_RELATION, Relation
+from polyprep.inputs.streams import EdgeStream, EventStream
 from polyprep.inputs.user.layout import EdgeSection
 from polyprep.inputs.user.reading.node_times import OnTimes
 from polyprep.inputs.user.reading.state import Reading
