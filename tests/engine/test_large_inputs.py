@@ -115,16 +115,21 @@ def test_no_marker_or_checkpoint_is_written_before_its_files_are_flushed(
     assert bool(checked["checkpoints"]) == (checkpoint_seconds == 0)
 
 
-def test_a_flush_that_fails_fails_the_job_and_its_units_are_redone(tmp_path, monkeypatch):
+@pytest.mark.parametrize(("array", "stage"), [("values", "features"), ("vectors", "basis")])
+def test_a_flush_that_fails_fails_the_job_and_its_units_are_redone(
+    tmp_path, monkeypatch, array, stage
+):
     def fail(file):
-        raise OSError(5, "Input/output error")
+        if file.parent.name == array and file.name != "zarr.json":
+            raise OSError(5, "Input/output error")
 
     options = save_input(tmp_path, *random_input())
     with monkeypatch.context() as patch:
         patch.setattr(Location, "flush", fail)
         with pytest.raises(OSError, match="Input/output"):
             polyprep.precompute(**options)
-    assert redone(polyprep.precompute(**options))["features"] == 1
+    again = redone(polyprep.precompute(**options))
+    assert (again["nodes"], again[stage]) == (0, 1)
     assert polyprep.verify(options["store"]).ok
 
 

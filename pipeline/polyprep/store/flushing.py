@@ -50,6 +50,12 @@ def await_flushes(files: Iterable[Location], depth: int = 3) -> None:
         flush_folder(folder)
 
 
+def cancel_flushes() -> None:
+    """Drop the queue, which Python would wait for at exit. `await_flushes` still does its own."""
+    for flush in list(_FLUSHES.values()):
+        flush.cancel()
+
+
 class MarkerQueue:
     """The markers of one job that wait for their chunks. This process already reads them."""
 

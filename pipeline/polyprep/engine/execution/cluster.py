@@ -19,7 +19,7 @@ from polyprep.core.files import Location
 from polyprep.core.machine import Machine, return_freed_memory
 from polyprep.engine.execution.workers import Workers, connect, local_machine, reaching
 from polyprep.settings.resources import Resources
-from polyprep.store.flushing import MarkerQueue
+from polyprep.store.flushing import MarkerQueue, cancel_flushes
 from polyprep.store.lease import Lease, give_up
 from polyprep.store.tasks import LOWER_MEMORY, MARKER_QUEUES, Phase, Task, execute
 
@@ -161,6 +161,7 @@ class Cluster:
         self._drain(_STOP_SECONDS)
         with suppress(OSError):  # what stopped the job matters more
             self._markers.finish(_STOP_SECONDS)
+        cancel_flushes()
 
     def _drain(self, seconds: float = math.inf) -> None:
         deadline = time.monotonic() + seconds

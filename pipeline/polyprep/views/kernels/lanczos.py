@@ -1,7 +1,7 @@
 """The loops of the operators, on blocks of shape (rows, width) in float32 or float16.
 
 For the recurrence a block holds u = D^-1/2 v, so that multiplying by P is a plain sum of
-neighbours' rows, and inner products carry the weight D. Floats are float32 and inner products
+neighbours' rows, and inner products carry the weight D. Sums are float32 and inner products
 float64. No operation mixes channels or is fused, so a channel's bits are the same at every width.
 
 Nothing here checks bounds.
