@@ -70,6 +70,15 @@ def test_a_new_row_is_linked_as_the_first_ones_were(write):
         linked_values(table, "director", inferred)
 
 
+def test_links_belong_to_the_target_type_of_a_typed_pyg_graph():
+    data = pytest.importorskip("torch_geometric.data").HeteroData()
+    data["film"].num_nodes, data["user"].x = 3, np.ones((2, 1))
+    data["user", "saw", "film"].edge_index = np.array([[0], [1]])
+    films = pd.DataFrame({"id": [0, 1, 2], "x": [0.5, 1.5, 2.5], "director": [*"aba"]})
+    graph = read(edges=data, features=films, links="director", target_type="film")
+    assert graph.relations["director"] == [(0, "a"), (1, "b"), (2, "a")]
+
+
 def test_links_are_not_ignored_beside_a_pyg_graph():
     data = pytest.importorskip("torch_geometric.data").Data(edge_index=np.array([[0], [1]]))
     films = pd.DataFrame({"id": [0, 1, 2], "x": [0.5, 1.5, 2.5], "director": [*"aba"]})

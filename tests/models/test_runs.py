@@ -149,6 +149,13 @@ def test_a_run_of_format_1_gains_a_seed_and_checksums(old):
         polyprep.predict("run")
 
 
+@pytest.mark.parametrize("name", ["model", "filter"])
+def test_a_seed_of_format_1_that_lacks_a_file_is_trained_again(old, name):
+    Path(f"run/seed-0/{name}.safetensors").unlink()
+    polyprep.train(out="run", overwrite=True, **old)
+    assert polyprep.predict("run").rows == 36
+
+
 def test_cut_epochs_in_a_run_of_format_1_are_named(old):
     epochs = Path("run/seed-0/epochs.csv")
     epochs.write_bytes(epochs.read_bytes()[:90])

@@ -92,6 +92,9 @@ class ModelFolder:
     def check(self) -> None:
         """Raises DamagedRunError unless every file is whole, and can be read."""
         self.history()
+        if self.run_format == 1:  # it lists no files, so none would be missed
+            self.arrays()
+            self.filter()
         for name in self.outcome["files"]:
             data = self.read(name)
             if name.endswith(".safetensors"):

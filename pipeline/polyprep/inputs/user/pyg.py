@@ -98,7 +98,7 @@ def _add_hetero_data(
             f"{', '.join(names)}."
         )
     _add_nodes(layout, graph[targets[0]], targets[0], settings, nodes)
-    unlabelled = without(settings, *TARGET_SETTINGS, *NODE_PARTS)
+    unlabelled = without(settings, *TARGET_SETTINGS, *NODE_PARTS, "links")
     for name in names:
         if name not in targets:
             _add_nodes(layout, graph[name], name, unlabelled, None)

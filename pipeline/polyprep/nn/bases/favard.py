@@ -39,7 +39,7 @@ def favard_steps(gamma: AnyArray, sqrt_beta: AnyArray) -> list[Step]:
 
 
 def _per_hop(name: str, given: Any, x: AnyArray, order: int) -> AnyArray:
-    """`given` as (order+1, 1) or (order+1, channels). ViewValues for later hops are ignored."""
+    """`given` as (order+1, 1) or (order+1, channels). Values for later hops are ignored."""
     try:
         values = like(given, x)
     except (TypeError, ValueError) as error:
