@@ -2,6 +2,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import polyprep
@@ -49,6 +50,16 @@ def test_the_config_of_a_named_set_also_says_how_to_precompute_it():
     made = PrecomputeSettings.load(config)
     assert made.dataset.startswith(dataset)
     assert (made.order, made.self_loops, made.transform) == (2, True, "none")
+
+
+@pytest.mark.parametrize("model", ["mlp", "trees"])
+def test_the_config_of_a_store_without_hops_keeps_the_graphs_views(model):
+    rng = np.random.default_rng(0)
+    director = rng.integers(12, size=200)
+    films = pd.DataFrame({"x": rng.normal(size=200), "director": director, "label": director / 7})
+    store = polyprep.precompute(features=films, links="director", store="s.zarr")
+    found = polyprep.tune(store=store, model=model, trials=1, epochs=5, threads=1)
+    assert polyprep.train(config=found.config, threads=1).valid == found.valid
 
 
 def test_a_file_that_is_not_this_searchs_is_kept(store):

@@ -160,6 +160,9 @@ def _write_config(out: Path, setup: Setup, trials: list[Trial]) -> TuneResult:
     if best is None or (valid := best["valid"]) is None:
         raise PolyprepError(f"All {len(trials)} trials diverged. Give a lower --learning-rate.")
     recipe = setup.trainer_with(**best["settings"]).recipe
+    if recipe.get("order") == 0 and setup.settings.order is None:
+        # It is the store's order. As a setting, 0 would also leave out every view of the graph.
+        recipe = {name: value for name, value in recipe.items() if name != "order"}
     text = (
         f"# Chosen by `polyprep tune` from {len(trials)} trials.\n"
         f"# Validation {metric} {valid:.4f}, averaged over --runs {len(setup.seeds)}.\n"
