@@ -49,3 +49,16 @@ def test_nodes_that_the_store_did_not_keep_are_scored_too(graph, tmp_path):
     found = polyprep.predict(run, nodes="all", labels=labels)
     misses = found.table["prediction"].to_numpy()[later] - labels["label"]
     assert found.evaluation.metrics["mae"] == pytest.approx(misses.abs().mean())
+
+
+def test_the_id_column_that_precompute_found_serves_later_tables():
+    names = [f"u{n}@x.org" for n in range(60)]
+    users = pd.DataFrame({"email": names, "age": np.arange(60.0) % 7, "label": np.arange(60) % 2})
+    edges = pd.DataFrame({"source": names, "target": np.roll(names, 1)})
+    users.to_csv("users.csv", index=False)
+    store = polyprep.precompute(edges=edges, features="users.csv", order=1, store="s.zarr")
+    run = polyprep.train(store=store, epochs=1)
+    found = polyprep.predict(run, labels=users[["age", "label", "email"]]).evaluation
+    assert found == polyprep.predict(run, labels=users).evaluation
+    new = polyprep.load_run(run).score_new([{"email": "new@x.org", "age": 3}], [names[:2]])
+    assert new["id"].to_pylist() == ["new@x.org"]

@@ -60,3 +60,17 @@ def test_a_new_payment_is_scored_as_a_precompute_with_it_would():
     )
     with pytest.raises(InputError, match="about source and target"):
         model.score([0])
+
+
+def test_a_time_under_another_name_is_not_passed_over_and_cleaning_is_named():
+    features = pd.DataFrame({"id": range(40), "age": np.arange(40.0) % 7, "opened": START})
+    how = {"features": features, "dates": "opened", "until": str(START + 190 * DAY)}
+    run = polyprep.train(store=dated_store("s.zarr", payments(), account_rows(), **how), epochs=1)
+    model = polyprep.load_run(run)
+    assert model.score_new({"id": 99, "age": 1, "opened": "2020-01-01"}).num_rows == 1
+    with pytest.raises(InputError, match="no column 'at', and 'when' looks like a time"):
+        model.score_new({"id": 3, "when": "2024-02-01"})
+    assert polyprep.predict(run, nodes=features).rows == polyprep.predict(run).rows
+    polyprep.clean("s.zarr")
+    with pytest.raises(InputError, match="has been cleaned"):
+        polyprep.load_run(run).score_new({"id": 3})

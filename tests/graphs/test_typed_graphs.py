@@ -181,7 +181,7 @@ def test_labels_with_a_row_for_each_node_count_the_nodes(write, as_text):
 
 
 def test_labels_that_spell_their_ids_otherwise_get_a_warning(write):
-    labels = write("l.csv", "id,label\n001,1\n002,0\n")
+    labels = write("l.csv", "id,label\nu1,1\nu2,0\n")
     graph = read(edges=write("e.csv", "src,dst\n1,2\n"), labels=labels)
     assert "2 of the 2 labelled nodes have no edge" in graph.warnings
 

@@ -229,3 +229,25 @@ def test_first_column_of_counts_is_not_mended_by_dropping_edges(write):
     edges = write("e.csv", "src,dst\n" + "".join(f"{row},{row + 1}\n" for row in range(6)))
     with pytest.raises(InputError, match=r"--id-column none\. 6 of 6 rows"):
         read(edges=edges, features=features)
+
+
+@pytest.mark.parametrize("saved", ["csv", "parquet"])
+def test_ids_that_lost_their_leading_zeros_in_one_file_are_refused(tmp_path, write, saved):
+    edges, path = write("e.csv", "src,dst\n0012,3400\n3400,0056\n"), tmp_path / f"l.{saved}"
+    labels = pd.DataFrame({"id": [12, 3400], "label": ["a", "b"]})
+    getattr(labels, f"to_{saved}")(path, index=False)
+    with pytest.raises(InputError, match=r"e\.csv has the id '0012', and \S+ has '12'"):
+        read(edges=edges, labels=path)
+    both = write("both.csv", "src,dst\n0012,3400\n3400,12\n")
+    graph = read(edges=both, labels=labels.astype(str))
+    assert dict(zip(graph.ids, graph.labels, strict=True)) == {"0012": None, "12": "a", "3400": "b"}
+
+
+def test_periods_are_read_from_parquet_as_from_their_frame(tmp_path):
+    months = pd.PeriodIndex(["2024-01", "2024-03", None], freq="M")
+    nodes = pd.DataFrame({"id": range(3), "month": months})
+    nodes.to_parquet(tmp_path / "n.parquet")
+    how = {"edges": [[0], [1]], "categorical": "month", "missing": "zero"}
+    saved, given = read(features=tmp_path / "n.parquet", **how), read(features=nodes, **how)
+    assert saved.names == given.names
+    assert {"month=2024-01", "month=2024-03"} <= set(saved.names)

@@ -79,7 +79,8 @@ def train_full(terminal: Terminal, /, **options: Any) -> None:
 
 def _show_scores(terminal: Terminal, result: "TrainResult") -> None:
     rows: list[tuple[object, ...]] = [
-        (run.seed, score_text(run.valid), score_text(run.test), run.epochs) for run in result.runs
+        (run.seed, score_text(run.valid), score_text(run.test), run.epochs or "")
+        for run in result.runs
     ]
     if len(rows) > 1:
         rows.append(("mean", score_text(result.valid), score_text(result.test), ""))

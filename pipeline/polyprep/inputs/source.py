@@ -23,6 +23,7 @@ from polyprep.settings.precompute import Transform
 
 LONE_TYPE, LONE_RELATION = "node", "edges"  # the names in a graph that has only one of each
 _LONGEST_NAME = 64
+ID_COLUMN = "id column"  # in `Source.inferred`: that of the labelled type's feature table
 ROWS_KEY = ":rows"  # in `Encodings`
 
 

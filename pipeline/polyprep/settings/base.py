@@ -99,7 +99,7 @@ class Settings:
     @classmethod
     def given(cls, config: str | os.PathLike[str] | None = None, /, **given: Any) -> dict[str, Any]:
         """Only the values that `config` and the call name, unchecked."""
-        _refuse_unknown(given, _names(cls), "the call")
+        refuse_unknown(given, _names(cls), "the call")
         values = _read_config(Path(config), cls) if config is not None else {}
         return values | {name: value for name, value in given.items() if value is not None}
 
@@ -156,12 +156,14 @@ def _read_config(path: Path, cls: type[Settings]) -> dict[str, Any]:
         document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read the config {path}: {error}") from error
+    if isinstance(document.get("nodes"), dict):
+        raise InputError(f"{path} describes a graph, with its node types. Give it as --graph.")
     tables = {key: _snake(value) for key, value in document.items() if isinstance(value, dict)}
     shared = _snake({key: value for key, value in document.items() if key not in tables})
-    _refuse_unknown(tables, SECTIONS, f"the tables of {path}")
-    _refuse_unknown(shared, set().union(*map(_names, SECTIONS.values())), str(path))
+    refuse_unknown(tables, SECTIONS, f"the tables of {path}")
+    refuse_unknown(shared, set().union(*map(_names, SECTIONS.values())), str(path))
     for section, table in tables.items():
-        _refuse_unknown(table, _names(SECTIONS[section]), f"[{section}] of {path}")
+        refuse_unknown(table, _names(SECTIONS[section]), f"[{section}] of {path}")
     return {key: shared[key] for key in _names(cls) & set(shared)} | tables.get(cls.section, {})
 
 
@@ -169,9 +171,13 @@ def _snake(table: Mapping[str, Any]) -> dict[str, Any]:
     return {key.replace("-", "_"): value for key, value in table.items()}
 
 
-def _refuse_unknown(keys: Collection[str], known: Collection[str], place: str) -> None:
+def refuse_unknown(
+    keys: Collection[str], known: Collection[str], place: str, what: str = "setting"
+) -> None:
     for key in keys:
         if key not in known:
             close = difflib.get_close_matches(key, known, n=1)
-            hint = f"Did you mean {close[0]!r}?" if close else f"Known: {', '.join(sorted(known))}."
-            raise InputError(f"Unknown setting {key!r} in {place}. {hint}")
+            close += [name for name in known if name == f"{key}_column" and name not in close]
+            meant = f"Did you mean {' or '.join(map(repr, close))}?"
+            hint = meant if close else f"Known: {', '.join(sorted(known))}."
+            raise InputError(f"Unknown {what} {key!r} in {place}. {hint}")

@@ -13,7 +13,7 @@ import numpy as np
 from polyprep.core.arrays import Floats
 from polyprep.core.times import TimeUnit
 from polyprep.inputs.labels import LabelInfo
-from polyprep.inputs.source import ROWS_KEY, events_key
+from polyprep.inputs.source import ID_COLUMN, ROWS_KEY, events_key
 from polyprep.settings.names import Precision
 from polyprep.store.records import (
     FEATURES,
@@ -118,6 +118,11 @@ class Blueprint(ManifestRecord):
     def default_view(self) -> str:
         spectral = (name for name, view in self.views.items() if view.operator == SPECTRAL)
         return next(spectral, next(iter(self.views)))
+
+    @property
+    def id_column(self) -> str:
+        """The name of the labelled type's id column, as given or as found. It may be empty."""
+        return str(self.reading.get("id_column") or self.inferred.get(ID_COLUMN, ""))
 
     @property
     def encodings(self) -> dict[str, Json]:

@@ -38,7 +38,7 @@ def read_labels(
     store: StoreFolder, settings: LabelSettings, progress: Progress = quiet
 ) -> tuple[NDArray[Any], LabelInfo]:
     """`settings.labels` for the store's rows, as (rows, columns), with NaN where there is none."""
-    given = Argument.of(settings.labels, "labels", settings)
+    given = _argument(store, settings.labels, "labels", settings)
     with _parts(store, settings, progress) as parts:
         if (match := _match(store, given, parts)) is None:
             stream, count, kept = parts.labels(given), store.nodes, store.node_index
@@ -57,7 +57,7 @@ def read_splits(
     store: StoreFolder, settings: LabelSettings, progress: Progress = quiet
 ) -> NDArray[np.int8]:
     """`settings.splits` for the store's rows, as (rows, splits) roles."""
-    given = Argument.of(settings.splits, "splits", settings)
+    given = _argument(store, settings.splits, "splits", settings)
     with _parts(store, settings, progress) as parts:
         if (match := _match(store, given, parts)) is None:
             roles, kept = parts.splits(given).all_roles(store.nodes), store.node_index
@@ -78,7 +78,7 @@ def read_rows(
     """The ascending dated rows that a table names. None if it only lists nodes."""
     if store.contents.row_table is None:
         return None
-    given = Argument.of(rows, "nodes", settings)
+    given = _argument(store, rows, "nodes", settings)
     with _parts(store, settings, progress) as parts:
         match = _match(store, given, parts)
     return None if match is None else np.flatnonzero(match[1] >= 0)
@@ -92,9 +92,20 @@ def read_selection(
 ) -> Positions:
     """The positions, among all nodes, of the ids in a file or a sequence: ascending, distinct."""
     settings = settings or LabelSettings()
-    given = Argument.of(nodes, "nodes", settings)
+    given = _argument(store, nodes, "nodes", settings)
     with _parts(store, settings, progress) as parts:
         return parts.selection(given).read()
+
+
+def _argument(store: StoreFolder, value: object, part: str, settings: LabelSettings) -> Argument:
+    """A table that has the store's own id column needs no --id-column."""
+    given, own = Argument.of(value, part, settings), store.contents.id_column
+    if given.form != "table" or given.description.id_column or not own:
+        return given
+    from polyprep.inputs.tables import columns
+
+    has_it = columns.usual(given.table(), [columns.key(own)])
+    return given.described(id_column=own) if has_it else given
 
 
 @contextmanager

@@ -87,8 +87,8 @@ class NewNodeViews:
         """From the store's own id column, or from one with a usual name."""
         if features is None or (table := named_table(features)) is None:
             return None
-        own = columns.key(str(self._store.contents.reading.get("id_column")))
-        if not (found := columns.usual(table, [own]) or columns.usual(table, columns.IDS)):
+        own = {columns.key(self._store.contents.id_column)} - {""}
+        if not (found := columns.usual(table, own) or columns.usual(table, columns.IDS)):
             return None
         ids = [name for _, (array,) in table.read(found[:1]) for name in array.to_pylist()]
         if len(ids) != count:

@@ -1,6 +1,7 @@
 """The views of new rows of a label table, such as a payment that is being made."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from polyprep.core.events import Notice
 from polyprep.core.times import as_given
 from polyprep.inputs.encoding.rows import channel_columns, encode_rows, named_table
 from polyprep.inputs.tables import columns
+from polyprep.inputs.tables.edge_columns import unused_time
 from polyprep.inputs.tables.table import Cells, Table
 from polyprep.store.records import FEATURES, ROW
 from polyprep.store.rows import Rows
@@ -40,6 +42,13 @@ class NewRowViews:
         }
         signals = (self._contents.signals[each.view.signal] for each in wanted.values())
         self._own_columns = next((signal for signal in signals if signal.kind == ROW), None)
+
+    @cached_property
+    def _known_columns(self) -> set[str]:
+        """The ids, and the columns that features are made of."""
+        own = (s for s in self._contents.signals.values() if s.kind in (FEATURES, ROW))
+        names = (n for s in own for n in channel_columns(s.encoding, s.channel_names, s.channels))
+        return {*map(columns.key, ("id", *self._contents.ends, *names))}
 
     def batches(self, given: Any, neighbors: object, most: int) -> Iterator[Batch]:
         """The rows that `score_new` was given, at `most` so many at a time."""
@@ -72,6 +81,11 @@ class NewRowViews:
         if contents.row_table is None or (name := contents.row_table.time_name) is None:
             return None
         if contents.until is not None and _column(table, name, "time") is None:
+            if other := unused_time(table, columns.usual(table, self._known_columns)):
+                raise InputError(
+                    f"The new rows have no column {name!r}, and {other!r} looks like a time. "
+                    "Rename it or, to score them as of the store's --until, leave it out."
+                )
             return np.full(table.row_count() or 0, contents.until)
         cells = _cells(table, name, "time")
         times = read_times(cells.values.to_pylist(), contents, "the labels")

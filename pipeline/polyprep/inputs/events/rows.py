@@ -168,7 +168,9 @@ def find_rows(
     found = np.where(found < 0, match_rows(stored, given), found)
     if (found < 0).all():
         what = "the ids" if keys.times is None else "the id and the time"
-        raise InputError(f"No row of {keys.table.name} has {what} of a row of the store.")
+        time = keys.description.time_column
+        where = "" if keys.times is None else f" Its time was taken from column {time!r}."
+        raise InputError(f"No row of {keys.table.name} has {what} of a row of the store.{where}")
     return found
 
 

@@ -1,16 +1,22 @@
 """Ids that are probably slips. Where no node table lists the ids, any cell makes a node."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import compress
 from unicodedata import normalize
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from polyprep.core.errors import InputError
+from polyprep.core.events import quiet
 from polyprep.inputs.ids.collector import IdFile
 from polyprep.inputs.ids.index import NodeIndex
-from polyprep.inputs.tables.table import matches, shorten
+from polyprep.inputs.ids.keys import PackedIds, as_text
+from polyprep.inputs.tables.table import Table, matches, shorten
 
 _INTEGER = r"^-?\d+$"
+_PADDED = r"^0\d+$"
 _SIGNS = {
     "missing": r"(?i)^(n/a|<na>|nan|null|none|\\n|#n/a|#[a-z/0]+[!?])$|^NA$",
     "rule": r"^:?(-{3,}|={3,}):?$",
@@ -20,6 +26,7 @@ _SIGNS = {
 }
 _FEW_SHARE = 0.01
 _SAMPLE_IDS = 1000
+IdColumns = tuple[Table, list[int]]  # a table, and those of its columns that name nodes
 
 
 def id_doubts(keys: IdFile, index: NodeIndex, files: str) -> Iterator[str]:
@@ -47,6 +54,34 @@ def id_doubts(keys: IdFile, index: NodeIndex, files: str) -> Iterator[str]:
     else:
         return
     yield f"{shorten(found[0])} in {files} is taken as a node's id. {problem}"
+
+
+def refuse_lost_zeros(keys: IdFile, index: NodeIndex, tables: Sequence[IdColumns]) -> None:
+    """`007` and `7` are two nodes only if one table has both. Otherwise an export dropped zeros."""
+    found = (ids.filter(matches(ids, _PADDED)) for ids in map(PackedIds.array, keys.batches()))
+    if len(tables) < 2 or (padded := next(filter(len, found), None)) is None:
+        return
+    plain = pc.replace_substring_regex(padded, r"^0+(\d)", r"\1")
+    if not (is_twin := index.find(plain) >= 0).any():
+        return
+    twins = pa.concat_arrays([padded.filter(is_twin)[:1], plain.filter(is_twin)[:1]])
+    holders: list[list[str]] = [[], []]
+    for table, chosen in tables:
+        has = np.zeros(2, bool)
+        for batch in table.batches(chosen, quiet):
+            for cells in batch:
+                has |= pc.is_in(twins, as_text(cells.values)).to_numpy(zero_copy_only=False)
+        if has.all():
+            return
+        for names in compress(holders, has):
+            names.append(table.name)
+    if all(holders):
+        (with_zeros, without), (first, second) = twins.to_pylist(), holders
+        raise InputError(
+            f"{first[0]} has the id {with_zeros!r}, and {second[0]} has {without!r}, which would "
+            "become another node. If an export dropped the leading zeros, save the ids as text. "
+            "If they are two nodes, list all nodes in a --features table."
+        )
 
 
 def _survey(keys: IdFile) -> tuple[int, dict[str, list[str]]]:

@@ -170,8 +170,8 @@ class FeatureReader:
         note = f"Features: {counted(channels, 'channel')} from {table.titles(self.columns)}."
         unused = sorted({*range(len(table.columns))} - {self._id_column, *self.columns})
         if unused := [at for at in unused if table.columns[at] or at != table.index_column]:
-            ignored = "Ignored, since the model has no such features"
-            note += f" {ignored if self._recorded else 'Not features'}: {table.titles(unused)}."
+            whose = " of the run" if self._recorded else ""
+            note += f" Not features{whose}: {table.titles(unused)}."
         return note
 
     def _doubts(self) -> Iterator[str]:

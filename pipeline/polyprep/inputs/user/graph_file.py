@@ -1,6 +1,5 @@
 """A graph of several node types and relations, as a TOML file describes it."""
 
-import difflib
 import os
 import re
 import tomllib
@@ -23,7 +22,7 @@ from polyprep.inputs.user.layout import (
     time_from_argument,
     without,
 )
-from polyprep.settings.base import flag_name
+from polyprep.settings.base import flag_name, refuse_unknown
 from polyprep.settings.inputs import EDGE_KEYS, NODE_KEYS, PART_SETTINGS, InputSettings
 
 # Flags that name one table's columns. The others are defaults for every section.
@@ -79,7 +78,7 @@ def _parse(file: str) -> Toml:
         is_escape = "\\" in str(error) or "hex" in str(error)
         advice = " Put a Windows path in single quotes." if is_escape else ""
         raise InputError(f"Cannot read {file} as TOML: {error}.{advice}") from error
-    _refuse_unknown(document, ("target", "time_column", *_KEYS), file)
+    refuse_unknown(document, ("target", "time_column", *_KEYS), file, "key")
     return document
 
 
@@ -104,7 +103,7 @@ def _sections(document: Toml, kind: str, file: str) -> dict[str, Toml]:
             )
         place = f"[{kind}.{name}] of {file}"
         sections[name] = {key.replace("-", "_"): value for key, value in keys.items()}
-        _refuse_unknown(sections[name], _KEYS[kind], place)
+        refuse_unknown(sections[name], _KEYS[kind], place, "key")
         for key, value in keys.items():
             if value == "":
                 raise InputError(f"`{key}` is empty in {place}. Give it a value, or remove it.")
@@ -206,11 +205,3 @@ def _path(value: object, settings: InputSettings, place: str) -> Any:
     if "://" in value or os.path.isabs(os.path.expanduser(value)):
         return value
     return os.path.join(os.path.dirname(str(settings.graph)), value)
-
-
-def _refuse_unknown(keys: Toml, known: Collection[str], place: str) -> None:
-    for key in keys:
-        if key not in known:
-            close = difflib.get_close_matches(key, known, n=1)
-            hint = f"Did you mean {close[0]!r}?" if close else f"Known: {', '.join(known)}."
-            raise InputError(f"Unknown key {key!r} in {place}. {hint}")

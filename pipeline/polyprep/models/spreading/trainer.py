@@ -55,6 +55,8 @@ class SpreadingTrainer(Trainer):
     def __init__(self, data: TrainingData, settings: TrainSettings, views: list[str]) -> None:
         super().__init__(data, settings, far_labels(data.examples.store, views))
         self.recipe = {}
+        if data.examples.store.contents.row_table is not None:
+            raise InputError("--model spreading needs one label for each node, and not dated rows.")
         if not self.views:
             raise InputError(
                 "--model spreading reads the view labels:far. Precompute with --signals labels, "

@@ -73,7 +73,9 @@ class _Copied(Signal):
         return np.asarray(np.hypot(mean - offset, deviation) * scale)
 
     def _array(self, name: str) -> StoredArray:
-        return self.store.array(self.store.contents.features_stage(self.record), name)
+        stage = self.store.contents.features_stage(self.record)
+        self.store.input_folder(stage)  # refuses a store that has been cleaned
+        return self.store.array(stage, name)
 
 
 class _Generated(Signal):

@@ -29,6 +29,11 @@ class ColumnarTable(Table):
         self._names = schema.names
         self.columns = tuple(column.strip() for column in schema.names)
         index = (schema.pandas_metadata or {}).get("index_columns", [])
+        self._periods = {
+            column["field_name"]: column["numpy_type"]
+            for column in (schema.pandas_metadata or {}).get("columns", [])
+            if str(column.get("numpy_type")).startswith("period[")
+        }
         self._range = _range_index(index, self._rows, self.columns)
         if self._range is not None:
             self.index_column = len(self.columns)
@@ -44,10 +49,19 @@ class ColumnarTable(Table):
         with self._open([*names.values()]) as (_, _, batches):
             for batch in batches:
                 numbers = np.arange(first, first := first + batch.num_rows)
-                arrays = {at: plain_values(batch.column(name)) for at, name in names.items()}
+                arrays = {at: self._plain(batch.column(name), name) for at, name in names.items()}
                 if (ids := self._range) is not None:
                     arrays[len(self._names)] = pa.array(ids.start + ids.step * (numbers - 1))
                 yield numbers, [arrays[column] for column in columns]
+
+    def _plain(self, values: pa.Array, name: str) -> pa.Array:
+        """pandas saves a period as a count. It is read as text, as it would be from the frame."""
+        if name not in self._periods:
+            return plain_values(values)
+        from pandas.api.types import pandas_dtype
+
+        periods = pandas_dtype(self._periods[name]).__from_arrow__(values)
+        return pa.array(list(map(str, periods)), pa.string(), mask=periods.isna())
 
     @contextmanager
     def _open(self, names: list[str]) -> Iterator[Contents]:

@@ -147,6 +147,11 @@ def _read_features(
     """Those of --row-columns. `barred` hold labels or splits, and `keys` the ids and the time."""
     table, flag, workspace = rows.table, rows.description.row_columns, parts.workspace
     if not (chosen := columns.chosen(table, flag, "--row-columns")):
+        if not workspace.labels and (others := columns.remaining(table, [*barred, *keys])):
+            parts.notes.append(
+                f"Not used of {table.name}: {table.titles(others)}. Name any that are known at "
+                "the row's time with --row-columns."
+            )
         return None
     named = columns.usual(table, {*map(columns.key, listed(flag))})
     if wrong := [column for column in named if column in barred]:

@@ -8,12 +8,14 @@ from polyprep.core.limits import check_limits
 from polyprep.inputs.events.until import EarlierRows, earlier_node_rows
 from polyprep.inputs.ids.collector import IdCollector, IdFile, stage_ids
 from polyprep.inputs.ids.distinct import distinct_ids
-from polyprep.inputs.ids.doubts import id_doubts
+from polyprep.inputs.ids.doubts import IdColumns, id_doubts, refuse_lost_zeros
 from polyprep.inputs.ids.index import NodeIndex
 from polyprep.inputs.ids.keyed import KeyedIndex, build_index
 from polyprep.inputs.ids.links import LinkTable
+from polyprep.inputs.source import ID_COLUMN
 from polyprep.inputs.streams import FeatureStream
 from polyprep.inputs.tables import columns
+from polyprep.inputs.tables.edge_columns import unused_time
 from polyprep.inputs.tables.features import open_features
 from polyprep.inputs.tables.join import repeat_error
 from polyprep.inputs.tables.numbered import NumberedTable
@@ -22,6 +24,11 @@ from polyprep.inputs.user.layout import NodeSection
 from polyprep.inputs.user.reading.relations import RelationReader
 from polyprep.inputs.user.reading.state import Reading
 from polyprep.inputs.workspace import Workspace
+
+_AS_ROW_COLUMNS = (
+    " If it has a row for each node and time, give it as --labels, and name its features with "
+    "--row-columns."
+)
 
 
 def nodes_by_row(section: NodeSection, reading: Reading) -> tuple[NodeIndex, FeatureStream | None]:
@@ -47,10 +54,14 @@ def nodes_by_row(section: NodeSection, reading: Reading) -> tuple[NodeIndex, Fea
     reading.notes += [*table.notes, _note(count, keys, f"in {where} of {table.name}"), *notes]
     if isinstance(table, NumberedTable) and count == keys.count:
         return NodeIndex(count, table.name, description.first_id), features
+    if section is reading.layout.target and table.columns[column]:
+        reading.inferred[ID_COLUMN] = table.columns[column]
     nodes = _indexed(keys, count, table.name, reading)
     if isinstance(nodes, KeyedIndex):
         if nodes.repeat is not None:
-            raise repeat_error(_places(early or table, column, nodes.repeat))
+            is_dated = section.time_column("features") is not None or unused_time(table, [column])
+            advice = _AS_ROW_COLUMNS if is_dated else ""
+            raise repeat_error(_places(early or table, column, nodes.repeat), advice)
         nodes.origin = f"The ids are those in {where} of {table.name} (see --id-column)."
         if not columns.evident_ids(table, description):
             nodes.origin += " If that table has no ids, pass --id-column none."
@@ -80,6 +91,7 @@ def nodes_by_name(
     nodes = _indexed(keys, keys.count, files, reading)
     nodes.has_rows = False
     if keys.dtype == "str":
+        refuse_lost_zeros(keys, nodes, id_columns)
         workspace.warn(*id_doubts(keys, nodes, files))
         for table, chosen in id_columns:
             workspace.warn(*_header_doubts(table, chosen, nodes))
@@ -88,7 +100,7 @@ def nodes_by_name(
 
 def _id_columns(
     section: NodeSection, reading: Reading, edges: Sequence[RelationReader]
-) -> list[tuple[Table, list[int]]]:
+) -> list[IdColumns]:
     """Each table that names nodes of this type, with the columns that do."""
     layout, name = reading.layout, section.name
     one_part_a_file = {section.parts[part].name: part for part in section.tables}.values()

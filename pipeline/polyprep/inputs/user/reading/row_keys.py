@@ -76,7 +76,10 @@ def _time_column(table: Table, description: Description, name: str, ids: list[in
     if (flagged := columns.time_column(table, description, optional=True)) is not None:
         return flagged
     found = columns.usual(table, [columns.key(name)]) or columns.usual(table, ["time"])
-    if not found and (others := columns.remaining(table, ids)):
+    others = columns.remaining(table, ids)
+    # A node table may serve as a list of nodes, and its dates are then their own.
+    is_node_table = description.text_format.part == "nodes" and len(ids) == 1 and len(others) > 1
+    if others and not (found or is_node_table):
         found = [cells.column for cells in columns.first_cells(table, others) if hold_times(cells)]
     if len(found) > 1:
         raise InputError(
