@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -50,3 +51,15 @@ def test_a_few_nodes_of_a_typed_graph_are_scored_and_explained():
         list(found[f"score_{run.positive}"]), abs=1e-5
     )
     assert {"age", "price", "sketch"} <= set(why["column"])
+
+
+def test_histories_are_made_at_the_nodes_that_were_not_kept():
+    rng, ids = np.random.default_rng(0), np.arange(60)
+    edges = pd.DataFrame(rng.integers(60, size=(300, 3)), columns=["source", "target", "amount"])
+    labels = pd.DataFrame({"id": ids, "label": ids % 4 // 2})[::2]
+    given = {"edges": edges, "labels": labels, "signals": "history", "directed": True}
+    run = polyprep.train(store=polyprep.precompute(**given, nodes="labeled", store="a"), epochs=2)
+    expected = polyprep.predict(run, store=polyprep.precompute(**given, store="b")).to_pandas()
+    pd.testing.assert_frame_equal(polyprep.predict(run, nodes="all").to_pandas(), expected)
+    some = polyprep.predict(run, nodes=[3, 8]).to_pandas()
+    pd.testing.assert_frame_equal(some, expected.iloc[[3, 8]].reset_index(drop=True), atol=1e-6)

@@ -122,7 +122,7 @@ def test_recorded_encoding_is_followed_exactly(accounts, write):
     pd.testing.assert_series_equal(later.frame.iloc[0], expected, check_names=False)
     assert later.frame.filter(like="country").iloc[1].tolist() == [0, 0, 0]
     assert "1 row with an unseen category, such as 'JP'" in later.notes
-    assert "no such features: 'extra'" in later.notes
+    assert "Not features of the run: 'extra'" in later.notes
     with pytest.raises(InputError, match=r"lacks 2 columns .*: 'tier', 'bio'"):
         encoded(write("few.csv", "id,age,country,opened\n0,1,FR,\n"), like=accounts.encoding)
 

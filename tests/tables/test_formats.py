@@ -444,3 +444,8 @@ def test_delta_log_is_followed_from_a_partition_or_from_above(write, tmp_path, p
     (tmp_path / "t/.hoodie").mkdir()
     with pytest.raises(InputError, match="Hudi"):
         read(edges=tmp_path / path, features=X)
+
+
+def test_a_matrix_market_file_that_is_longer_than_scipys_buffer(tmp_path, cli):
+    scipy.io.mmwrite(tmp_path / "e.mtx", scipy.sparse.eye(400, k=1))
+    assert '"nodes": 400' in cli("precompute", "--edges", "e.mtx", "--dry-run", "--json").stdout

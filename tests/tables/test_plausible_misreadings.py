@@ -251,3 +251,31 @@ def test_periods_are_read_from_parquet_as_from_their_frame(tmp_path):
     saved, given = read(features=tmp_path / "n.parquet", **how), read(features=nodes, **how)
     assert saved.names == given.names
     assert {"month=2024-01", "month=2024-03"} <= set(saved.names)
+
+
+@pytest.mark.parametrize("saved", [None, "csv", "parquet"])
+@pytest.mark.parametrize("rows", [slice(None), np.isin(range(8), [0, 1, 4, 6])])
+def test_labels_whose_ids_could_be_the_index_or_a_column_are_refused(tmp_path, saved, rows):
+    users = np.array([5, 2, 7, 0, 3, 6, 1, 4])
+    labels = pd.DataFrame({"user": users, "label": users % 3})[rows]
+    expected = [n % 3 if n in users[rows] else None for n in range(8)]
+    if saved:
+        getattr(labels, f"to_{saved}")(tmp_path / f"l.{saved}")
+        labels = tmp_path / f"l.{saved}"
+    graph = {"edges": [[0], [7]], "features": np.ones((8, 1))}
+    if saved != "parquet" or not isinstance(rows, slice):  # Parquet keeps no index that only counts
+        with pytest.raises(InputError, match="could be its index, or column 'user'"):
+            read(labels=labels, **graph)
+    assert read(labels=labels, id_column="user", **graph).labels == expected
+
+
+def test_marks_for_no_label_and_lists_of_tags_do_not_pass_for_classes():
+    graph = {"edges": [[0], [3]], "features": np.ones((4, 1))}
+    masked = np.ma.array([0, 1, 2, 1], mask=[False, False, True, False])
+    assert read(labels=masked, **graph).labels == [0, 1, None, 1]
+    assert "--unlabeled=-100" in read(labels=np.array([0, 1, -100, 1]), **graph).warnings
+    assert "0/1 column" in read(labels=pd.Series(["a", "a|b", "b", "a"]), **graph).warnings
+    with pytest.raises(InputError, match="0/1 column"):
+        read(labels=pd.Series([["a"], ["a", "b"], ["b"], []]), **graph)
+    with pytest.raises(InputError, match=r"pandas\.Series"):
+        read(labels={0: 1, 2: 0}, **graph)

@@ -7,6 +7,7 @@ import pytest
 
 import polyprep
 from polyprep.settings.inputs import LabelSettings
+from polyprep.store.folder import StoreFolder
 from polyprep.store.user_tables import read_labels, read_selection, read_splits
 
 EDGES = "source,target,weight\n{0},{1},2\n{1},{2},0.5\n{2},{3},1\n{3},{0},4\n"
@@ -26,11 +27,11 @@ def stored(request, tmp_path_factory):
     """A store that kept the labelled nodes 0, 2 and 3, and the ids of all four."""
     ids, folder = IDS[request.param], tmp_path_factory.mktemp("stored")
     result = precompute(folder, EDGES.format(*ids), NODES.format(*ids), nodes="labeled")
-    return polyprep.open_store(result), ids
+    return StoreFolder.open(result), ids
 
 
 def test_store_has_the_user_s_ids_and_the_weighted_graph(stored):
-    store, ids = stored
+    store, ids = polyprep.open_store(stored[0]), stored[1]
     half = np.zeros((4, 4))
     half[[0, 1, 2, 3], [1, 2, 3, 0]] = 2, 0.5, 1, 4
     scale = (half + half.T).sum(axis=1) ** -0.5

@@ -3,7 +3,6 @@
 `predict` does that for nodes that were not kept, and `score_new` for a new node's neighbours.
 """
 
-import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -23,7 +22,7 @@ from polyprep.settings.resources import Resources
 from polyprep.store.arrays import StoredArray
 from polyprep.store.contents import Contents
 from polyprep.store.folder import StoreFolder
-from polyprep.store.grids import SPAN_ROWS, view_grid
+from polyprep.store.grids import SPAN_ROWS
 from polyprep.store.manifest import Manifest
 from polyprep.store.records import ViewRecord
 from polyprep.store.views import View
@@ -141,14 +140,9 @@ def _together(wanted: list[Remake]) -> Iterable[list[Remake]]:
 
 def _with_only(contents: Contents, wanted: list[Remake], rows: int) -> Contents:
     """`contents` with only the `wanted` views, at this many rows."""
-    first = wanted[0]
-    grid = view_grid(rows, contents.grids[first.view.stage]["group_channels"])
-    stages = [each.record.stage for each in wanted]
-    units = math.ceil(first.record.channels / grid["group_channels"])
-    return replace(
-        contents,
-        rows=rows,
-        views={each.name: each.record for each in wanted},
-        grids=contents.grids | dict.fromkeys(stages, grid),
-        units=contents.units | dict.fromkeys(stages, units),
-    )
+    grids, units = dict(contents.grids), dict(contents.units)
+    for each in wanted:
+        stage, group = each.record.stage, contents.grids[each.view.stage]["group_channels"]
+        grids[stage], units[stage] = each.operator.cut(rows, each.record.channels, group)
+    views = {each.name: each.record for each in wanted}
+    return replace(contents, rows=rows, views=views, grids=grids, units=units)

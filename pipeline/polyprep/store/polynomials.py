@@ -75,8 +75,8 @@ class Polynomials:
         else:
             raise InputError(
                 f"This store was made with --basis {self.basis}, and serves only that basis, with "
-                "the γ and √β it was made with, and no other basis or filter. Precompute with "
-                "--basis optbasis, which serves them all."
+                "the γ and √β it was made with, and no other basis or filter. Train on this store, "
+                "or precompute with --basis optbasis, which serves them all."
             )
         return np.asarray(found * self.norms / math.sqrt(self.nodes))
 

@@ -98,14 +98,23 @@ def read_selection(
 
 
 def _argument(store: StoreFolder, value: object, part: str, settings: LabelSettings) -> Argument:
-    """A table that has the store's own id column needs no --id-column."""
+    """A table that has the store's own id column needs no --id-column. Unclear ids are refused."""
     given, own = Argument.of(value, part, settings), store.contents.id_column
-    if given.form != "table" or given.description.id_column or not own:
+    if given.form != "table" or given.description.id_column:
         return given
     from polyprep.inputs.tables import columns
+    from polyprep.inputs.tables.labels import label_columns
+    from polyprep.inputs.tables.numbered import with_ids
+    from polyprep.inputs.tables.splits import split_columns
 
-    has_it = columns.usual(given.table(), [columns.key(own)])
-    return given.described(id_column=own) if has_it else given
+    table, description = given.table(), given.description
+    if own and columns.usual(table, [columns.key(own)]):
+        return given.described(id_column=own)
+    has_ids = store.contents.row_table is None and with_ids(table, description) is table
+    if part != "nodes" and has_ids:
+        own_columns = label_columns if part == "labels" else split_columns
+        columns.index_doubts(table, description, own_columns(table, description))
+    return given
 
 
 @contextmanager

@@ -84,6 +84,9 @@ class Predictor:
         is_writable = not store.root.is_local or os.access(store.root.url, os.W_OK)
         self.home = store.root if is_writable else Location.of(run.path)
         _warn_of_other_scaling(run, store, progress)
+        if settings.store is None and not is_training_store(run.record, store):
+            text = f"{store.path} was overwritten after training. These scores are of its new data."
+            progress(Notice(text, warning=True))
 
     def step_rows(self, more_row_bytes: int = 0) -> int:
         """How many rows are scored at once, if each takes this much beside the models' work."""

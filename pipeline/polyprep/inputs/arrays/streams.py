@@ -153,6 +153,7 @@ def split_parts(
         raise InputError(
             f"{name} must hold one array each of train, valid and test. "
             f"It has: {', '.join(arrays)}."
+            + ("" if keys[1] else " Set some of the training rows aside as valid.")
         )
     return [arrays[key] for (key,) in keys]
 

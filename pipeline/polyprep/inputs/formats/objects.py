@@ -39,10 +39,14 @@ def as_sparse(value: Any) -> Any:
 
 
 def as_array(value: Any, name: str) -> NDArray[Any]:
-    """Numbers or text. Among Python objects, None becomes NaN or the empty string."""
+    """Numbers or text. None, and what a masked array hides, becomes NaN or the empty string."""
     if hasattr(value, "detach"):
         tensor = value.detach().cpu()
         return np.asarray((tensor.float() if "bfloat" in str(tensor.dtype) else tensor).numpy())
+    if isinstance(value, np.ma.MaskedArray) and value.mask.any():
+        value = value.tolist()
+    if isinstance(value, dict):
+        raise InputError(f"Give {name} as an array, or as pandas.Series of that dict.")
     try:
         items = sorted(value) if isinstance(value, set | frozenset) else value
         array = np.asarray(items)

@@ -1,5 +1,6 @@
 """Matrix Market and MATLAB files, which scipy reads."""
 
+import io
 import math
 import zlib
 from collections.abc import Iterator
@@ -13,27 +14,31 @@ import scipy.io
 from polyprep.core.errors import InputError
 from polyprep.core.files import Location
 from polyprep.inputs.arrays.extents import DamagedFileError
-from polyprep.inputs.formats.compression import open_plain
+from polyprep.inputs.formats.compression import local_path, open_plain
 from polyprep.inputs.formats.members import Members, WholeMember
 
 _ENTRY_BYTES = 16
+_HEADER_BYTES = 2**20  # of a Matrix Market file, with its comments
 _NUMBER_CLASSES = ("double", "single", "logical", "sparse", "int", "uint")
 
 
 def matrix_market_members(file: Location, name: str) -> Members:
     """Its rows and columns count from 1, and scipy makes positions of them."""
 
-    def read(function: Any) -> Any:
-        with _naming_damage(name), open_plain(file) as stream:
-            return function(stream)
+    # scipy is never given an open file: it seeks in it afterwards, and a failure ends the process.
+    def read() -> Any:
+        with _naming_damage(name), local_path(file) as path:
+            return scipy.io.mmread(path)
 
-    rows, columns, entries, layout, _, symmetry = read(scipy.io.mminfo)
+    with _naming_damage(name), open_plain(file) as stream:
+        head = io.BytesIO(stream.read(_HEADER_BYTES))
+        rows, columns, entries, layout, _, symmetry = scipy.io.mminfo(head)
     member = WholeMember(
         name=f"{name} (Matrix Market)",
         shape=(rows, columns),
         is_sparse=layout == "coordinate",
         nbytes=_ENTRY_BYTES * entries * (1 if symmetry == "general" else 2),
-        loader=partial(read, scipy.io.mmread),
+        loader=read,
     )
     return {"": member}
 

@@ -20,6 +20,7 @@ _WHOLE = re.compile(r"([-+]?(0|[1-9]\d{0,17}))(\.0*)?", re.ASCII)
 _NUMBER = re.compile(r"(?ai)[-+]?(((0|[1-9]\d{0,17})(\.\d*)?|\.\d+)(e[-+]?\d+)?|inf)")
 _AMOUNT = re.compile(r"-?[$€£¥] ?-?\d[\d.,]*|-?\d[\d.,]*\s?[%$€£¥]|-?\d{1,3}([.,'\s]\d{3})+[.,]\d+")
 _NO_LABEL = ("unlabeled", "unlabelled", "?", "#n/a", "<na>", "nan", "null")
+SEVERAL_TAGS = "For several tags, give each a 0/1 column, as pandas' str.get_dummies does."
 _PERHAPS_NO_LABEL = ("unknown", "missing", "undefined", *_NO_LABEL)
 _SWAPPED_MARKS = str.maketrans(".,", ",.")
 
@@ -71,6 +72,9 @@ def word_doubts(words: Sequence[str], where: str) -> Iterator[str]:
     if odd:
         advice = f"If it means that there is no label, pass --unlabeled={shlex.quote(odd[0])}."
         yield f"{shorten(odd[0])} {where} is taken as a class. {advice}"
+    every = set(words)
+    if tags := [word for word in words if "|" in word and every.intersection(word.split("|"))]:
+        yield f"{shorten(tags[0])} {where} is taken as one class. {SEVERAL_TAGS}"
     yield from lookalikes(words, where, "classes")
 
 

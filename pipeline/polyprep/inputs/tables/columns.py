@@ -43,6 +43,7 @@ TARGET_WORDS = {
 }
 NO_IDS = "none"  # as --id-column
 _SAMPLE_ROWS = 1000
+_LIKE_AN_ID = re.compile(r"[\w+-]+|\S+@\S+")
 _ID_NAME = re.compile(r"(?i:[\s_.-]id)$|[a-z]I[dD]$")
 
 
@@ -133,26 +134,32 @@ def evident_ids(table: Table, description: Description) -> bool:
 
 
 def index_doubts(table: Table, description: Description, taken: Collection[int]) -> list[str]:
-    """A warning if the ids are an index that counts the rows, and the next column could be them."""
+    """For ids that are pandas' row numbers, where the next column could be the ids instead.
+
+    That is refused, unless the column could well be a feature. Then it gets a warning.
+    """
     column = id_column(table, description)
     if description.id_column is not None or column not in unnamed(table):
         return []
-    settings = description.feature_settings
+    settings, time = description.feature_settings, time_column(table, description, optional=True)
     flags = settings.feature_columns, settings.categorical, settings.dates, settings.text
-    features = [at for flag in flags for name in listed(flag) for at in matching(table, name)]
-    other = remaining(table, [column, *taken])[:1]
+    names = [name for flag in (*flags, description.row_columns) for name in listed(flag)]
+    features = [at for name in names for at in matching(table, name)]
+    other = remaining(table, [column, time, *taken])[:1]
     if not other or other[0] in features or not (batch := first_cells(table, [column, *other])):
         return []
     ids, others = (list(map(str, cells.values[:_SAMPLE_ROWS].to_pylist())) for cells in batch)
-    counts = [[str(first + at) for at in range(len(ids))] for first in (0, 1)]
-    distinct = {value for value in others if re.fullmatch(r"[\w@+-]+", value)}
-    if ids not in counts or not len(distinct) == len(ids) > 2:
+    distinct = {value for value in others if _LIKE_AN_ID.fullmatch(value)}
+    if not (all(map(str.isdecimal, ids)) and len(distinct) == len(ids) > 2):
         return []
-    return [
-        f"The ids of {table.name} are taken from its index, which counts the rows. If column "
-        f"{table.titles(other)} holds them, name it with --id-column. If not, give the index the "
-        "name id."
-    ]
+    doubt = (
+        f"The ids of {table.name} could be its index, or column {table.titles(other)}. If that "
+        "column holds them, name it with --id-column. If not, give the index the name id."
+    )
+    is_feature_table = description.text_format.part == "features"
+    if ids != others and (distinct == set(ids) or not is_feature_table):
+        raise InputError(doubt)
+    return [f"{doubt} The index is used."] if is_feature_table else []
 
 
 def _ids_by_type(table: Table, description: Description) -> list[int]:
@@ -168,10 +175,7 @@ def _plain_ids(table: Table) -> list[int]:
 
 
 def _likely_ids(table: Table) -> list[int]:
-    """A frame's named index, or a name such as `user_id`, or else the first column.
-
-    A wrong choice does not pass unseen, since the ids must be distinct and match the edges'.
-    """
+    """A frame's named index, or a name such as `user_id`, or else the first column."""
     named = [column for column, name in enumerate(table.columns) if _ID_NAME.search(name)]
     index = table.index_column
     if index is not None and (index not in unnamed(table) or not named):

@@ -14,7 +14,7 @@ from polyprep.inputs.description import Description
 from polyprep.inputs.labels import LabelInfo, is_labeled
 from polyprep.inputs.streams import LabelStream, NoLabelsError
 from polyprep.inputs.tables import columns
-from polyprep.inputs.tables.classes import label_meanings, look_like_quantities
+from polyprep.inputs.tables.classes import SEVERAL_TAGS, label_meanings, look_like_quantities
 from polyprep.inputs.tables.join import Join, NodeRows
 from polyprep.inputs.tables.numbers import NumberColumns, blanked
 from polyprep.inputs.tables.splits import usual_split_columns
@@ -87,6 +87,8 @@ def _classes(
     """
     codes, seen = _unlabeled(join.index.count, 1, np.float32, workspace), dict[object, int]()
     for positions, (cells,) in batches:
+        if "string" in str(getattr(cells.values.type, "value_type", "")):
+            raise cells.error(0, f"a label is a list of words. {SEVERAL_TAGS}")
         if pa.types.is_nested(cells.values.type) or len(seen) > MAX_CLASSES:
             return None
         encoded = _plain(cells).dictionary_encode()

@@ -52,7 +52,7 @@ class Argument:
             return cls(name, "table", objects.rereadable(value, name), description)
         if (matrix := objects.as_sparse(value)) is not None:
             return cls(name, "sparse", matrix, description)
-        if isinstance(value, Mapping):
+        if isinstance(value, Mapping) and not any(map(np.isscalar, value.values())):
             arrays = {str(key): objects.as_array(array, name) for key, array in value.items()}
             return cls(name, "arrays", arrays, description)
         return cls(name, "array", objects.as_array(value, name), description)

@@ -27,7 +27,11 @@ Attributes = dict[str, Any]  # of one node type or one relation. A `Data` keeps 
 _EDGE_SETTINGS = ("weight_column", "edge_type_column", "time_column")
 _TIMES = "time", "edge_time", "node_time", "t"
 # Usual attributes of edges, each with the setting that would put it to use.
-_UNUSED = {"edge_type": "edge_type_column", **dict.fromkeys(_TIMES, "time_column")}
+_UNUSED = {
+    "edge_type": "edge_type_column",
+    "weight": "weight_column",
+    **dict.fromkeys(_TIMES, "time_column"),
+}
 _MASKS = "train_mask", "val_mask", "valid_mask", "test_mask"
 
 
@@ -157,7 +161,8 @@ def _edge_section(
     """The settings that name columns of an edge table name attributes here."""
     edges, weights = store.get("edge_index"), store.get("edge_weight")
     if edges is None:
-        raise InputError(f"{title} has no edge_index.")
+        advice = " Keep it, with ToSparseTensor(remove_edge_index=False)." * ("adj_t" in store)
+        raise InputError(f"{title} has no edge_index.{advice}")
     asked = {key: getattr(settings, key) for key in _EDGE_SETTINGS}
     asked["time_column"] = _time_attribute(store, settings, of_edges=True)
     named = {key: name for key, name in asked.items() if _is_of_edges(store, name)}
@@ -168,7 +173,9 @@ def _edge_section(
     for name, key in _UNUSED.items():
         is_declined = key in named or getattr(settings, key) == "none"
         if _is_of_edges(store, name) and name not in columns.values() and not is_declined:
-            warnings.append(f"{title} has an {name}, which is not used without {key}={name!r}.")
+            warnings.append(
+                f"{title} has the attribute {name}, which is not used without {key}={name!r}."
+            )
     if columns:
         if weights is not None and "weight_column" not in named:
             columns["edge_weight"] = "edge_weight"

@@ -60,7 +60,8 @@ class Scorer:
             if self.metric in _RANKING and len(rows) and not varies(labels[rows]):
                 raise InputError(
                     f"All {len(rows):,} {name} rows have the same label, so {self.metric} is not "
-                    "defined. Choose another --split, --seed or --metric."
+                    "defined. Choose another --split, --seed or --metric. A drawn split needs "
+                    "about four rows of a class to give one to each part."
                 )
 
     def score(self, truth: Labels, scores: Scores) -> float:

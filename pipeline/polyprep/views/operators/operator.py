@@ -1,5 +1,6 @@
 """What an operator is: its rules for naming views, making them, new nodes, and `verify`."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -12,7 +13,7 @@ from polyprep.core.machine import Machine
 from polyprep.settings.names import Processor
 from polyprep.store.contents import VIEW, Contents
 from polyprep.store.folder import StoreFolder
-from polyprep.store.grids import Grid
+from polyprep.store.grids import Grid, view_grid
 from polyprep.store.records import SignalRecord, ViewRecord
 from polyprep.store.tasks import Phase
 from polyprep.store.views import View
@@ -125,6 +126,11 @@ class Operator(ABC):
     ) -> tuple[str, ViewRecord]:
         """The name and record of a view's first `steps` and `terms`, at nodes of `node_type`."""
         return view.name, view.record
+
+    @classmethod
+    def cut(cls, rows: int, channels: int, group_channels: int) -> tuple[Grid, int]:
+        """The grid and the number of units with which a view is made again, at other rows."""
+        return view_grid(rows, group_channels), math.ceil(channels / group_channels)
 
     # Making views
 

@@ -13,7 +13,7 @@ from polyprep.core.files import fingerprint
 from polyprep.core.machine import Machine
 from polyprep.store.contents import Contents
 from polyprep.store.folder import StoreFolder
-from polyprep.store.grids import row_view_grid
+from polyprep.store.grids import Grid, row_view_grid
 from polyprep.store.rows import Rows, stored_rows
 from polyprep.store.tasks import Phase
 from polyprep.views.backends.plan import BlockPlan
@@ -34,6 +34,11 @@ class RowOperator(Operator):
     @abstractmethod
     def lookup(cls, store: StoreFolder, name: str) -> Lookup:
         """What gives the view `name` at any rows."""
+
+    @classmethod
+    def cut(cls, rows: int, channels: int, group_channels: int) -> tuple[Grid, int]:
+        grid = row_view_grid(rows, channels)
+        return grid, math.ceil(rows / grid["unit_rows"])
 
     def reader_bytes(self) -> int:
         """What one of its lookups' readers holds."""
@@ -107,8 +112,7 @@ def with_row_view(
     """`contents` and a row view, whose values depend on `inputs` and on the rows."""
     state = fingerprint(spec.name, contents.kept, channel_names, spec.parameters, inputs)
     view = spec.record(operator, len(channel_names), "float32", state)
-    grid = row_view_grid(contents.rows, view.channels)
-    units = math.ceil(contents.rows / grid["unit_rows"])
+    grid, units = RowOperator.cut(contents.rows, view.channels, view.channels)
     return contents.with_view(spec.name, replace(view, channel_names=channel_names), grid, units)
 
 

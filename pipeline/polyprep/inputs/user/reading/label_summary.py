@@ -41,10 +41,10 @@ def _class_doubts(classes: Sequence[Any], where: str) -> list[str]:
 
         return list(word_doubts(classes, where))
     doubts = []
-    if classes and classes[0] == -1 and list(classes) != [-1, 1]:
+    if len(negative := [c for c in classes if c < 0]) == 1 and list(classes) != [-1, 1]:
         doubts.append(
-            f"-1 {where} is taken as a class. If it means that there is no label, pass "
-            "--unlabeled=-1."
+            f"{negative[0]} {where} is taken as a class. If it means that there is no label, pass "
+            f"--unlabeled={negative[0]}."
         )
     # Codes are numbered nearly without gaps, and counts thin out as they grow.
     if len(classes) > FEW_CLASSES and np.ptp(np.array(classes, float)) > 1.2 * len(classes):
