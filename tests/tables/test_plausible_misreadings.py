@@ -279,3 +279,36 @@ def test_marks_for_no_label_and_lists_of_tags_do_not_pass_for_classes():
         read(labels=pd.Series([["a"], ["a", "b"], ["b"], []]), **graph)
     with pytest.raises(InputError, match=r"pandas\.Series"):
         read(labels={0: 1, 2: 0}, **graph)
+
+
+@pytest.mark.parametrize("first", [None, np.float32(1), np.int16(1)])
+def test_a_narrow_first_part_does_not_round_the_later_ones(tmp_path, first):
+    exact = [1_700_000_001.5, 1_700_000_002.5]
+    pd.DataFrame({"id": [0], "x": [first], "label": [first]}).to_parquet(tmp_path / "0.parquet")
+    pd.DataFrame({"id": [1, 2], "x": exact, "label": exact}).to_parquet(tmp_path / "1.parquet")
+    graph = read(edges=[[0], [1]], features=tmp_path, missing="zero")
+    assert np.ravel(graph.features)[1:].tolist() == exact
+    assert graph.source.labels.dtype == "float64"
+
+
+def test_numbers_that_follow_a_part_of_flags_are_not_rounded(tmp_path):
+    pd.DataFrame({"id": [0], "x": [True]}).to_parquet(tmp_path / "0.parquet")
+    pd.DataFrame({"id": [1], "x": [1_700_000_001]}).to_parquet(tmp_path / "1.parquet")
+    with pytest.raises(InputError, match=r"1700000001.* would be rounded"):
+        read(edges=[[0], [1]], features=tmp_path)
+
+
+def test_a_word_for_no_label_may_follow_a_part_of_numbers(write, tmp_path):
+    write("l/0.jsonl", '{"id": 0, "label": 0}\n{"id": 1, "label": 1}\n')
+    write("l/1.jsonl", '{"id": 2, "label": "NA"}\n')
+    assert read(edges=[[0], [2]], features=np.ones((3, 1)), labels=tmp_path / "l").labels == [
+        0,
+        1,
+        None,
+    ]
+
+
+def test_most_rows_may_leave_off_their_last_cell(write):
+    nodes = write("n.csv", "id,a,b\n0,5,2\n1,6\n2,7\n3,8\n4,9\n")
+    graph = read(edges=[[0], [1]], features=nodes, missing="zero")
+    assert np.transpose(graph.features).tolist() == [[5, 6, 7, 8, 9], [2, 0, 0, 0, 0]]

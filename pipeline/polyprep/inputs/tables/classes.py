@@ -33,7 +33,13 @@ def label_meanings(values: list[Any], table: Table) -> list[Any]:
         are_codes = all(isinstance(v, Decimal) and v == int(v) for v in values)
         return list(map(str, plain)) if are_codes and any(abs(v) >= 2**63 for v in plain) else plain
     if not all(isinstance(value, str) for value in values):
-        raise InputError(f"Some parts of {table.name} hold labels as text, and others as numbers.")
+        texts = {value for value in values if isinstance(value, str)}
+        if odd := sorted(word for word in texts if word.lower() not in (*MISSING, *_NO_LABEL)):
+            raise InputError(
+                f"Some parts of {table.name} hold labels as text, such as {shorten(odd[0])}, and "
+                "others as numbers. Save them all alike."
+            )
+        return label_meanings([None if value in texts else value for value in values], table)
     # R writes NA for no label, but beside EU it is North America.
     has_codes = all(re.fullmatch("[A-Z]{2,3}|", value) for value in values)
     values = ["" if v.lower() in _NO_LABEL or (v == "NA" and not has_codes) else v for v in values]

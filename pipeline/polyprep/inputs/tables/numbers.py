@@ -30,6 +30,7 @@ _MARKS = (
     "If it has thousands marks or a decimal comma, name the decimal mark with --decimal point or "
     "--decimal comma. If the cell is a list, write it in brackets."
 )
+_NARROWER = "would be rounded to the type of the first rows. Save all rows with one type."
 _NO_MARKS = "Save numbers without thousands marks, and name the decimal mark with --decimal."
 # As `_with_points` leaves them. India groups all but the last three digits in twos.
 _GROUPED = r"^[-+]?[1-9]\d{0,2}(?:(?:,\d\d)*|(?:[,'’\pZ]\d{3})*)[,'’\pZ]\d{3}"
@@ -123,6 +124,10 @@ class NumberColumns:
             if part.shape[1] != width and not np.isnan(part).all():
                 problem = f"this list has {part.shape[1]:,} values, and earlier ones {width:,}."
                 raise cells.error(is_filled(cells.values).argmax(), problem)
+            if part.itemsize > matrix.itemsize:
+                with np.errstate(over="ignore"):
+                    are_rounded = (abs(part.astype(self.dtype) - part) > 0).any(axis=1)
+                cells.refuse(are_rounded, _NARROWER)
             matrix[start : start + width] = part.T if part.shape[1] == width else np.nan
             start += width
         return matrix.T

@@ -26,7 +26,7 @@ class ColumnarTable(Table):
         self.name, self._file, self._format = name, file, file_format
         with self._open([]) as (schema, rows, batches):
             self._rows = sum(batch.num_rows for batch in batches) if rows is None else rows
-        self._names = schema.names
+        self._names, self.types = schema.names, schema.types
         self.columns = tuple(column.strip() for column in schema.names)
         index = (schema.pandas_metadata or {}).get("index_columns", [])
         self._periods = {

@@ -14,6 +14,7 @@ from polyprep.inputs.arrays.streams import SPLIT_KEY
 from polyprep.inputs.description import TextFormat
 from polyprep.inputs.formats.compression import split_name
 from polyprep.inputs.tables.columns import key
+from polyprep.inputs.tables.readers.columnar import ColumnarTable
 from polyprep.inputs.tables.readers.json_lines import JsonTable
 from polyprep.inputs.tables.readers.part_files import part_files
 from polyprep.inputs.tables.table import Batches, EmptyFileError, Table
@@ -81,6 +82,7 @@ class FolderTable(Table):
         return self._parts[row // _PART_ROWS].place(row % _PART_ROWS)
 
     def read(self, columns: Sequence[int]) -> Batches:
+        wide = [self._widest_number(column) for column in columns]
         for number, part in enumerate(self._parts):
             places = [self._places[number][column] for column in columns]
             in_part = [column for column in places if column < len(part.columns)] or [0]
@@ -88,7 +90,19 @@ class FolderTable(Table):
             for rows, arrays in part.read(in_part):
                 values = dict(zip(in_part, arrays, strict=True))
                 values |= {at: pa.repeat(value, len(rows)) for at, value in constants.items()}
-                yield rows + number * _PART_ROWS, [values[column] for column in places]
+                yield rows + number * _PART_ROWS, list(map(_widened, map(values.get, places), wide))
+
+    def _widest_number(self, column: int) -> pa.DataType | None:
+        """The type that holds the column's numbers in every part, if the parts' types differ."""
+        kinds = {
+            part.types[places[column]]
+            for part, places in zip(self._parts, self._places, strict=True)
+            if isinstance(part, ColumnarTable) and places[column] < len(part.types)
+        }
+        if len(kinds) < 2 or not all(map(_is_number, kinds)):
+            return None
+        schemas = [pa.schema({"": kind}) for kind in kinds]
+        return pa.unify_schemas(schemas, promote_options="permissive").types[0]
 
     def _matched(self, part: Table, columns: tuple[str, ...]) -> Sequence[int]:
         """Where each of the table's columns stands among a part's `columns`."""
@@ -106,6 +120,18 @@ class FolderTable(Table):
             f"{part.titles()}, and {self._parts[0].name} has {self._parts[0].titles()}. Give them "
             f"the same names, or name one file, or move the others out.{hint}"
         )
+
+
+def _is_number(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_null(kind))
+
+
+def _widened(values: pa.Array, kind: pa.DataType | None) -> pa.Array:
+    """The first part sets the precision of a column's numbers, so it must not be a narrow one."""
+    if kind is None or not _is_number(values.type):
+        return values
+    is_narrow = pa.types.is_null(values.type) or values.type.bit_width < kind.bit_width
+    return values.cast(kind) if is_narrow else values
 
 
 def _header_doubts(name: str, parts: Collection[Table]) -> tuple[list[str], bool]:

@@ -47,7 +47,7 @@ def find_layout(
     separator = find_separator(name, texts, text_format.separator, is_node)
     if not (lines := split_lines(texts, separator)):
         raise EmptyFileError(f"{name} is empty.")
-    width, _ = usual_width(lines)
+    width = _full_width(lines)
     if len(lines) > 1 and _counts_vectors(lines[0].cells, width):
         text_format, lines = replace(text_format, header="no"), lines[1:]
     lines, id_marks = _with_marked_rows(lines, width, separator, is_node)
@@ -82,6 +82,16 @@ def find_layout(
         decimal=decimal,
         notes=tuple(notes),
         warnings=tuple(warnings),
+    )
+
+
+def _full_width(lines: list[Line]) -> int:
+    """The usual number of cells, or the header's where most rows leave off their last ones."""
+    width, _ = usual_width(lines)
+    top, *rows = [line.cells for line in lines if not is_comment(line.cells[0])] or [[]]
+    is_header = all(top) and not any(map(is_number, top))
+    return (
+        len(top) if is_header and max(map(len, rows), default=0) == len(top) > width > 1 else width
     )
 
 

@@ -106,7 +106,7 @@ class TextTable(Table):
             if "straddl" in str(error):
                 raise InputError(
                     f"{self.name} has a quote that is never closed, or a row far longer than its "
-                    f"first ones. {about_quotes('', self._format)}"
+                    f"first ones. {about_quotes('', self._format)} Save very long rows as Parquet."
                 ) from error
             raise InputError(f"Cannot read {self.name}: {error}") from error
 
