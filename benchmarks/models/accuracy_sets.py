@@ -122,7 +122,6 @@ SETS = {
     "dblp-featureless": DataSet(heco("dblp", "author", ["paper", *DBLP.values()], DBLP, False), 3),
     "chameleon": DataSet(named("chameleon", directed=True), 10, "79.7, Dir-GNN"),
     "squirrel": DataSet(named("squirrel", directed=True), 10, "75.3, Dir-GNN"),
-    "chameleon-undirected": DataSet(named("chameleon"), 10),
     "github": DataSet(github, 3),
     "ml-100k": DataSet(movielens, 5),
     "cora": DataSet(named("cora"), 10),
