@@ -115,10 +115,10 @@ def test_a_copy_of_the_label_is_not_a_feature(write, graph):
 
 
 def test_edge_columns_are_never_guessed_among_more_than_two(write, graph):
-    graph["edges"] = write("e.csv", "amount,payer,payee\n2.5,a,b\n0,c,a\n")
-    with pytest.raises(InputError, match=r"'amount', 'payer', 'payee'.*--source-column"):
+    graph["edges"] = write("e.csv", "amount,shop,supplier\n2.5,a,b\n0,c,a\n")
+    with pytest.raises(InputError, match=r"'amount', 'shop', 'supplier'.*--source-column"):
         read(**graph)
-    plain = read(**graph, source_column="payer", target_column="payee")
+    plain = read(**graph, source_column="shop", target_column="supplier")
     weighted = read(**graph, weight_column="amount")
     assert plain.edges == weighted.edges == [("a", "b"), ("c", "a")]
     assert (plain.weights, weighted.weights) == ([], [2.5, 0])

@@ -17,6 +17,7 @@ IDS = ("id", "nodeid", "node", "vertexid", "vertex", "nid")
 LABELS = ("label", "labels", "class", "target")
 SPLITS = ("split", "splits")
 WEIGHTS = ("weight", "weights", "edgeweight")
+END_SUFFIXES = ("", "id", "node", "nodeid")
 ENDS = tuple(
     (source + suffix, target + suffix)
     for source, target in (
@@ -33,13 +34,16 @@ ENDS = tuple(
         ("id1", "id2"),
         ("u", "v"),
     )
-    for suffix in ("", "id", "node", "nodeid")
+    for suffix in END_SUFFIXES
 )
 USUAL_NAMES = {*IDS, *LABELS, *SPLITS, *WEIGHTS, *(name for pair in ENDS for name in pair)}
-SOURCE_WORDS = {"from", "source", "src", "origin", "sender", "payer", "follower"}
+SOURCE_WORDS = {
+    *("from", "source", "src", "origin"),
+    *("sender", "payer", "follower", "caller", "citing", "citer"),
+}
 TARGET_WORDS = {
     *("to", "target", "dst", "dest", "destination"),
-    *("receiver", "recipient", "payee", "followee"),
+    *("receiver", "recipient", "payee", "followee", "followed", "callee", "cited"),
 }
 NO_IDS = "none"  # as --id-column
 _SAMPLE_ROWS = 1000

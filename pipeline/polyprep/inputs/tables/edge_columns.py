@@ -144,11 +144,22 @@ def _ends(table: Table, description: Description, taken: list[int]) -> tuple[int
     if not pairs and len(source + target + others) == 2:
         is_turned = len(others) == 2 and _is_turned([table.columns[at] for at in others], kinds)
         pairs = {(*source, *others[:: -1 if is_turned else 1], *target)}
+    pairs = pairs or {
+        (first, second)
+        for first in source or _by_role(table, others, columns.SOURCE_WORDS)
+        for second in target or _by_role(table, others, columns.TARGET_WORDS)
+    }
     if len(pairs) != 1:
         fact = f"Cannot tell which columns of {table.name} hold an edge's two ends."
         raise InputError(f"{fact} {_about_ends(table)}")
     ((first, second),) = pairs
     return first, second
+
+
+def _by_role(table: Table, among: list[int], words: set[str]) -> list[int]:
+    """The columns that are named like `sender` or `sender_id`."""
+    names = (word + suffix for word in words for suffix in columns.END_SUFFIXES)
+    return [column for name in names for column in _named(table, name) if column in among]
 
 
 def _is_turned(names: list[str], kinds: list[str]) -> bool:
