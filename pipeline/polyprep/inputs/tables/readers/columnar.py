@@ -28,10 +28,11 @@ class ColumnarTable(Table):
             self._rows = sum(batch.num_rows for batch in batches) if rows is None else rows
         self._names, self.types = schema.names, schema.types
         self.columns = tuple(column.strip() for column in schema.names)
-        index = (schema.pandas_metadata or {}).get("index_columns", [])
+        frame = schema.pandas_metadata or {}
+        index = frame.get("index_columns", [])
         self._periods = {
             column["field_name"]: column["numpy_type"]
-            for column in (schema.pandas_metadata or {}).get("columns", [])
+            for column in frame.get("columns", [])
             if str(column.get("numpy_type")).startswith("period[")
         }
         self._range = _range_index(index, self._rows, self.columns)

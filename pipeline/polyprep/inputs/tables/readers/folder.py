@@ -72,6 +72,7 @@ class FolderTable(Table):
             self._matched(part, (*part.columns, *constants))
             for part, constants in zip(self._parts, self._constants, strict=True)
         ]
+        self._widest = list(map(self._widest_number, range(len(self.columns))))
         counts = [part.row_count() for part in self._parts]
         self._rows = None if None in counts else sum(filter(None, counts))
 
@@ -82,7 +83,7 @@ class FolderTable(Table):
         return self._parts[row // _PART_ROWS].place(row % _PART_ROWS)
 
     def read(self, columns: Sequence[int]) -> Batches:
-        wide = [self._widest_number(column) for column in columns]
+        wide = [self._widest[column] for column in columns]
         for number, part in enumerate(self._parts):
             places = [self._places[number][column] for column in columns]
             in_part = [column for column in places if column < len(part.columns)] or [0]
