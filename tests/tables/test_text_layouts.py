@@ -329,3 +329,21 @@ def test_thousands_marks_beside_a_decimal_mark_have_one_reading(write, cells):
         feature_columns="x",
     )
     assert graph.features == graph.labels == [[1234.5], [7000], [8.25]]
+
+
+@pytest.mark.parametrize("name", ["e.jsonl", "e.txt"])
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le", "utf-8"])
+@pytest.mark.parametrize("form", ["{}\r\n{}\r\n", "[\r\n  {},\r\n  {}\r\n]\r\n"])
+def test_json_may_be_in_any_unicode_encoding(write, name, encoding, form):
+    text = form.format('{"src": "Zoë", "dst": "b"}', '{"src": "b", "dst": "上"}')
+    edges = write(name, f"\ufeff{text}".encode(encoding))
+    assert read(edges=edges).edges == [("Zoë", "b"), ("b", "上")]
+
+
+def test_json_in_a_code_page_needs_the_flag_which_leaves_utf8_alone(write):
+    text = '{"src": "Zoë", "dst": "b"}\n{"src": "b", "dst": "c"}\n'
+    edges = write("e.jsonl", text.encode("cp1252"))
+    with pytest.raises(InputError, match=r"not utf-8 text.*--encoding"):
+        read(edges=edges)
+    for file in edges, write("utf8.jsonl", text):
+        assert read(edges=file, encoding="cp1252").edges == [("Zoë", "b"), ("b", "c")]

@@ -16,6 +16,7 @@ from polyprep.inputs.tables.table import Cells
 from polyprep.inputs.tables.vectors import dense_length
 from polyprep.settings.columns import Missing
 
+_UNKNOWN_WIDTH = 1024  # allowed for a column that has been blank so far
 FILL_IT = "Fill it in, or pass --missing indicator, --missing mean or --missing zero."
 NO_VALUES = (
     "has no values. Leave it out with --exclude-columns, or list the features with "
@@ -44,12 +45,10 @@ class FeatureParser:
 
     def parse(self, batch: Sequence[Cells]) -> Iterator[FloatRows]:
         """The parsed values, with NaN for blanks, in pieces that are small enough."""
-        # Text and sparse vectors take far more room once they are parsed.
-        widths = (e.width for e in self.encoding.columns if not isinstance(e, NumberEncoder))
-        width = sum(widths) + sum(dense_length(cells.values) for cells in batch)
-        step = max(1, BATCH_BYTES // (8 * max(width, 1)))
-        for start in range(0, len(batch[0]), step):
-            piece = [cells.part(slice(start, start + step)) for cells in batch]
+        start = 0
+        while start < len(batch[0]):
+            rows = slice(start, start := start + self._piece_rows(batch))
+            piece = [cells.part(rows) for cells in batch]
             parsed = self._parsed([blanked(c, self.encoding.missing_values) for c in piece])
             self._count(parsed, piece)
             yield parsed
@@ -89,6 +88,19 @@ class FeatureParser:
             marks = ", and added channels that mark them" if is_marked else ""
             notes.append(f"Filled {values} in {where} with {fill}{marks}.")
         return notes
+
+    def _piece_rows(self, batch: Sequence[Cells]) -> int:
+        """Text, and sparse or blank vectors, take far more room once they are parsed."""
+        width = 0
+        for encoder, cells in zip(self.encoding.columns, batch, strict=True):
+            is_blank = 2 * cells.values.null_count > len(cells)
+            if not isinstance(encoder, NumberEncoder) or (is_blank and encoder.width > 1):
+                width += encoder.width
+            elif not self.rows and cells.values.null_count == len(cells):
+                width = max(width, _UNKNOWN_WIDTH)
+            else:
+                width += dense_length(cells.values)
+        return max(1, BATCH_BYTES // (8 * max(width, 1)))
 
     def _parsed(self, batch: Sequence[Cells]) -> FloatRows:
         """The columns of numbers are parsed all at once, since a wide table has thousands."""

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from polyprep.core.errors import InputError
 from polyprep.core.files import Location
 from polyprep.inputs.formats.compression import codec_of, plain_head, split_name
+from polyprep.inputs.formats.encodings import marked_encoding
 
 _SAVE = "Save it as CSV, Parquet, npy or npz."
 _UNPACK = "Unpack it, and name the file that was in it."
@@ -111,7 +112,10 @@ _READ_IN_PLACE = (NPY, NPZ, TORCH, MATLAB, BINARY)
 def find_format(file: Location, name: str, is_raw: bool = False) -> Format:
     """A format that polyprep reads; any other is refused. With `is_raw`, BINARY is one too."""
     head, suffix = plain_head(file, name), split_name(file.name)[1]
-    by_magic = (f for f in _FORMATS if f.magic and re.match(f.magic, head, re.DOTALL))
+    start = head
+    if (encoding := marked_encoding(head)) in ("utf-16", "utf-32"):
+        start = head.decode(encoding, "ignore").encode()
+    by_magic = (f for f in _FORMATS if f.magic and re.match(f.magic, start, re.DOTALL))
     by_suffix = (f for f in _FORMATS if suffix in f.suffixes)
     found = next(by_magic, None) or next(by_suffix, None) or _unmarked(head)
     if found is HEADERLESS and not _is_binary(head):

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import closing, suppress
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -13,7 +15,7 @@ from numpy.typing import NDArray
 from polyprep.core.errors import InputError
 from polyprep.inputs.labels import TRUTHS
 from polyprep.inputs.tables.table import BLANKS, Cells, cast_or_none, is_filled, matches
-from polyprep.inputs.tables.vectors import as_lists
+from polyprep.inputs.tables.vectors import as_lists, dense_length
 
 FloatRows = NDArray[np.floating[Any]]  # (rows, values), in the precision that the table has
 # How R, pandas, databases and spreadsheets write a missing number, in lower case.
@@ -60,8 +62,12 @@ def read_numbers(cells: Cells, advice: str, is_list: bool = False) -> FloatRows:
     """
     if (values := as_lists(cells, is_list)) is None:
         return _numbers(cells.values, cells, np.arange(len(cells)), advice)[:, None]
-    filled = np.flatnonzero(is_filled(values))
-    lengths = pc.list_value_length(values).drop_null().to_numpy()
+    lengths = pc.list_value_length(values).fill_null(0).to_numpy()
+    if pa.types.is_string(cells.values.type) and 1 in lengths[lengths < lengths.max()]:
+        is_missing = pc.is_in(pc.ascii_lower(cells.values), pa.array(MISSING))  # R writes NA.
+        values = pc.if_else(is_missing, pa.scalar(None, values.type), values)
+        lengths = np.where(is_missing, 0, lengths)
+    lengths = lengths[filled := np.flatnonzero(lengths)]
     if (are_uneven := lengths != lengths[:1]).any():
         at = are_uneven.argmax()
         problem = f"this list has {lengths[at]:,} values, and earlier ones have {lengths[0]:,}."
@@ -81,6 +87,8 @@ def blanked(cells: Cells, placeholders: Sequence[str]) -> Cells:
     text = values.cast(pa.string())
     is_blank = np.asarray(pc.is_in(text, pa.array(placeholders)))
     if numbers := [float(value) for value in placeholders if re.match(_QUANTITY, value)]:
+        if pa.types.is_float64(values.type):  # Some of them may have been float32.
+            numbers += [float(np.float32(number)) for number in numbers if number % 1]
         is_blank = is_blank | _equal_to_any(_with_points(text, cells), numbers)
     if days := "|".join(filter(_DAY.fullmatch, placeholders)):
         is_blank = is_blank | matches(text, f"^({days})[ T]")
@@ -99,7 +107,10 @@ def _equal_to_any(text: pa.Array, numbers: list[float]) -> NDArray[np.bool_]:
 
 
 class NumberColumns:
-    """Reads the same columns batch after batch, as one matrix. The first batch fixes its shape."""
+    """Reads the same columns batch after batch, as one matrix.
+
+    Each column's first values fix its width, and together they fix the matrix's type.
+    """
 
     def __init__(self, advice: str, widths: Sequence[int] = ()) -> None:
         """`widths` gives the number of values in each column's cells, if that is settled."""
@@ -115,12 +126,13 @@ class NumberColumns:
             for cells, width in zip(batch, self.widths or [1] * len(batch), strict=True)
         ]
         if self.dtype is None:
-            self.widths = self.widths or [part.shape[1] for part in parts]
-            self.dtype = np.result_type(*{part.dtype for part in parts})
+            firsts = parts if self.widths else _first_values(batch, parts)
+            self.widths = self.widths or [part.shape[1] for part in firsts]
+            self.dtype = np.result_type(*{part.dtype for part in (*parts, *firsts)})
         matrix, start = np.empty((sum(self.widths), len(batch[0])), self.dtype), 0
         for cells, part, width in zip(batch, parts, self.widths, strict=True):
             if not width:
-                raise cells.error(0, "the first lists are all empty, so their length is unknown.")
+                raise cells.error(0, "the lists are all empty, so their length is unknown.")
             if part.shape[1] != width and not np.isnan(part).all():
                 problem = f"this list has {part.shape[1]:,} values, and earlier ones {width:,}."
                 raise cells.error(is_filled(cells.values).argmax(), problem)
@@ -131,6 +143,33 @@ class NumberColumns:
             matrix[start : start + width] = part.T if part.shape[1] == width else np.nan
             start += width
         return matrix.T
+
+
+def _first_values(batch: Sequence[Cells], parts: list[FloatRows]) -> list[FloatRows]:
+    """`parts` are the batch's numbers. For a column that has none, those of some later cells."""
+    firsts = parts.copy()
+    blank = {batch[at].column: at for at, part in enumerate(parts) if np.isnan(part).all()}
+    if not (wanted := list(blank)):
+        return firsts
+    with closing(batch[0].table.scan(wanted)) as later:
+        while blank and (arrays := next(later, None)):
+            for column, values in zip(wanted, arrays, strict=True):
+                if column in blank and (found := _some_numbers(batch[blank[column]], values)).size:
+                    firsts[blank.pop(column)] = found
+    return firsts
+
+
+def _some_numbers(like: Cells, values: pa.Array) -> FloatRows:
+    """Nothing if `values` are blank or faulty. A fault is named once the reading gets to it."""
+    values = values.drop_null()
+    if len(values) and pa.types.is_string(values.type):
+        values = values.filter(matches(values, r"\d"))
+    elif dense_length(values):
+        values = values[:1]
+    with suppress(InputError):
+        if len(values):
+            return read_numbers(replace(like, values=values, rows=np.arange(len(values))), "")
+    return np.empty((0, 0))
 
 
 def _plain_text_matrix(batch: Sequence[Cells]) -> NDArray[np.float64] | None:
@@ -177,12 +216,24 @@ def _with_points(text: pa.Array, cells: Cells) -> pa.Array:
     return pc.replace_substring(pc.replace_substring(text, ".", "'"), ",", ".")
 
 
-def _ungrouped(text: pa.Array, decimal: str) -> pa.Array:
-    """Without thousands marks, if a cell such as 1,234.5 or the user shows that they are such."""
-    is_grouped = pc.match_substring_regex(text, rf"{_GROUPED}(?:\.\d+)?$")
-    if decimal != "point" and not matches(text, rf"{_GROUPED}\.\d+$").any():
+def _ungrouped(text: pa.Array, cells: Cells) -> pa.Array:
+    """Without thousands marks, if the user or the column shows that they are such."""
+    is_grouped = matches(text, rf"{_GROUPED}(?:\.\d+)?$")
+    if not (is_grouped.any() and (cells.table.decimal == "point" or _shows_thousands(text, cells))):
         return text
     return pc.if_else(is_grouped, pc.replace_substring_regex(text, r"[,'’\pZ]", ""), text)
+
+
+def _shows_thousands(text: pa.Array, cells: Cells) -> bool:
+    """Whether there is a cell such as 1,234.5 in `text`, or anywhere else in its column."""
+    known = cells.table.thousands_columns
+    if cells.column not in known:
+        with closing(cells.table.scan([cells.column])) as column:
+            texts = (values for (values,) in column if pa.types.is_string(values.type))
+            every = chain([text], (_respelled(_with_points(each, cells)) for each in texts))
+            if any(matches(each, rf"{_GROUPED}\.\d+$").any() for each in every):
+                known.add(cells.column)
+    return cells.column in known
 
 
 def _parse(text: pa.Array, cells: Cells, owners: NDArray[np.intp], advice: str) -> pa.Array:
@@ -190,7 +241,7 @@ def _parse(text: pa.Array, cells: Cells, owners: NDArray[np.intp], advice: str) 
     if (numbers := cast_or_none(text, pa.float64())) is not None:
         return numbers
     encoded = text.dictionary_encode()  # Booleans and words for missing are few.
-    distinct = _ungrouped(_respelled(encoded.dictionary), cells.table.decimal)
+    distinct = _ungrouped(_respelled(encoded.dictionary), cells)
     if (wrong := pc.index(pc.match_substring_regex(distinct, _NUMBER), False).as_py()) >= 0:
         at = int(owners[pc.index(encoded.indices, wrong).as_py()])
         marks = _NO_MARKS if cells.table.decimal != "auto" else _MARKS

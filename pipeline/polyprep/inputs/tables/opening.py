@@ -48,7 +48,7 @@ def _open_file(file: Location, name: str, text_format: TextFormat, is_node: IsNo
     if found is catalog.SQLITE:
         return SqliteTable(file, name)
     if found is catalog.JSON_LINES:
-        return JsonTable(file, name)
+        return JsonTable(file, name, text_format)
     if found in columnar.FORMATS:
         return columnar.ColumnarTable(file, name, found)
     raise InputError(

@@ -5,9 +5,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from unicodedata import normalize
 
+import numpy as np
+
 from polyprep.inputs.tables.table import shorten
 
 _PLAIN_MARKS = str.maketrans("‘’“”–—", "''\"\"--")
+_LONG_FRACTION = re.compile(r"-?\d{1,7}\.\d{4,}(e-\d+)?")
 
 
 def respellings(words: Iterable[str]) -> dict[str, str]:
@@ -28,7 +31,12 @@ def respellings(words: Iterable[str]) -> dict[str, str]:
 
 
 def folded(word: str) -> str:
-    """One spelling for `Card`, `CARD` and `card.`. Codes such as `a`, `A` and `xK9` stay apart."""
+    """One spelling for `Card`, `CARD` and `card.`. Codes such as `a`, `A` and `xK9` stay apart.
+
+    0.10000000149011612 is 0.1, since that is how a float32 of it is spelled as a float64.
+    """
+    if _LONG_FRACTION.fullmatch(word) and str(float(single := np.float32(word))) == word:
+        return str(float(str(single)))
     plain = normalize("NFKC", word).translate(_PLAIN_MARKS).removesuffix(".")
     is_word = re.search(r"[^\W\d_]{2}", plain) and _case(plain) < 3
     return plain.casefold() if is_word else word

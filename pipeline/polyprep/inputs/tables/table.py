@@ -4,6 +4,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -87,10 +88,15 @@ class Table(ABC):
         """How many rows there are, if that is known without reading them."""
         return None
 
-    def scan(self, column: int) -> Generator[pa.Array, None, None]:
-        """All of a column's values, for a look ahead. It disturbs no reading that is under way."""
-        for _, (values,) in self.read([column]):
-            yield values
+    def scan(self, columns: Sequence[int]) -> Generator[list[pa.Array], None, None]:
+        """All values of `columns`, for a look ahead. It disturbs no reading that is under way."""
+        for _, arrays in self.read(columns):
+            yield arrays
+
+    @cached_property
+    def thousands_columns(self) -> set[int]:
+        """Those in which a cell such as 1,234.5 has been found, so far."""
+        return set()
 
     def batches(
         self, columns: Sequence[int], progress: Progress
@@ -139,8 +145,8 @@ class WrappedTable(Table):
         self.notes, self.warnings = inner.notes, inner.warnings
         self.date_format = inner.date_format
 
-    def scan(self, column: int) -> Generator[pa.Array, None, None]:
-        return self.inner.scan(column)
+    def scan(self, columns: Sequence[int]) -> Generator[list[pa.Array], None, None]:
+        return self.inner.scan(columns)
 
     def place(self, row: int) -> str:
         return self.inner.place(row)

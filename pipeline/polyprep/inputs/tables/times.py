@@ -64,6 +64,7 @@ class TimeReader:
         self.unit: str | None = None  # of a column of numbers: a key of _UNITS or of PACKINGS
         self._is_order_settled = False
         self._fits_format: bool | None = None
+        self._was_iso = False  # in the last batch
 
     def read(self, cells: Cells) -> Seconds:
         """One time for each cell, with NaN for a blank."""
@@ -80,7 +81,11 @@ class TimeReader:
             return self._from_numbers(cells)
         for zone in None, "UTC":  # Arrow reads ISO dates far faster than `from_text` does.
             if (timestamps := cast_or_none(values, pa.timestamp("us", zone))) is not None:
+                self._was_iso = True
                 return dates.from_timestamps(timestamps)
+        if self._was_iso:  # A column of ISO dates may still take up the format.
+            self._was_iso, self._fits_format = False, None
+            return self.read(cells)
         if self.unit in _UNITS or are_numbers((text := _as_text(values)).drop_null()[:1]).any():
             return self._from_numbers(cells)
         return self._from_text(text, cells)
@@ -107,8 +112,9 @@ class TimeReader:
             cells.refuse(unread, next(faults, _NO_TIME))
         if self._is_order_settled or not matches(text, r"^\D*\d\d?[-/. ]\d\d?[-/. ]\d{4}").any():
             return seconds
-        with closing(cells.table.scan(cells.column)) as column:
-            self.order = next(filter(None, map(_order_shown, map(_as_text, column))), self.order)
+        with closing(cells.table.scan([cells.column])) as column:
+            orders = (_order_shown(_as_text(values)) for (values,) in column)
+            self.order = next(filter(None, orders), self.order)
         self._is_order_settled = self.order is not None
         if self.order is not None:
             return dates.from_text(text, self.order)
@@ -151,7 +157,7 @@ def parse_time(
     """The time that a setting gives: as text, a number, a date or a datetime."""
     is_typed = isinstance(value, datetime.date | int | float | np.number)
     table = ArrowTable(pa.table({flag: [value if is_typed else str(value)]}), flag)
-    cells = Cells(next(table.scan(0)), table, 0, np.ones(1, np.int64))
+    cells = Cells(next(table.scan([0]))[0], table, 0, np.ones(1, np.int64))
     try:
         seconds = float(TimeReader(order, date_format).read(cells)[0])
     except InputError as error:

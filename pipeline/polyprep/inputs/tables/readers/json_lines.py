@@ -13,7 +13,9 @@ import pyarrow.json
 
 from polyprep.core.errors import InputError
 from polyprep.core.files import Location
+from polyprep.inputs.description import TextFormat
 from polyprep.inputs.formats.compression import open_plain
+from polyprep.inputs.formats.encodings import checked_encoding, encoding_error, marked_encoding
 from polyprep.inputs.tables.readers.in_memory import columns_of_rows
 from polyprep.inputs.tables.table import Batches, EmptyFileError, Table, shorten
 from polyprep.inputs.tables.vectors import is_spark_vector
@@ -32,8 +34,9 @@ class JsonTable(Table):
     fails on a fraction that follows whole numbers.
     """
 
-    def __init__(self, file: Location, name: str) -> None:
-        self.name, self._file = name, file
+    def __init__(self, file: Location, name: str, text_format: TextFormat) -> None:
+        self.name, self._file, self._format = name, file, text_format
+        self._encoding = checked_encoding(text_format.encoding)
         with closing(self._blocks()) as blocks:
             if (first := next(blocks, None)) is None:
                 raise EmptyFileError(f"{name} is empty.")
@@ -56,14 +59,27 @@ class JsonTable(Table):
         try:
             with open_plain(self._file) as stream:
                 lines, line = io.BufferedReader(stream), 1
+                if (marked := marked_encoding(lines.peek(4))) in ("utf-16", "utf-32"):
+                    self._encoding, raw = marked, pa.PythonFile(lines, "r")
+                    lines = io.BufferedReader(pa.transcoding_input_stream(raw, marked, "utf-8"))
                 if lines.peek(64).lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"["):
-                    yield dict(_flattened(self._parse_list(lines.read())))
+                    yield dict(_flattened(self._parse_list(self._utf8(lines.read()))))
                 while text := lines.read(_BLOCK_BYTES) + lines.readline(_BLOCK_BYTES):
                     if text.strip():
-                        yield dict(_flattened(self._parse(text, line)))
+                        yield dict(_flattened(self._parse(self._utf8(text), line)))
                     line += text.count(b"\n")
+        except UnicodeError as error:
+            raise encoding_error(self.name, self._encoding, self._format) from error
         except OSError as error:
             raise InputError(f"Cannot read {self.name}: {error}") from error
+
+    def _utf8(self, text: bytes) -> bytes:
+        """JSON is nearly always UTF-8, so an --encoding that is meant for a CSV file spares it."""
+        try:
+            text.decode()
+        except UnicodeError:
+            return text.decode(self._encoding).encode()
+        return text
 
     def _parse(self, text: bytes, line: int) -> dict[str, pa.Array]:
         options = pyarrow.json.ReadOptions(use_threads=False, block_size=len(text) + 1)

@@ -29,7 +29,7 @@ class TextLayout:
     width: int  # cells in a row, of which the last few may be padding
     least_width: int  # A shorter row is refused. The cells from here on may be left off if blank.
     skipped_lines: int  # before the first row of data
-    padded_quotes: bool  # `a, "b"`: the CSV reader leaves these quotes in the value
+    padding: range  # the last columns, which only trailing separators made, and must stay blank
     id_marks: tuple[str, ...]  # `#` and the like, where a row that starts so is no comment
     word_columns: tuple[int, ...]  # those that are not numbers, and so may have a stray quote
     columns: tuple[str, ...]
@@ -73,7 +73,7 @@ def find_layout(
         width=width,
         least_width=_least_width(lines, top, width) if first.is_header else width,
         skipped_lines=top.last_number if first.is_header else top.number - 1,
-        padded_quotes=any(f'{separator} "' in text for text in texts),
+        padding=range(max(len(columns), len(top.cells) if first.is_header else 0), width),
         id_marks=id_marks,
         word_columns=_word_columns(data, width),
         columns=columns,

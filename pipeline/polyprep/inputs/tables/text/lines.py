@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import Counter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 # Stands for any run of spaces and tabs, as in SNAP's files. No text holds this character, so as a
 # separator it makes Arrow's reader hand over whole lines.
@@ -59,11 +59,16 @@ def split_lines(texts: list[str], separator: str) -> list[Line]:
     return kept
 
 
+def csv_rows(texts: list[str], separator: str) -> Any:
+    """A `csv.reader` to which, unlike to Arrow's, a quote after a space opens a cell."""
+    return csv.reader(texts, delimiter=separator, skipinitialspace=separator != " ")
+
+
 def _split(texts: list[str], separator: str) -> list[Line]:
     if separator == WHITESPACE:
         return [Line(number, number, text.split()) for number, text in enumerate(texts, 1)]
     lines, number = [], 1
-    reader = csv.reader(texts, delimiter=separator, skipinitialspace=separator != " ")
+    reader = csv_rows(texts, separator)
     try:
         for cells in reader:
             lines.append(Line(number, reader.line_num, [cell.strip() for cell in cells]))

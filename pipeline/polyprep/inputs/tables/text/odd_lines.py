@@ -4,6 +4,7 @@ import csv
 import re
 from collections import deque
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
@@ -13,13 +14,14 @@ from numpy.typing import NDArray
 from polyprep.inputs.description import TextFormat
 from polyprep.inputs.tables.table import Batch
 from polyprep.inputs.tables.text.layout import TextLayout
-from polyprep.inputs.tables.text.lines import FOOTER, WHITESPACE, is_comment, is_number
+from polyprep.inputs.tables.text.lines import FOOTER, WHITESPACE, csv_rows, is_comment, is_number
 
 
 class OddLines:
     """Arrow's reader calls this for a line with the wrong number of cells, to skip or refuse it.
 
-    A row that only leaves off its last blanks is skipped there, and put back here.
+    A row that only leaves off its last blanks, or has a cell such as the second in `a, "b, c"`, is
+    skipped there, and put back here.
     """
 
     def __init__(self, layout: TextLayout) -> None:
@@ -32,11 +34,10 @@ class OddLines:
         layout = self._layout
         text = row.text.strip(f'{layout.separator} \t"')
         if text and not is_comment(row.text) and not re.match(FOOTER, text):
-            is_short = layout.least_width <= row.actual_columns < layout.width
-            if not is_short or "\n" in text or '\\"' in text or row.text.endswith("\\"):
+            cells = _cells(row, layout)
+            if not layout.least_width <= len(cells) <= layout.width:
                 self.refused = self.refused or row
                 return "error"
-            (cells,) = csv.reader([row.text], delimiter=layout.separator)
             self.short_rows.append((row.number, cells + [""] * (layout.width - len(cells))))
         self._skipped.append(row.number)
         return "skip"
@@ -67,6 +68,17 @@ class OddLines:
             taken.append(self.short_rows.popleft())
         numbers, rows = zip(*taken, strict=True)
         return np.array(numbers), [pa.array([row[at] for row in rows]) for at in columns]
+
+
+def _cells(row: pyarrow.csv.InvalidRow, layout: TextLayout) -> list[str]:
+    """No cells, if the row's quotes or escapes are in doubt."""
+    text = row.text
+    is_open = row.actual_columns > layout.width and text.count('"') % 2
+    if is_open or re.search(r'\n|\\"|\\$', text):
+        return []
+    with suppress(csv.Error):  # A cell is past the module's limit, or has a line end.
+        return list(next(csv_rows([text], layout.separator)))
+    return []
 
 
 def hides_rows(cell: str, column: int, layout: TextLayout, is_csv: Callable[[], bool]) -> bool:

@@ -1,6 +1,5 @@
 """CSV, TSV and SNAP files, plain or compressed, streamed by Arrow's CSV reader."""
 
-import codecs
 import csv
 import io
 import re
@@ -21,6 +20,7 @@ from polyprep.core.files import Location
 from polyprep.core.sizes import counted
 from polyprep.inputs.description import TextFormat
 from polyprep.inputs.formats.compression import open_plain
+from polyprep.inputs.formats.encodings import checked_encoding, encoding_error, marked_encoding
 from polyprep.inputs.tables.table import (
     BLANKS,
     Batch,
@@ -39,12 +39,7 @@ from polyprep.inputs.tables.text.odd_lines import OddLines, about_quotes, about_
 
 _SAMPLE_LINES = 200
 _SAMPLE_CHARACTERS = 4 * 2**20  # also the longest row
-_BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8",
-}
+_PADDED_QUOTES = r'^ +"(.*)"\s*$'
 
 
 class TextTable(Table):
@@ -53,12 +48,10 @@ class TextTable(Table):
     is_text, row_word = True, "line"
 
     def __init__(self, file: Location, name: str, text_format: TextFormat, is_node: IsNode) -> None:
-        self.name, self._file, self._encoding = name, file, _checked_encoding(text_format.encoding)
+        self.name, self._file, self._encoding = name, file, checked_encoding(text_format.encoding)
         self._format, self._stand_ins = text_format, find_stand_ins(text_format)
         with self._naming_faults(), self._open_bytes() as stream:
-            head = stream.read(4)
-        marked = (encoding for mark, encoding in _BYTE_ORDER_MARKS.items() if head.startswith(mark))
-        self._encoding = next(marked, self._encoding)
+            self._encoding = marked_encoding(stream.read(4)) or self._encoding
         lines = self._sample()
         self._layout = layout = find_layout(name, lines, text_format, is_node)
         self.columns = tuple(restored(pa.array(layout.columns), self._stand_ins).to_pylist())
@@ -79,7 +72,12 @@ class TextTable(Table):
                 # One call for all columns: in a wide table, each has few rows in a batch.
                 cells = pa.concat_arrays(arrays)
                 self._refuse_stray_quote(rows, parsed, cells)
-                cells = self._trim(self._checked(cells[: len(rows) * len(columns)]))
+                self._refuse_filled_padding(rows, dict(zip(parsed, arrays, strict=True)))
+                used = self._checked(cells[: len(rows) * len(columns)])
+                if holds_any(cells, '"'):
+                    self._refuse_split_quote(rows, cells)
+                    used = _without_padded_quotes(used)
+                cells = self._trim(used)
                 arrays = [cells.slice(at, len(rows)) for at in range(0, len(cells), len(rows))]
                 self._refuse_second_header(rows, columns, arrays)
                 yield rows, arrays
@@ -111,11 +109,7 @@ class TextTable(Table):
             raise InputError(f"Cannot read {self.name}: {error}") from error
 
     def _encoding_error(self) -> InputError:
-        return InputError(
-            f"{self.name} is not {self._encoding} text. Name its encoding with --encoding, such "
-            f"as cp1252 or utf-16{self._format.for_this_file('encoding', 'cp1252')}, or save it as "
-            "a UTF-8 CSV file."
-        )
+        return encoding_error(self.name, self._encoding, self._format)
 
     def _sample(self) -> list[str]:
         with self._open() as (stream, encoding):
@@ -193,6 +187,28 @@ class TextTable(Table):
                     "If the cell does span lines, pass --escape '\"'."
                 )
 
+    def _refuse_split_quote(self, rows: NDArray[np.int64], cells: pa.Array) -> None:
+        """`a, "b, c"` passes for three cells, in a row that leaves off the third."""
+        opens, closes = (
+            matches(cells.view(pa.binary()), pattern).reshape(-1, len(rows)).any(axis=0)
+            for pattern in (r'^ +"[^"]*$', r'^[^"]*"\s*$')
+        )
+        if (are_split := opens & closes).any():
+            raise InputError(
+                f"{self.place(int(rows[are_split.argmax()]))} has a space before a quote, which "
+                "may or may not enclose a separator. Remove the space if it does, and otherwise "
+                "pass --escape none."
+            )
+
+    def _refuse_filled_padding(self, rows: NDArray[np.int64], arrays: dict[int, pa.Array]) -> None:
+        for column in self._layout.padding:
+            if (are_filled := matches(arrays[column].view(pa.binary()), r"\S")).any():
+                raise InputError(
+                    f"{self.place(int(rows[are_filled.argmax()]))} has a value in column "
+                    f"{column + 1}, which is blank in the first lines and has no name. Give the "
+                    "file a header that names every column."
+                )
+
     @cached_property
     def _is_csv(self) -> bool:
         """Whether every quote that opens a cell is closed at the end of one."""
@@ -228,8 +244,6 @@ class TextTable(Table):
         return cells
 
     def _trim(self, cells: pa.Array) -> pa.Array:
-        if self._layout.padded_quotes:
-            cells = pc.replace_substring_regex(cells, r'^ +"(.*)"\s*$', r"\1")
         trimmed = pc.utf8_trim_whitespace(cells)
         if self._layout.width == 1:  # In a wider table, the footer is an odd line.
             trimmed = pc.replace_substring_regex(trimmed, FOOTER, "")
@@ -262,9 +276,9 @@ class TextTable(Table):
         return InputError(f"{self.place(line)} has {counts}: {shorten(text)}. {advice}")
 
 
-def _checked_encoding(name: str) -> str:
-    try:
-        "".encode(name)
-        return codecs.lookup(name).name.removesuffix("-sig")
-    except LookupError:
-        raise InputError(f"--encoding {name} is not a text encoding that Python knows.") from None
+def _without_padded_quotes(cells: pa.Array) -> pa.Array:
+    """Arrow's reader leaves the quotes of `a, "b"` in the value."""
+    if not (are_quoted := matches(cells, _PADDED_QUOTES)).any():
+        return cells
+    inner = pc.replace_substring_regex(cells, _PADDED_QUOTES, r"\1")
+    return pc.if_else(are_quoted, pc.replace_substring(inner, '""', '"'), cells)
