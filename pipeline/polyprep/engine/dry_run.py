@@ -10,17 +10,19 @@ from polyprep.core.errors import InputError
 from polyprep.core.events import Notice, Progress, quiet
 from polyprep.core.files import Location
 from polyprep.core.machine import Machine
-from polyprep.core.sizes import format_size
+from polyprep.core.sizes import counted, format_size
 from polyprep.engine.execution.workers import Workers, connect, local_machine
 from polyprep.engine.folders import Folders, is_blank
 from polyprep.engine.job import Job
-from polyprep.engine.plan import Needs, Plan, describe_plan, make_plan
+from polyprep.engine.plan import Disks, Needs, Plan, describe_plan, make_plan
 from polyprep.engine.request.composing import job_on_input
 from polyprep.engine.request.request import Request
 from polyprep.engine.results import PrecomputeResult, result_of
+from polyprep.engine.snapshots import largest_snapshots
 from polyprep.inputs.named.download import require_download_disk
 from polyprep.inputs.source import Download
 from polyprep.settings.resources import Resources
+from polyprep.store.contents import NODES
 from polyprep.store.manifest import Manifest
 from polyprep.store.markers import COMPLETE
 from polyprep.views.backends.registry import Ask, ask_here, require_device
@@ -66,12 +68,37 @@ def plan_in_advance(
             raise
         # The plan of a set that is not here yet is how one chooses a machine for it.
         progress(Notice(f"This machine could not run it. {error}", warning=True))
+    plan, snapshots = with_snapshots(plan, job, machine, folders.disks(job.store, folders.scratch))
     if download is not None:
         peak = max(download.peak_bytes, download.kept_bytes + plan.peak_disk_bytes)
         plan = replace(plan, download_bytes=peak - plan.peak_disk_bytes)
     if settings.dry_run or download is not None:
-        progress(Notice(describe_plan(needs, plan)))
+        progress(Notice(describe_plan(needs, plan) + snapshots))
     return job, plan
+
+
+def with_snapshots(plan: Plan, job: Job, machine: Machine, disks: Disks) -> tuple[Plan, str]:
+    """`plan` with the memory and the disk that the job's snapshots take, and a line on their work.
+
+    They are made one at a time, and each keeps only its views until the rows have been copied.
+    """
+    kept, working, memory, text = 0, 0, plan.peak_memory_bytes, ""
+    for count, snapshot in largest_snapshots(job):
+        needs = snapshot.needs("cpu")
+        own = make_plan(needs, machine)
+        left = sum(needs.view_bytes.values()) + needs.ingest[NODES].stored_bytes
+        kept, working = kept + count * left, max(working, own.peak_disk_bytes - left)
+        memory = max(memory, own.peak_memory_bytes)
+        text += (
+            f"\nThat includes {counted(count, 'snapshot')}. Each is a precompute of its own, of up "
+            f"to {counted(snapshot.contents.edges, 'edge')} and "
+            f"{counted(len(own.views), 'view')}, and takes up to "
+            f"{format_size(own.peak_disk_bytes)} of disk."
+        )
+    disk = max(plan.peak_disk_bytes, plan.store_bytes + kept + working)
+    if text and disks.store_bytes is not None and disk > disks.store_bytes:
+        text += f" The disk has only {format_size(disks.store_bytes)} free."
+    return replace(plan, peak_disk_bytes=disk, peak_memory_bytes=memory), text
 
 
 @contextmanager

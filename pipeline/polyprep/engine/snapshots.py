@@ -1,5 +1,6 @@
 """Spectral and path views for the rows of a label table, from snapshots of the graph."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -17,6 +18,7 @@ from polyprep.inputs.source import Relation, Source
 from polyprep.inputs.streams import EdgeBatch, EdgeStream, EventStream, Selection
 from polyprep.store.arrays import METADATA
 from polyprep.store.folder import StoreFolder
+from polyprep.store.lease import WORK
 from polyprep.store.rows import stored_rows
 from polyprep.views.operators.catalog import with_views
 from polyprep.views.rows.snapshots import SNAPSHOT, Snapshot, snapshot_of, snapshot_views, snapshots
@@ -45,6 +47,21 @@ def snapshot_jobs(job: Job) -> Iterator[Job]:
             if not (snapshot.root / METADATA).exists():
                 nodes = np.unique(rows.nodes[numbers == number][:, ends])
                 yield _snapshot_job(job, snapshot, node_type, nodes)
+
+
+def largest_snapshots(job: Job) -> Iterator[tuple[int, Job]]:
+    """For planning: how many snapshots each node type needs, and a job that bounds their mean.
+
+    It has the whole graph, and an even share of the most nodes that the rows could name.
+    """
+    contents = job.contents
+    for node_type in needs_snapshots(job):
+        view = contents.views[next(iter(snapshot_views(contents, node_type)))]
+        count = int(view.parameters["snapshots"]) if contents.has_dated_rows else 1
+        named = contents.rows * [*contents.ends.values()].count(node_type)
+        nodes = np.arange(min(math.ceil(named / count), contents.node_types[node_type].nodes))
+        whole = Snapshot(np.inf, job.store.root / WORK / SNAPSHOT)
+        yield count, _snapshot_job(job, whole, node_type, nodes)
 
 
 def drop_damaged_snapshot(work: Location, error: DamagedStoreError) -> None:
