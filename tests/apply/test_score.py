@@ -114,8 +114,7 @@ def test_a_changed_store_never_meets_its_old_lookup(accounts):
     old = set(Path("s.zarr/lookup").glob("*-*"))
     later = type(accounts).make(seed=1)
     later.precompute("s.zarr", order=1, overwrite=True)
-    with pytest.warns(UserWarning, match="overwritten after training"):
-        assert_equals_predict(polyprep.load_run(run), later.ids)
+    assert_equals_predict(polyprep.load_run(run), later.ids)
     assert old
     assert not old & set(Path("s.zarr/lookup").iterdir())
 

@@ -1,6 +1,7 @@
 """A store's label views for other training labels than its own, such as another split's."""
 
 import os
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +12,7 @@ from polyprep.core.arrays import Positions, digest
 from polyprep.core.errors import InputError
 from polyprep.core.events import Progress
 from polyprep.core.files import Location, fingerprint
+from polyprep.core.locks import locked
 from polyprep.engine.job import Job
 from polyprep.engine.materialize import engine_at
 from polyprep.inputs.labels import LabelInfo
@@ -51,7 +53,7 @@ def with_training_labels(
     other = StoreFolder(store.root, contents, places)
     if not all(other.is_finished(view.stage) for view in views):
         _require_graph(store)
-        with engine_at(root, resources, progress) as engine:
+        with _in_turn(root), engine_at(root, resources, progress) as engine:
             engine.materialize(Job(other, training=training))
             engine.drop_temporary_files()
     return other
@@ -63,6 +65,14 @@ def require_label_views(
     """Refuse now if `with_training_labels` would need a graph that the store no longer has."""
     if not _is_own(store, _training(rows, labels, info)):
         _require_graph(store)
+
+
+def _in_turn(root: Location) -> AbstractContextManager[object]:
+    """A service's processes start together. The others wait for the first, and find all done."""
+    if not root.is_local:
+        return nullcontext()
+    os.makedirs(root.url, exist_ok=True)
+    return locked((root / "lock").url)
 
 
 def _training(rows: Positions, labels: NDArray[Any], info: LabelInfo) -> TrainingLabels:

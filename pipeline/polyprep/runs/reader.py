@@ -119,6 +119,14 @@ class RunFolder:
         """Refuse a store that lacks a view of the run's, or made it in another way."""
         self.store_facts()
         check_views(self.record, store)
+        has_paths = any("/" in view.name for view in self.record.views)
+        for name, relation in self.blueprint().relations.items() if has_paths else ():
+            if store.contents.relations.get(name, relation).directed != relation.directed:
+                was = "directed" if relation.directed else "undirected"
+                raise InputError(
+                    f"The relation {name} was {was} in training, and in {store.path} it is not. "
+                    "Precompute it with --like and the run's folder."
+                )
         for name, events in store.contents.events.items():
             before = self.blueprint().events.get(name) if is_of_labels(name) else None
             if before is not None and before.delay != events.delay:

@@ -11,10 +11,11 @@ import torch
 
 from polyprep.apply.prediction.batches import Batch, ChosenNodes, rows_of, steps
 from polyprep.apply.prediction.conversion import Conversion
+from polyprep.apply.prediction.other_stores import check_refitting, is_writable, with_labels_of_seed
 from polyprep.apply.prediction.seeds import SeedSplits, chosen_seeds
 from polyprep.core.arrays import Floats
 from polyprep.core.errors import InputError
-from polyprep.core.events import Advance, Notice, Progress
+from polyprep.core.events import Advance, Progress
 from polyprep.core.files import Location
 from polyprep.core.sizes import MIB
 from polyprep.models.kinds import Model, load_models
@@ -55,7 +56,7 @@ class Predictor:
     Attributes:
         members: Each seed's models.
         inputs: What to read. A key is a view's name, or `name#seed` for a label view that differs
-            between seeds: on the training store, each seed has those of its own training rows.
+            between seeds: each seed has those of its own training rows.
         training_labels: By key, those that an input was made of, if not the store's own.
         conversions: For the spectral views that differ from the training store's.
         home: Where temporary views and the lookup go.
@@ -69,7 +70,13 @@ class Predictor:
         self.device, self.info = choose_device(settings.device), run.record.labels
         self.resources, self.progress = Resources.taken_from(settings), progress
         run.check_store(store)
+        self._is_training_store = is_training_store(run.record, store)
         seeds = chosen_seeds(run, settings.seed)
+        self.splits = SeedSplits(run, seeds, store.contents.splits)
+        if not self._is_training_store:
+            check_refitting(run, store, self.splits, settings.store is not None, progress)
+        # A service often may not write to the store.
+        self.home = store.root if is_writable(store.root) else Location.of(run.path)
         self.conversions = {
             view.name: Conversion(store.spectral_view(view.name).polynomials, view.polynomials)
             for view in run.record.views
@@ -78,15 +85,7 @@ class Predictor:
         self.inputs: dict[str, Input] = {}
         self.training_labels: dict[str, TrainingLabels] = {}
         self.members = {seed: self._load(seed) for seed in seeds}
-        self.splits = SeedSplits(run, seeds, store.contents.splits)
         self.row_bytes = sum(each.row_bytes for each in self.inputs.values())
-        # A service often may not write to the store.
-        is_writable = not store.root.is_local or os.access(store.root.url, os.W_OK)
-        self.home = store.root if is_writable else Location.of(run.path)
-        _warn_of_other_scaling(run, store, progress)
-        if settings.store is None and not is_training_store(run.record, store):
-            text = f"{store.path} was overwritten after training. These scores are of its new data."
-            progress(Notice(text, warning=True))
 
     def step_rows(self, more_row_bytes: int = 0) -> int:
         """How many rows are scored at once, if each takes this much beside the models' work."""
@@ -159,10 +158,8 @@ class Predictor:
         run, record, store, training = self.run, self.run.record, self.store, None
         models = load_models(run, seed, self.device)
         views = {view.name: view for _, model in models for view in model.views}
-        if is_training_store(record, store) and any(view.uses_labels for view in views.values()):
-            saved, cache = run.seed(seed).arrays(TRAINING_LABELS), run.path / LABEL_VIEWS
-            training = TrainingLabels(saved["rows"], saved["labels"], self.info)
-            store = store_with_labels(store, training, cache, self.resources, self.progress)
+        if any(view.uses_labels for view in views.values()):
+            store, training = self._with_labels_of(seed)
         keys, terms = {}, {view.name: view.terms for view in record.views}
         for name in views:
             view, known = store.view(name), self.inputs.get(name)
@@ -176,6 +173,15 @@ class Predictor:
             for weight, model in models
         ]
 
+    def _with_labels_of(self, seed: int) -> tuple[StoreFolder, TrainingLabels | None]:
+        """The store with this seed's label views, and what they are made of if not its own."""
+        run, store, how = self.run, self.store, (self.resources, self.progress)
+        if not self._is_training_store:
+            return with_labels_of_seed(run, store, seed, *how)
+        saved = run.seed(seed).arrays(TRAINING_LABELS)
+        training = TrainingLabels(saved["rows"], saved["labels"], self.info)
+        return store_with_labels(store, training, run.path / LABEL_VIEWS, *how), training
+
 
 def _find_store(run: RunFolder, given: str | None) -> StoreFolder:
     trained_on = run.store_facts()["path"]
@@ -184,16 +190,3 @@ def _find_store(run: RunFolder, given: str | None) -> StoreFolder:
             f"The run was trained on {trained_on}, which is no longer there. Name a --store."
         )
     return StoreFolder.open(given or trained_on)
-
-
-def _warn_of_other_scaling(run: RunFolder, store: StoreFolder, progress: Progress) -> None:
-    """A store that was not made with --like is standardised by its own means and spreads."""
-    signals = (store.contents.signals[store.view(view.name).signal] for view in run.record.views)
-    is_own = any(each.transform in ("standardize", "log") and not each.scaling for each in signals)
-    if is_own and not is_training_store(run.record, store):
-        text = (
-            f"{store.path} is standardised by its own means and spreads, and not by the run's, "
-            "which moves the scores of unchanged nodes too. Make it with `polyprep precompute "
-            f"--like {run.path}`, which also reports drift."
-        )
-        progress(Notice(text, warning=True))

@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
@@ -18,11 +19,12 @@ from polyprep.apply.scoring.lookup import Lookup
 from polyprep.apply.scoring.neighbors import Neighbors
 from polyprep.apply.scoring.new_nodes import NewNodeViews
 from polyprep.apply.scoring.new_rows import NewRowViews
-from polyprep.core.errors import InputError
+from polyprep.core.errors import DamagedStoreError, InputError
 from polyprep.core.events import Progress, quiet
 from polyprep.core.times import as_given
 from polyprep.settings.apply import LoadRunSettings
 from polyprep.settings.base import Data
+from polyprep.store.manifest import Manifest
 
 Label = str | int | float | bool
 
@@ -80,7 +82,8 @@ class LoadedRun:
             >>> model.score(["9041", "2612"])["prediction"].to_pylist()
         """
         asked = as_list(ids)
-        return self._scores(self._stored(asked, self._step))[: len(asked)]
+        with self._unless_overwritten():
+            return self._scores(self._stored(asked, self._step))[: len(asked)]
 
     def score_new(self, features: Data | None, neighbors: Neighbors | None = None) -> pa.Table:
         """Score nodes that the store never saw, or new rows of a dated label table.
@@ -107,7 +110,8 @@ class LoadedRun:
         Example:
             >>> model.score_new([{"country": "NO", "invoices": 21}], [["9041", "2612"]])
         """
-        return self._scores(self._prepared().batches(features, neighbors, self._step))
+        with self._unless_overwritten():
+            return self._scores(self._prepared().batches(features, neighbors, self._step))
 
     def explain(self, ids: Ids, *, top: int = 10, label: Label | None = None) -> pa.Table:
         """Say what moved the scores of stored nodes.
@@ -124,9 +128,10 @@ class LoadedRun:
         Example:
             >>> model.explain("9041", top=3).to_pandas()
         """
-        asked, explainer = as_list(ids), self._explainer
-        batches = self._stored(asked, explainer.step_rows)
-        table = pa.concat_tables(explainer.table(batch, top, label) for batch in batches)
+        with self._unless_overwritten():
+            asked, explainer = as_list(ids), self._explainer
+            batches = self._stored(asked, explainer.step_rows)
+            table = pa.concat_tables(explainer.table(batch, top, label) for batch in batches)
         return table if asked else table[:0]
 
     def explain_new(
@@ -144,9 +149,28 @@ class LoadedRun:
         Example:
             >>> model.explain_new([{"country": "NO", "invoices": 21}], [["9041"]], top=3)
         """
-        explainer = self._explainer
-        batches = self._prepared().batches(features, neighbors, explainer.step_rows)
-        return pa.concat_tables(explainer.table(batch, top, label) for batch in batches)
+        with self._unless_overwritten():
+            explainer = self._explainer
+            batches = self._prepared().batches(features, neighbors, explainer.step_rows)
+            return pa.concat_tables(explainer.table(batch, top, label) for batch in batches)
+
+    @contextmanager
+    def _unless_overwritten(self) -> Iterator[None]:
+        """The files of a store's earlier contents are gone, which would pass for damage."""
+        try:
+            yield
+        except DamagedStoreError as error:
+            self._require_same_store(error)
+            raise
+
+    def _require_same_store(self, cause: Exception | None = None) -> None:
+        store = self._predictor.store
+        now = Manifest.read(store.root).current
+        if now is None or not now.paths.items() >= store.contents.paths.items():
+            raise DamagedStoreError(
+                f"{store.path} was overwritten after `load_run` opened it. Call `load_run` again. "
+                "A service can carry on meanwhile if each new store has a path of its own."
+            ) from cause
 
     def _scores(self, batches: Iterator[Batch]) -> pa.Table:
         return pa.concat_tables(self._columns.table(b, self._predictor.score(b)) for b in batches)
@@ -174,6 +198,7 @@ class LoadedRun:
         """Its tables are built only when asked for: they can be as large as those of `score`."""
         with self._preparing:
             if self._new_views is None:
+                self._require_same_store()  # or its build would sweep away the new store's lookup
                 kind = NewRowViews if self._predictor.store.contents.row_table else NewNodeViews
                 new_views = kind(self._predictor, self._lookup)
                 self._lookup.build()

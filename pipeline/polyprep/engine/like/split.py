@@ -1,4 +1,4 @@
-"""A run's split, carried over by id to the nodes of a later store.
+"""A run's splits, carried over by id to the nodes of a later store.
 
 Label views hold the training labels alone. A split that was drawn afresh would change them for
 every node, whenever a label was added or the table came in another order.
@@ -20,24 +20,26 @@ from polyprep.runs.figures import SavedEvaluation
 
 
 @dataclass(frozen=True, kw_only=True)
-class _OneSplit(SplitSource):
-    split: Split
+class _GivenSplits(SplitSource):
+    splits: list[Split]
 
     def read(self, index: int) -> Split:
-        return self.split
+        return self.splits[index]
 
 
-def carried_split(source: Source, saved: SavedEvaluation, was_drawn: bool) -> SplitSource:
+def carried_splits(source: Source, saved: list[SavedEvaluation], was_drawn: bool) -> SplitSource:
     """If the run's split `was_drawn`, a node that has since been labelled draws a role by id."""
     assert source.labels is not None
     ids = nodes = labeled_nodes(source.labels, source.nodes)
     if source.ids is not None:
         ids = np.concatenate(list(only_kept(source.ids.batches(0, source.nodes), nodes)))
-    roles = saved.roles_of(ids)
+    every = [each.roles_of(ids) for each in saved]
     if was_drawn:
-        roles = np.where(roles == UNUSED, _drawn_roles(id_keys(ids)), roles)
-    split, state = Split(*(nodes[roles == role] for role in ROLES.values())), digest(nodes, roles)
-    return _OneSplit(name="the run's split", fingerprint=state[:16], count=1, split=split)
+        drawn = _drawn_roles(id_keys(ids))
+        every = [np.where(roles == UNUSED, drawn, roles) for roles in every]
+    splits = [Split(*(nodes[roles == role] for role in ROLES.values())) for roles in every]
+    state = digest(nodes, *every)[:16]
+    return _GivenSplits(name="the run's split", fingerprint=state, count=len(splits), splits=splits)
 
 
 def _drawn_roles(keys: Keys) -> NDArray[np.int8]:

@@ -15,13 +15,13 @@ from polyprep.core.errors import InputError
 from polyprep.core.files import fingerprint
 from polyprep.core.sizes import counted
 from polyprep.engine.like.conforming import conform_events, conform_graph, conform_rows
-from polyprep.engine.like.split import carried_split
+from polyprep.engine.like.split import carried_splits
 from polyprep.engine.request.event_tables import EventTables, event_tables
 from polyprep.inputs.labels import LabelInfo
 from polyprep.inputs.source import Inputs, Source
 from polyprep.inputs.workspace import Workspace
 from polyprep.runs.figures import SavedEvaluation
-from polyprep.runs.reader import open_run
+from polyprep.runs.reader import RunFolder, open_run
 from polyprep.settings.base import flag_name
 from polyprep.settings.columns import ColumnSettings
 from polyprep.settings.inputs import PART_SETTINGS, InputSettings, listed
@@ -40,25 +40,31 @@ _NOT_READING = {
     *(setting.name for setting in fields(ColumnSettings)),
 } - {"feature_width", "feature_dtype"}
 _REFUSED = "signals", "paths", "views", "gamma", "sqrt_beta", "from_run"
+_NEEDS_LABELS = (
+    "The run reads label views, which are made of the neighbours' labels. Give the --labels that "
+    "are known so far, and keep those nodes in the graph. New nodes need no label."
+)
 
 
 @dataclass(frozen=True)
 class Template:
     blueprint: Blueprint
     labels: LabelInfo  # as the run read them, which `train --task` may have changed
-    split: SavedEvaluation | None  # only if the run reads label views
+    splits: list[SavedEvaluation]  # only if the run reads label views
     split_was_drawn: bool
+    ignored_own_splits: bool  # whether its data had splits, and it trained on others
     fingerprint: str
 
     @classmethod
     def of_run(cls, path: str | os.PathLike[str]) -> Self:
         run = open_run(path)
         blueprint = run.blueprint()
-        split = run.seed(run.record.seeds[0]).evaluation() if blueprint.has_label_views else None
-        roles = split and digest(split.arrays["keys"], split.arrays["roles"])[:16]
-        was_drawn = not blueprint.splits or run.record.settings["split"] != "default"
-        state = fingerprint(run.saved_blueprint(), roles)
-        return cls(blueprint, run.record.labels, split, was_drawn, state)
+        record, splits = run.record, _splits(run) if blueprint.has_label_views else []
+        roles = [each.arrays[name] for each in splits for name in ("keys", "roles")]
+        was_drawn = record.settings["split"] != "default" or not record.inputs["the splits"]
+        ignored = bool(blueprint.splits) and (was_drawn or "splits" in (record.label_files or {}))
+        state = fingerprint(run.saved_blueprint(), digest(*roles)[:16] if roles else None)
+        return cls(blueprint, record.labels, splits, was_drawn, ignored, state)
 
     def settings(self, given: dict[str, Any]) -> dict[str, Any]:
         """The `given` settings, and the run's for the rest. Those that shape a view must agree."""
@@ -77,6 +83,14 @@ class Template:
         inherited = {name: value for name, value in inherited.items() if name not in unread}
         return inherited | {k: v for k, v in fixed.items() if v is not None} | given
 
+    def check_first_rows(self, inputs: Inputs) -> None:
+        try:
+            inputs.check(self.blueprint.encodings, self.blueprint.inferred)
+        except InputError as error:
+            if self.blueprint.has_label_views and "--label-column" in str(error):
+                raise InputError(f"{error} {_NEEDS_LABELS}") from None
+            raise
+
     def read(
         self, inputs: Inputs, workspace: Workspace, with_labels: bool
     ) -> tuple[Source, EventTables]:
@@ -85,7 +99,7 @@ class Template:
         fitted = replace(workspace, encodings=run.encodings, inferred=run.inferred)
         source = conform_graph(inputs.open(replace(fitted, labels=self.labels)), run)
         if run.has_label_views:
-            source = self._with_split(source)
+            source = self._with_splits(source, "--splits" in inputs.identity)
         events = conform_events(event_tables(source, with_labels), run)
         return conform_rows(source, run), events
 
@@ -116,14 +130,14 @@ class Template:
                 "`predict --nodes`."
             )
 
-    def _with_split(self, source: Source) -> Source:
+    def _with_splits(self, source: Source, are_given: bool) -> Source:
         if source.labels is None:
-            raise InputError("The run reads label views. Give the --labels that are known so far.")
-        if self.split is None or source.splits is not None:
+            raise InputError(_NEEDS_LABELS)
+        if not self.splits or (source.splits and (are_given or not self.ignored_own_splits)):
             return source
         later = "draws one from its id" if self.split_was_drawn else "needs --splits to be used"
         note = f"Labelled nodes keep their roles in the run's split. A new one {later}."
-        splits = carried_split(source, self.split, self.split_was_drawn)
+        splits = carried_splits(source, self.splits, self.split_was_drawn)
         return replace(source, splits=splits, notes=(*source.notes, note))
 
 
@@ -139,6 +153,13 @@ def reading_settings(settings: PrecomputeSettings, transform: str) -> dict[str, 
         elif value is not None and str(value) != str(getattr(PrecomputeSettings, name)):
             reading[name] = value if isinstance(value, str | int | float) else listed(value)
     return reading
+
+
+def _splits(run: RunFolder) -> list[SavedEvaluation]:
+    """The seeds' one split, or else each one's, in the order in which seeds take a store's."""
+    seeds = sorted(run.record.seeds, key=lambda seed: seed % len(run.record.seeds))
+    saved = [kept for seed in seeds if (kept := run.seed(seed).evaluation())]
+    return saved[:1] if all(each.has_split_of(saved[0]) for each in saved) else saved
 
 
 def _require_same_columns(name: str, old: SignalRecord, new: SignalRecord | None) -> None:

@@ -107,7 +107,7 @@ class SignalPaths(NewPaths):
             return known.view(wanted, node_type, done)
 
         def source(rows: slice) -> NDArray[Any]:
-            known.store.matrix(view.steps[0])  # refuses a store that has been cleaned
+            known.store.input_folder(self._contents.graph_stage(view.steps[0]))  # unless cleaned
             return self._signal.at(known.positions(rows, node_type)).astype(np.float32)[:, None]
 
         like, record = np.empty((1, view.channels), np.float32), self._signal.record
