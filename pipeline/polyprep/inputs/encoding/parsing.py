@@ -18,6 +18,10 @@ from polyprep.settings.columns import Missing
 
 _UNKNOWN_WIDTH = 1024  # allowed for a column that has been blank so far
 FILL_IT = "Fill it in, or pass --missing indicator, --missing mean or --missing zero."
+_FILL_IT_LATER = (
+    "The run was trained with no rule for gaps, so fill it in. To allow gaps, precompute with "
+    "--missing indicator or --missing mean, and train again."
+)
 NO_VALUES = (
     "has no values. Leave it out with --exclude-columns, or list the features with "
     "--feature-columns."
@@ -36,6 +40,7 @@ class FeatureParser:
         """`missing` replaces the encoding's own rule for missing values."""
         self._name, self.encoding, self._is_fitted = name, encoding, is_fitted
         self.missing = missing or encoding.missing
+        self._gap_advice = FILL_IT if missing else _FILL_IT_LATER
         self._number_encoders = [c for c in encoding.columns if isinstance(c, NumberEncoder)]
         widths = [encoder.width for encoder in self._number_encoders] if is_fitted else []
         self._numbers = NumberColumns("Correct it." if is_fitted else CORRECT_IT, widths)
@@ -134,7 +139,7 @@ class FeatureParser:
             row, at = map(int, np.unravel_index(wrong.argmax(), wrong.shape))
             column = sum(span.stop <= at for _, span in self.encoding.spans())
             is_blank = np.isnan(parsed[row, at])
-            problem = f"missing. {FILL_IT}" if is_blank else f"infinite. {CORRECT_IT}"
+            problem = f"missing. {self._gap_advice}" if is_blank else f"infinite. {CORRECT_IT}"
             raise batch[column].error(row, f"a value is {problem}")
 
     def _fit(self, dtype: np.dtype[Any]) -> None:
