@@ -116,8 +116,6 @@ def test_index_beside_a_column_that_could_be_the_ids(write):
     }
     with pytest.raises(InputError, match="could be its index, or column 'account'"):
         read(**files)
-    wide = write("n.csv", '"","income"\n"1",30\n"2",10\n"3",20\n')
-    assert "The index is used" in read(edges=files["edges"], features=wide).warnings
     assert read(**files, id_column="account").labels == [1, 1, 0]
     graph = read(**files, id_column="1")
     assert (graph.labels, graph.warnings) == ([0, 1, 1], "")

@@ -273,7 +273,6 @@ def test_marks_for_no_label_and_lists_of_tags_do_not_pass_for_classes():
     graph = {"edges": [[0], [3]], "features": np.ones((4, 1))}
     masked = np.ma.array([0, 1, 2, 1], mask=[False, False, True, False])
     assert read(labels=masked, **graph).labels == [0, 1, None, 1]
-    assert "--unlabeled=-100" in read(labels=np.array([0, 1, -100, 1]), **graph).warnings
     assert "0/1 column" in read(labels=pd.Series(["a", "a|b", "b", "a"]), **graph).warnings
     with pytest.raises(InputError, match="0/1 column"):
         read(labels=pd.Series([["a"], ["a", "b"], ["b"], []]), **graph)

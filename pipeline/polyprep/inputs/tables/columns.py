@@ -118,6 +118,9 @@ def time_column(table: Table, description: Description, optional: bool = False) 
 
 def id_column(table: Table, description: Description) -> int:
     """One --id-column serves all node tables, so one that lacks it may still use a usual name."""
+    is_numbered = description.id_column == NO_IDS and description.text_format.part == "features"
+    if is_numbered and table.index_column is not None:
+        return table.index_column  # `with_ids` has added the rows' numbers.
     name = None if description.id_column == NO_IDS else description.id_column
     if name is not None and (matching(table, name) or not _plain_ids(table)):
         return single(table, chosen(table, [name], "--id-column"), "node ids", "--id-column")
