@@ -35,7 +35,7 @@ class TimeTable:
         for ids, cells in table.batches([self.id_column, self.time_column], workspace.progress):
             collector.add(ids)
             times.append(column.read(cells))
-        keys = collector.finish(table.name)
+        keys = collector.finish()
         if not keys.count:
             raise InputError(f"{table.name} has no rows.")
         where = f"column {table.full_title(self.id_column)}"

@@ -16,7 +16,7 @@ from polyprep.core.errors import InputError
 from polyprep.core.files import fingerprint
 from polyprep.inputs.arrays.npy import FileArray
 from polyprep.inputs.arrays.staging import stage_rows
-from polyprep.inputs.ids.keys import PackedIds, are_blank, as_integers, require_id_type
+from polyprep.inputs.ids.keys import PackedIds, are_blank, as_integers, as_text, require_id_type
 from polyprep.inputs.streams import IdStream
 from polyprep.inputs.tables.table import Cells
 from polyprep.inputs.workspace import Workspace
@@ -109,7 +109,10 @@ class IdFile:
 
 
 class IdCollector:
-    """The ids of a text file are integers if every one of them is; typed ids keep their type."""
+    """The ids of a text file are integers if every one of them is; typed ids keep their type.
+
+    Where only some batches are typed as text, as in JSON lines, the numbers become text too.
+    """
 
     def __init__(self, folder: Path) -> None:
         self.count = 0
@@ -124,19 +127,22 @@ class IdCollector:
         self._are_integers &= cells.table.is_text or not is_string
         if self._are_integers:
             self._add_integers(values)
-        if is_string:
-            self._text.append(values)
+        if is_string or self._text.count:
+            if not self._text.count:
+                for earlier in self._integers.batches(self.count):
+                    self._text.append(as_text(earlier.array()))
+            if (text := as_text(values)).null_count:
+                raise inexact_id_error(cells)
+            self._text.append(text)
         elif not self._are_integers:
             raise inexact_id_error(cells)
         self.count += len(cells)
 
-    def finish(self, name: str) -> IdFile:
-        if self._are_integers:
-            self._text.remove()
-            return self._integers
-        if self._text.count != self.count:
-            raise InputError(f"Some parts of {name} hold ids as text, and others as numbers.")
-        return self._text
+    def finish(self) -> IdFile:
+        if not self._are_integers:
+            return self._text
+        self._text.remove()
+        return self._integers
 
     def _add_integers(self, values: pa.Array) -> None:
         integers = as_integers(values, "int64")

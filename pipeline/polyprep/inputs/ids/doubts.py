@@ -1,18 +1,18 @@
 """Ids that are probably slips. Where no node table lists the ids, any cell makes a node."""
 
 from collections.abc import Iterator, Sequence
-from itertools import compress
+from functools import partial
 from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from polyprep.core.arrays import Positions
 from polyprep.core.errors import InputError
 from polyprep.core.events import quiet
 from polyprep.inputs.ids.collector import IdFile
-from polyprep.inputs.ids.index import NodeIndex
-from polyprep.inputs.ids.keys import PackedIds, as_text
+from polyprep.inputs.ids.index import NodeIndex, look_up
 from polyprep.inputs.tables.table import Table, matches, shorten
 
 _INTEGER = r"^-?\d+$"
@@ -29,9 +29,13 @@ _SAMPLE_IDS = 1000
 IdColumns = tuple[Table, list[int]]  # a table, and those of its columns that name nodes
 
 
-def id_doubts(keys: IdFile, index: NodeIndex, files: str) -> Iterator[str]:
+def id_doubts(
+    keys: IdFile, index: NodeIndex, tables: Sequence[IdColumns], files: str
+) -> Iterator[str]:
     """At most one warning, about the text ids that `files` name. A sure slip is refused."""
-    integers, examples = _survey(keys)
+    integers, examples, may_have_twins = _survey(keys)
+    if may_have_twins and len(tables) > 1:
+        _refuse_lost_zeros(keys, index, tables)
     are_others_few = keys.count - integers <= max(1, _FEW_SHARE * keys.count)
     strays = examples["other"] if are_others_few else []
     rewritten = examples["rounded"] or examples["grouped"]
@@ -56,48 +60,58 @@ def id_doubts(keys: IdFile, index: NodeIndex, files: str) -> Iterator[str]:
     yield f"{shorten(found[0])} in {files} is taken as a node's id. {problem}"
 
 
-def refuse_lost_zeros(keys: IdFile, index: NodeIndex, tables: Sequence[IdColumns]) -> None:
+def _refuse_lost_zeros(keys: IdFile, index: NodeIndex, tables: Sequence[IdColumns]) -> None:
     """`007` and `7` are two nodes only if one table has both. Otherwise an export dropped zeros."""
-    found = (ids.filter(matches(ids, _PADDED)) for ids in map(PackedIds.array, keys.batches()))
-    if len(tables) < 2 or (padded := next(filter(len, found), None)) is None:
-        return
-    plain = pc.replace_substring_regex(padded, r"^0+(\d)", r"\1")
-    if not (is_twin := index.find(plain) >= 0).any():
-        return
-    twins = pa.concat_arrays([padded.filter(is_twin)[:1], plain.filter(is_twin)[:1]])
-    holders: list[list[str]] = [[], []]
-    for table, chosen in tables:
-        has = np.zeros(2, bool)
-        for batch in table.batches(chosen, quiet):
-            for cells in batch:
-                has |= pc.is_in(twins, as_text(cells.values)).to_numpy(zero_copy_only=False)
-        if has.all():
+    twins = np.concatenate([_twins(batch.array(), index) for batch in keys.batches()])
+    holders = np.zeros(twins.shape, np.int32)  # for each of those ids, a table that has it
+    for number, (table, chosen) in enumerate(tables):
+        if not len(twins):
             return
-        for names in compress(holders, has):
-            names.append(table.name)
-    if all(holders):
-        (with_zeros, without), (first, second) = twins.to_pylist(), holders
+        is_named = np.zeros(keys.count, bool)
+        for found, _ in look_up([index] * len(chosen), partial(table.batches, chosen, quiet)):
+            places = np.concatenate(found)
+            is_named[places[places >= 0]] = True
+        holders[has := is_named[twins]] = number
+        twins, holders = twins[~has.all(axis=1)], holders[~has.all(axis=1)]
+    if len(twins):
+        with_zeros, without = (keys.read(at, at + 1).values()[0] for at in twins[0])
+        first, second = (tables[number][0].name for number in holders[0])
         raise InputError(
-            f"{first[0]} has the id {with_zeros!r}, and {second[0]} has {without!r}, which would "
+            f"{first} has the id {with_zeros!r}, and {second} has {without!r}, which would "
             "become another node. If an export dropped the leading zeros, save the ids as text. "
             "If they are two nodes, list all nodes in a --features table."
         )
 
 
-def _survey(keys: IdFile) -> tuple[int, dict[str, list[str]]]:
-    """How many ids are integers, and the first of the others that show each sign."""
+def _twins(ids: pa.Array, index: NodeIndex) -> Positions:
+    """As (pairs, 2): each id with leading zeros that is also a node without them, and that node."""
+    padded = ids.filter(matches(ids, _PADDED))
+    plain = index.find(pc.replace_substring_regex(padded, r"^0+(\d)", r"\1"))
+    return np.stack([index.find(padded.filter(plain >= 0)), plain[plain >= 0]], axis=1)
+
+
+def _survey(keys: IdFile) -> tuple[int, dict[str, list[str]], bool]:
+    """How many ids are integers, and the first of the others that show each sign.
+
+    Last, whether some integer is shorter than one with leading zeros. Codes of one width are not.
+    """
     integers, examples = 0, {sign: list[str]() for sign in (*_SIGNS, "other")}
+    shortest, longest_padded = np.inf, 0
     any_sign = "|".join(f"({pattern})" for pattern in _SIGNS.values())
     for batch in keys.batches():
-        ids = batch.array()
-        others = ids.filter(~matches(ids, _INTEGER))
-        integers += len(ids) - len(others)
+        is_integer = matches(ids := batch.array(), _INTEGER)
+        if is_integer.any():
+            lengths = np.diff(batch.offsets)[is_integer]
+            is_padded = batch.data[batch.offsets[:-1][is_integer]] == ord("0")
+            integers, shortest = integers + len(lengths), min(shortest, lengths.min())
+            longest_padded = lengths[is_padded].max(initial=longest_padded)
+        others = ids.filter(~is_integer)
         examples["other"] = examples["other"] or others[:1].to_pylist()
         marked = others.filter(matches(others, any_sign))
         for sign, pattern in _SIGNS.items():
             found = marked.filter(matches(marked, pattern))
             examples[sign] += found[: _SAMPLE_IDS - len(examples[sign])].to_pylist()
-    return integers, examples
+    return integers, examples, bool(shortest < longest_padded)
 
 
 def _has_twin(name: str, index: NodeIndex) -> bool:

@@ -8,7 +8,7 @@ from polyprep.core.limits import check_limits
 from polyprep.inputs.events.until import EarlierRows, earlier_node_rows
 from polyprep.inputs.ids.collector import IdCollector, IdFile, stage_ids
 from polyprep.inputs.ids.distinct import distinct_ids
-from polyprep.inputs.ids.doubts import IdColumns, id_doubts, refuse_lost_zeros
+from polyprep.inputs.ids.doubts import IdColumns, id_doubts
 from polyprep.inputs.ids.index import NodeIndex
 from polyprep.inputs.ids.keyed import KeyedIndex, build_index
 from polyprep.inputs.ids.links import LinkTable
@@ -49,7 +49,7 @@ def nodes_by_row(section: NodeSection, reading: Reading) -> tuple[NodeIndex, Fea
         workspace.warn(*early.doubts)
         for ids in early.later(column):
             collector.add(ids)
-    keys = collector.finish(table.name)
+    keys = collector.finish()
     where = "the index" if column == table.index_column else f"column {table.title(column)}"
     reading.notes += [*table.notes, _note(count, keys, f"in {where} of {table.name}"), *notes]
     if isinstance(table, NumberedTable) and count == keys.count:
@@ -91,8 +91,7 @@ def nodes_by_name(
     nodes = _indexed(keys, keys.count, files, reading)
     nodes.has_rows = False
     if keys.dtype == "str":
-        refuse_lost_zeros(keys, nodes, id_columns)
-        workspace.warn(*id_doubts(keys, nodes, files))
+        workspace.warn(*id_doubts(keys, nodes, id_columns, files))
         for table, chosen in id_columns:
             workspace.warn(*_header_doubts(table, chosen, nodes))
     return nodes
