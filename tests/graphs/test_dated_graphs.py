@@ -45,7 +45,7 @@ def test_until_keeps_the_earlier_edges_and_the_nodes_that_they_name(dated, times
         (["01/02/2024"] * 3, {}, "line 2.*ambiguous: the day or the month"),
         (["2024-01-01"] * 3, {"until": "01/02/2024"}, "--until '01/02/2024' is ambiguous"),
         (["2024-01-01", "", "2024-01-01"], {}, "line 3.*the time is blank"),
-        (["2024-01-01"] * 3, {"until": "2025"}, "from 2024-01-01 UTC.*--until 2025 leaves nothing"),
+        (["2024-01-01"] * 3, {"until": "7"}, "from 2024-01-01 UTC.*--until 7 leaves nothing"),
         ([2019, 2020, 2021], {}, "from 2019 to 2021.*is a date, and those are not"),
         ([1, 2, 3], {"time_column": "when"}, "No table has the column 'when'.*'at'"),
         ([1, 2, 3], {"time_column": None}, "--until needs --time-column"),
@@ -54,6 +54,19 @@ def test_until_keeps_the_earlier_edges_and_the_nodes_that_they_name(dated, times
 def test_time_that_is_in_doubt_is_refused(dated, times, options, message):
     with pytest.raises(InputError, match=message):
         read(edges=dated(*times), **{"time_column": "at", "until": "2024-06-01"} | options)
+
+
+@pytest.mark.parametrize("until", ["2025", 2025])
+@pytest.mark.parametrize(
+    "times",
+    [
+        ("2024-12-31T23:59", "1969-01-01T00:00", "2025-01-01T00:00"),
+        (1_735_689_599, 1_600_000_000, 1_735_689_600),
+        (2024, 2020, 2025),
+    ],
+)
+def test_until_may_be_a_year(dated, times, until):
+    assert read(edges=dated(*times), time_column="at", until=until).edges == PAIRS[:2]
 
 
 def test_a_misspelt_time_column_in_a_graph_file_is_refused(write):

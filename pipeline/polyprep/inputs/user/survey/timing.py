@@ -1,5 +1,6 @@
 """Which tables have a time, and the refusal of those that would let the future into a view."""
 
+import re
 from pathlib import PurePath
 
 from polyprep.core.errors import InputError, NeedsFlagsError
@@ -30,6 +31,8 @@ def survey_times(layout: Layout) -> None:
             with edges.explaining():
                 _find_times(edges, layout)
     _require_times(layout)
+    if re.fullmatch(r"[12]\d{3}", str(settings.until)) and _has_dates(layout):
+        layout.until = parse_time(f"{settings.until}-01-01", "--until")
     with target.explaining():
         if "labels" in target.tables and layout.edges:
             if _label_time(target) is not None or target.settings.row_ids is not None:
@@ -74,6 +77,22 @@ def _require_times(layout: Layout) -> None:
         raise InputError("--until applies to your own edges, and not to a named data set.")
     if not has_edge_times and all(nodes.time_column("features") is None for nodes in types):
         raise InputError("--until needs --time-column: the edges' or the node table's times.")
+
+
+def _has_dates(layout: Layout) -> bool:
+    """Whether the first times of some table are dates, and neither years nor steps."""
+    found = [(each.table, each.chosen.time) for each in layout.edges if each.chosen]
+    found += [(own.table, own.time_column) for each in layout.edges for own in each.time_tables]
+    for nodes in layout.nodes.values():
+        found.append((nodes.tables.get("features"), nodes.time_column("features")))
+    for table, column in found:
+        if table is not None and column is not None:
+            times = TimeColumn(table, column, "day")  # Dates with two readings are refused later.
+            for cells in columns.first_cells(table, [column]):
+                times.read(cells)
+            if times.first <= times.last and not times.are_steps:
+                return True
+    return False
 
 
 def _find_times(edges: EdgeSection, layout: Layout) -> None:
