@@ -234,6 +234,9 @@ def test_pyg_attributes_give_times_and_weights(tmp_path):
     assert (early.edges, early.warnings) == ([(1, 2), (3, 1)], "")
     assert read(edges=data, time_column="year").times.tolist() == [2001, 2002, 2003, 2004]
     data.edge_attr = torch.tensor([[0.5], [1], [2]])
+    assert "edge_attr, which is not used" in read(edges=data).warnings
+    advised = read(edges=data, edge_columns="edge_attr*")
+    assert advised.events["edges"]["edge_attr"].tolist() == [0.5, 1, 2]
     torch.save(data, tmp_path / "g.pt")
     assert "--weight-column" in read(edges=tmp_path / "g.pt").warnings
     assert read(edges=tmp_path / "g.pt", weight_column="edge_attr").weights == [0.5, 1, 2]

@@ -167,9 +167,14 @@ def _edge_section(
     asked["time_column"] = _time_attribute(store, settings, of_edges=True)
     named = {key: name for key, name in asked.items() if _is_of_edges(store, name)}
     columns = {getattr(settings, key): name for key, name in named.items()}  # to its attribute
-    if "time_column" in named or settings.edge_columns is not None:
-        # Histories sum up what else the events carry.
-        columns |= {name: name for name in ("edge_attr", "msg") if _is_of_edges(store, name)}
+    for name in (name for name in ("edge_attr", "msg") if _is_of_edges(store, name)):
+        if "time_column" in named or settings.edge_columns is not None:
+            columns[name] = name  # Histories sum up what else the events carry.
+        elif name not in columns.values():
+            warnings.append(
+                f"{title} has the attribute {name}, which is not used. With edge_columns='{name}*' "
+                f"histories sum it up, and a single column can be weight_column={name!r}."
+            )
     for name, key in _UNUSED.items():
         is_declined = key in named or getattr(settings, key) == "none"
         if _is_of_edges(store, name) and name not in columns.values() and not is_declined:
