@@ -1,5 +1,7 @@
 """How labels and splits are represented, from the sources through to the trainers."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -42,6 +44,22 @@ def positive_class(info: LabelInfo, zeros: int, ones: int) -> int:
     if set(truths) == {False, True}:
         return truths.index(True)
     return int(not isinstance(info.classes[0], str) or ones <= zeros)
+
+
+def several_tags(classes: Sequence[object]) -> str | None:
+    """A class such as `war|sea`, if the classes are lists of tags.
+
+    A tag comes later in one list and first in another, which a step of `home|garden` does not.
+    """
+    words = [word for word in classes if isinstance(word, str)]
+    bare = [re.sub(r"""^\[['"]|['"]\]$|['"]""", "", word) for word in words]
+    for mark in "|;,":
+        lists = [[tag.strip() for tag in word.split(mark)] for word in bare]
+        firsts, several = {tags[0] for tags in lists}, sum(len(tags) > 1 for tags in lists)
+        moved = [at for at, tags in enumerate(lists) if firsts.intersection(tags[1:]) - {tags[0]}]
+        if 2 * len(moved) >= several > 0 and len(set(map(len, lists))) > 1:
+            return words[moved[0]]
+    return None
 
 
 def is_labeled(labels: NDArray[np.floating[Any]]) -> NDArray[np.bool_]:

@@ -2,7 +2,7 @@
 
 import shlex
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -29,16 +29,23 @@ from polyprep.store.records import FEATURES, ROW
 
 if TYPE_CHECKING:
     from polyprep.inputs.events.rows import RowKeys
+    from polyprep.inputs.tables.table import Table
 
 _ID_ROWS = 2**18
 _OWN_SIGNALS = FEATURES, ROW  # those that are a table's own columns
 
 
 def read_labels(
-    store: StoreFolder, settings: LabelSettings, progress: Progress = quiet
+    store: StoreFolder,
+    settings: LabelSettings,
+    progress: Progress = quiet,
+    trained_on: Sequence[str] = (),
 ) -> tuple[NDArray[Any], LabelInfo]:
-    """`settings.labels` for the store's rows, as (rows, columns), with NaN where there is none."""
-    given = _argument(store, settings.labels, "labels", settings)
+    """`settings.labels` for the store's rows, as (rows, columns), with NaN where there is none.
+
+    `trained_on` are a run's label columns, which are the default in a table that has them.
+    """
+    given = _argument(store, settings.labels, "labels", settings, trained_on)
     with _parts(store, settings, progress) as parts:
         if (match := _match(store, given, parts)) is None:
             stream, count, kept = parts.labels(given), store.nodes, store.node_index
@@ -97,24 +104,66 @@ def read_selection(
         return parts.selection(given).read()
 
 
-def _argument(store: StoreFolder, value: object, part: str, settings: LabelSettings) -> Argument:
-    """A table that has the store's own id column needs no --id-column. Unclear ids are refused."""
-    given, own = Argument.of(value, part, settings), store.contents.id_column
-    if given.form != "table" or given.description.id_column:
+def _argument(
+    store: StoreFolder,
+    value: object,
+    part: str,
+    settings: LabelSettings,
+    labels: Sequence[str] = (),
+) -> Argument:
+    """A table's ids default to the store's own column, and its label columns to `labels`."""
+    given = Argument.of(value, part, settings)
+    if given.form != "table":
         return given
     from polyprep.inputs.tables import columns
-    from polyprep.inputs.tables.labels import label_columns
-    from polyprep.inputs.tables.numbered import with_ids
-    from polyprep.inputs.tables.splits import split_columns
+    from polyprep.inputs.user.unnamed_ids import with_ids_after_labels
 
-    table, description = given.table(), given.description
-    if own and columns.usual(table, [columns.key(own)]):
+    table, flag, own = given.table(), given.description.id_column, store.contents.id_column
+    has_labels = labels and all(columns.usual(table, [columns.key(name)]) for name in labels)
+    if has_labels and given.description.label_column is None:
+        given = given.described(label_column=labels)
+    if flag is None and own and columns.usual(table, [columns.key(own)]):
         return given.described(id_column=own)
-    has_ids = store.contents.row_table is None and with_ids(table, description) is table
-    if part != "nodes" and has_ids:
-        own_columns = label_columns if part == "labels" else split_columns
-        columns.index_doubts(table, description, own_columns(table, description))
-    return given
+    if flag in (None, columns.NO_IDS) and part != "nodes" and (links := _links(store, table)):
+        return _as_linked_table(store, given, table, links)
+    return with_ids_after_labels(given, table)
+
+
+def _links(store: StoreFolder, table: "Table") -> list[int]:
+    """The table's link columns, if it has all those from which the store's whole graph was made."""
+    from polyprep.inputs.ids.links import recorded_links
+    from polyprep.inputs.tables import columns
+
+    contents = store.contents
+    names = [recorded_links(relation, contents.inferred) for relation in contents.relations]
+    found = [columns.matching(table, name) for own in names for name in own]
+    return [own[0] for own in found] if all(names) and all(found) else []
+
+
+def _as_linked_table(
+    store: StoreFolder, given: Argument, table: "Table", links: list[int]
+) -> Argument:
+    """Read as the store's own table was, unless pandas' index says which of its rows these are."""
+    from polyprep.inputs.tables import columns
+    from polyprep.inputs.tables.numbered import NumberedTable
+    from polyprep.inputs.user.unnamed_ids import with_linked_ids, without_ids
+
+    if given.description.id_column == columns.NO_IDS:
+        return without_ids(given)
+    index = columns.unnamed(table)[:1] if table.index_column is None else [table.index_column]
+    linked = with_linked_ids(given, table, links)
+    if not index or linked.description.id_column != columns.NO_IDS:
+        return linked
+    if store.contents.id_column or NumberedTable(table, None, 0).count_rows() != store.nodes:
+        return given
+    places = NodeIndex(store.nodes, store.path).find(columns.first_cells(table, index)[0].values)
+    if places.min() >= 0 and (places != np.arange(len(places))).any():
+        raise InputError(
+            f"The index of {table.name} is out of order, so its rows could follow either. If they "
+            "are in the order of the store's table, pass --id-column none. If the index holds "
+            "their places there, give it the name id."
+        )
+    return linked
 
 
 @contextmanager

@@ -62,6 +62,11 @@ def record_marks(table: Table, relation: str, marks: Marks) -> dict[str, str]:
     return {_key(relation): json.dumps({table.label(at): mark for at, mark in marks.items()})}
 
 
+def recorded_links(relation: str, inferred: Mapping[str, str]) -> dict[str, str]:
+    """The names of a store's link columns, with their marks. Other relations have none."""
+    return dict(json.loads(inferred.get(_key(relation), "{}")))
+
+
 def linked_values(table: Table, relation: str, inferred: Mapping[str, str]) -> list[list[str]]:
     """For each row of `table`, its values for a link, split and cleaned as a store's were."""
     marks, found = _recorded(table, relation, inferred), list[list[str]]()
@@ -80,7 +85,7 @@ def _key(relation: str) -> str:
 
 def _recorded(table: Table, relation: str, inferred: Mapping[str, str]) -> Marks:
     marks = {}
-    for name, mark in json.loads(inferred[_key(relation)]).items():
+    for name, mark in recorded_links(relation, inferred).items():
         if not (found := columns.matching(table, name)):
             raise InputError(
                 f"{table.name} lacks the column {name!r}, which the model's --links name. "

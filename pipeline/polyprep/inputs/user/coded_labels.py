@@ -1,4 +1,4 @@
-"""Labels as an earlier run would have coded them."""
+"""Labels as an earlier run would have coded them, and as torch codes a missing one."""
 
 import re
 from typing import Any
@@ -10,8 +10,26 @@ from polyprep.core.errors import InputError
 from polyprep.core.sizes import counted
 from polyprep.inputs.arrays.labels import Codes, target_dtype
 from polyprep.inputs.labels import LabelInfo
+from polyprep.inputs.streams import LabelStream
 
+IGNORE_INDEX = -100  # what torch's losses pass over
 _TRUTHS = {"true": "1", "false": "0"}
+
+
+def has_ignore_index(labels: LabelStream, count: int) -> bool:
+    """Whether -100 stands among the codes of classes, or among the 0 and 1 of several tasks."""
+    info = labels.info
+    if info.classes[:1] == (IGNORE_INDEX,):
+        codes: Any = info.classes[1:]
+        return len(codes) > 1 and codes[0] >= -1 and codes[-1] < 2 * len(codes)
+    if info.task != "regression" or len(info.columns) == 1:
+        return False
+    found = False
+    for batch in labels.batches(0, count):
+        if not (np.isin(batch, (0, 1, IGNORE_INDEX)) | np.isnan(batch)).all():
+            return False
+        found = found or IGNORE_INDEX in batch
+    return found
 
 
 def recode(codes: Codes, info: LabelInfo, known: LabelInfo, name: str) -> tuple[Codes, list[str]]:

@@ -102,7 +102,10 @@ def _read_nodes(
         return NodeIndex(count, given.name, first_id), features
     if given is None and (stated := _stated_count(section, reading)) is not None:
         reading.notes.append(f"Nodes: {stated[0]:,}, as in {stated[1]}.")
-        return NodeIndex(*stated, first_id), None
+        nodes = NodeIndex(*stated, first_id)
+        if "labels" in section.tables and stated[1] == section.tables["labels"].name:
+            nodes.origin += " If that table has an id column, name it with --id-column."
+        return nodes, None
     from polyprep.inputs.user.reading.node_tables import nodes_by_name, nodes_by_row
 
     if given is None:

@@ -21,6 +21,7 @@ from polyprep.inputs.tables.splits import roles_note, split_columns, stage_roles
 from polyprep.inputs.user.reading.parts import PartReader
 from polyprep.inputs.user.reading.row_keys import read_row_keys, row_labels, row_roles
 from polyprep.inputs.user.reading.state import Reading
+from polyprep.inputs.user.unnamed_ids import refuse_unclear_index
 from polyprep.inputs.workspace import Workspace
 from polyprep.settings.inputs import listed
 
@@ -78,6 +79,7 @@ def _read_labels(rows: RowKeys, parts: PartReader) -> LabelStream | None:
         return row_labels(rows, parts)
     names = ("label", *known.columns, *listed(rows.description.label_column))
     if rows.table.has_header and not columns.usual(rows.table, {*map(columns.key, names)}):
+        refuse_unclear_index(rows.table, rows.description, is_list=True)
         return None
     try:
         return row_labels(rows, parts)

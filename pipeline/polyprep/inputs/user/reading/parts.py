@@ -20,7 +20,7 @@ from polyprep.inputs.ids.index import NodeIndex
 from polyprep.inputs.labels import ROLES
 from polyprep.inputs.streams import LabelStream, Selection, SplitSource
 from polyprep.inputs.user.argument import Argument
-from polyprep.inputs.user.coded_labels import recode
+from polyprep.inputs.user.coded_labels import IGNORE_INDEX, has_ignore_index, recode
 from polyprep.inputs.user.reading.label_summary import summarize_labels
 from polyprep.inputs.workspace import Workspace
 from polyprep.settings.inputs import listed
@@ -47,24 +47,46 @@ class PartReader:
 
     def labels(self, given: Argument) -> LabelStream:
         given.require(("array", "table"), "Labels are one array or a table.")
-        stream: LabelStream
-        if given.form == "array":
-            self._require_clear_row_order(given.name)
-            array, unlabeled = given.array(self.workspace), listed(given.description.unlabeled)
-            stream, where = label_stream(array, self.nodes.count, unlabeled=unlabeled), given.name
-            signed = f"{given.name} holds only -1 and 1, so -1 is taken as a class."
-            notes = [signed] if stream.signed else []
-        else:
-            from polyprep.inputs.tables.labels import read_labels
-
+        description, count = given.description, self.nodes.count
+        if given.form == "table":
             join = self.node_join(given)
-            stream, chosen = read_labels(join, given.description, self.workspace)
-            where, notes = f"{join.table.titles(chosen)} of {given.name}", join.notes
-        stream = self.checked_labels(stream, self.nodes.count, "nodes", where)
-        self.notes += notes
+            stream = self.table_labels(join, description, "nodes")
+            self.notes += join.notes
+            return stream
+        self._require_clear_row_order(given.name)
+        array = given.array(self.workspace)
+        labels = label_stream(array, count, unlabeled=listed(description.unlabeled))
+        if unlabeled := self._with_ignore_index(labels, count, description):
+            labels = label_stream(array, count, unlabeled=unlabeled)
+        stream = self._checked_labels(labels, count, "nodes", given.name)
+        if labels.signed:
+            self.notes.append(f"{given.name} holds only -1 and 1, so -1 is taken as a class.")
         return stream
 
-    def checked_labels(self, labels: LabelStream, count: int, unit: str, where: str) -> LabelStream:
+    def table_labels(self, join: "Join", description: Description, unit: str) -> LabelStream:
+        """`unit` is what the summary calls the things that are labelled."""
+        from polyprep.inputs.tables.labels import read_labels
+
+        table, count = join.table, join.index.count
+        labels, chosen = read_labels(join, description, self.workspace)
+        if unlabeled := self._with_ignore_index(labels, count, description):
+            labels, _ = read_labels(join, replace(description, unlabeled=unlabeled), self.workspace)
+        return self._checked_labels(labels, count, unit, f"{table.titles(chosen)} of {table.name}")
+
+    def _with_ignore_index(
+        self, labels: LabelStream, count: int, description: Description
+    ) -> list[str]:
+        """The values of --unlabeled and -100, if `labels` must be read again without those."""
+        known = self.workspace.labels
+        is_meant = known and (known.task == "regression" or IGNORE_INDEX in known.classes)
+        if is_meant or not has_ignore_index(labels, count):
+            return []
+        self.notes.append(f"{IGNORE_INDEX} in {labels.name} means no label, as it does in torch.")
+        return [*listed(description.unlabeled), str(IGNORE_INDEX)]
+
+    def _checked_labels(
+        self, labels: LabelStream, count: int, unit: str, where: str
+    ) -> LabelStream:
         """`labels`, coded as those of the run that is being followed, if any. Adds their note."""
         if (known := self.workspace.labels) is not None:
             codes, warnings = recode(labels.read(count), labels.info, known, labels.name)
@@ -120,9 +142,13 @@ class PartReader:
     def node_join(self, given: Argument) -> "Join":
         """For a table with a row for each node, which needs no ids if they are row numbers."""
         from polyprep.inputs.tables.numbered import with_ids
+        from polyprep.inputs.user.unnamed_ids import refuse_passed_over_ids, refuse_unclear_index
 
         table, nodes = given.table(self.nodes.has), self.nodes
         numbered = with_ids(table, replace(given.description, first_id=nodes.first_id), nodes.count)
+        refuse_unclear_index(numbered, given.description)
+        if numbered is not table:
+            refuse_passed_over_ids(table, given.description, nodes)
         if numbered is not table and nodes.has_own_ids:
             raise InputError(
                 f"{given.name} has no id column, and the nodes of {nodes.name} have ids. Add "
@@ -159,6 +185,7 @@ class PartReader:
     def _positions(self, given: Argument) -> NDArray[np.int64]:
         """Of the nodes in a table, an array of ids or a mask."""
         from polyprep.inputs.tables.splits import read_positions
+        from polyprep.inputs.user.unnamed_ids import refuse_unclear_index
 
         description = given.description
         if given.form == "array":
@@ -171,6 +198,7 @@ class PartReader:
                 return np.flatnonzero(given.data)
             given, description = replace(given, data=given.data.reshape(-1)), Description()
         join = self._join(given.table(self.nodes.has), given.description)
+        refuse_unclear_index(join.table, description, is_list=True)
         positions = read_positions(join, description)
         self.notes += join.notes
         return positions

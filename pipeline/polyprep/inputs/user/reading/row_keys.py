@@ -14,11 +14,12 @@ from polyprep.inputs.ids.index import NodeIndex
 from polyprep.inputs.streams import LabelStream
 from polyprep.inputs.tables import columns
 from polyprep.inputs.tables.edge_columns import hold_times
-from polyprep.inputs.tables.labels import label_columns, read_labels
+from polyprep.inputs.tables.labels import label_columns
 from polyprep.inputs.tables.splits import read_roles, split_columns
 from polyprep.inputs.tables.table import Table
 from polyprep.inputs.user.argument import Argument
 from polyprep.inputs.user.reading.parts import PartReader
+from polyprep.inputs.user.unnamed_ids import refuse_unclear_index
 from polyprep.inputs.workspace import Workspace
 
 
@@ -44,25 +45,19 @@ def read_row_keys(
         return None
     indexes = dict(zip(ids, ends.values(), strict=False))
     times = None if time is None else clock.column(table, time, f"the {part}")
-    description = replace(
-        description,
-        id_column=table.label(ids[0]),
-        row_ids=list(map(table.label, ids)),
-        time_column=None if time is None else table.label(time),
-        time_is_shared=False,
-    )
+    time_column = None if time is None else table.label(time)
+    description = replace(description, time_column=time_column, time_is_shared=False)
+    if ids[0] in columns.unnamed(table):
+        refuse_unclear_index(table, description, is_list=part == "nodes")
+    row_ids = list(map(table.label, ids))
+    description = replace(description, id_column=row_ids[0], row_ids=row_ids)
     return RowKeys.read(table, description, indexes, times, workspace)
 
 
 def row_labels(rows: RowKeys, parts: PartReader) -> LabelStream:
     """A label for each of `rows`."""
-    table, workspace = rows.table, parts.workspace
-    chosen = label_columns(table, rows.description)
-    join, description = rows.as_nodes(workspace, label_column=list(map(table.label, chosen)))
-    labels, _ = read_labels(join, description, workspace)
-    return parts.checked_labels(
-        labels, len(rows), "rows", f"{table.titles(chosen)} of {table.name}"
-    )
+    names = list(map(rows.table.label, label_columns(rows.table, rows.description)))
+    return parts.table_labels(*rows.as_nodes(parts.workspace, label_column=names), "rows")
 
 
 def row_roles(rows: RowKeys, workspace: Workspace) -> NDArray[np.int8]:

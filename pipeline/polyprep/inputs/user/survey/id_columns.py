@@ -1,46 +1,54 @@
 """Which columns hold the ids in a table of dated rows, and in one that is the whole graph."""
 
-from dataclasses import replace
-
 from polyprep.core.errors import InputError
 from polyprep.inputs.description import Description
 from polyprep.inputs.ids.links import link_columns
 from polyprep.inputs.tables import columns
 from polyprep.inputs.tables.labels import row_id_columns
-from polyprep.inputs.tables.numbers import share_of_numbers
 from polyprep.inputs.tables.splits import usual_split_columns
 from polyprep.inputs.tables.table import Table
 from polyprep.inputs.user.argument import Argument
 from polyprep.inputs.user.layout import EdgeSection, Layout, NodeSection
+from polyprep.inputs.user.unnamed_ids import (
+    has_index_ids,
+    with_ids_after_labels,
+    with_ids_beside_index,
+    with_linked_ids,
+)
 from polyprep.settings.inputs import listed
 
 
-def with_id_column(
-    given: Argument, table: Table, nodes: NodeSection, edges: list[EdgeSection]
-) -> Argument:
-    """`given`, with its id column named where the usual rules would take the wrong one."""
+def with_id_column(given: Argument, table: Table, nodes: NodeSection, layout: Layout) -> Argument:
+    """`given`, with its id column named where the usual rules would take the wrong one.
+
+    The feature table comes first, since the others follow it.
+    """
     has_named_index = table.index_column not in (None, *columns.unnamed(table))
     if given.description.id_column is not None or has_named_index:
         return given
-    if edges and all(each.link and each.given.is_same(given) for each in edges):
-        return _with_linked_ids(given, table, nodes)
+    edges, features = layout.edges, nodes.tables.get("features")
+    is_linked = edges and all(each.link and each.given.is_same(given) for each in edges)
+    if is_linked and all(map(given.is_same, nodes.parts.values())):
+        links = [at for entry in listed(nodes.settings.links) for at in link_columns(table, entry)]
+        return with_linked_ids(given, table, links)
+    if features is None and nodes.is_feature_file(given):
+        ends = [
+            (each.table, column)
+            for each in edges
+            if each.table is not None
+            for column, kind in each.ends.items()
+            if kind == nodes.name
+        ]
+        return with_ids_beside_index(given, table, ends, layout.warnings)
     if nodes.is_feature_file(given):
-        return given
-    column = _dated_ids(table, given.description, nodes.name, edges)
-    return given if column is None else given.described(id_column=table.label(column))
-
-
-def _with_linked_ids(given: Argument, table: Table, nodes: NodeSection) -> Argument:
-    """A table that is the whole graph needs no ids, so its first column need not hold them."""
-    if columns.usual(table, columns.IDS) or not all(map(given.is_same, nodes.parts.values())):
-        return given
-    if not any(0 in link_columns(table, entry) for entry in listed(nodes.settings.links)):
-        for cells in columns.first_cells(table, [0]):
-            is_word = columns.is_id_name(table.columns[0]) or share_of_numbers(cells) < 1
-            if is_word and len(cells.values.drop_null().unique()) == len(cells):
-                return given.described(id_column=table.label(0))
-    text_format = replace(given.description.text_format, part="features")
-    return given.described(id_column=columns.NO_IDS, text_format=text_format)
+        return given.described(id_column=nodes.parts["features"].description.id_column)
+    if features is not None and has_index_ids(table, given.description):
+        name = features.columns[nodes.id_column("features")]
+        if name and columns.usual(table, [columns.key(name)]):
+            return given.described(id_column=name)
+    if (column := _dated_ids(table, given.description, nodes.name, edges)) is not None:
+        return given.described(id_column=table.label(column))
+    return with_ids_after_labels(given, table)
 
 
 def _dated_ids(

@@ -5,13 +5,14 @@ from polyprep.inputs.ids.links import link_columns
 from polyprep.inputs.tables import columns
 from polyprep.inputs.tables.edge_columns import unused_time
 from polyprep.inputs.tables.labels import label_columns
-from polyprep.inputs.tables.numbered import NumberedTable, with_ids
+from polyprep.inputs.tables.numbered import with_ids
 from polyprep.inputs.tables.splits import split_columns, usual_split_columns
 from polyprep.inputs.tables.table import Table
 from polyprep.inputs.user.argument import Argument
 from polyprep.inputs.user.layout import NODE_PARTS, Layout, NodeSection
 from polyprep.inputs.user.survey.id_columns import with_id_column
 from polyprep.inputs.user.survey.shared_flags import share_column_flags
+from polyprep.inputs.user.unnamed_ids import refuse_unclear_index
 from polyprep.settings.base import flag_name
 from polyprep.settings.inputs import listed
 
@@ -28,7 +29,7 @@ def survey_tables(nodes: NodeSection, layout: Layout) -> None:
     for part in NODE_PARTS:
         if (given := nodes.parts.get(part)) is not None and given.form == "table":
             table = given.table()
-            nodes.parts[part] = given = with_id_column(given, table, nodes, layout.edges)
+            nodes.parts[part] = given = with_id_column(given, table, nodes, layout)
             nodes.tables[part] = with_ids(table, given.description)
     if nodes is layout.target:
         share_column_flags(nodes, layout.edges)
@@ -40,7 +41,9 @@ def survey_tables(nodes: NodeSection, layout: Layout) -> None:
         layout.warnings += _keep_from_features(nodes, part)
     _keep_links_from_features(nodes)
     _find_times(nodes)
-    layout.warnings += _index_doubts(nodes)
+    for part, table in nodes.tables.items():
+        if part in _SETTINGS:
+            refuse_unclear_index(table, nodes.parts[part].description)
 
 
 def column_names(nodes: NodeSection, part: str, beside: Argument | None = None) -> set[str]:
@@ -133,17 +136,6 @@ def _find_times(nodes: NodeSection) -> None:
     time = times["features"]
     if time is not None and time not in _feature_flags(nodes, "dates", "feature_columns"):
         nodes.not_features.append(time)
-
-
-def _index_doubts(nodes: NodeSection) -> list[str]:
-    doubts = []
-    for name in dict.fromkeys(table.name for table in nodes.tables.values()):
-        parts = [part for part, table in nodes.tables.items() if table.name == name]
-        table, description = nodes.tables[parts[0]], nodes.parts[parts[0]].description
-        if not isinstance(table, NumberedTable):
-            taken = [at for part in parts if part in _SETTINGS for at in _part_columns(nodes, part)]
-            doubts += columns.index_doubts(table, description, taken)
-    return doubts
 
 
 def _part_columns(nodes: NodeSection, part: str) -> list[int]:
