@@ -36,6 +36,8 @@ class Request:
         like = given.get("like")
         self.template = None if like is None else Template.of_run(like)
         given = self.template.settings(given) if self.template else given
+        if given.get("from_run") and "order" not in given:
+            given = {"order": len(reader.favard_parameters(given["from_run"])[0]) - 1} | given
         if "links" in given and not given.keys() & {"edges", "graph"}:
             # Spectral hops over shared values only dilute a model: the paths carry what they hold.
             given = {"order": 0} | given
@@ -104,8 +106,10 @@ class Request:
 
     def check_first_rows(self) -> None:
         """Refuse what a look at the start of each file shows to be wrong."""
-        fitted = self.template.blueprint if self.template else None
-        self.inputs.check(fitted.encodings if fitted else {}, fitted.inferred if fitted else {})
+        if self.template:
+            self.template.check_first_rows(self.inputs)
+        else:
+            self.inputs.check({}, {})
 
     @property
     def wants_histories(self) -> bool:

@@ -193,6 +193,11 @@ def _find(path: str, part: str) -> tuple[Location, str]:
     start, _, key = path.rpartition(":")
     if start and "/" not in key and Location.of(start).exists():
         return Location.of(start), key
+    if part == "nodes" and file.is_local:
+        raise InputError(
+            f"--nodes takes all, labeled or a file of ids, and the file {path} does not exist. "
+            "To name nodes, put their ids in a file, one on each line, or in Python give a list."
+        )
     raise InputError(f"--{part} {path if file.is_local else file} does not exist.")
 
 

@@ -157,10 +157,12 @@ def _with_labels(source: Source, reading: Reading, parts: PartReader, times: Nod
             try:
                 source = replace(source, labels=parts.labels(target.parts["labels"]))
             except NoLabelsError as error:
-                # A blank column that nobody asked for is no fault: new nodes have no labels yet.
-                if target.is_given("labels") or target.settings.label_column is not None:
-                    raise
-                reading.workspace.warn(f"{error} Going on without labels.")
+                # New nodes have no labels yet, so a blank column is a fault only if it was asked
+                # for, and no earlier run is to score them.
+                if reading.workspace.labels is None:
+                    if target.is_given("labels") or target.settings.label_column is not None:
+                        raise
+                    reading.workspace.warn(f"{error} Going on without labels.")
                 source = replace(source, labels=None)
         splits = parts.any_splits(target.parts) or source.splits
         return replace(
