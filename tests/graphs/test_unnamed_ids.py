@@ -53,6 +53,14 @@ def test_an_index_beside_the_ids_is_refused_on_dated_rows_too(tmp_path, save):
         assert read_labels(store, settings)[0][:, 0].tolist() == BY_NODE
 
 
+def test_ids_that_part_from_the_index_only_late_are_refused():
+    graph = {"edges": [[0], [1]], "features": np.ones((1500, 1))}
+    labels = pd.DataFrame({"user": np.arange(1500), "label": np.arange(1500) % 2})
+    assert read(labels=labels, **graph).labels == labels["label"].tolist()
+    with pytest.raises(InputError, match=IN_DOUBT):
+        read(labels=labels.drop(1200).reset_index(drop=True), **graph)
+
+
 def test_a_list_of_nodes_is_not_read_by_its_row_numbers(save):
     listed = pd.DataFrame({"user": USERS[:3]})
     with pytest.raises(InputError, match=IN_DOUBT):

@@ -43,7 +43,7 @@ def refuse_unclear_index(table: Table, description: Description, is_list: bool =
     if is_list and not is_dated and len(columns.remaining(table, [])) > 1:
         return  # A node table may serve as a list.
     pair = _index_and_rival(table, description, taken, may_repeat=is_dated)
-    if pair and _sample(pair[0]) != _sample(pair[1]):
+    if pair and not _are_same(*pair):
         raise InputError(_index_doubt(pair[1]))
 
 
@@ -63,7 +63,7 @@ def with_ids_beside_index(
     in_index, in_rival = found.sum(axis=1)
     if in_rival > in_index:
         return given.described(id_column=table.label(rival.column))
-    if in_rival == in_index > 0 and _sample(index) != _sample(rival):
+    if in_rival == in_index > 0 and not _are_same(index, rival):
         raise InputError(_index_doubt(rival))
     if 2 * in_rival > in_index:
         warnings.append(f"{_index_doubt(rival)} The index is used.")
@@ -139,6 +139,12 @@ def _index_and_rival(
     pair = columns.first_cells(table, [index, *rival])
     are_row_numbers = pair and len(pair[0]) > 2 and all(map(str.isdecimal, _sample(pair[0])))
     return pair if are_row_numbers and _could_be_ids(pair[1], may_repeat) else []
+
+
+def _are_same(index: Cells, rival: Cells) -> bool:
+    """Down to the last row, since sorted ids may have their first gap anywhere."""
+    batches = index.table.batches([index.column, rival.column], quiet)
+    return all(as_text(one.values).equals(as_text(other.values)) for one, other in batches)
 
 
 def _index_doubt(rival: Cells) -> str:

@@ -81,7 +81,7 @@ class PartReader:
         is_meant = known and (known.task == "regression" or IGNORE_INDEX in known.classes)
         if is_meant or not has_ignore_index(labels, count):
             return []
-        self.notes.append(f"{IGNORE_INDEX} in {labels.name} means no label, as it does in torch.")
+        self.notes.append(f"A label of {IGNORE_INDEX} means no label, as it does in torch.")
         return [*listed(description.unlabeled), str(IGNORE_INDEX)]
 
     def _checked_labels(
