@@ -124,7 +124,8 @@ def _argument(
         given = given.described(label_column=labels)
     if flag is None and own and columns.usual(table, [columns.key(own)]):
         return given.described(id_column=own)
-    if flag in (None, columns.NO_IDS) and part != "nodes" and (links := _links(store, table)):
+    may_lack_ids = {flag, own} <= {None, "", columns.NO_IDS} and part != "nodes"
+    if may_lack_ids and (links := _links(store, table)):
         return _as_linked_table(store, given, table, links)
     return with_ids_after_labels(given, table)
 
@@ -154,8 +155,9 @@ def _as_linked_table(
     linked = with_linked_ids(given, table, links)
     if not index or linked.description.id_column != columns.NO_IDS:
         return linked
-    if store.contents.id_column or NumberedTable(table, None, 0).count_rows() != store.nodes:
-        return given
+    is_named = index[0] not in columns.unnamed(table)
+    if is_named or NumberedTable(table, None, 0).count_rows() != store.nodes:
+        return given.described(id_column=table.label(index[0]))
     places = NodeIndex(store.nodes, store.path).find(columns.first_cells(table, index)[0].values)
     if places.min() >= 0 and (places != np.arange(len(places))).any():
         raise InputError(
