@@ -10,6 +10,7 @@ from unicodedata import normalize
 
 from polyprep.core.errors import InputError
 from polyprep.inputs.arrays.labels import are_quantities
+from polyprep.inputs.labels import several_tags
 from polyprep.inputs.tables.columns import key
 from polyprep.inputs.tables.numbers import MISSING
 from polyprep.inputs.tables.spellings import lookalikes, respellings
@@ -78,9 +79,11 @@ def word_doubts(words: Sequence[str], where: str) -> Iterator[str]:
     if odd:
         advice = f"If it means that there is no label, pass --unlabeled={shlex.quote(odd[0])}."
         yield f"{shorten(odd[0])} {where} is taken as a class. {advice}"
-    every = set(words)
-    if tags := [word for word in words if "|" in word and every.intersection(word.split("|"))]:
-        yield f"{shorten(tags[0])} {where} is taken as one class. {SEVERAL_TAGS}"
+    if tags := several_tags(words):
+        yield (
+            f"{shorten(tags)} {where} looks like several tags. {SEVERAL_TAGS} To take each list as "
+            "one class, train with --task multiclass."
+        )
     yield from lookalikes(words, where, "classes")
 
 

@@ -46,8 +46,6 @@ TARGET_WORDS = {
     *("receiver", "recipient", "payee", "followee", "followed", "callee", "cited"),
 }
 NO_IDS = "none"  # as --id-column
-_SAMPLE_ROWS = 1000
-_LIKE_AN_ID = re.compile(r"[\w+-]+|\S+@\S+")
 _ID_NAME = re.compile(r"(?i:[\s_.-]id)$|[a-z]I[dD]$")
 
 
@@ -138,35 +136,6 @@ def evident_ids(table: Table, description: Description) -> bool:
     is_named = any(map(is_id_name, table.columns))
     is_typed = _ids_by_type(table, description)
     return bool(is_flagged or is_named or is_typed or table.index_column is not None)
-
-
-def index_doubts(table: Table, description: Description, taken: Collection[int]) -> list[str]:
-    """For ids that are pandas' row numbers, where the next column could be the ids instead.
-
-    That is refused, unless the column could well be a feature. Then it gets a warning.
-    """
-    column = id_column(table, description)
-    if description.id_column is not None or column not in unnamed(table):
-        return []
-    settings, time = description.feature_settings, time_column(table, description, optional=True)
-    flags = settings.feature_columns, settings.categorical, settings.dates, settings.text
-    names = [name for flag in (*flags, description.row_columns) for name in listed(flag)]
-    features = [at for name in names for at in matching(table, name)]
-    other = remaining(table, [column, time, *taken])[:1]
-    if not other or other[0] in features or not (batch := first_cells(table, [column, *other])):
-        return []
-    ids, others = (list(map(str, cells.values[:_SAMPLE_ROWS].to_pylist())) for cells in batch)
-    distinct = {value for value in others if _LIKE_AN_ID.fullmatch(value)}
-    if not (all(map(str.isdecimal, ids)) and len(distinct) == len(ids) > 2):
-        return []
-    doubt = (
-        f"The ids of {table.name} could be its index, or column {table.titles(other)}. If that "
-        "column holds them, name it with --id-column. If not, give the index the name id."
-    )
-    is_feature_table = description.text_format.part == "features"
-    if ids != others and (distinct == set(ids) or not is_feature_table):
-        raise InputError(doubt)
-    return [f"{doubt} The index is used."] if is_feature_table else []
 
 
 def _ids_by_type(table: Table, description: Description) -> list[int]:
