@@ -31,6 +31,7 @@ def test_each_seed_reads_the_label_views_of_its_own_split():
         for name in ("later", "cleaned")
     )
     polyprep.predict(run, store=later)
+    assert polyprep.verify(later).ok
     polyprep.clean(later), polyprep.clean(cleaned)
     for seed in 1, 2:
         before, after = (

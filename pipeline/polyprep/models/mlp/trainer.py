@@ -61,7 +61,8 @@ class MlpTrainer(Trainer):
         self._place([Input(store.view(v.name), v.terms) for v in self.views], quiet).close()
 
     def fit(self, seed: SeedData) -> Fitted:
-        with borrow_torch(self.data.device, self.settings.threads, f"Try to {SMALLER_STEP}."):
+        way_out = f"Use --device cpu, or {SMALLER_STEP}."
+        with borrow_torch(self.data.device, self.settings.threads, way_out):
             contest = Contest([self.start(seed, recipe=each) for each in self._recipe.contenders()])
             self._resume(contest, seed)
             self.data.progress(contest.advance(seed.title))
