@@ -1,6 +1,5 @@
 """Reading a run folder. Every file is checked against its checksum as it is read."""
 
-import json
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
@@ -17,7 +16,6 @@ from polyprep.runs.compatibility import check_views
 from polyprep.runs.decisions import Goal, parse_top_k
 from polyprep.runs.figures import mean_figures, pick_threshold
 from polyprep.runs.files import (
-    BLUEPRINT,
     RECORD,
     STORE_ARRAYS,
     DamagedRunError,
@@ -34,13 +32,12 @@ from polyprep.runs.records import (
     TrainingStore,
     TrainResult,
 )
-from polyprep.runs.upgrade import read_record
+from polyprep.runs.upgrade import read_blueprint, read_record, upgraded_blueprint
 from polyprep.settings.names import ERROR_METRICS
 from polyprep.store.blueprint import Blueprint
 from polyprep.store.events import is_of_labels
 from polyprep.store.folder import StoreFolder
 from polyprep.store.polynomials import COEFFICIENTS, Polynomials
-from polyprep.store.upgrade import with_reading
 
 T = TypeVar("T")
 
@@ -102,18 +99,12 @@ class RunFolder:
 
     def blueprint(self) -> Blueprint:
         """How the views that the run was trained on were made."""
-        return Blueprint.from_json(with_reading(self.saved_blueprint()))
+        return Blueprint.from_json(upgraded_blueprint(self.saved_blueprint()))
 
     def saved_blueprint(self) -> dict[str, Any]:
         """blueprint.json as it was written, by whichever version."""
         self.store_facts()
-        if BLUEPRINT not in self.saved["files"]:
-            raise InputError(
-                f"{self.path} has run format 1, which does not record how its store was made. "
-                "Repeat the `polyprep train` command that made it: that adds the record, and "
-                "trains nothing."
-            )
-        return dict(json.loads(read_checked(self.path / BLUEPRINT, self.saved["files"])))
+        return read_blueprint(self.path, self.saved["files"])
 
     def check_store(self, store: StoreFolder) -> None:
         """Refuse a store that lacks a view of the run's, or made it in another way."""

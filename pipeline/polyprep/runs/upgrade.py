@@ -1,14 +1,16 @@
-"""Reading run.json and result.json, in any format, as the present format has them.
+"""Reading run.json, blueprint.json and result.json, in any format, as the present one has them.
 
 Reading upgrades them in memory and writes nothing. Training into the folder again upgrades the
 files.
 """
 
+import json
 from pathlib import Path
 from typing import Any
 
 from polyprep.core.errors import InputError
 from polyprep.runs.files import (
+    BLUEPRINT,
     CHECKPOINT,
     EPOCHS,
     FILTER,
@@ -18,12 +20,14 @@ from polyprep.runs.files import (
     DamagedRunError,
     check_seal,
     checksum,
+    read_checked,
     read_json,
     unpack_arrays,
     write_checkpoint,
     write_sealed,
 )
 from polyprep.runs.records import FULL_GRAPH
+from polyprep.store.upgrade import with_reading
 
 FORMAT = 3  # it only adds to format 2
 # Earlier formats do not say which settings were given. These had other defaults then.
@@ -48,6 +52,23 @@ def read_record(path: Path) -> dict[str, Any]:
     else:
         check_seal(values, path)
     return values if version >= 3 else values | {"defaults": _CHANGED_DEFAULTS}
+
+
+def read_blueprint(folder: Path, files: dict[str, str]) -> dict[str, Any]:
+    """The values of a blueprint.json as they were written, by whichever version."""
+    if BLUEPRINT not in files:
+        raise InputError(
+            f"{folder} has run format 1, which does not record how its store was made. Repeat the "
+            "`polyprep train` command that made it: that adds the record, and trains nothing."
+        )
+    return dict(json.loads(read_checked(folder / BLUEPRINT, files)))
+
+
+def upgraded_blueprint(values: dict[str, Any]) -> dict[str, Any]:
+    """The first dated runs lack two keys of their events, which a later store works out itself."""
+    events = values.get("events", {})
+    events = {name: {"whole_days": False, "half_lives": {}} | e for name, e in events.items()}
+    return with_reading(values) | {"events": events}
 
 
 def read_outcome(path: Path, run_format: int) -> dict[str, Any]:
