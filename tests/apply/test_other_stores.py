@@ -78,3 +78,14 @@ def test_a_path_is_not_read_in_a_graph_that_has_become_directed():
     polyprep.precompute(**week(), views="features/edges", directed=True)
     with pytest.raises(InputError, match="edges was undirected in training"):
         polyprep.predict(run, store="store")
+
+
+def test_new_nodes_need_no_labels_unless_the_run_reads_label_views():
+    store = polyprep.precompute(**week(), label_column="label", views="features,labels/edges")
+    plain = polyprep.train(store=store, views="features", **BRIEFLY)
+    taught = polyprep.train(store=store, **BRIEFLY | {"out": "taught"})
+    new = week(label=lambda ids: ids * np.nan) | {"store": "new"}
+    assert polyprep.precompute(**new, label_column="label", like=plain).rows == NODES
+    for table in new["features"], new["features"].drop(columns="label"):
+        with pytest.raises(InputError, match="reads label views"):
+            polyprep.precompute(**new | {"features": table}, like=taught)

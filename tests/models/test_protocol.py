@@ -197,3 +197,10 @@ def test_a_dated_row_is_known_by_its_ids_in_order_and_its_time():
 def test_a_time_split_needs_times(store):
     with pytest.raises(InputError, match="--time-column"):
         polyprep.train(store=store, split="time")
+
+
+def test_lists_of_tags_are_classes_only_if_the_task_says_so():
+    codes, info = np.zeros((1, 1)), LabelInfo("multiclass", classes=("a", "a|b", "b"))
+    with pytest.raises(InputError, match=r"'a\|b' looks like several tags.*--task multiclass"):
+        as_task(codes, info, None)
+    assert as_task(codes, info, "multiclass")[1] == info

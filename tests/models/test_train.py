@@ -92,7 +92,8 @@ def test_a_favard_store_from_a_run_trains_alpha_on_its_vectors(graph, store, tmp
     learned = polyprep.train(store=store, basis="favard", **LEARN)
     gamma, sqrt_beta = favard_parameters(learned)
     assert np.ptp(gamma[0]) > 1e-3
-    favard = graph.precompute(tmp_path, basis="favard", from_run=learned)
+    inputs = {"edges": graph.edges, "features": graph.features, "labels": graph.labels}
+    favard = polyprep.precompute(**inputs, basis="favard", from_run=learned, store=tmp_path / "s")
     result = polyprep.train(store=favard, **LEARN)
     assert result.test > 0.75
     run, opened = open_run(result), StoreFolder.open(favard)

@@ -1,7 +1,7 @@
 """`predict --labels`: how good the predictions were, by labels that came later."""
 
 import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,10 +13,7 @@ from polyprep.apply.prediction.predictor import Predictor
 from polyprep.apply.prediction.seeds import exposure
 from polyprep.core.errors import InputError
 from polyprep.core.times import as_given
-from polyprep.inputs.labels import LabelInfo, is_labeled
-from polyprep.inputs.tables.columns import key
-from polyprep.inputs.tables.opening import open_table
-from polyprep.inputs.user.argument import Argument
+from polyprep.inputs.labels import is_labeled
 from polyprep.inputs.user.coded_labels import recode
 from polyprep.models.learning.metrics import Labels, Scorer, Scores, varies
 from polyprep.runs.decisions import Ranking
@@ -66,7 +63,8 @@ class Evaluator:
         if not nodes.are_rows:  # the places then count all nodes
             store = copy.copy(store)
             store.node_index = np.arange(store.nodes)
-        labels, found = read_labels(store, _label_settings(settings, info), predictor.progress)
+        how = LabelSettings.taken_from(settings), predictor.progress
+        labels, found = read_labels(store, *how, trained_on=info.columns)
         labels, unseen = recode(labels[nodes.places], found, info, "--labels")
         if unseen:  # leaving them out would flatter the run
             raise InputError(f"{unseen[0]} To score the others, name it in --unlabeled.")
@@ -123,17 +121,6 @@ def decision_figures(ranking: Ranking, threshold: float) -> dict[str, float | No
     """Accuracy, precision, recall and F1, where the rows from `threshold` up are flagged."""
     accuracy = float(np.mean((ranking.scores >= threshold) == ranking.actual))
     return {"accuracy": accuracy} | ranking.at_threshold(threshold)
-
-
-def _label_settings(settings: PredictSettings, info: LabelInfo) -> LabelSettings:
-    """The label columns default to the run's own, if the table has them."""
-    chosen = LabelSettings.taken_from(settings)
-    given = Argument.of(settings.labels, "labels", chosen)
-    if chosen.label_column is not None or given.form != "table":
-        return chosen
-    table = open_table(given.data, given.name, given.description.text_format)
-    has_them = set(map(key, info.columns)) <= set(map(key, table.columns))
-    return replace(chosen, label_column=info.columns) if has_them else chosen
 
 
 def _periods(times: NDArray[Any]) -> NDArray[Any]:
