@@ -19,7 +19,8 @@ import numpy as np
 
 from benchmarks.measuring import machine
 from polyprep.views.backends.matrix import Chunk
-from polyprep.views.backends.tiling import Tile, multiply_in_rows
+from polyprep.views.backends.tiling import Tile
+from polyprep.views.backends.ways import multiply_in_rows
 from polyprep.views.kernels.simd import bits, new_block
 
 DEGREE, CHUNKS, CHUNK_ROWS = 29, 16, 2**20 // 29

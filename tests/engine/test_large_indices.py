@@ -25,11 +25,9 @@ def test_rows_whose_offset_in_the_block_is_past_2_to_the_31():
     counts, row = sparse_zeros((nodes,), np.uint32), nodes - 2
     u[nodes - 1], u[5], u[row], w[row], counts[row] = 6, 2, 1, 10, 2
     neighbors, factors = np.uint32([5, nodes - 1]), np.full((2, 128), [[3], [0.5]], np.float32)
-    rows, blocks = (row, row + 1), (u, w, w)
+    rows, blocks = (row, counts[row : row + 1], None), (u, w, w)
     dot = np.zeros((3, 128))
-    lanczos.multiply_rows(
-        dot, neighbors, None, 0, rows, None, counts, counts, blocks, factors, lanes
-    )
+    lanczos.multiply_rows(dot, neighbors, None, 0, *rows, counts, blocks, factors, lanes)
     assert set(w[row]) == {3 * (6 + 2) / 2 - 0.5 * 10}
     assert set(dot[0]) == {7 * 1 * 2}
 

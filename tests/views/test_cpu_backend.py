@@ -1,10 +1,13 @@
 """The CPU back end's steps along a matrix, against scipy."""
 
+from itertools import count
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
 
-from polyprep.views.backends import tiling
+from polyprep.views.backends import banding, tiling
 from stored_matrices import backend_for, expected_step, one_step, random_matrix, store_matrix
 
 X = np.random.default_rng(1).normal(size=(700, 4)).astype(np.float16) - 1
@@ -60,3 +63,29 @@ def test_tiles_give_the_bits_of_rows(tmp_path, monkeypatch, precision, weighted)
             found.append((backend.multiply(backend.open(arrays), (u, w, w), factors), w.copy()))
     np.testing.assert_equal(*found)
     np.testing.assert_allclose(found[1][1], expected_step("mean", matrix, x), 1e-3, 1e-5)
+
+
+@pytest.mark.parametrize(("precision", "weighted"), [("single", True), ("half", False)])
+@pytest.mark.parametrize("bands_win", [True, False])
+def test_bands_give_the_bits_of_rows(tmp_path, monkeypatch, precision, weighted, bands_win):
+    """Hubs span whole chunks, some rows are empty, and the longest short row lies in one band."""
+    matrix = sp.vstack([random_matrix(696, 800, weighted), sp.csr_array((104, 800))]).tolil()
+    matrix[700, :256], matrix[701, :257], matrix[702, 799] = 1, 1, 1
+    matrix = sp.csr_array(matrix, dtype=np.float32)
+    arrays = store_matrix(tmp_path, matrix, weighted, chunk=300)
+    x, factors = np.resize(X, (800, 4)), np.float32([[1] * 4, [0.5] * 4])
+    # Bands read this clock more often than rows do, so its direction decides the trial.
+    clock = SimpleNamespace(perf_counter=count(step=-1 if bands_win else 1).__next__)
+    monkeypatch.setattr(banding, "time", clock)
+    found = {0: [], 3: []}
+    for bands, passes in found.items():
+        with backend_for(precision, holds_graph=True, bands=bands, threads=1) as backend:
+            graph, (u, w) = backend.open(arrays), backend.zeros([800, 800], 4)
+            u[:] = x
+            for _ in range(6):
+                passes.append((backend.multiply(graph, (u, w, w), factors), w.copy()))
+                u, w = w, u
+    np.testing.assert_equal(found[3], found[0])
+    assert isinstance(backend._ways[graph], banding.InBands) == bands_win
+    twice = expected_step("mean", matrix, expected_step("mean", matrix, x)) - 0.5 * x
+    np.testing.assert_allclose(found[3][1][1], twice, 2e-3, 2e-3)

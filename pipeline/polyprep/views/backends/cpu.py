@@ -5,18 +5,20 @@ The parts of that row are joined afterwards, in order.
 """
 
 import threading
-from collections.abc import Callable
-from functools import reduce
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from polyprep.core.arrays import Floats, Positions, Singles
 from polyprep.settings.names import Precision
+from polyprep.views.backends.banding import InBands
 from polyprep.views.backends.interface import Backend, Block, spans
 from polyprep.views.backends.matrix import Chunk, Matrix
 from polyprep.views.backends.plan import BlockPlan
-from polyprep.views.backends.tiling import FasterWay, multiply_in_rows
+from polyprep.views.backends.tiling import InTiles
+from polyprep.views.backends.ways import RowByRow
 from polyprep.views.kernels import lanczos
 from polyprep.views.kernels.lanczos import Numbers
 from polyprep.views.kernels.simd import bits, lanes_of, new_block
@@ -36,7 +38,7 @@ class CpuBackend(Backend):
     ) -> None:
         super().__init__(precision, plan, advance)
         self._cores, self._direction = threading.Semaphore(plan.threads), -1
-        self._ways: dict[Matrix, FasterWay] = {}
+        self._ways: dict[Matrix, RowByRow] = {}
 
     def _allocate(self, rows: int, width: int, dtype: np.dtype[Any]) -> Block:
         return new_block(rows, width, dtype)
@@ -85,7 +87,7 @@ class CpuBackend(Backend):
             target = bits(out[c.first_row : c.last_row])
             lanczos.mean_rows(target, c.neighbors, c.weights, c.head, c.counts, c.degrees, u, lanes)
 
-        _, last, totals = self._sweep(matrix, rows, u, finish, np.add)
+        _, last, totals = self._sweep(matrix, partial(matrix.chunk, rows=rows), u, finish, np.add)
         degrees = matrix.degrees[last if rows is None else rows[last]].astype(np.float32)
         out[last] = totals.astype(np.float32) / np.where(degrees > 0, degrees, 1)[:, None]
 
@@ -98,19 +100,20 @@ class CpuBackend(Backend):
             target = bits(out[c.first_row : c.last_row])
             lanczos.maximum_rows(target, c.neighbors, c.head, c.counts, u, lanes)
 
-        _, last, largest = self._sweep(matrix, rows, u, finish, np.maximum)
+        _, last, largest = self._sweep(
+            matrix, partial(matrix.chunk, rows=rows), u, finish, np.maximum
+        )
         out[last] = np.where(largest > -np.inf, largest, 0)
 
     def multiply(
         self, graph: Matrix, blocks: tuple[Block, Block, Block], factors: Singles
     ) -> Floats:
         u, before, w = map(bits, blocks)
-        rest, way = ((u, before, w), factors, lanes_of(u)), multiply_in_rows
-        if self._plan.tries_tiles:
-            if graph not in self._ways:
-                self._ways[graph] = FasterWay(graph, self._plan.threads)
-            way = self._ways[graph].multiply
-        shares, last, totals = self._sweep(graph, None, u, lambda c: way(c, graph, *rest), np.add)
+        way = self._ways[graph] = (self._ways.get(graph) or self._new_way(graph)).start_pass(u)
+        rest = (u, before, w), factors, lanes_of(u)
+        shares, last, totals = self._sweep(
+            graph, way.chunk, u, lambda c: way.multiply(c, *rest), np.add
+        )
         return reduce(np.add, shares, lanczos.finish_rows(last, totals, graph.degrees, *rest))
 
     def subtract(self, graph: Matrix, w: Block, u: Block, amount: Floats) -> Floats:
@@ -119,6 +122,15 @@ class CpuBackend(Backend):
 
     def inner(self, graph: Matrix, w: Block, u: Block) -> Floats:
         return self._sum_over_rows(graph, lanczos.inner, bits(w), bits(u))
+
+    def _new_way(self, graph: Matrix) -> RowByRow:
+        if self._plan.bands:
+            return InBands(graph, self._plan.bands, self._on_threads)
+        return InTiles(graph, self._plan.threads) if self._plan.tries_tiles else RowByRow(graph)
+
+    def _on_threads(self, work: Callable[[Iterator[Any]], None], items: Iterable[Any]) -> None:
+        """For items too small to be worth a task each: the threads share one iterator."""
+        self.map(work, [iter(list(items))] * self._plan.threads)
 
     def _sum_over_rows(
         self, graph: Matrix, kernel: Callable[..., Floats], *arrays: Numbers
@@ -133,7 +145,7 @@ class CpuBackend(Backend):
     def _sweep(
         self,
         matrix: Matrix,
-        rows: Positions | None,
+        read: Callable[[int], Chunk],
         u: Numbers,
         finish: Callable[[Chunk], Any],
         join: np.ufunc,
@@ -150,7 +162,7 @@ class CpuBackend(Backend):
             return out
 
         def visit(number: int) -> tuple[Floats, tuple[Any, int, Floats] | None]:
-            chunk, own = matrix.chunk(number, rows), None
+            chunk, own = read(number), None
             tail = chunk.head + int(chunk.counts[:-1].sum(dtype=np.int64))
             with self._cores:
                 head = gather(chunk, 0, chunk.head)

@@ -67,7 +67,8 @@ class Backend(ABC):
 
     def open(self, arrays: GraphArrays, cache: Location | None = None) -> Matrix:
         """`cache` is a local folder, of this matrix alone, for a copy of a remote one."""
-        return Matrix(arrays, cache, self._plan.holds_graph)
+        holds = self._plan.holds_graph and not self._plan.bands  # bands keep a copy of their own
+        return Matrix(arrays, cache, holds)
 
     def zeros(self, heights: Sequence[int], width: int, sums: int = 0) -> list[Block]:
         """A block for each height. The last `sums` of them are float32 in any precision.

@@ -34,6 +34,17 @@ class Chunk(NamedTuple):
     def last_row(self) -> int:
         return self.first_row + len(self.counts) - 1
 
+    def entries_from(self, entry: int) -> Entries:
+        return self.neighbors[entry:], None if self.weights is None else self.weights[entry:]
+
+    def entries_of(self, rows: Positions, head: int) -> Entries:
+        """A copy of the first `head` entries, and then of those of `rows`, which count from 0."""
+        counts = self.counts[rows]
+        starts = self.head + np.cumsum(self.counts, dtype=np.int64)[rows] - counts
+        lengths = np.minimum(counts, len(self.neighbors) - starts)
+        places = ranges(np.r_[0, starts], np.r_[head, lengths])
+        return self.neighbors[places], None if self.weights is None else self.weights[places]
+
 
 class Matrix:
     def __init__(self, arrays: GraphArrays, cache: Location | None, hold: bool) -> None:
@@ -72,6 +83,10 @@ class Matrix:
                     self._subset_room -= size
         return chunk
 
+    def hold(self) -> None:
+        """Keep what is read from now on."""
+        self._held = {}
+
     def hold_subset(self, rows: Positions, room_bytes: int) -> None:
         """Keep the chunks of these very `rows`, as far as the room goes, for later passes."""
         self._subset, self._subset_room = rows, room_bytes
@@ -91,11 +106,7 @@ class Matrix:
             return Chunk(
                 np.empty(0, np.uint32), np.empty(0, np.float32) if self.weighted else None, *about
             )
-        starts = head + np.cumsum(counts, dtype=np.int64)[kept] - counts[kept]
-        lengths = np.minimum(counts[kept], self.size(number) - starts)
-        places = ranges(np.r_[0, starts], np.r_[about[0], lengths])
-        neighbors, weights = self._entries(number)
-        return Chunk(neighbors[places], None if weights is None else weights[places], *about)
+        return Chunk(*self.chunk(number).entries_of(kept, about[0]), *about)
 
     def _entries(self, number: int) -> Entries:
         if self._held is not None and number in self._held:

@@ -13,6 +13,9 @@ BLOCK_DTYPES = {"single": "float32", "half": "float16"}
 READERS = 2  # threads that read ahead while the others compute
 TILE_SUM_BYTES = 8 * MIB
 _LEAST_TILED_BYTES = 2048 * MIB  # in a smaller block, tiles never paid for ordering their entries
+_BAND_BYTES = 16 * MIB  # half of a usual last cache, through which the sums also stream
+_WIDEST_BANDED = 32  # channels; wider sums cost more to stream than wider gathers save
+_LEAST_BAND_ENTRIES = 3  # in an average row; with fewer, its sum costs more than they gain
 SLAB_CHUNKS = 32  # how many of a matrix's chunks go to the GPU together
 MOST_SHARES = 2**16  # the parts in which the GPU sums over a block's rows
 ROUNDING_ROWS = 2**18  # how many rows' rounding errors the GPU holds before it adds them up
@@ -45,6 +48,14 @@ class Demand:
         giant = self.matrix_rows * width * self.value_bytes >= _LEAST_TILED_BYTES
         return giant and self.multiplies and self.device == "cpu"
 
+    def bands(self, width: int) -> int:
+        """In how many bands of columns a held graph is best multiplied, or 0 for none."""
+        count = math.ceil(self.matrix_rows * width * self.value_bytes / _BAND_BYTES)
+        pays = count > 1 and self.entries >= _LEAST_BAND_ENTRIES * count * self.matrix_rows
+        return count * (
+            pays and width <= _WIDEST_BANDED and self.multiplies and self.device == "cpu"
+        )
+
     def gathered_bytes(self, order: int) -> int:
         """About how much all its passes read from neighbours' rows, which is what takes time."""
         return self.entries * self.channels * self.value_bytes * (order if self.multiplies else 1)
@@ -69,6 +80,7 @@ class BlockPlan:
     peak_device_bytes: int = 0
     kept_entries_bytes: int = 0  # room to hold the kept rows' entries, which last steps visit
     tries_tiles: bool = False
+    bands: int = 0  # of columns, in which the graph is held
 
 
 def plan_blocks(demand: Demand, machine: Machine) -> BlockPlan | None:
@@ -89,7 +101,8 @@ def plan_blocks(demand: Demand, machine: Machine) -> BlockPlan | None:
         if demand.device == "cuda":
             return width * (_HELD_GRAPH_GAIN if plan.device_holds_graph else 1), threads
         # A narrow gather still costs a whole cache line.
-        return threads * min(width * demand.value_bytes, 4 * CACHE_LINE_CHANNELS), width, threads
+        useful_bytes = min(width * demand.value_bytes, 4 * CACHE_LINE_CHANNELS)
+        return threads * useful_bytes, plan.bands > 0, width, threads
 
     return max(plans, key=speed, default=None)
 
@@ -99,15 +112,20 @@ def _plan(demand: Demand, machine: Machine, width: int, threads: int) -> BlockPl
     graph = demand.entries * demand.entry_bytes
     on_card = demand.device == "cuda" and card + graph <= machine.device_bytes
     on_host = not on_card and host + graph <= machine.memory_bytes
+    bands = demand.bands(width)
+    # Each row has a float32 sum, a count of what is left of it, and a short count for each band.
+    banding = demand.matrix_rows * (4 * width + 4 + 2 * bands)
+    banded = bands > 0 and host + graph + banding <= machine.memory_bytes
     return BlockPlan(
         block_channels=width,
         threads=threads,
         holds_graph=on_host,
-        peak_memory_bytes=host + on_host * graph,
+        peak_memory_bytes=host + on_host * graph + banded * banding,
         block_bytes=demand.value_bytes * width * demand.block_rows,
         device_holds_graph=on_card,
         peak_device_bytes=card + on_card * graph,
         tries_tiles=demand.tries_tiles(width),
+        bands=banded * bands,
     )
 
 

@@ -12,19 +12,12 @@ from polyprep.core.arrays import Floats, Singles
 from polyprep.store.arrays import even_chunk
 from polyprep.views.backends.matrix import Chunk, Matrix
 from polyprep.views.backends.plan import TILE_SUM_BYTES
+from polyprep.views.backends.ways import RowByRow, multiply_in_rows
 from polyprep.views.kernels import lanczos, radix, tiles
 from polyprep.views.kernels.lanczos import Numbers
 from polyprep.views.kernels.simd import lanes_of, new_block
 
 _TRIALS = 15  # chunks that are timed each way
-
-
-def multiply_in_rows(chunk: Chunk, graph: Matrix, *rest: Any) -> Floats:
-    """Finish a chunk's rows but its last. `rest` is `multiply_rows`'s blocks, factors and lanes."""
-    sums, rows = np.zeros((3, len(rest[-1]))), (chunk.first_row, chunk.last_row)
-    entries = chunk.neighbors, chunk.weights, chunk.head
-    lanczos.multiply_rows(sums, *entries, rows, None, graph.counts, graph.degrees, *rest)
-    return sums
 
 
 class Tile:
@@ -42,13 +35,13 @@ class Tile:
         for rows in _even_ranges(chunk.first_row, chunk.last_row, len(self._sums) // len(lanes)):
             counts, entries = graph.counts[slice(*rows)], (chunk.neighbors, chunk.weights, entry)
             summed = self._sum_short_rows(chunk, entry, counts, u)
-            lanczos.multiply_rows(sums, *entries, rows, summed, graph.counts, graph.degrees, *rest)
+            lanczos.multiply_rows(sums, *entries, rows[0], counts, summed, graph.degrees, *rest)
             entry += int(counts.sum(dtype=np.int64))
         return sums
 
     def _sum_short_rows(self, chunk: Chunk, entry: int, counts: Numbers, u: Numbers) -> Singles:
         (keys, spare), (weights, spare_weights) = self._keys, self._weights
-        own = chunk.neighbors[entry:], None if chunk.weights is None else chunk.weights[entry:]
+        own = chunk.entries_from(entry)
         keys = keys[: tiles.list_entries(keys, weights, *own, counts, lanczos.RUN)]
         radix.order_by_column(keys, weights, spare, spare_weights, len(u))
         out = self._sums[: len(counts) * u.shape[1]].reshape(len(counts), -1)
@@ -56,19 +49,20 @@ class Tile:
         return out
 
 
-class FasterWay:
+class InTiles(RowByRow):
     """Times rows and tiles on the first chunks, and then keeps to the faster.
 
     The size from which tiles win depends on the processor and on its pages, and no result does.
     """
 
     def __init__(self, graph: Matrix, threads: int) -> None:
+        super().__init__(graph)
         self._tiles: SimpleQueue[Tile] = SimpleQueue()
         for _ in range(threads):
             self._tiles.put(Tile(graph.chunk_entries, graph.weighted))
         self._seconds: dict[bool, list[float]] = {False: [], True: []}
 
-    def multiply(self, chunk: Chunk, graph: Matrix, *rest: Any) -> Floats:
+    def multiply(self, chunk: Chunk, *rest: Any) -> Floats:
         seconds, tile = self._seconds, self._tiles.get()
         on_trial = min(map(len, seconds.values())) < _TRIALS
         if on_trial:
@@ -77,7 +71,7 @@ class FasterWay:
             tiled = median(seconds[True]) < median(seconds[False])
         try:
             started = time.perf_counter()
-            sums = (tile.multiply if tiled else multiply_in_rows)(chunk, graph, *rest)
+            sums = (tile.multiply if tiled else multiply_in_rows)(chunk, self._graph, *rest)
         finally:
             self._tiles.put(tile)
         if on_trial:

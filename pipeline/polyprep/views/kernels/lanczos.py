@@ -134,9 +134,9 @@ def multiply_rows(
     neighbors: NDArray[np.uint32],
     weights: Singles | None,
     entry: int,
-    rows: tuple[int, int],
-    summed: Singles | None,
+    first_row: int,
     counts: NDArray[np.uint32],
+    summed: Singles | None,
     degrees: Numbers,
     blocks: tuple[Numbers, Numbers, Numbers],
     factors: Singles,
@@ -149,8 +149,8 @@ def multiply_rows(
     rounding to float16 added to w.
     """
     long_sum, u, held = np.empty(len(lanes)), blocks[0], _load_sums(sums, lanes)
-    for row in range(*rows):
-        stop = entry + counts[row]
+    for place in range(len(counts)):
+        row, stop = first_row + place, entry + counts[place]
         prefetch_to_keep(u, row + 4, lanes)  # past the end too, where it does no harm
         prefetch_to_keep(blocks[1], row + 4, lanes)
         if stop - entry > RUN:
@@ -159,7 +159,7 @@ def multiply_rows(
         elif summed is None:
             total = _sum_run(neighbors, weights, entry, stop, u, lanes)
         else:
-            total = load(summed, row - rows[0], lanes)
+            total = load(summed, place, lanes)
         if summed is None:  # keep the memory busy while the row is finished
             for early in range(min(stop - entry, _EARLY_ENTRIES)):
                 _prefetch(neighbors, np.uint64(stop + early), u, lanes)
