@@ -108,6 +108,8 @@ def test_labels_give_the_node_times_and_may_come_after_until(dated):
     graph = read(edges=dated(*DAYS), labels=labels, time_column=columns, until="2024-01-25")
     assert (graph.edges, graph.labels) == (PAIRS[:2], [0, 1, None])
     np.testing.assert_array_equal(graph.times, [*(day.timestamp() for day in seen), np.nan])
+    with pytest.raises(InputError, match="--time-column has label=, which names no file"):
+        read(edges=dated(*DAYS), labels=labels, time_column="edges=at,label=seen")
 
 
 def test_seconds_from_another_start_are_not_cut_at_a_date(dated, write):

@@ -147,3 +147,12 @@ def test_the_cards_memory_stays_within_the_plan(tmp_path, real_card, cuda, monke
         assert torch.cuda.max_memory_reserved() - before <= result.plan.peak_device_bytes <= room
     assert [result.plan.device_holds_graph for result in results] == [True, False]
     assert bits(results[0]) == bits(results[1])
+
+
+def test_a_last_block_of_three_groups_is_split_into_powers_of_two(tmp_path, monkeypatch):
+    monkeypatch.setattr(grids, "_SMALL_GRAPH_GROUP", 1)
+    x = np.random.default_rng(1).standard_normal((NODES, 7), np.float32)
+    made = polyprep.precompute(**job(tmp_path, "single", False, features=x, order=1))
+    assert made.plan.block_channels == 4
+    expected = gram_schmidt(operator(EDGES, NODES), x, 1)[0]
+    assert worst_vector_error(polyprep.open_store(made).read(), expected) < 1e-5

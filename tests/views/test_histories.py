@@ -102,6 +102,15 @@ def test_nothing_from_a_rows_time_on_changes_its_views(tmp_path, options):
     assert any("labels" in name for name in before.views) == ("label_delay" in options)
 
 
+def test_a_dry_run_counts_the_disk_that_snapshots_take(tmp_path):
+    ends = np.random.default_rng(0).integers(500, size=(20_000, 2))
+    edges = pd.DataFrame(ends, columns=["source", "target"]).assign(at=np.arange(len(ends)))
+    rows = pd.DataFrame({"id": range(99), "at": 19_000 + np.arange(99), "label": np.arange(99) % 2})
+    given = {"edges": edges, "labels": rows, "time_column": "at", "store": tmp_path / "s"}
+    plan = polyprep.precompute(**given, snapshots=2, dry_run=True).plan
+    assert plan.peak_disk_bytes > plan.store_bytes + 2 * 4 * len(edges)  # a snapshot's graph
+
+
 def test_a_snapshot_is_the_graph_before_a_date_that_is_not_after_the_row(tmp_path):
     events, rows, x = payments(count=120), account_rows(), np.cos(np.arange(40))
     accounts = pd.DataFrame({"id": np.arange(40), "x": x})

@@ -17,11 +17,15 @@ from graph_reference import (
     save_input,
     worst_vector_error,
 )
+from polyprep.core.machine import Machine
+from polyprep.engine.plan import block_plan
 from polyprep.engine.remaking import Remake, remade_views
 from polyprep.inputs.in_memory import load_graph
 from polyprep.settings.inputs import InputSettings
 from polyprep.settings.resources import Resources
+from polyprep.store import grids
 from polyprep.store.folder import StoreFolder
+from polyprep.views.backends import plan
 from polyprep.views.backends.plan import memory_needed
 
 
@@ -187,3 +191,27 @@ def test_same_bits_for_any_threads_and_memory(
     tight = polyprep.precompute(**job, store=folder / "b", memory=memory, threads=threads)
     assert tight.plan.block_channels < roomy.plan.block_channels
     assert bits(tight) == bits(roomy)
+
+
+def test_bands_are_planned_where_rows_fill_them_and_memory_allows():
+    def planned(nodes, edges, gib):
+        needs = needs_for(dataset=f"generated:nodes={nodes},edges={edges}")
+        found = block_plan(needs, needs.work[0], Machine(int(gib * 2**30), 2))
+        assert found.peak_memory_bytes <= gib * 2**30
+        return found.block_channels, found.bands
+
+    assert planned(1e6, 14.5e6, 8) == (32, 8)
+    assert planned(1e6, 7e6, 8) == (16, 4)
+    assert planned(1e6, 2e6, 8) == planned(1e5, 1.45e6, 8) == planned(1e7, 145e6, 16) == (64, 0)
+    assert planned(1e6, 14.5e6, 0.8) == (16, 0)
+
+
+def test_a_job_in_bands_has_the_bits_of_one_in_rows(tmp_path, monkeypatch):
+    """Its last block is narrower than the others."""
+    monkeypatch.setattr(grids, "_SMALL_GRAPH_GROUP", 16)
+    job = {"dataset": "generated:nodes=9000,channels=48", "order": 3}
+    in_rows = polyprep.precompute(**job, store=tmp_path / "a")
+    monkeypatch.setattr(plan, "_BAND_BYTES", 2**18)
+    in_bands = polyprep.precompute(**job, store=tmp_path / "b")
+    assert in_bands.plan.block_channels == 32
+    assert bits(in_bands) == bits(in_rows)

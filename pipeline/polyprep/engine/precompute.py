@@ -8,7 +8,7 @@ from typing import Any
 
 from polyprep.core.errors import DamagedStoreError, InputError
 from polyprep.core.events import Notice, Progress, quiet
-from polyprep.engine.dry_run import dry_run, plan_in_advance
+from polyprep.engine.dry_run import dry_run, plan_in_advance, with_snapshots
 from polyprep.engine.execution.cluster import open_cluster
 from polyprep.engine.folders import Folders, claim
 from polyprep.engine.job import Job
@@ -121,7 +121,8 @@ def _make(request: Request, engine: Engine, before: Manifest, job: Job) -> tuple
     """
     engine, folders, root = engine.for_job(job), engine.folders, request.root
     plan = make_plan(needs := engine.needs(job), engine.machine(), engine.disks(job))
-    engine.progress(Notice(describe_plan(needs, plan, in_full=False)))
+    plan, snapshots = with_snapshots(plan, job, engine.machine(), engine.disks(job))
+    engine.progress(Notice(describe_plan(needs, plan, in_full=False) + snapshots))
     if before.work != engine.shared.url:
         folders.drop_temporary_files_at(before.work)
     unread = job.unread_stages()

@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields
 from typing import Any, Literal
 
 from polyprep.core.errors import InputError
-from polyprep.settings.base import Data, Names, Settings, Time, ValueList, option
+from polyprep.settings.base import Data, Names, Settings, Time, ValueList, flag_name, option
 from polyprep.settings.columns import ColumnSettings, EventSettings
 
 NODE_WORDS = {"labeled": "labeled", "labelled": "labeled", "all": "all"}
@@ -88,6 +88,15 @@ class TableSettings(Settings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        for name in PER_FILE:
+            words = re.findall(r"(?:^|, ?)([A-Za-z]+)=", str(getattr(self, name, None)))
+            for word in (word for word in words if word not in FILE_PARTS):
+                # A column's own name may hold `=`, so a lone word must be near to a part's name.
+                if len(words) > 1 or f"{word.lower().removesuffix('s')}s" in FILE_PARTS:
+                    raise InputError(
+                        f"{flag_name(name)} has {word}=, which names no file. Before = write one "
+                        f"of: {', '.join(FILE_PARTS)}."
+                    )
         for name, words in _WORDS.items():
             for value in {value_for(self, name, part) for part in FILE_PARTS} - {*words}:
                 raise InputError(
@@ -98,7 +107,7 @@ class TableSettings(Settings):
 
 def joined_per_file(values: list[str]) -> str:
     """One value for a flag in PER_FILE that was typed several times, perhaps once for each file."""
-    named = [value for value in values if value.partition("=")[0] in FILE_PARTS and "=" in value]
+    named = [value for value in values if re.match(r"[A-Za-z]+=", value)]
     return ",".join([value for value in values if value not in named][-1:] + named)
 
 

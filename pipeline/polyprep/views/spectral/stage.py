@@ -84,7 +84,11 @@ class BasisStage:
         saved = {group: max(self._strip(group, 0).hops(), default=0) for group in groups}
         for _, alike in groupby(sorted(groups, key=lambda group: -saved[group]), saved.get):
             members = list(alike)
-            yield from (members[at : at + size] for at in range(0, len(members), size))
+            while count := min(size, len(members)):
+                if self.shape.device == "cuda":  # Triton takes only widths that are powers of two
+                    count = 1 << (count.bit_length() - 1)
+                yield members[:count]
+                members = members[count:]
 
     def _strip(self, group: int, place: int) -> Strip:
         width = self.shape.group_channels
