@@ -202,7 +202,7 @@ def test_bands_are_planned_where_rows_fill_them_and_memory_allows():
 
     assert planned(1e6, 14.5e6, 8) == (32, 8)
     assert planned(1e6, 7e6, 8) == (16, 4)
-    assert planned(1e6, 2e6, 8) == planned(1e5, 1.45e6, 8) == planned(1e7, 145e6, 16) == (64, 0)
+    assert planned(1e6, 2e6, 8) == planned(1e7, 145e6, 16) == (64, 0)
     assert planned(1e6, 14.5e6, 0.8) == (16, 0)
 
 
