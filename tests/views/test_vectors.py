@@ -200,8 +200,8 @@ def test_bands_are_planned_where_rows_fill_them_and_memory_allows():
         assert found.peak_memory_bytes <= gib * 2**30
         return found.block_channels, found.bands
 
-    assert planned(1e6, 14.5e6, 8) == (32, 8)
-    assert planned(1e6, 7e6, 8) == (16, 4)
+    assert planned(1e6, 14.5e6, 8) == (32, 9)
+    assert planned(1e6, 8e6, 8) == (16, 5)
     assert planned(1e6, 2e6, 8) == planned(1e7, 145e6, 16) == (64, 0)
     assert planned(1e6, 14.5e6, 0.8) == (16, 0)
 

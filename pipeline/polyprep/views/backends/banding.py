@@ -92,7 +92,7 @@ class InBands(RowByRow):
         is_short = chunk.counts <= lanczos.RUN
         is_short[-1:] = False
         size = int(chunk.counts.sum(where=is_short))
-        neighbors = np.empty(size, np.uint32)
+        neighbors = np.zeros(size + bands.GATHER_AHEAD, np.uint32)
         weights = None if chunk.weights is None else np.empty(size, np.float32)
         counts = np.zeros((self._count, len(chunk.counts[:-1])), np.uint16)
         rows = *chunk.entries_from(chunk.head), chunk.counts[:-1], lanczos.RUN

@@ -22,7 +22,8 @@ from polyprep.views.kernels.simd import (
     store,
 )
 
-_GATHER_AHEAD, _SUM_AHEAD = np.uint64(32), 16
+GATHER_AHEAD = 48  # entries
+_SUM_AHEAD, _ENTRIES_AHEAD = 12, 256
 
 
 @inlined
@@ -76,14 +77,18 @@ def add_band(
     u: Any,
     lanes: Lanes,
 ) -> None:
-    """Add to each row of `sums` the rows of u that its entries name. These begin at `start`."""
-    first, last = np.uint64(start), np.uint64(len(neighbors) - 1)
+    """Add to each row of `sums` the rows of u that its entries name. These begin at `start`.
+
+    `neighbors` ends with GATHER_AHEAD spare entries, which are only prefetched.
+    """
+    first = np.uint64(start)
     for row in range(len(counts)):
         prefetch_for_once(sums, row + _SUM_AHEAD, lanes)  # past the end too, where it does no harm
+        prefetch_for_once(neighbors, np.int64(first) + _ENTRIES_AHEAD, (0,))
         total = splat(np.float32(0), lanes) if is_first else load(sums, row, lanes)
         stop = first + np.uint64(counts[row])
         for entry in range(first, stop):
-            prefetch_to_keep(u, neighbors[min(entry + _GATHER_AHEAD, last)], lanes)
+            prefetch_to_keep(u, neighbors[entry + np.uint64(GATHER_AHEAD)], lanes)
             value = load(u, neighbors[entry], lanes)
             if weights is not None:
                 value = value * splat(weights[entry], lanes)
