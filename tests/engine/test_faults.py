@@ -6,7 +6,8 @@ import random
 import signal
 import subprocess
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
+from http.client import HTTPConnection
 from pathlib import Path
 
 import numpy as np
@@ -219,6 +220,24 @@ def test_everything_listens_on_loopback_and_torch_is_not_loaded(options, start):
     listening = [c.laddr.ip for c in process.net_connections() if c.status == "LISTEN"]
     assert set(listening) == {"127.0.0.1"}
     assert not [area.path for area in process.memory_maps() if "libtorch" in area.path]
+
+
+def test_a_local_job_takes_no_tasks_from_other_processes(tmp_path):
+    """Its only ports are those of Dask's web servers, which know no page."""
+
+    def ports():
+        return {c.laddr.port for c in psutil.Process().net_connections() if c.status == "LISTEN"}
+
+    before, answers = ports(), {}
+
+    def knock(_):
+        for port in ports() - before - set(answers):
+            with closing(HTTPConnection("127.0.0.1", port, timeout=10)) as connection:
+                connection.request("GET", "/health")
+                answers[port] = connection.getresponse().status
+
+    polyprep.precompute(dataset="generated:nodes=99", store=tmp_path / "s", progress=knock)
+    assert set(answers.values()) == {404}
 
 
 @pytest.fixture

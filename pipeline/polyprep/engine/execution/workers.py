@@ -11,6 +11,7 @@ from typing import Any
 import dask
 import distributed
 from dask.system import CPU_COUNT
+from distributed.comm import inproc
 from distributed.utils import silence_logging_cmgr
 
 from polyprep.core.errors import InputError, PolyprepError
@@ -168,10 +169,15 @@ def _local_cluster(threads: int) -> Any:
 
     The kernels release the GIL, so threads lose nothing. With no child process, a kill leaves no
     orphan, the libraries are in memory once, and a script needs no `__main__` guard.
+
+    They talk through queues. On a port, even a loopback one, any user of the machine could send
+    them code to run. Each also starts a web server, which cannot be left out and has no pages.
     """
-    loopback = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
-    scheduler = loopback | {"port": 0, "dashboard": False}
-    worker = loopback | {"nthreads": threads, "memory_limit": 0}
+    # Dask would look up the route to the internet, only to put that address in the queues' names.
+    inproc.global_manager._ip = getattr(inproc.global_manager, "_ip", None) or "127.0.0.1"
+    private = {"protocol": "inproc://", "dashboard_address": "127.0.0.1:0"}
+    scheduler = private | {"dashboard": False}
+    worker = private | {"nthreads": threads, "memory_limit": 0}
     return distributed.SpecCluster(
         scheduler={"cls": distributed.Scheduler, "options": scheduler},
         workers={0: {"cls": distributed.Worker, "options": worker}},
