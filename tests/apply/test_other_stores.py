@@ -6,6 +6,8 @@ import pytest
 
 import polyprep
 from polyprep import InputError
+from polyprep.inputs.labels import TRAIN
+from polyprep.runs.reader import open_run
 from training_inputs import scores_of
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "ignore:Drift")
@@ -38,8 +40,36 @@ def test_each_seed_reads_the_label_views_of_its_own_split():
             scores_of(polyprep.predict(run, store=s, seed=seed)) for s in (store, later)
         )
         np.testing.assert_allclose(after[:NODES], before, atol=1e-6)
-    with pytest.warns(UserWarning, match="is cleaned, and lacks the label views of seed 1"):
+    with pytest.warns(UserWarning, match="lacks the label views of seed 1, and is cleaned"):
         polyprep.predict(run, store=cleaned)
+
+
+def test_no_seed_is_shown_a_label_that_it_held_out():
+    store = polyprep.precompute(**week(), views="labels/edges")
+    run = polyprep.train(store=store, split="random", runs=2, **BRIEFLY)
+
+    def scores(name, seed, flipped):
+        table = week(label=lambda ids: (ids + np.isin(ids, flipped)) % 2) | {"store": name}
+        model = polyprep.load_run(run, store=polyprep.precompute(**table, like=run), seed=seed)
+        return model.score(range(NODES)), model.score_new([{"size": 1}], [list(range(20))])
+
+    roles = open_run(run).seed(1).evaluation().roles_of(np.arange(NODES))
+    same = scores("same", 1, [])
+    assert scores("held-out", 1, np.flatnonzero(roles != TRAIN)) == same
+    assert scores("trained", 1, np.flatnonzero(roles == TRAIN))[0] != same[0]
+    polyprep.train(store=store, split="random", runs=3, **BRIEFLY)  # for which "same" has no split
+    with pytest.warns(UserWarning, match="label views from another split"):
+        polyprep.predict(run, store="same")
+
+
+def test_a_higher_order_leaves_each_seed_its_label_views():
+    options = week() | {"views": "features,labels/edges", "transform": "standardize"}
+    run = polyprep.train(store=polyprep.precompute(**options, order=1), split="random", **BRIEFLY)
+    before = scores_of(polyprep.predict(run))
+    polyprep.precompute(**options, order=2)
+    np.testing.assert_allclose(scores_of(polyprep.predict(run)), before, atol=1e-6)
+    with pytest.raises(InputError, match=r"no rule for gaps.*--missing indicator"):
+        polyprep.load_run(run).score_new([{"size": None}], [[3]])
 
 
 @pytest.mark.parametrize(

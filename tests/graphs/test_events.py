@@ -82,6 +82,24 @@ def test_a_label_column_is_no_edge_column(payments):
         read(**options, edge_columns="amount,label")
 
 
+@pytest.mark.parametrize(
+    ("values", "unlabeled", "expected"),
+    [
+        ([0, 1, -100], None, [0, 1, np.nan]),
+        ([0, 1, -1], "-1", [0, 1, np.nan]),
+        ([0.5, 1, -100], None, [0.5, 1, -100]),
+    ],
+)
+def test_an_edges_missing_label_is_no_number(values, unlabeled, expected):
+    edges = pd.DataFrame({"src": 1, "dst": 2, "at": "2024-01-01", "label": values, "sum": values})
+    labels = pd.DataFrame({"id": [1, 2], "at": "2024-02-01", "label": [0, 1]})
+    graph = read(
+        edges=edges, labels=labels, time_column="at", label_delay="7d", unlabeled=unlabeled
+    )
+    np.testing.assert_array_equal(graph.label_events.label, expected)
+    assert graph.events["edges"]["sum"].tolist() == values
+
+
 def test_a_column_that_stops_being_numbers_is_given_up_unless_it_was_named(write):
     edges = write("e.csv", "src,dst,a,b\n" + "1,2,3,4\n" * 20 + "2,3,oops,5\n")
     graph = read(edges=edges, given=HISTORIES)

@@ -9,7 +9,7 @@ import pytest
 import polyprep
 from own_inputs import read
 from polyprep import InputError
-from polyprep.inputs.labels import several_tags
+from polyprep.inputs.labels import LabelInfo, several_tags
 from polyprep.inputs.tables.readers import json_lines
 from polyprep.settings.inputs import LabelSettings
 from polyprep.store.folder import StoreFolder
@@ -88,24 +88,28 @@ def test_a_feature_table_whose_index_and_first_column_both_fit_is_refused(save):
     assert (graph.names, graph.warnings) == (("income",), "")
 
 
-@pytest.mark.parametrize(("name", "flag"), [("label", None), ("y", None), ("churn", "churn")])
-def test_ids_may_follow_the_labels(save, name, flag):
-    table = pd.DataFrame({name: USERS % 3, "account": USERS})
-    assert read(labels=save(table), label_column=flag, **GRAPH).labels == BY_NODE
-    table = table.assign(account=USERS + 500, split=["train", "valid"] * 4)
-    graph = read(edges=ring(USERS + 500), labels=save(table), label_column=flag)
-    assert (graph.labels, graph.splits[0]) == (BY_NODE, [501, 503, 505, 507])
-
-
-def test_later_columns_that_are_no_ids_leave_the_labels_in_row_order(save):
-    table = pd.DataFrame({"label": BY_NODE, "age": USERS // 2})
-    assert read(labels=save(table), **GRAPH).labels == BY_NODE
-    wide = save(table.assign(account=USERS))
-    with pytest.raises(InputError, match=r"could be column 'account'.*--id-column none"):
-        read(labels=wide, **GRAPH)
-    assert read(labels=wide, id_column="none", **GRAPH).labels == BY_NODE
+@pytest.mark.parametrize(("name", "flag"), [("label", None), ("churn", "churn")])
+def test_ids_that_follow_the_labels_are_not_passed_over(save, name, flag):
+    table = pd.DataFrame({name: USERS % 3, "age": USERS // 2, "account": USERS})
+    for each in table, table.drop(columns="age"):
+        options = {"labels": save(each), "label_column": flag, **GRAPH}
+        with pytest.raises(InputError, match=r"could be column 'account'.*--id-column none"):
+            read(**options)
+        assert read(**options, id_column="account").labels == BY_NODE
+        assert read(**options, id_column="none").labels == list(USERS % 3)
     with pytest.raises(InputError, match="name it with --id-column"):
-        read(edges=ring(USERS + 500), labels=wide)
+        read(
+            edges=ring(USERS + 500),
+            labels=save(table.assign(account=USERS + 500)),
+            label_column=flag,
+        )
+
+
+@pytest.mark.parametrize("other", [USERS // 2, 20_000 + USERS, range(1, 9), list("abcdefgh")])
+def test_later_columns_that_name_no_nodes_leave_the_labels_in_row_order(save, other):
+    labels = save(pd.DataFrame({"label": BY_NODE, "other": other}))
+    assert read(labels=labels, **GRAPH).labels == BY_NODE
+    assert read(labels=labels, edges=GRAPH["edges"]).labels == BY_NODE
 
 
 def test_later_labels_are_read_as_the_table_of_links_was(tmp_path, save):
@@ -116,7 +120,7 @@ def test_later_labels_are_read_as_the_table_of_links_was(tmp_path, save):
         return read_labels(store, LabelSettings(labels=table, **options))[0][:, 0].tolist()
 
     assert labels(save(films)) == labels(save(films, index=True)) == labels(films) == BY_NODE
-    assert labels(save(pd.DataFrame({"label": USERS % 3, "film": USERS}))) == BY_NODE
+    assert labels(save(pd.DataFrame({"film": USERS, "label": USERS % 3}))) == BY_NODE
     np.testing.assert_array_equal(labels(films[3:]), [np.nan] * 3 + BY_NODE[3:])
     with pytest.raises(InputError, match=r"out of order.*--id-column none"):
         labels(films.set_axis(USERS))
@@ -139,9 +143,25 @@ def test_json_ids_may_turn_to_text_in_any_block(write, monkeypatch, ids):
     assert (graph.ids, graph.edges) == (list(map(str, ids)), [("3", "a")])
 
 
-@pytest.mark.parametrize("ends", ["receiver,sender", "cited_id,citing_id", "Destination,Origin"])
-def test_ends_are_known_by_their_roles_beside_other_columns(write, ends):
-    assert read(edges=write("e.csv", f"amount,{ends}\n9,1,2\n8,2,3\n")).edges == [(2, 1), (3, 2)]
+@pytest.mark.parametrize(
+    ("ends", "edge"),
+    [("receiver,sender", (2, 1)), ("citing_id,cited_id", (1, 2)), ("Destination,Origin", (2, 1))],
+)
+def test_ends_are_known_by_their_roles_beside_other_columns(write, ends, edge):
+    assert read(edges=write("two.csv", f"{ends}\n1,2\n")).edges == [edge]
+    assert read(edges=write("three.csv", f"amount,{ends}\n9,1,2\n")).edges == [edge]
+
+
+@pytest.mark.parametrize("ends", ["cited,citing", "callee,caller", "followed,follower"])
+def test_edges_keep_the_direction_that_runs_were_trained_on(write, ends):
+    assert read(edges=write("two.csv", f"{ends}\n1,2\n")).edges == [(1, 2)]
+    with pytest.raises(InputError, match="--source-column"):
+        read(edges=write("three.csv", f"amount,{ends}\n9,1,2\n"))
+
+
+def test_roles_of_two_different_pairs_are_no_ends(write):
+    with pytest.raises(InputError, match="--source-column"):
+        read(edges=write("e.csv", "account,shop,source,payee\n1,2,web,3\n"))
 
 
 @pytest.mark.parametrize("form", [np.array, pd.DataFrame])
@@ -159,6 +179,18 @@ def test_torchs_ignore_index_is_no_label(form):
     assert labels([0.5, 1, -100, 0]).labels == [[0.5], [1], [-100], [0]]
 
 
+def test_later_labels_keep_the_ignore_index_if_the_run_took_it_as_a_class(tmp_path):
+    store, settings = stored(tmp_path, **GRAPH), LabelSettings(labels=np.array([-100, 0, 1, 1] * 2))
+    assert read_labels(store, settings)[1].classes == (0, 1)
+    trained_on = LabelInfo("multiclass", classes=(-100, 0, 1))
+    assert read_labels(store, settings, trained_on=trained_on)[1].classes == (-100, 0, 1)
+
+
+def test_ids_given_as_the_nodes_flag_get_advice():
+    with pytest.raises(InputError, match=r"--nodes takes all, labeled or a file of ids.* 5,2 "):
+        read(nodes="5,2", **GRAPH)
+
+
 @pytest.mark.parametrize(
     ("classes", "example"),
     [
@@ -166,6 +198,11 @@ def test_torchs_ignore_index_is_no_label(form):
         (["sea", "sea; war", "war; love; sea"], "sea; war"),
         (["['a']", "['a', 'b']", "['b']"], "['a', 'b']"),
         (["home", "home|garden", "home|other", "toys|other"], None),
+        (["home|garden", "home|other", "toys|games", "toys|other", "other"], None),
+        (["Arts, Crafts", "Crafts", "Toys"], None),
+        (["Seattle, Washington", "Washington, DC", "Other"], None),
+        (["Paris, France", "Lyon, France", "France"], None),
+        (["Smith, John", "John, Elton", "Cher"], None),
         (["(0, 10]", "(10, 20]", "20+"], None),
         (["A|B", "B|A", "A|A"], None),
         ([0, 1], None),

@@ -17,6 +17,7 @@ from polyprep.models.learning.splits import choose_split
 from polyprep.models.learning.stopping import EarlyStopping, check_loss
 from polyprep.models.learning.tasks import as_task
 from polyprep.runs.figures import SavedEvaluation
+from polyprep.runs.files import read_json, write_sealed
 from polyprep.settings.fitting import ProtocolSettings
 
 THREE = LabelInfo("multiclass", classes=(0, 1, 2))
@@ -199,8 +200,16 @@ def test_a_time_split_needs_times(store):
         polyprep.train(store=store, split="time")
 
 
-def test_lists_of_tags_are_classes_only_if_the_task_says_so():
-    codes, info = np.zeros((1, 1)), LabelInfo("multiclass", classes=("a", "a|b", "b"))
+def test_lists_of_tags_are_classes_only_by_the_task_or_if_the_run_has_begun(store, tmp_path):
+    ids = np.arange(900)
+    labels = pd.DataFrame({"id": ids, "label": np.array(["a", "a|b", "b"])[ids % 3]})
+    options = {"store": store, "labels": labels, "epochs": 1, "hidden": 8, "out": tmp_path}
     with pytest.raises(InputError, match=r"'a\|b' looks like several tags.*--task multiclass"):
-        as_task(codes, info, None)
-    assert as_task(codes, info, "multiclass")[1] == info
+        polyprep.train(**options)
+    first = polyprep.train(**options, task="multiclass")
+    saved = read_json(tmp_path / "run.json")
+    saved["settings"]["task"] = None  # as in a run from before the refusal
+    del saved["checksum"]
+    files = {name: (tmp_path / name).read_bytes() for name in saved["files"]}
+    write_sealed(tmp_path / "run.json", saved, files)
+    assert polyprep.train(**options).test == first.test

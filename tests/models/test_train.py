@@ -94,6 +94,7 @@ def test_a_favard_store_from_a_run_trains_alpha_on_its_vectors(graph, store, tmp
     assert np.ptp(gamma[0]) > 1e-3
     inputs = {"edges": graph.edges, "features": graph.features, "labels": graph.labels}
     favard = polyprep.precompute(**inputs, basis="favard", from_run=learned, store=tmp_path / "s")
+    assert favard.order == len(gamma) - 1 != 10  # the run's order, and not the default
     result = polyprep.train(store=favard, **LEARN)
     assert result.test > 0.75
     run, opened = open_run(result), StoreFolder.open(favard)

@@ -1,6 +1,7 @@
 """How labels and splits are represented, from the sources through to the trainers."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,11 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from polyprep.core.errors import InputError
 from polyprep.settings.names import Metric, TaskName
 
 # A node's role in one split, stored as int8.
 UNUSED, TRAIN, VALID, TEST = range(4)
 ROLES = {"train": TRAIN, "valid": VALID, "test": TEST}
+IGNORE_INDEX = -100  # the label that torch's losses pass over
 # How programs and people write yes and no, in lower case.
 TRUTHS = {
     **dict.fromkeys(("true", "t", "yes", "y", "1"), True),
@@ -49,17 +52,35 @@ def positive_class(info: LabelInfo, zeros: int, ones: int) -> int:
 def several_tags(classes: Sequence[object]) -> str | None:
     """A class such as `war|sea`, if the classes are lists of tags.
 
-    A tag comes later in one list and first in another, which a step of `home|garden` does not.
+    Tags combine freely: most of those that come later in one list come first in another, and a
+    first tag has several lists. Neither holds for paths (`home|garden`) or names (`Paris, France`).
     """
     words = [word for word in classes if isinstance(word, str)]
     bare = [re.sub(r"""^\[['"]|['"]\]$|['"]""", "", word) for word in words]
     for mark in "|;,":
         lists = [[tag.strip() for tag in word.split(mark)] for word in bare]
-        firsts, several = {tags[0] for tags in lists}, sum(len(tags) > 1 for tags in lists)
-        moved = [at for at, tags in enumerate(lists) if firsts.intersection(tags[1:]) - {tags[0]}]
-        if 2 * len(moved) >= several > 0 and len(set(map(len, lists))) > 1:
-            return words[moved[0]]
+        uses = Counter(tag for tags in lists for tag in set(tags))
+        later = {tag for first, *rest in lists for tag in rest if tag != first}
+        movers = later.intersection(tags[0] for tags in lists)
+        mixed = [
+            word
+            for word, (first, *rest) in zip(words, lists, strict=True)
+            if uses[first] > 1 and movers.intersection(rest) - {first}
+        ]
+        several, lengths = sum(len(tags) > 1 for tags in lists), set(map(len, lists))
+        if 2 * len(movers) > len(later) and 2 * len(mixed) >= several and len(lengths) > 1:
+            return mixed[0]
     return None
+
+
+def refuse_tags(info: LabelInfo, task: TaskName | None) -> None:
+    """For a new run, unless the user chose its `task`."""
+    if task is None and (tags := several_tags(info.classes)):
+        raise InputError(
+            f"The label {tags!r} looks like several tags. Give each tag a 0/1 column, as pandas' "
+            "str.get_dummies does, and pass that table as --labels. To take each list as one "
+            "class, pass --task multiclass."
+        )
 
 
 def is_labeled(labels: NDArray[np.floating[Any]]) -> NDArray[np.bool_]:

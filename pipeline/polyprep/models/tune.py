@@ -14,6 +14,7 @@ from polyprep.core.errors import InputError, PolyprepError
 from polyprep.core.events import Advance, Notice, Progress, quiet
 from polyprep.core.files import Location, fingerprint
 from polyprep.core.outputs import output_path
+from polyprep.inputs.labels import refuse_tags
 from polyprep.models.learning.examples import SeedData
 from polyprep.models.learning.memory import scratch_folder
 from polyprep.models.learning.stopping import DivergedError
@@ -79,6 +80,7 @@ def tune(
 
     settings = TuneSettings.load(config, **options)
     setup = Setup(settings, progress)
+    refuse_tags(setup.examples.info, settings.task)
     out = output_path(settings.out or f"{setup.store.contents.name}-tuned.toml")
     log, ranges = out.with_suffix(".trials.json"), setup.trainer.search_space()
     space = {name: values for name, values in ranges.items() if getattr(settings, name) is None}

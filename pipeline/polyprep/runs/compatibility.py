@@ -27,10 +27,16 @@ def describe_store(store: StoreFolder, first: TrainedView) -> TrainingStore:
 
 def is_training_store(record: RunRecord, store: StoreFolder) -> bool:
     """Whether `store` holds the very views that the run was trained on, wherever it lies now."""
-    return all(
-        view.name in store.views and store.view(view.name).fingerprint == view.fingerprint
-        for view in record.views
-    )
+    return all(_is_stored(view, store) for view in record.views)
+
+
+def has_training_label_views(record: RunRecord, store: StoreFolder) -> bool:
+    """Whether its label views, at least, are those, as after a change of --order or features."""
+    return all(_is_stored(view, store) for view in record.views if view.uses_labels)
+
+
+def _is_stored(view: TrainedView, store: StoreFolder) -> bool:
+    return view.name in store.views and store.view(view.name).fingerprint == view.fingerprint
 
 
 def check_views(record: RunRecord, store: StoreFolder) -> None:

@@ -12,6 +12,7 @@ from polyprep.core.events import Notice, Progress
 from polyprep.core.files import PARTIAL, Location, fingerprint
 from polyprep.core.locks import locked
 from polyprep.core.outputs import output_path
+from polyprep.inputs.labels import refuse_tags
 from polyprep.runs.decisions import parse_top_k
 from polyprep.runs.files import (
     BLUEPRINT,
@@ -70,7 +71,9 @@ def start_run(
     out = settings.out or f"runs/{record.name}-{mark}"
     output_path(out)  # refuses a URL
     path = Path(out).expanduser()
-    _earlier_run(path, settings.overwrite)  # before the lock adds a file to a foreign folder
+    earlier = _earlier_run(path, settings.overwrite)  # before the lock adds a file to the folder
+    if earlier is None or _changes(earlier.record, record):
+        refuse_tags(record.labels, record.settings["task"])
     path.mkdir(parents=True, exist_ok=True)
     busy = f"Another command is training into {path}. Wait for it, or choose another --out."
     with locked(path / _LOCK, busy):

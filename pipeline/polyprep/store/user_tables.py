@@ -39,14 +39,16 @@ def read_labels(
     store: StoreFolder,
     settings: LabelSettings,
     progress: Progress = quiet,
-    trained_on: Sequence[str] = (),
+    trained_on: LabelInfo | None = None,
 ) -> tuple[NDArray[Any], LabelInfo]:
     """`settings.labels` for the store's rows, as (rows, columns), with NaN where there is none.
 
-    `trained_on` are a run's label columns, which are the default in a table that has them.
+    `trained_on` are a run's labels. Their columns are the default in a table that has them.
     """
-    given = _argument(store, settings.labels, "labels", settings, trained_on)
+    names = trained_on.columns if trained_on else ()
+    given = _argument(store, settings.labels, "labels", settings, names)
     with _parts(store, settings, progress) as parts:
+        parts.trained_on = trained_on
         if (match := _match(store, given, parts)) is None:
             stream, count, kept = parts.labels(given), store.nodes, store.node_index
         else:
@@ -116,7 +118,7 @@ def _argument(
     if given.form != "table":
         return given
     from polyprep.inputs.tables import columns
-    from polyprep.inputs.user.unnamed_ids import with_ids_after_labels
+    from polyprep.inputs.user.unnamed_ids import as_linked_table
 
     table, flag, own = given.table(), given.description.id_column, store.contents.id_column
     has_labels = labels and all(columns.usual(table, [columns.key(name)]) for name in labels)
@@ -126,8 +128,8 @@ def _argument(
         return given.described(id_column=own)
     may_lack_ids = {flag, own} <= {None, "", columns.NO_IDS} and part != "nodes"
     if may_lack_ids and (links := _links(store, table)):
-        return _as_linked_table(store, given, table, links)
-    return with_ids_after_labels(given, table)
+        return as_linked_table(given, table, links, NodeIndex(store.nodes, store.path))
+    return given
 
 
 def _links(store: StoreFolder, table: "Table") -> list[int]:
@@ -139,33 +141,6 @@ def _links(store: StoreFolder, table: "Table") -> list[int]:
     names = [recorded_links(relation, contents.inferred) for relation in contents.relations]
     found = [columns.matching(table, name) for own in names for name in own]
     return [own[0] for own in found] if all(names) and all(found) else []
-
-
-def _as_linked_table(
-    store: StoreFolder, given: Argument, table: "Table", links: list[int]
-) -> Argument:
-    """Read as the store's own table was, unless pandas' index says which of its rows these are."""
-    from polyprep.inputs.tables import columns
-    from polyprep.inputs.tables.numbered import NumberedTable
-    from polyprep.inputs.user.unnamed_ids import with_linked_ids, without_ids
-
-    if given.description.id_column == columns.NO_IDS:
-        return without_ids(given)
-    index = columns.unnamed(table)[:1] if table.index_column is None else [table.index_column]
-    linked = with_linked_ids(given, table, links)
-    if not index or linked.description.id_column != columns.NO_IDS:
-        return linked
-    is_named = index[0] not in columns.unnamed(table)
-    if is_named or NumberedTable(table, None, 0).count_rows() != store.nodes:
-        return given.described(id_column=table.label(index[0]))
-    places = NodeIndex(store.nodes, store.path).find(columns.first_cells(table, index)[0].values)
-    if places.min() >= 0 and (places != np.arange(len(places))).any():
-        raise InputError(
-            f"The index of {table.name} is out of order, so its rows could follow either. If they "
-            "are in the order of the store's table, pass --id-column none. If the index holds "
-            "their places there, give it the name id."
-        )
-    return linked
 
 
 @contextmanager

@@ -64,7 +64,7 @@ class Evaluator:
             store = copy.copy(store)
             store.node_index = np.arange(store.nodes)
         how = LabelSettings.taken_from(settings), predictor.progress
-        labels, found = read_labels(store, *how, trained_on=info.columns)
+        labels, found = read_labels(store, *how, trained_on=info)
         labels, unseen = recode(labels[nodes.places], found, info, "--labels")
         if unseen:  # leaving them out would flatter the run
             raise InputError(f"{unseen[0]} To score the others, name it in --unlabeled.")

@@ -10,8 +10,9 @@ from polyprep.apply.prediction.seeds import SeedSplits
 from polyprep.core.errors import InputError
 from polyprep.core.events import Notice, Progress
 from polyprep.core.files import Location
-from polyprep.inputs.labels import TRAIN, UNUSED
+from polyprep.inputs.labels import TEST, TRAIN, VALID
 from polyprep.models.learning.examples import store_with_labels, stored_labels
+from polyprep.runs.compatibility import has_training_label_views
 from polyprep.runs.files import BLUEPRINT, LABEL_VIEWS
 from polyprep.runs.reader import RunFolder
 from polyprep.settings.resources import Resources
@@ -55,10 +56,21 @@ def _refitted(run: RunFolder, store: StoreFolder, splits: SeedSplits) -> Iterato
             yield "is standardised by other means and spreads than the run's"
         if old and old.encoding and new.encoding:
             yield from _refitted_columns(old.encoding, new.encoding)
-    if any(view.uses_labels for view in run.record.views) and not store.contents.splits:
-        roles = splits.roles(store.row_keys(own_training_labels(store).rows))
-        if not np.isin(roles, (TRAIN, UNUSED)).all():
-            yield "has label views from another split than the run's"
+    if not has_training_label_views(run.record, store) and _has_other_split(run, store, splits):
+        yield "has label views from another split than the run's"
+
+
+def _has_other_split(run: RunFolder, store: StoreFolder, splits: SeedSplits) -> bool:
+    """Whether a seed would read labels that it held out, by a split that nobody chose for it."""
+    contents = store.contents
+    is_chosen = run.record.settings["split"] == "default" or "--splits" in contents.request
+    if contents.splits and is_chosen:
+        return False
+    for place, seed in enumerate(splits.seeds):
+        rows = _training_labels(store, _split_of(seed, store)).rows
+        if np.isin(splits.roles(store.row_keys(rows))[place], (VALID, TEST)).any():
+            return True
+    return False
 
 
 def _is_scaled_as(store: StoreFolder, new: SignalRecord, old: SignalRecord | None) -> bool:
@@ -86,27 +98,42 @@ def _fills(encoding: dict[str, Any], column: dict[str, Any]) -> list[float]:
 def with_labels_of_seed(
     run: RunFolder, store: StoreFolder, seed: int, resources: Resources, progress: Progress
 ) -> tuple[StoreFolder, TrainingLabels | None]:
-    """`store` with the label views of this seed's split, and their labels if not the store's own.
-
-    Seeds take a store's splits in turn, as in training. Its own views are those of the first.
-    """
-    if not (split := seed % max(store.contents.splits, 1)):
+    """`store` with this seed's label views, and their labels if not the store's own."""
+    if not (split := _split_of(seed, store)):
         return store, None
+    if (cache := _cache(run, store, split)) is None:
+        text = (
+            f"{store.path} lacks the label views of seed {seed}, and is cleaned or read-only. That "
+            "seed reads another split's, which moves its scores and may show it labels that it "
+            "held out. Run `predict` or `load_run` once, straight after the precompute."
+        )
+        progress(Notice(text, warning=True))
+        return store, None
+    training = _training_labels(store, split)
+    return store_with_labels(store, training, cache.url, resources, progress), training
+
+
+def _split_of(seed: int, store: StoreFolder) -> int:
+    """Seeds take a store's splits in turn, as in training. Its own views are the first one's."""
+    return seed % max(store.contents.splits, 1)
+
+
+def _training_labels(store: StoreFolder, split: int) -> TrainingLabels:
+    if not split:
+        return own_training_labels(store)
+    labeled = TrainingLabels(*stored_labels(store))
+    return labeled.take(np.asarray(store.splits_of(labeled.rows))[:, split] == TRAIN)
+
+
+def _cache(run: RunFolder, store: StoreFolder, split: int) -> Location | None:
+    """Where a split's label views are or can be made, if anywhere."""
     # Inside a label view's folder, they are deleted when that view is replaced.
     stage = next(view.stage for view in map(store.view, store.views) if view.uses_labels)
-    cache = store.markers(stage).folder / LABEL_VIEWS / split
-    if not cache.exists():
-        in_run = Location.of(run.path)
-        is_cleaned = Manifest.read(store.root).cleaned
-        if is_cleaned or not (is_writable(store.root) or is_writable(in_run)):
-            text = (
-                f"{store.path} is {'cleaned' if is_cleaned else 'read-only'}, and lacks the label "
-                f"views of seed {seed}. That seed reads another split's, which moves its scores. "
-                "Run `predict` or `load_run` once, straight after the precompute."
-            )
-            progress(Notice(text, warning=True))
-            return store, None
-        cache = cache if is_writable(store.root) else in_run / LABEL_VIEWS
-    labeled = TrainingLabels(*stored_labels(store))
-    training = labeled.take(np.asarray(store.splits_of(labeled.rows))[:, split] == TRAIN)
-    return store_with_labels(store, training, cache.url, resources, progress), training
+    in_store = store.markers(stage).folder / LABEL_VIEWS / split
+    if in_store.exists():
+        return in_store
+    if Manifest.read(store.root).cleaned:
+        return None
+    if is_writable(store.root):
+        return in_store
+    return Location.of(run.path / LABEL_VIEWS) if is_writable(Location.of(run.path)) else None

@@ -24,7 +24,7 @@ from polyprep.models.learning.examples import store_with_labels
 from polyprep.models.learning.inputs import SPAN_BYTES, Input, ViewValues, span_bytes, spans
 from polyprep.models.learning.memory import spare_bytes
 from polyprep.models.learning.metrics import Scores
-from polyprep.runs.compatibility import is_training_store
+from polyprep.runs.compatibility import has_training_label_views, is_training_store
 from polyprep.runs.files import LABEL_VIEWS, TRAINING_LABELS
 from polyprep.runs.reader import RunFolder, open_run
 from polyprep.settings.apply import PredictorSettings
@@ -70,10 +70,9 @@ class Predictor:
         self.device, self.info = choose_device(settings.device), run.record.labels
         self.resources, self.progress = Resources.taken_from(settings), progress
         run.check_store(store)
-        self._is_training_store = is_training_store(run.record, store)
         seeds = chosen_seeds(run, settings.seed)
         self.splits = SeedSplits(run, seeds, store.contents.splits)
-        if not self._is_training_store:
+        if not is_training_store(run.record, store):
             check_refitting(run, store, self.splits, settings.store is not None, progress)
         # A service often may not write to the store.
         self.home = store.root if is_writable(store.root) else Location.of(run.path)
@@ -176,7 +175,7 @@ class Predictor:
     def _with_labels_of(self, seed: int) -> tuple[StoreFolder, TrainingLabels | None]:
         """The store with this seed's label views, and what they are made of if not its own."""
         run, store, how = self.run, self.store, (self.resources, self.progress)
-        if not self._is_training_store:
+        if not has_training_label_views(run.record, store):
             return with_labels_of_seed(run, store, seed, *how)
         saved = run.seed(seed).arrays(TRAINING_LABELS)
         training = TrainingLabels(saved["rows"], saved["labels"], self.info)

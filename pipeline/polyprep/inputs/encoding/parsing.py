@@ -52,8 +52,8 @@ class FeatureParser:
         """The parsed values, with NaN for blanks, in pieces that are small enough."""
         start = 0
         while start < len(batch[0]):
-            rows = slice(start, start := start + self._piece_rows(batch))
-            piece = [cells.part(rows) for cells in batch]
+            rows = slice(start, start + self._piece_rows(batch))
+            piece, start = [cells.part(rows) for cells in batch], rows.stop
             parsed = self._parsed([blanked(c, self.encoding.missing_values) for c in piece])
             self._count(parsed, piece)
             yield parsed

@@ -15,6 +15,7 @@ from polyprep.inputs.encoding.encoder import Encoder, NumberEncoder, stable_hash
 from polyprep.inputs.encoding.encoding import Encoding
 from polyprep.inputs.encoding.selection import recorded_encoders
 from polyprep.inputs.events.staged import BLANK, StagedEvents
+from polyprep.inputs.labels import IGNORE_INDEX
 from polyprep.inputs.tables.numbers import blanked, read_numbers
 from polyprep.inputs.tables.table import Cells, Table, is_filled
 from polyprep.settings.columns import ColumnSettings
@@ -23,6 +24,7 @@ from polyprep.settings.inputs import listed
 # Each category becomes a dozen channels or more in a history, so fewer get one than in a feature.
 _CATEGORIES = 8
 _WAY_OUT = "Correct it, or list the column in --categorical, or leave it out of --edge-columns."
+LABELS_SUFFIX = ":labels"  # of the owner of an edge table's label columns
 Words = NDArray[np.uint32]
 
 
@@ -113,6 +115,8 @@ class EventColumns:
             fact = str(error).removesuffix(_WAY_OUT).strip()
             self.notes.append(f"{fact} So that column is left out of the histories.")
             return np.zeros(len(cells), np.float32)
+        if self._owner.endswith(LABELS_SUFFIX) and self._has_ignore_index(column, values):
+            values = np.where(values == IGNORE_INDEX, np.float32(np.nan), values)
         if self._flags is None and column not in self._not_flags:
             known = values[is_training & ~np.isnan(values)]
             if len(known):
@@ -120,6 +124,15 @@ class EventColumns:
             if ((known != 0) & (known != 1)).any():
                 self._not_flags.add(column)
         return values
+
+    def _has_ignore_index(self, column: int, values: NDArray[np.float32]) -> bool:
+        """Whether -100 stands among labels that are otherwise 0 and 1, and so means no label."""
+        if IGNORE_INDEX not in values:
+            return False
+        if self._flags is not None:
+            return self._encoders[column].name in self._flags
+        are_flags = np.isin(values, (0, 1, IGNORE_INDEX)) | np.isnan(values)
+        return column not in self._not_flags and bool(are_flags.all())
 
 
 def new_encoding(

@@ -17,7 +17,7 @@ IDS = ("id", "nodeid", "node", "vertexid", "vertex", "nid")
 LABELS = ("label", "labels", "class", "target")
 SPLITS = ("split", "splits")
 WEIGHTS = ("weight", "weights", "edgeweight")
-END_SUFFIXES = ("", "id", "node", "nodeid")
+_END_SUFFIXES = ("", "id", "node", "nodeid")
 ENDS = tuple(
     (source + suffix, target + suffix)
     for source, target in (
@@ -34,16 +34,30 @@ ENDS = tuple(
         ("id1", "id2"),
         ("u", "v"),
     )
-    for suffix in END_SUFFIXES
+    for suffix in _END_SUFFIXES
 )
 USUAL_NAMES = {*IDS, *LABELS, *SPLITS, *WEIGHTS, *(name for pair in ENDS for name in pair)}
-SOURCE_WORDS = {
-    *("from", "source", "src", "origin"),
-    *("sender", "payer", "follower", "caller", "citing", "citer"),
-}
+# Ends that are known by their roles. They count only where nothing else settles the ends.
+ROLE_ENDS = tuple(
+    (source + suffix, target + suffix)
+    for source, target in (
+        ("sender", "receiver"),
+        ("sender", "recipient"),
+        ("payer", "payee"),
+        ("origin", "destination"),
+        ("origin", "dest"),
+        ("follower", "followee"),
+        ("follower", "followed"),
+        ("caller", "callee"),
+        ("citing", "cited"),
+    )
+    for suffix in _END_SUFFIXES
+)
+# A new word here would turn round the edges of two-column files that runs were trained on.
+SOURCE_WORDS = {"from", "source", "src", "origin", "sender", "payer", "follower"}
 TARGET_WORDS = {
     *("to", "target", "dst", "dest", "destination"),
-    *("receiver", "recipient", "payee", "followee", "followed", "callee", "cited"),
+    *("receiver", "recipient", "payee", "followee"),
 }
 NO_IDS = "none"  # as --id-column
 _ID_NAME = re.compile(r"(?i:[\s_.-]id)$|[a-z]I[dD]$")

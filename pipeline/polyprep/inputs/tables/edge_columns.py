@@ -1,7 +1,7 @@
 """Which columns of an edge table hold the two ends, the weight, the type and the time."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -132,34 +132,29 @@ def _ends(table: Table, description: Description, taken: list[int]) -> tuple[int
     source, target = ([] if column is None else [column] for column in flags)
     kinds = list(map(columns.key, description.end_types))
     by_type = [(kinds[0] + end, kinds[1] + end) for end in ("", "id") if kinds[0] != kinds[1]]
-    pairs: set[tuple[int, ...]] = set()
-    for names in columns.ENDS, by_type:
-        pairs = pairs or {
+
+    def named(names: Iterable[tuple[str, str]]) -> set[tuple[int, ...]]:
+        return {
             (first, second)
             for source_name, target_name in names
             for first in source or _named(table, source_name)
             for second in target or _named(table, target_name)
         }
+
+    def in_order(two: list[int]) -> tuple[int, ...]:
+        return tuple(two[:: -1 if _is_turned([table.columns[at] for at in two], kinds) else 1])
+
+    pairs = named(columns.ENDS) or named(by_type)
     others = columns.remaining(table, [*source, *target, *taken])
     if not pairs and len(source + target + others) == 2:
-        is_turned = len(others) == 2 and _is_turned([table.columns[at] for at in others], kinds)
-        pairs = {(*source, *others[:: -1 if is_turned else 1], *target)}
-    pairs = pairs or {
-        (first, second)
-        for first in source or _by_role(table, others, columns.SOURCE_WORDS)
-        for second in target or _by_role(table, others, columns.TARGET_WORDS)
-    }
+        pairs = {in_order(others) if len(others) == 2 else (*source, *others, *target)}
+    if not pairs:  # A further column must not turn round what these two alone would give.
+        pairs = {pair for pair in named(columns.ROLE_ENDS) if pair == in_order(sorted(pair))}
     if len(pairs) != 1:
         fact = f"Cannot tell which columns of {table.name} hold an edge's two ends."
         raise InputError(f"{fact} {_about_ends(table)}")
     ((first, second),) = pairs
     return first, second
-
-
-def _by_role(table: Table, among: list[int], words: set[str]) -> list[int]:
-    """The columns that are named like `sender` or `sender_id`."""
-    names = (word + suffix for word in words for suffix in columns.END_SUFFIXES)
-    return [column for name in names for column in _named(table, name) if column in among]
 
 
 def _is_turned(names: list[str], kinds: list[str]) -> bool:

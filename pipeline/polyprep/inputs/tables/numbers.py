@@ -63,11 +63,13 @@ def read_numbers(cells: Cells, advice: str, is_list: bool = False) -> FloatRows:
     if (values := as_lists(cells, is_list)) is None:
         return _numbers(cells.values, cells, np.arange(len(cells)), advice)[:, None]
     lengths = pc.list_value_length(values).fill_null(0).to_numpy()
-    if pa.types.is_string(cells.values.type) and 1 in lengths[lengths < lengths.max()]:
-        is_missing = pc.is_in(pc.ascii_lower(cells.values), pa.array(MISSING))  # R writes NA.
+    # R writes a missing vector as NA, which passes for a list of one value.
+    if pa.types.is_string(cells.values.type) and 1 in lengths and lengths.max() > 1:
+        is_missing = pc.is_in(pc.ascii_lower(cells.values), pa.array(MISSING))
         values = pc.if_else(is_missing, pa.scalar(None, values.type), values)
         lengths = np.where(is_missing, 0, lengths)
-    lengths = lengths[filled := np.flatnonzero(lengths)]
+    filled = np.flatnonzero(lengths)
+    lengths = lengths[filled]
     if (are_uneven := lengths != lengths[:1]).any():
         at = are_uneven.argmax()
         problem = f"this list has {lengths[at]:,} values, and earlier ones have {lengths[0]:,}."
@@ -146,7 +148,10 @@ class NumberColumns:
 
 
 def _first_values(batch: Sequence[Cells], parts: list[FloatRows]) -> list[FloatRows]:
-    """`parts` are the batch's numbers. For a column that has none, those of some later cells."""
+    """For each column, numbers that show its width and type.
+
+    They are the batch's own `parts` or, where those are all blank, the first from further down.
+    """
     firsts = parts.copy()
     blank = {batch[at].column: at for at, part in enumerate(parts) if np.isnan(part).all()}
     if not (wanted := list(blank)):

@@ -9,10 +9,9 @@ from numpy.typing import NDArray
 from polyprep.core.errors import InputError
 from polyprep.core.sizes import counted
 from polyprep.inputs.arrays.labels import Codes, target_dtype
-from polyprep.inputs.labels import LabelInfo
+from polyprep.inputs.labels import IGNORE_INDEX, LabelInfo
 from polyprep.inputs.streams import LabelStream
 
-IGNORE_INDEX = -100  # what torch's losses pass over
 _TRUTHS = {"true": "1", "false": "0"}
 
 

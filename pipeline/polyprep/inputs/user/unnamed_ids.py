@@ -1,4 +1,8 @@
-"""Ids that no flag and no usual name points to: beside pandas' index, or after the labels."""
+"""Ids that no flag and no usual name points to.
+
+The usual rules then take pandas' unnamed index, or the rows' numbers. But another column may hold
+the ids, which is called the index's rival here. Where that cannot be settled, the table is refused.
+"""
 
 import re
 from collections.abc import Collection
@@ -8,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from polyprep.core.arrays import Positions
 from polyprep.core.errors import InputError
 from polyprep.core.events import quiet
 from polyprep.inputs.description import Description
@@ -70,60 +75,76 @@ def with_ids_beside_index(
     return given
 
 
-def with_ids_after_labels(given: Argument, table: Table) -> Argument:
-    """In `label,account`, the ids are the only column that has no other part."""
-    description = given.description
-    parts = _named_parts(table, description)
-    if 0 not in parts or description.id_column or columns.evident_ids(table, description):
-        return given
-    time = columns.time_column(table, description, optional=True)
-    if len(others := columns.remaining(table, [*parts, time])) == 1:
-        for cells in columns.first_cells(table, others):
-            if _could_be_ids(cells, may_repeat=time is not None):
-                return given.described(id_column=table.label(cells.column))
-    return given
-
-
 def refuse_passed_over_ids(table: Table, description: Description, nodes: NodeIndex) -> None:
-    """For labels or splits that seem to have no ids, though a later column names the nodes."""
+    """For a table such as `label,account`, which seems to have no ids but names the nodes."""
     if description.id_column == columns.NO_IDS or description.text_format.part == "features":
         return
     others = columns.remaining(table, _named_parts(table, description))
-    for cells in columns.first_cells(table, others) if len(table.columns) > 1 and others else ():
-        if _could_be_ids(cells) and len(cells) > 2:
-            places = nodes.find(pa.array(_sample(cells)))
-            if places.min() >= 0 and (places != np.arange(len(places))).any():
-                raise InputError(
-                    f"The ids of {table.name} could be column {table.title(cells.column)}, which "
-                    "is not its first. If so, name it with --id-column. If its rows are the nodes "
-                    "in order, pass --id-column none."
-                )
+    if len(table.columns) == 1 or not others:
+        return
+    for cells in columns.first_cells(table, others):
+        may_be_ids = len(cells) > 2 and _could_be_ids(cells)
+        if may_be_ids and _are_out_of_order(nodes.find(pa.array(_sample(cells)))):
+            raise InputError(
+                f"The ids of {table.name} could be column {table.title(cells.column)}, which is "
+                "not its first. If so, name it with --id-column. If its rows are the nodes in "
+                "order, pass --id-column none."
+            )
 
 
 def with_linked_ids(given: Argument, table: Table, links: Collection[int]) -> Argument:
     """A table that is the whole graph needs no ids, so its first column need not hold them."""
     if columns.usual(table, columns.IDS):
         return given
-    for cells in () if 0 in links else columns.first_cells(table, [0]):
-        is_word = columns.is_id_name(table.columns[0]) or share_of_numbers(cells) < 1
-        if is_word and len(cells.values.drop_null().unique()) == len(cells):
-            return given.described(id_column=table.label(0))
-    return without_ids(given)
+    if 0 not in links:
+        for cells in columns.first_cells(table, [0]):
+            is_word = columns.is_id_name(table.columns[0]) or share_of_numbers(cells) < 1
+            if is_word and len(cells.values.drop_null().unique()) == len(cells):
+                return given.described(id_column=table.label(0))
+    return _without_ids(given)
 
 
-def without_ids(given: Argument) -> Argument:
-    """Read as a feature table is under --id-column none, whatever its columns are named."""
-    text_format = replace(given.description.text_format, part="features")
-    return given.described(id_column=columns.NO_IDS, text_format=text_format)
+def as_linked_table(
+    given: Argument, table: Table, links: Collection[int], rows: NodeIndex
+) -> Argument:
+    """Later labels or splits, in a table like the one without ids whose `rows` are the nodes.
+
+    It is read as that one was, unless pandas' index says which of those rows these are.
+    """
+    if given.description.id_column == columns.NO_IDS:
+        return _without_ids(given)
+    linked, unnamed = with_linked_ids(given, table, links), columns.unnamed(table)
+    index = next(iter(unnamed), None) if table.index_column is None else table.index_column
+    if index is None or linked.description.id_column != columns.NO_IDS:
+        return linked
+    if index not in unnamed or NumberedTable(table, None, 0).count_rows() != rows.count:
+        return given.described(id_column=table.label(index))
+    if _are_out_of_order(rows.find(columns.first_cells(table, [index])[0].values)):
+        raise InputError(
+            f"The index of {table.name} is out of order, so its rows could follow either. If they "
+            "are in the order of the store's table, pass --id-column none. If the index holds "
+            "their places there, give it the name id."
+        )
+    return linked
 
 
 def has_index_ids(table: Table, description: Description) -> bool:
     """Whether the usual rules take a column without a name for the ids."""
     if description.id_column is not None or isinstance(table, NumberedTable):
         return False
-    return (
-        bool(unnamed := columns.unnamed(table)) and columns.id_column(table, description) in unnamed
-    )
+    unnamed = columns.unnamed(table)
+    return bool(unnamed) and columns.id_column(table, description) in unnamed
+
+
+def _without_ids(given: Argument) -> Argument:
+    """Read as a feature table is under --id-column none, whatever its columns are named."""
+    text_format = replace(given.description.text_format, part="features")
+    return given.described(id_column=columns.NO_IDS, text_format=text_format)
+
+
+def _are_out_of_order(places: Positions) -> bool:
+    """Whether the rows all name nodes, and not simply the first ones in turn."""
+    return bool(places.min() >= 0 and (places != np.arange(len(places))).any())
 
 
 def _index_and_rival(
@@ -158,8 +179,6 @@ def _index_doubt(rival: Cells) -> str:
 def _named_parts(table: Table, description: Description) -> list[int]:
     """The columns that a flag or a usual name marks as labels or splits."""
     labels = _matching(table, description.label_column) or columns.usual(table, columns.LABELS)
-    if not (labels or columns.usual(table, ["x"]) or description.text_format.part == "features"):
-        labels = columns.usual(table, ["y"])
     return labels + (_matching(table, description.split_column) or usual_split_columns(table))
 
 

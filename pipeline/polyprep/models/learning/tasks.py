@@ -6,7 +6,7 @@ import numpy as np
 
 from polyprep.core.errors import InputError
 from polyprep.core.limits import MAX_CLASSES
-from polyprep.inputs.labels import LabelInfo, several_tags
+from polyprep.inputs.labels import LabelInfo
 from polyprep.models.learning.metrics import Labels
 from polyprep.settings.names import TaskName
 
@@ -15,12 +15,6 @@ _EXACT_IN_FLOAT32 = 2**24  # whole numbers up to here
 
 def as_task(labels: Labels, info: LabelInfo, task: TaskName | None) -> tuple[Labels, LabelInfo]:
     """`labels` and `info`, coded for `task`. None keeps them as they are."""
-    if task is None and (tags := several_tags(info.classes)):
-        raise InputError(
-            f"The label {tags!r} looks like several tags. Give each tag a 0/1 column, as pandas' "
-            "str.get_dummies does, and pass that table as --labels. To take each list as one "
-            "class, pass --task multiclass."
-        )
     if task is None or task == info.task:
         return labels, info
     changed = replace(info, task=task, metric=None, evaluator=None)

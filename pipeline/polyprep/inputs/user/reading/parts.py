@@ -17,10 +17,10 @@ from polyprep.inputs.arrays.staging import stage
 from polyprep.inputs.arrays.streams import split_parts, split_source
 from polyprep.inputs.description import Description
 from polyprep.inputs.ids.index import NodeIndex
-from polyprep.inputs.labels import ROLES
+from polyprep.inputs.labels import IGNORE_INDEX, ROLES
 from polyprep.inputs.streams import LabelStream, Selection, SplitSource
 from polyprep.inputs.user.argument import Argument
-from polyprep.inputs.user.coded_labels import IGNORE_INDEX, has_ignore_index, recode
+from polyprep.inputs.user.coded_labels import has_ignore_index, recode
 from polyprep.inputs.user.reading.label_summary import summarize_labels
 from polyprep.inputs.workspace import Workspace
 from polyprep.settings.inputs import listed
@@ -44,6 +44,7 @@ class PartReader:
     def __init__(self, nodes: NodeIndex, workspace: Workspace) -> None:
         self.nodes, self.workspace = nodes, workspace
         self.notes: list[str] = []
+        self.trained_on = workspace.labels  # a run's, which say whether -100 is a label
 
     def labels(self, given: Argument) -> LabelStream:
         given.require(("array", "table"), "Labels are one array or a table.")
@@ -77,7 +78,7 @@ class PartReader:
         self, labels: LabelStream, count: int, description: Description
     ) -> list[str]:
         """The values of --unlabeled and -100, if `labels` must be read again without those."""
-        known = self.workspace.labels
+        known = self.trained_on
         is_meant = known and (known.task == "regression" or IGNORE_INDEX in known.classes)
         if is_meant or not has_ignore_index(labels, count):
             return []

@@ -8,6 +8,7 @@ import numpy as np
 
 from polyprep.core.errors import InputError
 from polyprep.inputs.events.columns import (
+    LABELS_SUFFIX,
     EventColumns,
     new_encoding,
     read_quantities,
@@ -53,18 +54,20 @@ def event_columns(
             first = columns.first_cells(table, [*chosen.ends, *rest])[2:]
             optional = [cells.column for cells in first if _is_quantity(cells, ids)]
 
-    def reader(name: str, own: list[int], words: list[int]) -> EventColumns:
+    def reader(name: str, own: list[int], words: list[int], blanks: object = None) -> EventColumns:
         for recorded in workspace.encodings.values():
             if recorded.get("events") == name:
                 return EventColumns.following(name, table, recorded)
-        return EventColumns(name, new_encoding(table, own, words, settings), own, optional)
+        rules = replace(settings, missing_values=listed(settings.missing_values) + listed(blanks))
+        return EventColumns(name, new_encoding(table, own, words, rules), own, optional)
 
     events = reader(edges.name, sorted({*wanted, *optional}), categories)
     if not labels or holds_labels or target.settings.label_delay is None:
         return [events]
     first = columns.first_cells(table, [*chosen.ends, *labels])[2:]
     words = [cells.column for cells in first if share_of_numbers(cells) < 1]
-    return [events, reader(f"{edges.name}:labels", labels, [*words, *categories])]
+    name, unlabeled = edges.name + LABELS_SUFFIX, target.settings.unlabeled
+    return [events, reader(name, labels, [*words, *categories], unlabeled)]
 
 
 def _named(table: Table, among: list[int], names: Collection[str]) -> list[int]:

@@ -9,12 +9,7 @@ from polyprep.inputs.tables.splits import usual_split_columns
 from polyprep.inputs.tables.table import Table
 from polyprep.inputs.user.argument import Argument
 from polyprep.inputs.user.layout import EdgeSection, Layout, NodeSection
-from polyprep.inputs.user.unnamed_ids import (
-    has_index_ids,
-    with_ids_after_labels,
-    with_ids_beside_index,
-    with_linked_ids,
-)
+from polyprep.inputs.user.unnamed_ids import has_index_ids, with_ids_beside_index, with_linked_ids
 from polyprep.settings.inputs import listed
 
 
@@ -46,9 +41,8 @@ def with_id_column(given: Argument, table: Table, nodes: NodeSection, layout: La
         name = features.columns[nodes.id_column("features")]
         if name and columns.usual(table, [columns.key(name)]):
             return given.described(id_column=name)
-    if (column := _dated_ids(table, given.description, nodes.name, edges)) is not None:
-        return given.described(id_column=table.label(column))
-    return with_ids_after_labels(given, table)
+    column = _dated_ids(table, given.description, nodes.name, edges)
+    return given if column is None else given.described(id_column=table.label(column))
 
 
 def _dated_ids(
