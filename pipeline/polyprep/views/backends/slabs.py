@@ -50,21 +50,24 @@ class _Segments(NamedTuple):
 
 
 def _segments(chunk: Chunk, base: int) -> _Segments:
-    """`base` is where the chunk's entries lie in its slab."""
-    lengths = np.concatenate([[chunk.head], chunk.counts], dtype=np.int64)
+    """`base` is where the chunk's entries lie in its slab.
+
+    One chunk of a sparse relation may have nearly all the rows, so their arrays are kept narrow.
+    """
+    lengths = np.insert(chunk.counts, 0, chunk.head)
     lengths[-1] = len(chunk.neighbors) - lengths[:-1].sum()
-    starts, rows = base + np.cumsum(lengths) - lengths, chunk.first_row - 1
+    starts = base + np.cumsum(lengths, dtype=np.uint32) - lengths
     is_long = lengths > RUN
     is_long[[0, -1]] = True
-    long, short = np.flatnonzero(is_long), np.flatnonzero(~is_long)
+    long, short = np.flatnonzero(is_long), np.flatnonzero(~is_long).astype(np.uint32)
     short = short[np.argsort((RUN - lengths[short]).astype(np.uint16), kind="stable")]
-    counts = -(-lengths[long] // RUN)
+    counts = -(-lengths[long].astype(np.int64) // RUN)
     owner, skipped = np.repeat(long, counts), RUN * ranges(np.zeros_like(counts), counts)
     runs = starts[owner] + skipped, np.minimum(lengths[owner] - skipped, RUN), owner
     return _Segments(
         np.stack(runs, axis=1).astype(np.uint32),
-        np.stack([starts[short], lengths[short], rows + short], axis=1).astype(np.uint32),
-        rows + long[1:],
+        np.stack([starts[short], lengths[short], short - 1 + chunk.first_row], axis=1),
+        long[1:] - 1 + chunk.first_row,
         np.cumsum(counts)[:-1],
         chunk.first_row,
     )
