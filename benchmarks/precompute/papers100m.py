@@ -38,6 +38,7 @@ from benchmarks.precompute import gil, source_check
 from benchmarks.precompute.download_layout import save_download
 
 HERE = Path(__file__).parent
+WITH_LABELS = "--views", "features,labels/edges,labels/edges/edges"
 TIME_EPOCHS = """
 import sys, time, polyprep
 def note(event):
@@ -57,8 +58,8 @@ class Parts:
         self._order, self._card = (2, "cuda") if rehearse else (10, "auto")
 
     def tests(self) -> None:
-        which = ["tests/views/test_cuda_backend.py"] if self._rehearse else ["-n", "8"]
-        command = [sys.executable, "-m", "pytest", "-q", "-k", "cuda", *which]
+        processes = psutil.cpu_count() // 2
+        command = [sys.executable, "-m", "pytest", "-q", "-k", "cuda", f"-n{processes}"]
         subprocess.run(command, cwd=HERE.parents[1], check=True)
 
     def full(self) -> None:
@@ -77,7 +78,7 @@ class Parts:
         report(measure(self._precompute("cpu", "--dataset", self._whole.name)))
 
     def small_card(self) -> None:
-        flags = "--memory", "30GiB", "--views", "features,labels/edges,labels/edges/edges"
+        flags = "--memory", "30GiB", *WITH_LABELS
         command = self._precompute(self._card, "--dataset", self._whole.name, *flags)
         with card_filled_but_for(15 * GIB):
             first = measure(command, lambda _: self._has("basis/features/*/vectors/c.0.1.*"))
@@ -103,10 +104,10 @@ class Parts:
         print(f"  PyG's SIGN: {theirs:.1f} s, which is {theirs / ours.seconds:.2f}x as long")
 
     def _compile(self) -> None:
-        """So that no part's time includes numba's or Triton's compiling, which is done once."""
-        small = papers100m(2e-3)
-        for device in ("cpu", "cuda") if has_card() else ("cpu",):
-            measure(self._precompute(device, *save_graph(self._folder, small)))
+        """Keeps most of numba's and Triton's compiling, which is done once, out of the times."""
+        files = save_graph(self._folder, self._tenth if self._rehearse else papers100m(2e-3))
+        for device in ("cpu", "cuda") if self._rehearse or has_card() else ("cpu",):
+            measure(self._precompute(device, *files, *WITH_LABELS))
             shutil.rmtree(self._store)
 
     def _precompute(self, device: str, *flags: object) -> list[object]:
@@ -178,7 +179,7 @@ def main() -> None:
     elif set(given.parts) - {"cpu", "download"} and not has_card():
         parser.error("torch finds no GPU")
     print(machine(), flush=True)
-    passed = [succeeds(name, given) for name in ["_compile"] * (not given.rehearse) + given.parts]
+    passed = [succeeds(name, given) for name in ["_compile", *given.parts]]
     print(f"{sum(passed)} of {len(passed)} succeeded, in {time.perf_counter() - started:.0f} s")
     sys.exit(not all(passed))
 
