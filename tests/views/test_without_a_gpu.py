@@ -109,12 +109,13 @@ def chosen(demand, memory_gib, answers):
 
 
 def test_auto_takes_the_card_for_a_large_job_if_every_worker_can():
-    fine, roomy = [None, None], [78 * GIB, 15 * GIB]
+    fine, roomy = [None, None], [("a", 78 * GIB), ("b", 15 * GIB)]
     assert chosen(replace(PAPERS, entries=29 * 10**6), 64, []) == ("cpu", "")
     assert chosen(PAPERS, 64, [fine, fine, roomy]) == ("cuda", "")
     for memory_gib, answers, why in [
         (64, [fine, [None, "Triton cannot run a kernel"]], "since Triton cannot run a kernel."),
-        (64, [fine, fine, [78 * GIB, GIB]], "does not fit in the 1.00 GiB free on the GPU."),
+        (64, [fine, fine, [("a", 78 * GIB), ("b", GIB)]], "not fit in the 1.00 GiB free on the"),
+        (64, [fine, fine, [("a", 4 * GIB)] * 2], "not fit in the 2.00 GiB free on the GPU."),
         (3, [fine], "takes a --memory of"),
     ]:
         device, told = chosen(PAPERS, memory_gib, answers)

@@ -35,6 +35,7 @@ _UNFUSED = {"enable_fp_fusion": False}  # whether a product is fused might depen
 _ROUNDING_SHARES = 2**13
 _PUTS_AT_ONCE = 4  # enough to keep the bus busy, and few enough to bound their room on the card
 _LEAST_CAPABILITY = (7, 0)  # on older cards, Triton's compiler can end the process
+_TASKS_CARD = 0  # tasks have threads of their own, which a caller's `set_device` does not reach
 
 
 def card() -> torch.device:
@@ -62,7 +63,12 @@ def free_bytes() -> int:
     if INTERPRETED:
         return int(psutil.virtual_memory().available)
     torch.cuda.empty_cache()
-    return int(torch.cuda.mem_get_info()[0])
+    return int(torch.cuda.mem_get_info(_TASKS_CARD)[0])
+
+
+def card_id() -> str:
+    """The same in all processes that use one GPU, whatever number each gives it."""
+    return "" if INTERPRETED else str(torch.cuda.get_device_properties(_TASKS_CARD).uuid)
 
 
 class CudaBackend(Backend):

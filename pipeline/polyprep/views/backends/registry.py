@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
@@ -75,12 +76,26 @@ def _why_not_the_card(demands: list[Demand], machine: Machine, ask: Ask) -> str 
         return f"feeding the GPU takes a --memory of {format_size(least)}"
     if problem := next(filter(None, ask(_problem)), None):
         return str(problem)
-    machine = replace(machine, device_bytes=min(ask(require_device, "cuda")))
+    machine = replace(machine, device_bytes=card_bytes(ask))
     if not all(plan_blocks(demand, machine) for demand in demands):
         return (
             f"one channel does not fit in the {format_size(machine.device_bytes)} free on the GPU"
         )
     return None
+
+
+def card_bytes(ask: Ask) -> int:
+    """What every worker can take of its GPU. Those that have the same one share it evenly."""
+    cards = ask(_own_card)
+    sharers = Counter(card for card, _ in cards)
+    return int(min(free // sharers[card] for card, free in cards))
+
+
+def _own_card() -> tuple[str, int]:
+    require_device("cuda")
+    from polyprep.views.backends.cuda import card_id, free_bytes
+
+    return card_id(), free_bytes()
 
 
 def require_device(device: Processor) -> int:
