@@ -183,7 +183,8 @@ def test_later_labels_keep_the_ignore_index_if_the_run_took_it_as_a_class(tmp_pa
     store, settings = stored(tmp_path, **GRAPH), LabelSettings(labels=np.array([-100, 0, 1, 1] * 2))
     assert read_labels(store, settings)[1].classes == (0, 1)
     trained_on = LabelInfo("multiclass", classes=(-100, 0, 1))
-    assert read_labels(store, settings, trained_on=trained_on)[1].classes == (-100, 0, 1)
+    with pytest.warns(UserWarning, match="-100 .* is taken as a class"):
+        assert read_labels(store, settings, trained_on=trained_on)[1].classes == (-100, 0, 1)
 
 
 def test_ids_given_as_the_nodes_flag_get_advice():

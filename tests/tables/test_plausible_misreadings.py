@@ -79,7 +79,7 @@ def test_one_file_can_be_read_in_its_own_way(write):
     graph = read(edges=edges, features=nodes, separator="edges=:", encoding="features=cp1252")
     assert (graph.edges, graph.names) == (PAIRS, ("é",))
     assert read(edges=edges, features=nodes, separator=":,features=,", encoding="cp1252").names
-    with pytest.raises(InputError, match="not 'edge=no'"):
+    with pytest.raises(InputError, match="--header has edge=, which names no file"):
         InputSettings(header="edge=no")
 
 
