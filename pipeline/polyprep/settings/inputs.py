@@ -89,10 +89,10 @@ class TableSettings(Settings):
     def __post_init__(self) -> None:
         super().__post_init__()
         for name in PER_FILE:
-            words = re.findall(r"(?:^|, ?)([A-Za-z]+)=", str(getattr(self, name, None)))
-            for word in (word for word in words if word not in FILE_PARTS):
+            parts = re.findall(r"(?:^|, ?)([A-Za-z]+)=", str(getattr(self, name, None)))
+            for word in (word for word in parts if word not in FILE_PARTS):
                 # A column's own name may hold `=`, so a lone word must be near to a part's name.
-                if len(words) > 1 or f"{word.lower().removesuffix('s')}s" in FILE_PARTS:
+                if len(parts) > 1 or f"{word.lower().removesuffix('s')}s" in FILE_PARTS:
                     raise InputError(
                         f"{flag_name(name)} has {word}=, which names no file. Before = write one "
                         f"of: {', '.join(FILE_PARTS)}."

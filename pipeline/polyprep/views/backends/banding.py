@@ -5,7 +5,7 @@ price is a block of running sums, which streams past once for each band.
 """
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -38,10 +38,10 @@ class InBands(RowByRow):
     That depends on the cache, and on who shares it. No result does.
     """
 
-    def __init__(self, graph: Matrix, count: int, on_threads: Callable[..., None]) -> None:
-        """`on_threads(work, items)` gives `work` one iterator over `items` on every thread."""
+    def __init__(self, graph: Matrix, count: int, share: Callable[..., list[float]]) -> None:
+        """`share` is a `map` on all the threads."""
         super().__init__(graph)
-        self._count, self._on_threads = count, on_threads
+        self._count, self._share = count, share
         self._chunks: dict[int, _BandedChunk] = {}
         self._seconds: list[list[float]] = []  # of each pass's kernels
         self._room: Singles = np.empty(0, np.float32)
@@ -78,15 +78,14 @@ class InBands(RowByRow):
         self._sums = sums = self._room[: u.size].reshape(u.shape)
         lanes = lanes_of(u)
 
-        def add(band: int, chunks: Iterator[_BandedChunk]) -> None:
+        def add(band: int, chunk: _BandedChunk) -> float:
             started = time.perf_counter()
-            for neighbors, weights, starts, counts, rest in chunks:
-                entries = neighbors, weights, starts[band], counts[band]
-                bands.add_band(sums[rest.first_row :], band == 0, *entries, u, lanes)
-            self._seconds[-1].append(time.perf_counter() - started)
+            entries = chunk.neighbors, chunk.weights, chunk.starts[band], chunk.counts[band]
+            bands.add_band(sums[chunk.rest.first_row :], band == 0, *entries, u, lanes)
+            return time.perf_counter() - started
 
         for band in range(self._count):
-            self._on_threads(partial(add, band), self._chunks.values())
+            self._seconds[-1] += self._share(partial(add, band), list(self._chunks.values()))
 
     def _banded(self, chunk: Chunk) -> _BandedChunk:
         is_short = chunk.counts <= lanczos.RUN

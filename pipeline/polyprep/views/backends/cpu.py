@@ -5,18 +5,20 @@ The parts of that row are joined afterwards, in order.
 """
 
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from typing import Any, NamedTuple
+from weakref import WeakSet
 
 import numpy as np
 
 from polyprep.core.arrays import Floats, Positions, Singles
 from polyprep.settings.names import Precision
 from polyprep.views.backends.banding import InBands
-from polyprep.views.backends.interface import Backend, Block, spans
+from polyprep.views.backends.interface import Backend, Block, Item, Result, spans
 from polyprep.views.backends.matrix import Chunk, Matrix
-from polyprep.views.backends.plan import BlockPlan
+from polyprep.views.backends.plan import READERS, BlockPlan
 from polyprep.views.backends.tiling import InTiles
 from polyprep.views.backends.ways import RowByRow
 from polyprep.views.kernels import lanczos
@@ -39,6 +41,7 @@ class CpuBackend(Backend):
         super().__init__(precision, plan, advance)
         self._cores, self._direction = threading.Semaphore(plan.threads), -1
         self._ways: dict[Matrix, RowByRow] = {}
+        self._held = WeakSet[Matrix]()  # those that have been read, and stay in memory
 
     def _allocate(self, rows: int, width: int, dtype: np.dtype[Any]) -> Block:
         return new_block(rows, width, dtype)
@@ -125,22 +128,37 @@ class CpuBackend(Backend):
 
     def _new_way(self, graph: Matrix) -> RowByRow:
         if self._plan.bands:
-            return InBands(graph, self._plan.bands, self._on_threads)
+            return InBands(graph, self._plan.bands, self._share)
         return InTiles(graph, self._plan.threads) if self._plan.tries_tiles else RowByRow(graph)
 
-    def _on_threads(self, work: Callable[[Iterator[Any]], None], items: Iterable[Any]) -> None:
-        """For items too small to be worth a task each: the threads share one iterator."""
-        self.map(work, [iter(list(items))] * self._plan.threads)
+    def _share(
+        self, function: Callable[[Item], Result], items: Sequence[Item], readers: int = 0
+    ) -> list[Result]:
+        """As `map`, on a thread for each core and `readers` more, which take the items in turn.
+
+        A task for each item would add a third to the time of those that take under a millisecond.
+        """
+        results, waiting = dict[int, Result](), enumerate(items)
+
+        def work(_: int) -> None:
+            try:
+                for place, item in waiting:
+                    results[place] = function(item)
+                    self._advance(0)
+            finally:
+                deque(waiting, 0)  # after an error, this stops the other threads
+
+        self.map(work, range(min(self._plan.threads + readers, len(items))))
+        return [results[place] for place in range(len(items))]
 
     def _sum_over_rows(
         self, graph: Matrix, kernel: Callable[..., Floats], *arrays: Numbers
     ) -> Floats:
         def share(span: slice) -> Floats:
-            with self._cores:
-                return kernel(*arrays, graph.degrees, span.start, span.stop, lanes_of(arrays[0]))
+            return kernel(*arrays, graph.degrees, span.start, span.stop, lanes_of(arrays[0]))
 
         # np.sum would add in another order when there is only one channel.
-        return reduce(np.add, self.map(share, spans(graph.rows)))
+        return reduce(np.add, self._share(share, spans(graph.rows)))
 
     def _sweep(
         self,
@@ -174,7 +192,11 @@ class CpuBackend(Backend):
         # Each pass starts where the last ended, with the chunks that the page cache still has.
         self._direction = direction = -self._direction
         results, last, totals = [], [], list[Floats]()
-        for head, own in self.map(visit, range(matrix.chunks)[::direction])[::direction]:
+        readers = 0 if matrix in self._held else READERS
+        visited = self._share(visit, range(matrix.chunks)[::direction], readers)
+        if self._plan.holds_graph:
+            self._held.add(matrix)
+        for head, own in visited[::direction]:
             if totals:
                 totals[-1] = join(totals[-1], head)
             if own is not None:

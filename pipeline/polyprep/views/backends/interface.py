@@ -20,7 +20,7 @@ from polyprep.views.backends.matrix import Matrix
 from polyprep.views.backends.plan import BLOCK_DTYPES, READERS, BlockPlan
 from polyprep.views.kernels.lanczos import Numbers
 
-__all__ = ["Backend", "Block", "Matrix", "spans"]
+__all__ = ["Backend", "Block", "Item", "Matrix", "Result", "spans"]
 
 Block: TypeAlias = Any
 """The device's own array of shape (rows, width). Operators use only `shape` and `block[a:b]`."""

@@ -101,12 +101,11 @@ class Matrix:
         first, head, counts, degrees = self._rows_of(number)
         low, high = np.searchsorted(rows, [first, first + len(counts)]).tolist()
         kept, continues = rows[low:high] - first, low > 0 and rows[low - 1] == first - 1
-        about = head * int(continues), low, counts[kept], degrees[kept]
-        if not (about[0] or len(kept)):
-            return Chunk(
-                np.empty(0, np.uint32), np.empty(0, np.float32) if self.weighted else None, *about
-            )
-        return Chunk(*self.chunk(number).entries_of(kept, about[0]), *about)
+        head *= int(continues)
+        entries = np.empty(0, np.uint32), np.empty(0, np.float32) if self.weighted else None
+        if head or len(kept):
+            entries = self.chunk(number).entries_of(kept, head)
+        return Chunk(*entries, head, low, counts[kept], degrees[kept])
 
     def _entries(self, number: int) -> Entries:
         if self._held is not None and number in self._held:
