@@ -25,7 +25,7 @@ from polyprep.settings.resources import Resources
 from polyprep.store.contents import NODES
 from polyprep.store.manifest import Manifest
 from polyprep.store.markers import COMPLETE
-from polyprep.views.backends.registry import Ask, ask_here, require_device
+from polyprep.views.backends.registry import Ask, ask_here, card_bytes
 
 
 def dry_run(request: Request, folders: Folders, progress: Progress) -> PrecomputeResult:
@@ -59,7 +59,7 @@ def plan_in_advance(
     )
     needs = job.needs(device)
     if device == "cuda":
-        machine = replace(machine, device_bytes=min(ask(require_device, device)))
+        machine = replace(machine, device_bytes=card_bytes(ask))
     plan = make_plan(needs, machine) if download is not None else None
     try:
         plan = _plan_on_disks(needs, machine, folders, job, download)

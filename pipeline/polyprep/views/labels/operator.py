@@ -19,7 +19,7 @@ from polyprep.store.contents import Contents
 from polyprep.store.folder import StoreFolder
 from polyprep.store.records import LABELS
 from polyprep.store.tasks import Phase, StageUnit, Task, Watch
-from polyprep.views.backends.plan import BlockPlan, Demand
+from polyprep.views.backends.plan import CUDA_PROCESS_BYTES, BlockPlan, Demand
 from polyprep.views.kernels.sparse_paths import FOLDS
 from polyprep.views.labels.audit import wrong_label_means
 from polyprep.views.labels.folds import Folds
@@ -84,6 +84,8 @@ class LabelOperator(PathOperator):
             nodes += self.tallest * (24 + FOLDS * CELL_BYTES)
         rows = contents.rows * (48 + 40 * min(columns, width) + 8 * columns)
         chunks = 36 * width * self.grid["chunk_rows"] + 16 * self.demand(0).entry_chunk
+        if self.device == "cuda":  # torch and CUDA stay loaded after the other views
+            process_bytes += CUDA_PROCESS_BYTES
         return process_bytes + nodes + rows + chunks + _LEAST_ROOM
 
     def plan(self, machine: Machine, process_bytes: int) -> BlockPlan | None:
