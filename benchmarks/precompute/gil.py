@@ -1,6 +1,7 @@
 """How long each stage of a precompute holds the GIL, from py-spy's samples."""
 
 import json
+import shutil
 import sys
 from collections import Counter
 from pathlib import Path
@@ -22,7 +23,8 @@ STAGES_BY_FILE = {
 
 def sampled(command: list[object], folder: Path) -> tuple[Measured, dict]:
     """Run a precompute that has --json, print each stage's share, and return its result too."""
-    spy = [Path(sys.executable).with_name("py-spy"), "record", "--gil", "--nonblocking"]
+    program = shutil.which("py-spy") or Path(sys.executable).with_name("py-spy")
+    spy = [program, "record", "--gil", "--nonblocking"]
     spy += ["--full-filenames", "--rate", RATE, "--format", "raw", "--output", folder / "samples"]
     run, held = measure([*spy, "--", *command]), Counter()
     result = json.loads(next(line for line in run.output.splitlines() if line.startswith("{")))

@@ -29,7 +29,7 @@ from polyprep.store.lease import WORK, hold
 from polyprep.store.manifest import Manifest
 from polyprep.store.markers import Markers
 from polyprep.store.tasks import Phase
-from polyprep.views.backends.registry import require_device
+from polyprep.views.backends.registry import card_bytes
 from polyprep.views.operators.operator import Site
 
 
@@ -68,7 +68,7 @@ class Engine:
         machine = self.cluster.machine()
         if self.device != "cuda":
             return machine
-        return replace(machine, device_bytes=min(self.cluster.ask(require_device, self.device)))
+        return replace(machine, device_bytes=card_bytes(self.cluster.ask))
 
     def needs(self, job: Job) -> Needs:
         """Views outside a store are made for `train` or `predict`, whose process holds a model."""
