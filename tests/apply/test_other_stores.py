@@ -1,5 +1,8 @@
 """On a later store, a node whose part of the graph is unchanged keeps its score."""
 
+import shutil
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -28,20 +31,17 @@ def test_each_seed_reads_the_label_views_of_its_own_split():
     unused = {"split": lambda ids: np.array(["train", "valid", "test"])[ids % 3]}
     store = polyprep.precompute(**week(**unused), views="labels/edges")
     run = polyprep.train(store=store, split="random", seed=1, runs=2, **BRIEFLY)
-    later, cleaned = (
-        polyprep.precompute(**week(NODES + 9, **unused) | {"store": name}, like=run)
-        for name in ("later", "cleaned")
-    )
-    polyprep.predict(run, store=later)
+    later = polyprep.precompute(**week(NODES + 9, **unused) | {"store": "later"}, like=run)
     assert polyprep.verify(later).ok
-    polyprep.clean(later), polyprep.clean(cleaned)
+    polyprep.clean(later)
     for seed in 1, 2:
         before, after = (
             scores_of(polyprep.predict(run, store=s, seed=seed)) for s in (store, later)
         )
         np.testing.assert_allclose(after[:NODES], before, atol=1e-6)
-    with pytest.warns(UserWarning, match="lacks the label views of seed 1, and is cleaned"):
-        polyprep.predict(run, store=cleaned)
+    shutil.rmtree(next(Path("later").glob("views/*/label-views")))
+    with pytest.raises(polyprep.InputError, match="label views must be made again"):
+        polyprep.predict(run, store=later)
 
 
 def test_no_seed_is_shown_a_label_that_it_held_out():

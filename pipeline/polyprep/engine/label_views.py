@@ -16,6 +16,7 @@ from polyprep.core.locks import locked
 from polyprep.engine.job import Job
 from polyprep.engine.materialize import engine_at
 from polyprep.inputs.labels import LabelInfo
+from polyprep.runs.files import LABEL_VIEWS
 from polyprep.settings.resources import LocalResources
 from polyprep.store.contents import Contents
 from polyprep.store.folder import StoreFolder
@@ -57,6 +58,22 @@ def with_training_labels(
             engine.materialize(Job(other, training=training))
             engine.drop_temporary_files()
     return other
+
+
+def split_folder(store: StoreFolder, split: int) -> Location:
+    """For a later split's label views. Inside a label view's folder, they go when that does."""
+    stage = next(view.stage for view in map(store.view, store.views) if view.uses_labels)
+    return store.markers(stage).folder / LABEL_VIEWS / split
+
+
+def make_views_of_later_splits(
+    store: StoreFolder, resources: LocalResources, progress: Progress
+) -> None:
+    """For a run's later seeds, which may meet the store when it is cleaned or read-only."""
+    if any(store.view(name).uses_labels for name in store.views):
+        for split in range(1, store.contents.splits):
+            training, folder = own_training_labels(store, split), split_folder(store, split)
+            with_training_labels(store, *training, folder.url, resources, progress)
 
 
 def require_label_views(

@@ -12,6 +12,7 @@ from polyprep.engine.dry_run import dry_run, plan_in_advance, with_snapshots
 from polyprep.engine.execution.cluster import open_cluster
 from polyprep.engine.folders import Folders, claim
 from polyprep.engine.job import Job
+from polyprep.engine.label_views import make_views_of_later_splits
 from polyprep.engine.like.drift import with_drift
 from polyprep.engine.materialize import Engine
 from polyprep.engine.plan import Plan, describe_plan, make_plan
@@ -63,6 +64,8 @@ def precompute(
         require_device(settings.device)
     folders = Folders(request.root, settings.scratch)
     result = (dry_run if settings.dry_run else _run)(request, folders, progress)
+    if request.template is not None and not settings.dry_run:
+        make_views_of_later_splits(StoreFolder.open(result), settings, progress)
     return replace(result, seconds=time.perf_counter() - started, dry_run=settings.dry_run)
 
 

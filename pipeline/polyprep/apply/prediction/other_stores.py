@@ -10,14 +10,12 @@ from polyprep.apply.prediction.seeds import SeedSplits
 from polyprep.core.errors import InputError
 from polyprep.core.events import Notice, Progress
 from polyprep.core.files import Location
-from polyprep.inputs.labels import TEST, TRAIN, VALID
-from polyprep.models.learning.examples import store_with_labels, stored_labels
+from polyprep.inputs.labels import TEST, VALID
 from polyprep.runs.compatibility import has_training_label_views
 from polyprep.runs.files import BLUEPRINT, LABEL_VIEWS
 from polyprep.runs.reader import RunFolder
 from polyprep.settings.resources import Resources
 from polyprep.store.folder import StoreFolder
-from polyprep.store.manifest import Manifest
 from polyprep.store.records import SignalRecord
 from polyprep.views.signals.labels import TrainingLabels, own_training_labels
 
@@ -67,7 +65,7 @@ def _has_other_split(run: RunFolder, store: StoreFolder, splits: SeedSplits) -> 
     if contents.splits and is_chosen:
         return False
     for place, seed in enumerate(splits.seeds):
-        rows = _training_labels(store, _split_of(seed, store)).rows
+        rows = own_training_labels(store, _split_of(seed, store)).rows
         if np.isin(splits.roles(store.row_keys(rows))[place], (VALID, TEST)).any():
             return True
     return False
@@ -101,39 +99,14 @@ def with_labels_of_seed(
     """`store` with this seed's label views, and their labels if not the store's own."""
     if not (split := _split_of(seed, store)):
         return store, None
-    if (cache := _cache(run, store, split)) is None:
-        text = (
-            f"{store.path} lacks the label views of seed {seed}, and is cleaned or read-only. That "
-            "seed reads another split's, which moves its scores and may show it labels that it "
-            "held out. Run `predict` or `load_run` once, straight after the precompute."
-        )
-        progress(Notice(text, warning=True))
-        return store, None
-    training = _training_labels(store, split)
-    return store_with_labels(store, training, cache.url, resources, progress), training
+    from polyprep.engine.label_views import split_folder, with_training_labels
+
+    training, folder = own_training_labels(store, split), split_folder(store, split)
+    if not (folder.exists() or is_writable(store.root)):
+        folder = Location.of(run.path / LABEL_VIEWS)
+    return with_training_labels(store, *training, folder.url, resources, progress), training
 
 
 def _split_of(seed: int, store: StoreFolder) -> int:
     """Seeds take a store's splits in turn, as in training. Its own views are the first one's."""
     return seed % max(store.contents.splits, 1)
-
-
-def _training_labels(store: StoreFolder, split: int) -> TrainingLabels:
-    if not split:
-        return own_training_labels(store)
-    labeled = TrainingLabels(*stored_labels(store))
-    return labeled.take(np.asarray(store.splits_of(labeled.rows))[:, split] == TRAIN)
-
-
-def _cache(run: RunFolder, store: StoreFolder, split: int) -> Location | None:
-    """Where a split's label views are or can be made, if anywhere."""
-    # Inside a label view's folder, they are deleted when that view is replaced.
-    stage = next(view.stage for view in map(store.view, store.views) if view.uses_labels)
-    in_store = store.markers(stage).folder / LABEL_VIEWS / split
-    if in_store.exists():
-        return in_store
-    if Manifest.read(store.root).cleaned:
-        return None
-    if is_writable(store.root):
-        return in_store
-    return Location.of(run.path / LABEL_VIEWS) if is_writable(Location.of(run.path)) else None

@@ -75,12 +75,12 @@ def label_channels(info: LabelInfo) -> list[str]:
     return list(info.columns)
 
 
-def own_training_labels(store: StoreFolder) -> TrainingLabels:
-    """Those of the store's first split, or of the one that training draws when it has none."""
+def own_training_labels(store: StoreFolder, split: int = 0) -> TrainingLabels:
+    """Those of a split of the store, or of the one that training draws when it has none."""
     info, labels = store.contents.label_info, store.array(NODES, "labels").read()
     assert info is not None
     if store.contents.splits:
-        roles = store.array(NODES, "splits").read(width=1)[:, 0]
+        roles = store.array(NODES, "splits").read(width=split + 1)[:, split]
         rows = np.flatnonzero((roles == TRAIN) & is_labeled(labels))
     else:
         rows = stratified_split(labels, info, seed=0)[0]
