@@ -66,6 +66,13 @@ def test_a_list_of_nodes_is_not_read_by_its_row_numbers(save):
     with pytest.raises(InputError, match=IN_DOUBT):
         read(nodes=save(listed, index=True), **GRAPH)
     assert read(nodes=save(listed, index=True), id_column="user", **GRAPH).selected == [2, 5, 7]
+    for users in [5], [5, 2], [5, 5, 2]:
+        with pytest.raises(InputError, match=IN_DOUBT):
+            read(nodes=pd.DataFrame({"user": users}), **GRAPH)
+
+
+def test_a_frame_of_true_and_false_is_a_mask():
+    assert read(nodes=pd.DataFrame({"keep": USERS > 4}), **GRAPH).selected == [0, 2, 5]
 
 
 @pytest.mark.parametrize("ids", [USERS + 1, USERS + 500, [f"u{user}" for user in USERS]])

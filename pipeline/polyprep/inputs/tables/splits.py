@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from polyprep.core.errors import InputError
@@ -78,11 +79,23 @@ def stage_roles(roles: NDArray[np.int8], name: str, workspace: Workspace) -> Spl
     return split_source(masks, roles.shape[1], name)
 
 
+def mask_column(table: Table) -> int | None:
+    """A frame's one column beside an unnamed index, if it holds true and false and is no label."""
+    others = columns.remaining(table, [])
+    is_alone = table.index_column in columns.unnamed(table) and len(others) == 1
+    if not is_alone or columns.usual(table, columns.LABELS):
+        return None
+    is_mask = any(cells.values.type == pa.bool_() for cells in columns.first_cells(table, others))
+    return others[0] if is_mask else None
+
+
 def read_positions(join: Join, description: Description) -> NDArray[np.int64]:
-    """The nodes that a table lists, ascending and distinct."""
-    listed = np.zeros(join.index.count, bool)
-    for positions, _ in join.rows(columns.id_column(join.table, description), []):
-        listed[positions] = True
+    """The nodes that a table lists or a mask marks, ascending and distinct."""
+    listed, ids = np.zeros(join.index.count, bool), columns.id_column(join.table, description)
+    mask = mask_column(join.table)
+    for positions, batch in join.rows(ids, [] if mask is None else [mask]):
+        marked = np.asarray(batch[0].values.fill_null(False)) if batch else slice(None)
+        listed[positions[marked]] = True
     return np.flatnonzero(listed)
 
 

@@ -22,12 +22,13 @@ from polyprep.inputs.tables import columns
 from polyprep.inputs.tables.labels import label_columns
 from polyprep.inputs.tables.numbered import NumberedTable
 from polyprep.inputs.tables.numbers import share_of_numbers
-from polyprep.inputs.tables.splits import split_columns, usual_split_columns
+from polyprep.inputs.tables.splits import mask_column, split_columns, usual_split_columns
 from polyprep.inputs.tables.table import Cells, Table
 from polyprep.inputs.user.argument import Argument
 from polyprep.settings.inputs import listed
 
 _SAMPLE_ROWS = 1000
+_TELLING_ROWS = 3  # in fewer, any column may be distinct by chance
 _LIKE_AN_ID = re.compile(r"[\w+-]+|\S+@\S+")
 
 
@@ -47,7 +48,10 @@ def refuse_unclear_index(table: Table, description: Description, is_list: bool =
         return  # The table's reader says so.
     if is_list and not is_dated and len(columns.remaining(table, [])) > 1:
         return  # A node table may serve as a list.
-    pair = _index_and_rival(table, description, taken, may_repeat=is_dated)
+    if is_list and mask_column(table) is not None:
+        return
+    least_rows = 1 if is_list else _TELLING_ROWS
+    pair = _index_and_rival(table, description, taken, is_dated or is_list, least_rows)
     if pair and not _are_same(*pair):
         raise InputError(_index_doubt(pair[1]))
 
@@ -83,7 +87,7 @@ def refuse_passed_over_ids(table: Table, description: Description, nodes: NodeIn
     if len(table.columns) == 1 or not others:
         return
     for cells in columns.first_cells(table, others):
-        may_be_ids = len(cells) > 2 and _could_be_ids(cells)
+        may_be_ids = len(cells) >= _TELLING_ROWS and _could_be_ids(cells)
         if may_be_ids and _are_out_of_order(nodes.find(pa.array(_sample(cells)))):
             raise InputError(
                 f"The ids of {table.name} could be column {table.title(cells.column)}, which is "
@@ -148,7 +152,11 @@ def _are_out_of_order(places: Positions) -> bool:
 
 
 def _index_and_rival(
-    table: Table, description: Description, taken: Collection[int] = (), may_repeat: bool = False
+    table: Table,
+    description: Description,
+    taken: Collection[int] = (),
+    may_repeat: bool = False,
+    least_rows: int = _TELLING_ROWS,
 ) -> list[Cells]:
     """The first cells of the index and of the first free column, if both could be the ids."""
     index, settings = columns.id_column(table, description), description.feature_settings
@@ -158,7 +166,9 @@ def _index_and_rival(
     if not rival or rival[0] in _matching(table, *flags, description.row_columns):
         return []
     pair = columns.first_cells(table, [index, *rival])
-    are_row_numbers = pair and len(pair[0]) > 2 and all(map(str.isdecimal, _sample(pair[0])))
+    are_row_numbers = (
+        pair and len(pair[0]) >= least_rows and all(map(str.isdecimal, _sample(pair[0])))
+    )
     return pair if are_row_numbers and _could_be_ids(pair[1], may_repeat) else []
 
 

@@ -185,7 +185,7 @@ class PartReader:
 
     def _positions(self, given: Argument) -> NDArray[np.int64]:
         """Of the nodes in a table, an array of ids or a mask."""
-        from polyprep.inputs.tables.splits import read_positions
+        from polyprep.inputs.tables.splits import mask_column, read_positions
         from polyprep.inputs.user.unnamed_ids import refuse_unclear_index
 
         description = given.description
@@ -200,6 +200,8 @@ class PartReader:
             given, description = replace(given, data=given.data.reshape(-1)), Description()
         join = self._join(given.table(self.nodes.has), given.description)
         refuse_unclear_index(join.table, description, is_list=True)
+        if mask_column(join.table) is not None:
+            self._require_clear_row_order(given.name)
         positions = read_positions(join, description)
         self.notes += join.notes
         return positions
