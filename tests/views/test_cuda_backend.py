@@ -1,9 +1,12 @@
 """The CUDA back end's steps along a matrix, against scipy."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 
 import polyprep
+from polyprep.views.backends.matrix import Chunk
 from stored_matrices import backend_for, expected_step, one_step, random_matrix, store_matrix
 
 pytestmark = pytest.mark.usefixtures("cuda")
@@ -34,3 +37,16 @@ def test_a_wrong_result_stops_the_first_pass(tmp_path):
         backend._reader.held[matrix][0].weights[3] += 0.01  # as a card with bad memory would
         with pytest.raises(polyprep.PolyprepError, match=r"differs from the CPU's on 1 of 90"):
             backend.mean(matrix, source, out)
+
+
+def test_a_chunk_of_mostly_empty_rows_is_laid_out_in_little_memory():
+    from polyprep.views.backends.slabs import _segments
+
+    counts = (np.arange(100_000) % 100 == 0).astype(np.uint32)
+    chunk = Chunk(np.zeros(counts.sum(), np.uint32), None, 0, 2**31, counts, counts)
+    tracemalloc.start()
+    segments = _segments(chunk, 0)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert segments.short_rows[1].tolist() == [1, 1, 2**31 + 100]
+    assert peak < 45 * len(counts)

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 import pytest
+from distributed import Client, LocalCluster
 
 import polyprep
 from benchmarks.precompute.rounding import chebyshev_errors, hub_graph
@@ -156,3 +157,13 @@ def test_a_last_block_of_three_groups_is_split_into_powers_of_two(tmp_path, monk
     assert made.plan.block_channels == 4
     expected = gram_schmidt(operator(EDGES, NODES), x, 1)[0]
     assert worst_vector_error(polyprep.open_store(made).read(), expected) < 1e-5
+
+
+def test_workers_on_one_card_divide_its_memory(tmp_path, monkeypatch, cuda):
+    monkeypatch.setattr(cuda, "free_bytes", lambda: 6 * 2**30)
+    loopback = {"protocol": "tcp://", "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    size = {"n_workers": 2, "threads_per_worker": 1, "memory_limit": "4GiB"}
+    with LocalCluster(processes=False, **size, **loopback) as cluster, Client(cluster) as client:
+        for dry_run in True, False:
+            options = job(tmp_path, "single", order=0, scheduler=client, dry_run=dry_run)
+            assert polyprep.precompute(**options).plan.device_bytes == 3 * 2**30

@@ -36,7 +36,7 @@ def python(*words, **environment):
 def test_the_real_kernels_in_tritons_interpreter():
     files = sorted(HERE.glob("test_cuda_*.py"))
     output = python("-m", "pytest", "-q", "-p", "no:cacheprovider", *files, TRITON_INTERPRET="1")
-    assert "26 passed" in output
+    assert "28 passed" in output
 
 
 @needs_triton

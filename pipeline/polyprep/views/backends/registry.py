@@ -98,18 +98,13 @@ def _own_card() -> tuple[str, int]:
     return card_id(), free_bytes()
 
 
-def require_device(device: Processor) -> int:
-    """The device's own free bytes, or 0 for the CPU. Raises InputError if it cannot be used."""
-    if device == "cpu":
-        return 0
-    if problem := _problem():
+def require_device(device: Processor) -> None:
+    """Raises InputError if it cannot be used."""
+    if device == "cuda" and (problem := _problem()):
         raise InputError(
             f"--device cuda needs an NVIDIA GPU that works, and {problem}. Leave --device out to "
             "use the CPU."
         )
-    from polyprep.views.backends.cuda import free_bytes
-
-    return free_bytes()
 
 
 def _problem() -> str | None:
