@@ -16,6 +16,7 @@ from path_reference import along, step_matrix
 from polyprep.store import grids, matrix_shape
 from polyprep.views.backends import plan
 from polyprep.views.backends.plan import device_memory_needed
+from polyprep.views.backends.registry import require_device
 from servers import dask_cluster
 
 pytestmark = pytest.mark.usefixtures("cuda")
@@ -161,6 +162,7 @@ def test_a_last_block_of_three_groups_is_split_into_powers_of_two(tmp_path, monk
 
 def test_workers_on_one_card_divide_its_memory(tmp_path, monkeypatch, cuda):
     monkeypatch.setattr(cuda, "free_bytes", lambda: 6 * 2**30)
+    require_device("cuda")  # first here, since the interpreter cannot serve two threads at once
     loopback = {"protocol": "tcp://", "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     size = {"n_workers": 2, "threads_per_worker": 1, "memory_limit": "4GiB"}
     with LocalCluster(processes=False, **size, **loopback) as cluster, Client(cluster) as client:
