@@ -1,6 +1,7 @@
 """How long each stage of a precompute holds the GIL, from py-spy's samples."""
 
 import json
+import re
 import shutil
 import sys
 from collections import Counter
@@ -28,8 +29,8 @@ def sampled(command: list[object], folder: Path) -> tuple[Measured, dict]:
     spy += ["--full-filenames", "--rate", RATE, "--format", "raw", "--output", folder / "samples"]
     run, held = measure([*spy, "--", *command]), Counter()
     result = json.loads(next(line for line in run.output.splitlines() if line.startswith("{")))
-    for line in (folder / "samples").read_text().splitlines():
-        stack, _, count = line.rpartition(" ")
+    # Without blocking, py-spy now and then reads garbage for a name, which may break its line.
+    for stack, count in re.findall(r"(?m)^(.*) ([0-9]+)$", (folder / "samples").read_text()):
         for stage in next(stages for file, stages in STAGES_BY_FILE.items() if file in stack):
             held[stage] += int(count) / RATE
     seconds, threads = stage_seconds(result), result["plan"]["threads"]
