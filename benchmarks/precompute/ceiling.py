@@ -1,4 +1,4 @@
-"""The bare gather that bounds any sparse multiply: gather.c, on a stored graph's own neighbours."""
+"""The bare gather that bounds a multiply by rows: gather.c, on a stored graph's own neighbours."""
 
 import ctypes
 import subprocess
