@@ -14,6 +14,7 @@ RATE = 100
 STAGES_BY_FILE = {
     "<frozen importlib": ["imports"],
     "ingest/features.py": ["features"],
+    "survey_nodes": ["planning"],  # it runs before the nodes stage, and outside its seconds
     "ingest/nodes.py": ["nodes"],
     "ingest/": ["graph"],
     "inputs/arrays/": ["features", "graph"],
