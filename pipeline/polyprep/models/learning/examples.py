@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from polyprep.core.arrays import Positions
 from polyprep.core.errors import InputError
 from polyprep.core.events import Progress
-from polyprep.core.files import Location, fingerprint
+from polyprep.core.files import fingerprint
 from polyprep.inputs.labels import LabelInfo, is_labeled
 from polyprep.inputs.streams import Split
 from polyprep.inputs.user.argument import Argument
@@ -133,7 +133,7 @@ class Examples:
 def store_with_labels(
     store: StoreFolder,
     training: TrainingLabels,
-    cache: str | Path,
+    cache: Path,
     resources: LocalResources,
     progress: Progress,
 ) -> StoreFolder:
@@ -141,8 +141,8 @@ def store_with_labels(
     from polyprep.engine.label_views import with_training_labels
 
     rows, labels, info = training
-    folder = Location.of(cache) / fingerprint(input_fingerprint(rows), input_fingerprint(labels))
-    return with_training_labels(store, rows, labels, info, folder.url, resources, progress)
+    folder = cache / fingerprint(input_fingerprint(rows), input_fingerprint(labels))
+    return with_training_labels(store, rows, labels, info, folder, resources, progress)
 
 
 def own_features(store: StoreFolder, names: list[str]) -> list[str]:
